@@ -1,0 +1,1 @@
+"""Rows from any container, and targets encoded once."""

@@ -1,0 +1,73 @@
+"""Recognise the user's containers without importing their libraries."""
+
+import sys
+from typing import Any
+
+
+def _is_instance(value: object, module: str, *names: str) -> bool:
+    loaded = sys.modules.get(module)
+    return loaded is not None and isinstance(value, tuple(getattr(loaded, n, ()) for n in names))
+
+
+def is_pandas(value: object) -> bool:
+    """Tell whether `value` is a pandas DataFrame or Series."""
+    return _is_instance(value, "pandas", "DataFrame", "Series")
+
+
+def is_pandas_column(value: object) -> bool:
+    """Tell whether `value` is a pandas Series, Index or extension array."""
+    return _is_instance(value, "pandas", "Series", "Index") or _is_instance(
+        value, "pandas.api.extensions", "ExtensionArray"
+    )
+
+
+def copies_on_write() -> bool:
+    """Tell whether a pandas slice is safe to hand out, as it is from pandas 3 on."""
+    return not sys.modules["pandas"].__version__.startswith("2.")
+
+
+def is_table(value: object) -> bool:
+    """Tell whether `value` is a pandas, Polars or Arrow table."""
+    return (
+        _is_instance(value, "pandas", "DataFrame")
+        or _is_instance(value, "polars", "DataFrame")
+        or _is_instance(value, "pyarrow", "Table", "RecordBatch")
+    )
+
+
+def is_polars(value: object) -> bool:
+    """Tell whether `value` is a Polars DataFrame or Series."""
+    return _is_instance(value, "polars", "DataFrame", "Series")
+
+
+def is_arrow(value: object) -> bool:
+    """Tell whether `value` is an Arrow table or array."""
+    return _is_instance(value, "pyarrow", "Table", "RecordBatch", "Array", "ChunkedArray")
+
+
+def is_sparse(value: object) -> bool:
+    """Tell whether `value` is a SciPy sparse matrix or array."""
+    return _is_instance(value, "scipy.sparse", "sparray", "spmatrix")
+
+
+def is_tensor(value: object) -> bool:
+    """Tell whether `value` is a torch tensor."""
+    return _is_instance(value, "torch", "Tensor")
+
+
+def is_dataset(value: object) -> bool:
+    """Tell whether `value` is a torch Dataset."""
+    return _is_instance(value, "torch.utils.data", "Dataset")
+
+
+def subset(dataset: Any, rows: list[int]) -> Any:
+    """Return some rows of a torch Dataset."""
+    return sys.modules["torch.utils.data"].Subset(dataset, rows)
+
+
+def row_index(value: Any) -> Any:
+    """Return the pandas index of `value`, or of the first of its parts that has one, or None."""
+    if isinstance(value, dict | tuple):
+        parts = value.values() if isinstance(value, dict) else value
+        return next((part.index for part in parts if is_pandas(part)), None)
+    return value.index if is_pandas(value) else None

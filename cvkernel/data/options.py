@@ -1,0 +1,51 @@
+"""Check the scalar arguments that many functions share."""
+
+import difflib
+import numbers
+from collections.abc import Collection, Iterable
+from typing import Any
+
+import numpy as np
+
+Seed = int | np.random.RandomState | None
+
+
+def require_count(value: Any, name: str, minimum: int) -> int:
+    """Return `value` as an int, refusing any other type and anything below `minimum`."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < minimum:
+        raise ValueError(f"{name} must be an integer of at least {minimum}, but is {value!r:.40}.")
+    return int(value)
+
+
+def require_share(value: Any, name: str, *, ends: bool = False) -> float:
+    """Return `value` as a float between 0 and 1. `ends` allows 0 and 1 themselves."""
+    if isinstance(value, numbers.Real) and (0 < float(value) < 1 or (ends and value in (0, 1))):
+        return float(value)
+    raise ValueError(f"{name} must be between 0 and 1, but is {value!r:.40}.")
+
+
+def require_choice(value: Any, name: str, choices: Collection[Any]) -> None:
+    """Refuse a value that is not one of `choices`."""
+    if not any(value is choice or (np.isscalar(value) and value == choice) for choice in choices):
+        listed = ", ".join(map(repr, choices))
+        raise ValueError(f"{name} must be one of {listed}, but is {value!r:.40}.")
+
+
+def nearest(name: str, known: Iterable[str]) -> str:
+    """Return a sentence that suggests the known names most like `name`, if there are any."""
+    close = difflib.get_close_matches(name.lower(), list(known), n=3, cutoff=0.5)
+    return f" Did you mean {' or '.join(map(repr, close))}?" if close else ""
+
+
+def as_rng(seed: Any, name: str = "seed") -> np.random.RandomState:
+    """Return the generator for an int, the `RandomState` itself, or NumPy's global one for None."""
+    if isinstance(seed, np.random.RandomState):
+        return seed
+    if seed is None or seed is np.random:
+        return np.random.mtrand._rand
+    if isinstance(seed, numbers.Integral) and 0 <= int(seed) < 2**32:
+        return np.random.RandomState(int(seed))
+    raise ValueError(
+        f"{name} must be an integer from 0 to 2**32 - 1, a RandomState or None, "
+        f"but is {seed!r:.40}."
+    )

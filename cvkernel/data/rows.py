@@ -1,0 +1,106 @@
+"""Count and take rows by position, keeping the kind of container."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from cvkernel.data import containers
+from cvkernel.data.columns import require_length
+from cvkernel.kernels.gather import gather
+from cvkernel.kernels.jit import Array, frozen
+from cvkernel.kernels.split import row_range
+
+Rows = Array | slice
+"""Row numbers, or a slice with a start and a stop for contiguous rows."""
+
+
+def parts_of(data: Any) -> dict[Any, Any] | None:
+    """Return the named or numbered inputs of a multi-input `data`, or None if it is one input."""
+    if isinstance(data, Mapping):
+        return dict(data)
+    if isinstance(data, tuple) and data and all(map(_is_column_store, data)):
+        return dict(enumerate(data))
+    return None
+
+
+def _is_column_store(part: object) -> bool:
+    return isinstance(part, list | Mapping) or len(getattr(part, "shape", ())) > 0
+
+
+def count_rows(data: Any, name: str = "X") -> int:
+    """Return the number of rows, refusing what has none to count."""
+    if (parts := parts_of(data)) is not None:
+        lengths = {f"{name}[{key!r}]": count_rows(part, name) for key, part in parts.items()}
+        first, n_rows = next(iter(lengths.items()), (name, 0))
+        for part, length in lengths.items():
+            require_length(length, part, n_rows, first)
+        return n_rows
+    if shape := getattr(data, "shape", None):
+        if isinstance(shape[0], int | np.integer):
+            return int(shape[0])
+    elif shape is None and hasattr(data, "__len__") and not isinstance(data, str | bytes | set):
+        return len(data)
+    raise TypeError(
+        f"{name} must be an array, a table or a list with an entry per row, not "
+        f"{type(data).__name__}. Load or collect it first."
+    )
+
+
+def as_indices(rows: Rows) -> Array:
+    """Return rows as an array of row numbers."""
+    return row_range((rows.start, rows.stop)) if isinstance(rows, slice) else rows
+
+
+def take_rows(data: Any, rows: Rows) -> Any:
+    """Return some rows of `data`, through which `data` itself can't be changed.
+
+    A slice of an array is a read-only view, and a slice of a table shares its memory until it
+    is written to. Everything else is copied.
+    """
+    if data is None:
+        return None
+    if isinstance(data, np.ndarray):
+        if isinstance(rows, slice):
+            return frozen(data[rows])
+        return gather(data, rows) if type(data) in (np.ndarray, np.memmap) else data[rows]
+    if (parts := parts_of(data)) is not None:
+        taken = {key: take_rows(part, rows) for key, part in parts.items()}
+        return taken if isinstance(data, Mapping) else tuple(taken.values())
+    if containers.is_polars(data) or (containers.is_arrow(data) and isinstance(rows, slice)):
+        return data[rows]
+    if isinstance(rows, slice) and containers.is_pandas(data) and containers.copies_on_write():
+        return data.iloc[rows]
+    indices = as_indices(rows)
+    if containers.is_pandas(data) or containers.is_pandas_column(data) or containers.is_arrow(data):
+        return data.take(indices)
+    if containers.is_sparse(data):
+        return (data if data.format in ("csr", "csc") else data.tocsr())[indices]
+    if containers.is_dataset(data):
+        return containers.subset(data, indices.tolist())
+    if hasattr(data, "shape"):
+        return data[indices.copy()]  # torch warns about read-only indices
+    return [data[row] for row in indices.tolist()]
+
+
+def sliceable(data: Any) -> Any:
+    """Convert, once, the sparse formats that have no rows to take."""
+    if (parts := parts_of(data)) is not None:
+        ready = {key: sliceable(part) for key, part in parts.items()}
+        return ready if isinstance(data, Mapping) else tuple(ready.values())
+    if containers.is_sparse(data) and data.format not in ("csr", "csc"):
+        return data.tocsr()
+    return data
+
+
+def count_bytes(data: Any) -> int:
+    """Estimate the memory that a copy of all rows would take."""
+    if (parts := parts_of(data)) is not None:
+        return sum(map(count_bytes, parts.values()))
+    if containers.is_sparse(data):
+        return int(data.nnz * (data.dtype.itemsize + 4))
+    if containers.is_polars(data):
+        return int(data.estimated_size())
+    if hasattr(data, "nbytes"):
+        return int(data.nbytes)
+    return 8 * int(np.prod(data.shape) if hasattr(data, "shape") else len(data))

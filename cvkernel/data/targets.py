@@ -1,0 +1,102 @@
+"""The target of a run: checked, given a task and encoded, once."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any, Literal, get_args
+
+import numpy as np
+
+from cvkernel.data import containers
+from cvkernel.data.columns import as_indicator, as_numbers, require_finite
+from cvkernel.data.labels import Labels, encode_classes, has_fractions, read_labels
+from cvkernel.data.options import require_choice
+from cvkernel.kernels.jit import Array, frozen
+
+Task = Literal["binary", "multiclass", "multilabel", "regression"]
+TaskHint = Task | Literal["classification"]
+MAX_CLASSES = 100_000
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """What the predictions are scored against.
+
+    `truth` holds class codes, a 0/1 matrix for a multilabel task, or numbers. `classes` is set for
+    binary and multiclass tasks, and `names` holds the column names of a table.
+    """
+
+    task: Task
+    truth: Array
+    classes: Array | None = None
+    names: tuple[Any, ...] | None = None
+
+    @property
+    def labels(self) -> Labels | None:
+        """The classes with each row's code, for a binary or multiclass task."""
+        return None if self.classes is None else Labels(self.classes, self.truth)
+
+    @property
+    def positive(self) -> int:
+        """The class that binary F1 and its kin are about: label 1, or else the greater."""
+        return 0 if self.classes is not None and self.classes[:1].tolist() == [1] else 1
+
+    def decode(self, values: Array) -> Array:
+        """Turn encoded values back into what the user would call them."""
+        if self.classes is not None:
+            return self.classes[values]
+        return values.astype(np.int64) if self.task == "multilabel" else values
+
+
+def encode_target(y: Any, hint: TaskHint | None) -> Target:
+    """Check and encode `y`. Without a `hint`, the task must be plain from `y` alone."""
+    require_choice(hint, "task", (*get_args(Task), "classification", None))
+    if y is None:
+        raise ValueError("y is None, but scoring needs a target for each row.")
+    names = tuple(getattr(y, "column_names", None) or y.columns) if containers.is_table(y) else None
+    if hint == "regression":
+        require_finite(y, "y")
+        return Target(hint, frozen(as_numbers(y, "y").copy()), names=names)
+    values = read_labels(y, "y")
+    if not isinstance(values, Labels):
+        if hint is None:
+            require_finite(y, "y")
+            values = as_numbers(values, "y")
+            if has_fractions(values):
+                return encode_target(y, "regression")
+            if not np.isin(values, (0, 1)).all():
+                raise ValueError(
+                    "y holds whole numbers, which could be classes or amounts, and the model "
+                    'does not say which. Pass task="regression", "binary" or "multiclass".'
+                )
+        if values.ndim == 2:
+            if hint in ("binary", "multiclass"):
+                raise ValueError(f"A {hint} task needs one column in y, not {values.shape[1]}.")
+            return Target("multilabel", frozen(as_indicator(y, "y").copy()), names=names)
+        values = encode_classes(y, "y")
+    return _class_target(encode_classes(values, "y"), hint, names)
+
+
+def _class_target(labels: Labels, hint: TaskHint | None, names: tuple[Any, ...] | None) -> Target:
+    count = len(labels.classes)
+    if hint == "multilabel":
+        raise ValueError("A multilabel task needs a 0/1 matrix in y, with a column per label.")
+    if count == 1:
+        raise ValueError(f"y has one class only, {labels.classes.tolist()[0]!r}. It needs two.")
+    if hint == "binary" and count > 2:
+        raise ValueError(f'task is "binary", but y has {count:,} classes. Use "multiclass".')
+    if count > MAX_CLASSES:
+        raise ValueError(
+            f"y has {count:,} classes, and the limit is {MAX_CLASSES:,}. "
+            "If it holds amounts, use a regression model."
+        )
+    task: Task = "binary" if count == 2 else "multiclass"
+    return Target(task, frozen(labels.codes), frozen(labels.classes), names)
+
+
+def lookalike_classes(classes: Array) -> list[list[str]]:
+    """List the sets of text labels that differ only in case or in surrounding spaces."""
+    alike = defaultdict(list)
+    for label in classes.tolist():
+        if isinstance(label, str):
+            alike[label.strip().casefold()].append(label)
+    return [labels for labels in alike.values() if len(labels) > 1]

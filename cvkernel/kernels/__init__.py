@@ -1,0 +1,1 @@
+"""All the Numba: arrays in, arrays out."""

@@ -1,0 +1,101 @@
+"""Turn fold numbers into row indices."""
+
+import numpy as np
+
+from cvkernel.kernels.jit import Array, kernel, plain
+from cvkernel.kernels.labels import count_values
+from cvkernel.kernels.threads import CHUNK_ROWS, chunks, map_threads
+
+
+@kernel
+def _count_equal(ids: Array, fold: int) -> int:
+    count = np.int32(0)
+    for row in range(len(ids)):
+        count = np.int32(count + (ids[row] == fold))
+    return int(count)
+
+
+@kernel
+def _write_split(ids: Array, fold: int, first_row: int, train: Array, valid: Array) -> None:
+    row = n_train = n_valid = 0
+    while n_train < len(train) and n_valid < len(valid):
+        # Store to both and advance one: on shuffled folds a branch would be mispredicted.
+        train[np.uint64(n_train)] = valid[np.uint64(n_valid)] = first_row + row
+        held_out = ids[np.uint64(row)] == fold
+        n_valid += held_out
+        n_train += not held_out
+        row += 1
+    rest = train[n_train:] if n_train < len(train) else valid[n_valid:]
+    for i in range(len(rest)):
+        rest[i] = first_row + row + i
+
+
+def split_indices(ids: Array, fold: int) -> tuple[Array, Array]:
+    """Return the rows whose id is not `fold`, and those whose id is, each in order."""
+    ids = plain(ids)
+    parts = chunks(len(ids), CHUNK_ROWS // 2)
+    sizes = [_count_equal(ids[rows], fold) for rows in parts]
+    train, valid = np.empty(len(ids) - sum(sizes), np.intp), np.empty(sum(sizes), np.intp)
+    jobs, done = [], 0
+    for rows, size in zip(parts, sizes, strict=True):
+        trained = train[rows.start - done : rows.stop - done - size]
+        jobs.append((ids[rows], fold, rows.start, trained, valid[done : done + size]))
+        done += size
+    map_threads(lambda job: _write_split(*job), jobs)
+    return train, valid
+
+
+def row_range(*spans: tuple[int, int]) -> Array:
+    """Return the row numbers of each `(start, stop)` span in turn."""
+    out = np.empty(sum(stop - start for start, stop in spans), np.intp)
+    jobs, done = [], 0
+    for start, stop in spans:
+        jobs += [(start + rows.start, out[done:][rows]) for rows in chunks(stop - start)]
+        done += stop - start
+    if len(out) > CHUNK_ROWS:
+        map_threads(lambda job: _count_from(*job), jobs)
+    else:
+        for job in jobs:
+            _count_from(*job)
+    return out
+
+
+@kernel
+def _count_from(start: int, out: Array) -> None:
+    for i in range(len(out)):
+        out[i] = start + i
+
+
+@kernel
+def _counting_sort(ids: Array, cursors: Array, order: Array) -> None:
+    for row in range(len(ids)):
+        if ids[row] >= 0:
+            code = np.uint64(ids[row])
+            order[np.uint64(cursors[code])] = row
+            cursors[code] += 1
+
+
+def rows_by_id(ids: Array, n_ids: int) -> tuple[Array, Array]:
+    """Return the rows with id 0, then those with id 1 and so on, and the bounds between them.
+
+    Rows with id -1 are left out.
+    """
+    counts = count_values(ids, n_ids + 1, offset=-1)
+    counts[0] = 0
+    bounds = np.cumsum(counts)
+    order = np.empty(bounds[-1], np.intp)
+    _counting_sort(plain(ids), bounds[:-1].copy(), order)
+    return order, bounds
+
+
+@kernel
+def _is_increasing(rows: Array) -> bool:
+    falls = 0
+    for i in range(len(rows) - 1):
+        falls += rows[i + 1] <= rows[i]
+    return falls == 0
+
+
+def is_increasing(rows: Array) -> bool:
+    """Tell whether each value is greater than the one before."""
+    return _is_increasing(plain(rows))

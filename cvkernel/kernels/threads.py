@@ -1,0 +1,124 @@
+"""Run kernels over fixed chunks on a thread pool.
+
+Numba's own threading layers abort under concurrent calls or after a fork, so kernels release the
+GIL and run here. Chunks never depend on the thread count and are reduced in order, so neither
+does any result.
+"""
+
+import os
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from typing import Any, TypeVar
+
+import numpy as np
+
+from cvkernel.kernels.jit import Array
+
+CHUNK_ROWS = 1 << 19
+"""Rows per chunk, and so the size up to which a kernel stays on the calling thread."""
+
+_Item = TypeVar("_Item")
+_Value = TypeVar("_Value")
+_budget: ContextVar[int | None] = ContextVar("cvkernel_threads", default=None)
+
+
+@cache
+def _machine_cores() -> int:
+    import joblib  # slow to import, and small inputs never ask
+
+    return int(joblib.cpu_count())
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(_machine_cores(), thread_name_prefix="cvkernel-kernel")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+def usable_cores() -> int:
+    """Count the cores that this call may use: the process's, or the enclosing fit's share."""
+    return _budget.get() or _machine_cores()
+
+
+@contextmanager
+def core_budget(cores: int) -> Iterator[None]:
+    """Limit the kernels, and any nested run, to `cores` threads within the block."""
+    token = _budget.set(cores)
+    try:
+        yield
+    finally:
+        _budget.reset(token)
+
+
+def map_threads(work: Callable[[_Item], _Value], items: Sequence[_Item]) -> list[_Value]:
+    """Apply `work` to each item on the pool, and return the values in order."""
+    if len(items) < 2 or usable_cores() == 1:
+        return [work(item) for item in items]
+    values: list[Any] = [None] * len(items)
+    queue = iter(list(enumerate(items)))
+
+    def drain() -> None:
+        with core_budget(1):
+            for position, item in queue:
+                values[position] = work(item)
+
+    helpers = [_pool().submit(drain) for _ in range(min(len(items), usable_cores()) - 1)]
+    try:
+        drain()  # the caller works too, so a busy pool can delay nothing
+    finally:
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+    return values
+
+
+def chunks(n_rows: int, size: int = CHUNK_ROWS) -> list[slice]:
+    """Cut `n_rows` into consecutive slices of `size` rows."""
+    return [slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]
+
+
+def map_chunks(
+    work: Callable[[slice], _Value], n_rows: int, size: int = CHUNK_ROWS
+) -> list[_Value]:
+    """Apply `work` to each chunk of rows, and return the values in order."""
+    if n_rows <= size:
+        return [work(slice(0, n_rows))]
+    return map_threads(work, chunks(n_rows, size))
+
+
+def whole(n_rows: int) -> Array:
+    """Return the bounds of one segment that holds all rows."""
+    return np.array((0, n_rows))
+
+
+def sum_segments(
+    work: Callable[[slice, slice, Array], Array], bounds: Array, size: int = CHUNK_ROWS
+) -> Array:
+    """Total an additive statistic for each segment `bounds[i]:bounds[i + 1]`, in one pass.
+
+    `work(rows, segments, local_bounds)` gets one chunk of rows, the segments that it touches and
+    their bounds within it. It returns a new array with an entry for each of those segments.
+    """
+    n_rows = int(bounds[-1])
+    if n_rows <= size:
+        return work(slice(None), slice(None), bounds)
+    edges = bounds.tolist()
+
+    def run(rows: slice) -> tuple[slice, Array]:
+        first, last = bisect_right(edges, rows.start) - 1, bisect_left(edges, rows.stop)
+        local = bounds[first : last + 1] - rows.start
+        local[0], local[-1] = 0, rows.stop - rows.start
+        return slice(first, last), work(rows, slice(first, last), local)
+
+    parts = map_chunks(run, n_rows, size)
+    total = np.zeros((len(bounds) - 1, *parts[0][1].shape[1:]), parts[0][1].dtype)
+    for segments, part in parts:
+        total[segments] += part
+    return total
