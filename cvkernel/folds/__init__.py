@@ -1,0 +1,1 @@
+"""Fold plans, the functions that make them, and the splitter classes."""

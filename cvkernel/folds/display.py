@@ -1,0 +1,113 @@
+"""Show a plan: as a table, a figure or a notebook view."""
+
+from html import escape
+from itertools import groupby
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cvkernel.data.columns import as_numbers, require_length
+from cvkernel.data.labels import Labels
+from cvkernel.extras import import_extra
+from cvkernel.folds.strata import read_strata
+from cvkernel.kernels.jit import Array
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+
+    from cvkernel.folds.plan import FoldPlan
+
+_ROLES = {"unused": "#d9d9d9", "train": "#6b9bd1", "valid": "#e8710a"}
+_SHOWN_FOLDS = 30
+
+
+def describe(plan: "FoldPlan", y: Any) -> "pd.DataFrame":
+    """Tabulate each fold's sizes, and what its valid rows hold of `y`."""
+    import pandas as pd
+
+    sizes = [(len(train), len(valid)) for train, valid in plan]
+    table = pd.DataFrame(sizes, columns=["train", "valid"]).rename_axis("fold")
+    if y is None:
+        return table
+    matrix = np.ndim(y) == 2 and np.shape(y)[1] > 1
+    values = as_numbers(y, "y") if matrix else read_strata(y, "y", 5)
+    require_length(len(values), "y", plan.n_rows, "The plan")
+    rows, bounds = plan.layout.scored()
+    folds = np.split(rows, bounds[1:-1])
+    if isinstance(values, Labels):
+        names = values.classes.tolist()
+        cells = [np.bincount(values.codes[valid], minlength=len(names)) for valid in folds]
+    elif matrix:
+        names = list(getattr(y, "columns", range(values.shape[1])))
+        cells = [values[valid].mean(axis=0) for valid in folds]
+    else:
+        names = ["mean", "std"]
+        cells = [np.array([values[valid].mean(), values[valid].std()]) for valid in folds]
+    return pd.concat([table, pd.DataFrame(cells, columns=names, index=table.index)], axis=1)
+
+
+def _roles(plan: "FoldPlan", width: int) -> tuple[Array, Array]:
+    """Return some folds, and each one's role for up to `width` evenly spaced rows."""
+    rows = np.linspace(0, plan.n_rows - 1, min(width, plan.n_rows)).astype(np.intp)
+    if plan.times is not None:
+        rows = rows[np.argsort(plan.times[rows], kind="stable")]
+    folds = np.unique(np.linspace(0, len(plan) - 1, _SHOWN_FOLDS).round().astype(int))
+    roles = np.zeros((len(folds), len(rows)), np.uint8)
+    for line, fold in zip(roles, folds, strict=True):
+        role = np.zeros(plan.n_rows, np.uint8)
+        train, valid = plan[fold]
+        role[train], role[valid] = 1, 2
+        line[:] = role[rows]
+    return folds, roles
+
+
+def draw(plan: "FoldPlan", ax: "Axes | None") -> "Axes":
+    """Draw the fold map."""
+    pyplot = import_extra("matplotlib.pyplot", "plot")
+    from matplotlib.colors import ListedColormap
+    from matplotlib.patches import Patch
+
+    folds, roles = _roles(plan, 400)
+    axes: Axes = ax or pyplot.subplots(layout="constrained")[1]
+    axes.imshow(
+        roles,
+        cmap=ListedColormap(list(_ROLES.values())),
+        vmin=0,
+        vmax=2,
+        aspect="auto",
+        interpolation="nearest",
+        extent=(0, plan.n_rows, len(folds) - 0.5, -0.5),
+    )
+    axes.hlines(np.arange(len(folds) - 1) + 0.5, 0, plan.n_rows, color="white", linewidth=2)
+    axes.set_yticks(range(len(folds)), map(str, folds))
+    axes.set(xlabel="row" if plan.times is None else "row, in time order", ylabel="fold")
+    axes.set_title(str(plan), parse_math=False, fontsize="medium", wrap=True)
+    keys = [Patch(color=color, label=role) for role, color in _ROLES.items()]
+    axes.legend(handles=keys[int(roles.min()) :], loc="upper left", bbox_to_anchor=(1, 1))
+    return axes
+
+
+def html(plan: "FoldPlan") -> str:
+    """Return the plan's description over a small fold map."""
+    folds, roles = _roles(plan, 120)
+    colors = ["#8884", *list(_ROLES.values())[1:]]
+    shapes = []
+    for line, cells in enumerate(roles):
+        start = 0
+        for role, run in groupby(cells.tolist()):
+            width = len(list(run))
+            shapes.append(
+                f'<rect x="{start}" y="{line}" width="{width}" height=".8" fill="{colors[role]}"/>'
+            )
+            start += width
+    key = " ".join(
+        f'<span style="color:{color}">&#9632;</span> {role}'
+        for role, color in list(zip(_ROLES, colors, strict=True))[int(roles.min()) :]
+    )
+    return (
+        f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{escape(str(plan))}</b></p>'
+        f'<svg viewBox="0 0 {roles.shape[1]} {len(folds)}" preserveAspectRatio="none" width="480" '
+        f'height="{min(16 * len(folds), 240)}" shape-rendering="crispEdges" role="img" '
+        f'aria-label="fold map">{"".join(shapes)}</svg><p>{key}</p></div>'
+    )

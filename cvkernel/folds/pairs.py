@@ -1,0 +1,82 @@
+"""Check (train, valid) index pairs, and store them in the smallest layout that holds them."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from cvkernel.folds.layouts import Layout, Pairs, Partition, join_rows
+from cvkernel.kernels.assign import id_dtype
+from cvkernel.kernels.jit import Array
+from cvkernel.kernels.split import is_increasing
+
+MAX_FOLDS = 1_000_000
+
+
+def layout_of_pairs(pairs: Iterable[Any], n_rows: int, *, allow_overlap: bool = False) -> Layout:
+    """Read the pairs one at a time, keeping no training rows that are just all the others."""
+    trains: list[Array] = []
+    valids: list[Array] = []
+    repeat_starts = [0]
+    scored = np.zeros(n_rows, bool)
+    for fold, pair in enumerate(pairs):
+        if fold == MAX_FOLDS:
+            raise ValueError(f"cv gives over {MAX_FOLDS:,} folds, which is the limit.")
+        train, valid = _read_pair(pair, fold, n_rows)
+        in_train = np.zeros(n_rows, bool)
+        in_train[train] = True
+        shared = valid[in_train[valid]]
+        if len(shared) and not allow_overlap:
+            raise ValueError(
+                f"In fold {fold}, the train and valid rows overlap: {len(shared):,} are in both, "
+                f"first row {shared[0]}. A model would be scored on rows that it was fitted on."
+            )
+        if scored[valid].any():
+            repeat_starts.append(fold)
+            scored[:] = False
+        scored[valid] = True
+        is_rest = len(train) + len(valid) == n_rows and not len(shared)
+        is_rest = is_rest and is_increasing(train) and is_increasing(valid)
+        trains.append(np.empty(0, np.int32) if is_rest else train.astype(np.int32))
+        valids.append(valid.astype(np.int32))
+    if not valids:
+        raise ValueError("cv gave no folds. If it is a generator, it may have been used up.")
+    repeat_bounds = np.array([*repeat_starts, len(valids)])
+    n_splits = int(repeat_bounds[1])
+    if any(map(len, trains)) or (np.diff(repeat_bounds) != n_splits).any():
+        return Pairs(n_rows, *join_rows(trains), *join_rows(valids), repeat_bounds)
+    ids = np.full((len(repeat_starts), n_rows), -1, id_dtype(n_splits))
+    for fold, valid in enumerate(valids):
+        ids[fold // n_splits, valid] = fold % n_splits
+    return Partition(ids, n_splits)
+
+
+def _read_pair(pair: Any, fold: int, n_rows: int) -> tuple[Array, Array]:
+    try:
+        train, valid = pair
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"cv must give (train, valid) pairs of row numbers, but gave {pair!r:.40}. "
+            "For one fold number per row, use FoldPlan.from_ids."
+        ) from None
+    return (
+        _read_rows(train, f"The train rows of fold {fold}", n_rows),
+        _read_rows(valid, f"The valid rows of fold {fold}", n_rows),
+    )
+
+
+def _read_rows(rows: Any, what: str, n_rows: int) -> Array:
+    array: Array = np.arange(n_rows)[rows] if isinstance(rows, slice) else np.asarray(rows)
+    if array.dtype == bool and array.shape == (n_rows,):
+        array = np.flatnonzero(array)
+    if not array.size:
+        raise ValueError(f"{what} are empty.")
+    if array.ndim != 1 or array.dtype.kind not in "iu":
+        raise ValueError(f"{what} must be integer positions, or a mask with an entry per row.")
+    for extreme in (array.min(), array.max()):
+        if not 0 <= extreme < n_rows:
+            raise ValueError(
+                f"{what} include {extreme}, but positions run from 0 to {n_rows - 1}. "
+                "Rows are taken by position, not by index label."
+            )
+    return array.astype(np.intp, copy=False)

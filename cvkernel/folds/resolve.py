@@ -1,0 +1,75 @@
+"""Turn whatever was passed as `cv` into a plan that fits the data."""
+
+import numbers
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from cvkernel.data.columns import require_length
+from cvkernel.data.labels import Labels
+from cvkernel.data.options import as_rng, require_count
+from cvkernel.folds.layouts import Partition
+from cvkernel.folds.make import plan_folds
+from cvkernel.folds.pairs import layout_of_pairs
+from cvkernel.folds.plan import FoldPlan
+from cvkernel.folds.splitter import PartitionSplitter
+from cvkernel.kernels.jit import Array
+from cvkernel.kernels.labels import first_rows, look_up
+
+
+def is_fold_count(cv: object) -> bool:
+    """Tell whether `cv` is a number of folds."""
+    return isinstance(cv, numbers.Integral)
+
+
+def default_plan(
+    cv: Any, n_rows: int, strata: Labels | Array | None, groups: Labels | None, seed: int | None
+) -> FoldPlan:
+    """Make `cv` folds. They are shuffled unless `seed` is None."""
+    rng = None if seed is None else as_rng(seed)
+    return plan_folds(n_rows, require_count(cv, "cv", 2), strata, groups, 1, rng)
+
+
+def given_plan(
+    cv: Any, n_rows: int, X: Any, y: Any, *, allow_overlap: bool = False, **split_args: Any
+) -> FoldPlan:
+    """Read a plan, a splitter or index pairs."""
+    if isinstance(cv, FoldPlan):
+        require_length(cv.n_rows, "the plan", n_rows, "The data")
+        return cv
+    if isinstance(cv, PartitionSplitter):
+        return cv.plan(X, y, **split_args)
+    if isinstance(cv, type):
+        raise TypeError(f"cv is the class {cv.__name__}. Pass an instance: {cv.__name__}().")
+    if hasattr(cv, "split") and not isinstance(cv, str | bytes):
+        pairs, scheme = cv.split(X, y, **split_args), type(cv).__name__
+    elif isinstance(cv, Iterable) and not isinstance(cv, str | bytes):
+        pairs, scheme = cv, "given"
+    else:
+        raise TypeError(
+            "cv must be a number of folds, a FoldPlan, a splitter or (train, valid) pairs, "
+            f"not {cv!r:.40}."
+        )
+    return FoldPlan(layout_of_pairs(pairs, n_rows, allow_overlap=allow_overlap), scheme)
+
+
+def with_groups(plan: FoldPlan, groups: Labels | None) -> FoldPlan:
+    """Return the plan with `groups` attached, refusing one that splits a group."""
+    if groups is None or groups is plan.groups:
+        return plan
+    if isinstance(plan.layout, Partition):
+        leaders = first_rows(groups.codes, len(groups.classes))
+        strays = (
+            groups.codes[look_up(ids[leaders], groups.codes) != ids] for ids in plan.layout.ids
+        )
+    else:
+        strays = (np.intersect1d(groups.codes[train], groups.codes[valid]) for train, valid in plan)
+    for codes in strays:
+        if len(codes):
+            raise ValueError(
+                f"cv splits the group {groups.classes[codes[:1]].tolist()[0]!r} between train and "
+                "valid rows, which leaks. Pass a number of folds, or make_folds(groups=...)."
+            )
+    return replace(plan, groups=groups)

@@ -1,0 +1,62 @@
+"""The lazy bridge to scikit-learn: its other scorers, and the warning class that users filter."""
+
+import warnings
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cvkernel.kernels.jit import Array
+
+if TYPE_CHECKING:
+    from cvkernel.metrics.metric import Scored
+
+
+def warn_undefined(message: str) -> None:
+    """Warn as scikit-learn does about an undefined metric."""
+    from sklearn.exceptions import UndefinedMetricWarning
+
+    warnings.warn(message, UndefinedMetricWarning, stacklevel=3)
+
+
+def scorer_names() -> list[str]:
+    """List scikit-learn's scorer names."""
+    from sklearn.metrics import get_scorer_names
+
+    return list(get_scorer_names())
+
+
+def named_scorer(name: str) -> Any:
+    """Return scikit-learn's scorer object for one of its names."""
+    from sklearn.metrics import get_scorer
+
+    return get_scorer(name)
+
+
+class Replay:
+    """Stands in for a fitted model, and answers a scorer with the stored predictions."""
+
+    def __init__(self, part: "Scored"):
+        self._part = part
+        target, stored = part.target, part.predictions
+        if target.task != "regression":
+            labels = target.classes
+            self.classes_ = np.arange(part.truth.shape[1]) if labels is None else labels
+        if stored.proba is not None:
+            self.predict_proba = lambda X: part.first_of("proba").copy()
+        if stored.decision is not None:
+            self.decision_function = lambda X: part.first_of("decision").copy()
+
+    def predict(self, X: Any) -> Array:
+        return self._part.target.decode(self._part.first_of("values")).copy()
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import Tags, TargetTags
+
+        kind = "regressor" if self._part.target.task == "regression" else "classifier"
+        return Tags(estimator_type=kind, target_tags=TargetTags(required=True))
+
+
+def replay(scorer: Any, part: "Scored") -> float:
+    """Score stored predictions with one of scikit-learn's scorer objects."""
+    weights = {} if part.weights is None else {"sample_weight": part.weights}
+    return float(scorer(Replay(part), None, part.target.decode(part.truth), **weights))

@@ -1,0 +1,243 @@
+"""The built-in scorers, by name: scikit-learn's names, and short ones for positive losses."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from cvkernel.data.targets import Task
+from cvkernel.kernels import counts
+from cvkernel.kernels.jit import Array
+from cvkernel.kernels.losses import sum_rows
+from cvkernel.kernels.ranking import rank_scores
+from cvkernel.metrics import agreement, areas, deviations, overlap, probability
+from cvkernel.metrics.metric import Scored, Scorer, each_segment
+from cvkernel.metrics.tally import occurring
+
+_SINGLE: tuple[Task, ...] = ("binary", "multiclass")
+_CLASSES: tuple[Task, ...] = (*_SINGLE, "multilabel")
+_SHARE = (0.0, 1.0)
+_WEIGHTLESS = "its rows have no weight"
+
+
+def _row_mean(values: Array, scored: Scored) -> Array:
+    return deviations.mean_of(sum_rows(values.__getitem__, scored.weights, scored.bounds))
+
+
+def _counting(
+    name: str,
+    of_margins: Callable[[Array, int, float], Array],
+    tasks: tuple[Task, ...],
+    undefined: str = _WEIGHTLESS,
+    limits: tuple[float, float] = _SHARE,
+) -> Scorer:
+    return Scorer(
+        name,
+        lambda scored: of_margins(scored.margins, scored.target.positive, scored.fill),
+        tasks=tasks,
+        limits=limits,
+        undefined=undefined,
+        of_margins=of_margins,
+    )
+
+
+def _overlaps(name: str, terms: overlap.Terms, undefined: str) -> Iterator[Scorer]:
+    def binary(margins: Array, positive: int, fill: float) -> Array:
+        return counts.overlap(margins[:, :, positive : positive + 1], terms, fill)[0][:, 0]
+
+    def of_margins(average: str, margins: Array, positive: int, fill: float) -> Array:
+        return overlap.class_average(margins, terms, average, 0.0)[0]
+
+    def averaged(average: str, scored: Scored) -> Array:
+        seen = None
+        if scored.target.classes is not None:
+            seen = occurring(scored.margins, lambda: scored.count(None, margins=True))
+        fill = scored.fill if average == "micro" else 0.0
+        return overlap.class_average(scored.margins, terms, average, fill, seen)[0]
+
+    def by_row(scored: Scored) -> Array:
+        margins = counts.row_margins(scored.truth, scored.first_of("values"))
+        return _row_mean(counts.overlap(margins, terms, 0.0)[0][:, 0], scored)
+
+    yield _counting(name, binary, ("binary",), undefined)
+    for average in ("micro", "macro", "weighted"):
+        scorer = _counting(f"{name}_{average}", partial(of_margins, average), _CLASSES, undefined)
+        yield replace(scorer, by_segment=partial(averaged, average))
+    yield Scorer(f"{name}_samples", by_row, tasks=("multilabel",), limits=_SHARE)
+
+
+def _accuracy(scored: Scored) -> Array:
+    if scored.target.task == "multilabel":
+        return _row_mean(agreement.exact_rows(scored.truth, scored.first_of("values")), scored)
+    return agreement.accuracy_of(scored.margins)
+
+
+def _agreements() -> Iterator[Scorer]:
+    accuracy = _counting("accuracy", lambda m, *_: agreement.accuracy_of(m), _CLASSES)
+    yield replace(accuracy, by_segment=_accuracy)
+    yield _counting("balanced_accuracy", lambda m, *_: agreement.balanced_accuracy_of(m), _SINGLE)
+    constant = "the true or the predicted class never varies"
+    yield _counting(
+        "matthews_corrcoef",
+        lambda m, _, fill: agreement.matthews_of(m, fill),
+        _SINGLE,
+        constant,
+        (-1, 1),
+    )
+    kappa = _counting(
+        "cohen_kappa", lambda m, *_: agreement.plain_kappa_of(m), _SINGLE, constant, (-1, 1)
+    )
+    yield kappa
+    yield replace(
+        kappa,
+        name="quadratic_kappa",
+        by_segment=lambda s: agreement.kappa_of(s.count(s.weights, margins=False), "quadratic"),
+    )
+
+
+def _area(part: Scored, area: areas.Area, scores: Array, average: str, positive: int) -> float:
+    if part.target.task != "binary":
+        return float(areas.against_rest(area, part.truth, scores, part.weights, average))
+    column = scores[:, positive] if scores.ndim == 2 else scores if positive else -scores
+    return area(rank_scores(part.truth, positive, column, part.weights))
+
+
+def _rankings() -> Iterator[Scorer]:
+    def auc(part: Scored) -> float:
+        return _area(part, areas.roc_area, part.first_of("decision", "proba"), "macro", 1)
+
+    def precision(part: Scored) -> float:
+        area = partial(areas.precision_area, fill=part.fill)
+        return _area(part, area, part.first_of("decision", "proba"), "macro", part.target.positive)
+
+    def several(scheme: str, average: str, part: Scored) -> float:
+        scores = part.first_of("proba", "decision")
+        if scheme == "ovo" and part.target.task == "multiclass":
+            return areas.one_against_one(part.truth, scores, average == "weighted")
+        return _area(part, areas.roc_area, scores, average, 1)
+
+    def top_two(scored: Scored) -> Array:
+        scores = scored.first_of("decision", "proba")
+        sums = probability.total_of(
+            probability.row_in_top(2), scored.truth, scores, scored.weights, scored.bounds
+        )
+        return deviations.mean_of(sums)
+
+    ranking = Scorer(
+        "roc_auc",
+        each_segment(auc),
+        ("decision", "proba"),
+        ("binary", "multilabel"),
+        limits=_SHARE,
+        undefined="a class is missing from its rows",
+    )
+    yield ranking
+    yield replace(
+        ranking, name="average_precision", by_segment=each_segment(precision), tasks=_CLASSES
+    )
+    yield replace(
+        ranking,
+        name="top_k_accuracy",
+        by_segment=top_two,
+        tasks=("multiclass",),
+        undefined=_WEIGHTLESS,
+    )
+    for scheme in ("ovr", "ovo"):
+        for suffix, average in (("", "macro"), ("_weighted", "weighted")):
+            yield replace(
+                ranking,
+                name=f"roc_auc_{scheme}{suffix}",
+                by_segment=each_segment(partial(several, scheme, average)),
+                needs=("proba", "decision"),
+                tasks=_CLASSES,
+                takes_weights=scheme == "ovr",
+            )
+
+
+def _probability_loss(values: probability.RowValues, scored: Scored) -> Array:
+    """Average a loss over the rows. Each label of a multilabel task is a yes or no of its own."""
+    truth, proba = scored.truth, scored.first_of("proba")
+    pairs = zip(truth.T, proba.T, strict=True) if truth.ndim == 2 else [(truth, proba)]
+    sums = [probability.total_of(values, *pair, scored.weights, scored.bounds) for pair in pairs]
+    return deviations.mean_of(np.sum(sums, axis=0))
+
+
+def _brier(scored: Scored) -> Array:
+    halve = scored.target.task != "multiclass"
+    return _probability_loss(probability.row_brier, scored) / (2 if halve else 1)
+
+
+def _over_outputs(deviation: deviations.Deviation, scored: Scored) -> Array:
+    columns = deviations.output_columns(
+        scored.truth, scored.first_of("values"), scored.weights, scored.bounds
+    )
+    return np.asarray(sum(map(deviation, columns)) / len(columns))
+
+
+def _explained(centred: bool, scored: Scored) -> Array:
+    def share(column: deviations.Column) -> Array:
+        residual, total = deviations.variances(column, centred=centred)
+        shares = deviations.explained(residual, total, force_finite=True)
+        single = np.diff(column.bounds) < (1 if centred else 2)
+        return np.where(single if scored.lenient else total == 0, np.nan, shares)
+
+    return _over_outputs(share, scored)
+
+
+def _loss(scorer: Scorer, negated_name: str | None) -> Iterator[Scorer]:
+    """Yield a positive loss, and scikit-learn's negated form of it."""
+    yield replace(scorer, greater_is_better=False, limits=(0.0, math.inf))
+    if negated_name is not None:
+        yield replace(
+            scorer, name=negated_name, by_segment=lambda s: -scorer(s), limits=(-math.inf, 0.0)
+        )
+
+
+def _all() -> Iterator[Scorer]:
+    yield from _agreements()
+    yield from _overlaps("precision", overlap.PRECISION, "no row is predicted positive")
+    yield from _overlaps("recall", overlap.RECALL, "no row is positive")
+    yield from _overlaps("f1", overlap.F1, "no row is positive or predicted positive")
+    yield from _overlaps("jaccard", overlap.JACCARD, "no row is positive or predicted positive")
+    yield from _rankings()
+    for name, negated, function in (
+        ("log_loss", "neg_log_loss", partial(_probability_loss, probability.row_log_loss)),
+        ("brier", "neg_brier_score", _brier),
+    ):
+        yield from _loss(
+            Scorer(name, function, ("proba",), _CLASSES, undefined=_WEIGHTLESS), negated
+        )
+    errors: list[tuple[str, str | None, deviations.Deviation]] = [
+        ("mae", "neg_mean_absolute_error", deviations.absolute),
+        ("mse", "neg_mean_squared_error", deviations.squared),
+        ("rmse", "neg_root_mean_squared_error", deviations.root_squared),
+        ("msle", "neg_mean_squared_log_error", deviations.squared_log),
+        ("rmsle", "neg_root_mean_squared_log_error", deviations.root_squared_log),
+        ("mape", "neg_mean_absolute_percentage_error", deviations.relative),
+        ("median_absolute_error", "neg_median_absolute_error", deviations.median),
+        ("max_error", "neg_max_error", deviations.largest),
+        ("pinball", None, deviations.pinball),
+    ]
+    for name, opposite, deviation in errors:
+        logs = name in ("msle", "rmsle")
+        scorer = Scorer(
+            name,
+            partial(_over_outputs, deviation),
+            tasks=("regression",),
+            undefined="a prediction is -1 or less" if logs else _WEIGHTLESS,
+            takes_logs=logs,
+        )
+        yield from _loss(scorer, opposite)
+    for name, centred in (("r2", False), ("explained_variance", True)):
+        yield Scorer(
+            name,
+            partial(_explained, centred),
+            tasks=("regression",),
+            limits=(-math.inf, 1.0),
+            undefined="the target does not vary within it",
+        )
+
+
+BUILT_IN = {scorer.name: scorer for scorer in _all()}

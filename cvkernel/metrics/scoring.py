@@ -1,0 +1,138 @@
+"""Read `scoring=`, and check that each metric suits the task and the model."""
+
+import inspect
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from cvkernel.data.options import nearest
+from cvkernel.data.predictions import Output
+from cvkernel.data.targets import Target, Task, TaskHint
+from cvkernel.metrics import bridge
+from cvkernel.metrics.metric import Metric, Scorer, each_segment, scorer_of, takes_keyword
+from cvkernel.metrics.names import BUILT_IN
+
+_DEFAULTS: dict[Task, tuple[str, ...]] = {
+    "binary": ("accuracy", "roc_auc", "log_loss"),
+    "multiclass": ("accuracy", "f1_macro", "log_loss"),
+    "multilabel": ("f1_micro", "f1_macro"),
+    "regression": ("mae", "rmse", "r2"),
+}
+METHOD_OUTPUTS: dict[str, Output] = {
+    "predict": "values",
+    "predict_proba": "proba",
+    "decision_function": "decision",
+}
+_ALIASES = {
+    "auc": "roc_auc",
+    "mean_absolute_error": "mae",
+    "mean_squared_error": "mse",
+    "root_mean_squared_error": "rmse",
+    "mcc": "matthews_corrcoef",
+    "acc": "accuracy",
+}
+
+
+def read_scoring(scoring: Any) -> list[Scorer]:
+    """Read one metric, a list of them, or a dict that names them."""
+    if isinstance(scoring, Mapping):
+        scorers = [replace(read_metric(item), name=name) for name, item in scoring.items()]
+    elif isinstance(scoring, list | tuple | set):
+        items = sorted(scoring, key=str) if isinstance(scoring, set) else scoring
+        scorers = [read_metric(item) for item in items]
+    else:
+        scorers = [read_metric(scoring)]
+    names = [scorer.name for scorer in scorers]
+    if not names:
+        raise ValueError("scoring is empty. Name a metric, or leave it out for the defaults.")
+    if len(set(names)) < len(names):
+        raise ValueError(f"Two metrics share a name in {names}. Pass a dict to name them.")
+    return scorers
+
+
+def read_metric(metric: Any) -> Scorer:
+    """Read a name, a `Metric`, or one of scikit-learn's scorers."""
+    if isinstance(metric, Scorer):
+        return metric
+    if isinstance(metric, Metric):
+        return scorer_of(metric)
+    if isinstance(metric, str):
+        return BUILT_IN.get(metric) or _other_name(metric)
+    if not callable(metric):
+        raise TypeError(f"A metric is a name, a Metric or a scorer, not {metric!r:.40}.")
+    if hasattr(metric, "_response_method") and hasattr(metric, "_score_func"):
+        methods = metric._response_method
+        methods = [methods] if isinstance(methods, str) else methods
+        return Scorer(
+            getattr(metric._score_func, "__name__", "score"),
+            each_segment(partial(bridge.replay, metric)),
+            tuple(METHOD_OUTPUTS[method] for method in methods),
+            takes_weights=takes_keyword(metric._score_func, "sample_weight"),
+        )
+    name = getattr(metric, "__name__", "score")
+    try:
+        inspect.signature(metric).bind("model", "X", "y")
+    except TypeError:
+        if next(iter(inspect.signature(metric).parameters), "") not in ("estimator", "model"):
+            raise ValueError(
+                f"{name} is not a scorer, which takes (model, X, y). If it takes (y_true, y_pred), "
+                "wrap it: cvk.Metric(function, kind, greater_is_better)."
+            ) from None
+    return live_scorer(name, metric)
+
+
+def live_scorer(name: str, function: Any) -> Scorer:
+    """Wrap a `function(model, X, y)`, which must be called while the fold's model is at hand."""
+    weighted = takes_keyword(function, "sample_weight")
+    return Scorer(name, None, (), live=function, takes_weights=weighted)
+
+
+def _other_name(name: str) -> Scorer:
+    known = bridge.scorer_names()
+    if name not in known:
+        alias = _ALIASES.get(name.lower())
+        hint = f" Did you mean {alias!r}?" if alias else nearest(name, {*BUILT_IN, *known})
+        raise ValueError(f"Unknown metric {name!r}.{hint}")
+    scorer = replace(read_metric(bridge.named_scorer(name)), name=name)
+    if "deviance" in name or "error" in name:
+        return replace(scorer, tasks=("regression",))
+    return replace(scorer, tasks=("binary",) if "likelihood" in name else ("binary", "multiclass"))
+
+
+def default_scorers(task: Task, outputs: Collection[Output]) -> list[Scorer]:
+    """Return the task's usual metrics, less those that the model's outputs can't serve."""
+    usual = (BUILT_IN[name] for name in _DEFAULTS[task])
+    return [scorer for scorer in usual if any(need in outputs for need in scorer.needs)]
+
+
+def task_hint(scorers: Sequence[Scorer]) -> TaskHint | None:
+    """Tell what the metrics say about the task."""
+    if any("regression" not in scorer.tasks for scorer in scorers):
+        return "classification"
+    return "regression" if any(len(scorer.tasks) == 1 for scorer in scorers) else None
+
+
+def check_scorers(
+    scorers: Sequence[Scorer], target: Target, outputs: Collection[Output], weighted: bool
+) -> None:
+    """Refuse a metric that doesn't suit the task, the model's outputs or the weights."""
+    for scorer in scorers:
+        name = scorer.name
+        if target.task not in scorer.tasks:
+            fitting = [key for key, other in BUILT_IN.items() if target.task in other.tasks]
+            related = [key for key in fitting if key.startswith(f"{name}_")]
+            raise ValueError(
+                f"The metric {name!r} is for {' or '.join(scorer.tasks)} tasks, but this task is "
+                f"{target.task}. Try {' or '.join(map(repr, related or _DEFAULTS[target.task]))}."
+            )
+        if scorer.needs and not any(need in outputs for need in scorer.needs):
+            wanted = "probabilities" + " or decision values" * ("decision" in scorer.needs)
+            raise ValueError(
+                f"The metric {name!r} needs {wanted}, which this model does not give. "
+                "Choose a metric of labels, such as 'accuracy', or a model with predict_proba."
+            )
+        if weighted and not scorer.takes_weights:
+            raise ValueError(f"The metric {name!r} takes no sample_weight, but weights were given.")
+        if scorer.takes_logs and target.truth.min() <= -1:
+            raise ValueError(f"The metric {name!r} needs targets above -1, but y has lower ones.")

@@ -1,0 +1,69 @@
+"""Every splitter and metric gives scikit-learn's answer, or refuses what it refuses."""
+
+import inspect
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import assume, given
+from hypothesis import strategies as st
+
+from tests.rivals import CONTAINERS, LABELS, METRICS, SHAPES, SPLITTERS, Sample, assert_same
+
+pytestmark = [pytest.mark.filterwarnings("ignore"), pytest.mark.kernels]
+
+samples = st.builds(
+    Sample,
+    n=st.integers(1, 12) | st.integers(13, 400),
+    seed=st.integers(0, 10_000),
+    shape=st.sampled_from(SHAPES),
+    labels=st.sampled_from(LABELS),
+    floats=st.sampled_from(["float64", "float64", "float32"]),
+    container=st.sampled_from(CONTAINERS),
+    weighted=st.booleans(),
+)
+
+
+def compare(rival, sample, options):
+    ours, theirs = rival.calls(sample, options)
+    try:
+        expected = theirs()
+    except (ValueError, TypeError, AttributeError, IndexError, ZeroDivisionError):
+        # scikit-learn also refuses containers that we take, so the plain array decides.
+        if sample.container != "numpy":
+            return compare(rival, replace(sample, container="numpy"), options)
+        with pytest.raises(ValueError):
+            ours()
+        return None
+    if isinstance(expected, list) and rival.name != "train_test_split":
+        assume(expected and all(len(train) and len(test) for train, test in expected))
+    return assert_same(ours(), expected, 1e-12 if sample.floats == "float64" else 2e-4)
+
+
+@pytest.mark.parametrize("rival", METRICS + SPLITTERS, ids=lambda rival: rival.id)
+@given(sample=samples, data=st.data())
+def test_same_answer(rival, sample, data):
+    assume("chosen" not in rival.variant or sample.labels != "bool")
+    compare(
+        rival, replace(sample, classes=rival.classes), data.draw(st.sampled_from(rival.options))
+    )
+
+
+@pytest.mark.parametrize("rival", METRICS + SPLITTERS, ids=lambda rival: rival.id)
+def test_same_answer_on_threads(rival):
+    slow = "Group" in rival.name or rival.variant in ("multilabel", "chosen labels", "ovo")
+    n_rows = 70_000 if slow or rival.variant == "multiclass" else 600_000
+    for weighted in {False, rival in METRICS and rival.weighs}:
+        sample = Sample(n_rows, classes=rival.classes, weighted=weighted)
+        ours, theirs = rival.calls(sample, rival.options[0])
+        assert_same(ours(), theirs(), 1e-11)
+
+
+@pytest.mark.parametrize("rival", METRICS + SPLITTERS, ids=lambda rival: rival.id)
+def test_same_arguments(rival):
+    ours, theirs = (inspect.signature(getattr(side, rival.name)).parameters for side in rival.sides)
+    assert {name: p.kind for name, p in ours.items()} == {n: p.kind for n, p in theirs.items()}
+    assert all(a == b for a, b in zip(ours, theirs, strict=True) if ours[a].kind < 3)
+    for name, parameter in theirs.items():
+        if parameter.default != "deprecated":
+            np.testing.assert_equal(ours[name].default, parameter.default)
