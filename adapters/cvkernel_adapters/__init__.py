@@ -1,0 +1,1 @@
+"""An adapter per framework. Import them from `cvkernel.adapters`."""

@@ -1,0 +1,245 @@
+"""What the CatBoost, LightGBM and XGBoost adapters share."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from itertools import filterfalse
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from cvkernel.data.targets import Task, TaskHint
+from cvkernel.engine.contract import TrainingFold
+from cvkernel.engine.sharing import FoldSet, Shortcut
+from cvkernel.kernels.jit import Array
+from cvkernel_adapters import tables
+from cvkernel_adapters.estimators import Adapted, EstimatorAdapter
+from cvkernel_adapters.prefixes import prefix_shortcuts
+from cvkernel_adapters.tables import Columns
+
+
+@dataclass(frozen=True, eq=False)
+class Boosted:
+    """A fitted booster, with the conversion that its input needs and the labels of its columns."""
+
+    model: Any
+    columns: Columns | None
+    classes: Array | None
+    is_classifier: bool
+
+
+class BoosterAdapter(EstimatorAdapter, ABC):
+    """Fills in seed and threads, converts columns, stops early, refits, and saves natively.
+
+    The class variables list a framework's aliases for one setting, the usual name first.
+    """
+
+    thread_safe = True
+    seed_names: ClassVar[tuple[str, ...]]
+    thread_names: ClassVar[tuple[str, ...]]
+    round_names: ClassVar[tuple[str, ...]]
+    stop_names: ClassVar[tuple[str, ...]]
+    model_file: ClassVar[str]
+    forbidden_in_names: ClassVar[str] = ""
+
+    def __init__(self, model: Any, *, verbatim: bool = False):
+        if not hasattr(model, "fit"):
+            raise TypeError(
+                f"Pass an unfitted classifier or regressor, not a {type(model).__name__}."
+            )
+        super().__init__(model, verbatim=verbatim)
+        self.params: dict[str, Any] = self.model.get_params()
+        self.stops_early = self.is_set_to_stop(self.params)
+
+    @property
+    @abstractmethod
+    def task(self) -> TaskHint | None:
+        """What the model's class says."""
+
+    @property
+    def threads(self) -> int | None:
+        """The user's own thread count, which is kept since it can change the result."""
+        count = self.setting(self.thread_names)
+        return count if count is not None and count > 0 else None
+
+    def setting(self, names: Sequence[str]) -> Any:
+        """Return the value of whichever alias is set."""
+        return next(
+            (self.params[name] for name in names if self.params.get(name) is not None), None
+        )
+
+    def is_set_to_stop(self, params: Mapping[str, Any]) -> bool:
+        """Tell whether the parameters ask for early stopping."""
+        has_setting = any(params.get(name) not in (None, 0, -1) for name in self.stop_names)
+        return has_setting or any(map(self.is_stop_callback, params.get("callbacks") or ()))
+
+    def is_stop_callback(self, callback: Any) -> bool:
+        """Recognise the framework's early stopping callback."""
+        return False
+
+    def check(self, X: Any, task: Task | None, weighted: bool, params: Mapping[str, Any]) -> None:
+        """Refuse stop rows of the user's own."""
+        self.refuse_stop_rows(params)
+
+    def for_fit_params(self, params: Mapping[str, Any]) -> Self:
+        """Return an adapter that stops early if the fit parameters ask for it."""
+        twin = type(self)(self.model, verbatim=self.verbatim)
+        has_own_rows = bool({"eval_set", "eval_X"} & params.keys())
+        twin.stops_early = (self.stops_early or self.is_set_to_stop(params)) and not has_own_rows
+        return twin
+
+    def fit(self, fold: TrainingFold) -> Boosted:
+        """Fit a fresh model, stopping on `fold.stop` if there is one."""
+        return self._fit(fold, dict(self.params), dict(fold.params))
+
+    def refit(self, fold: TrainingFold, stopped: Boosted) -> Boosted:
+        """Fit on the whole training fold, for the rounds found."""
+        params, fit_params = dict(self.params), dict(fold.params)
+        for settings in (params, fit_params):
+            self.drop_stopping(settings)
+        _replace(params, self.round_names, self.best_iteration(stopped))
+        return self._fit(fold, params | self.pinned(stopped), fit_params)
+
+    def _fit(
+        self, fold: TrainingFold, params: dict[str, Any], fit_params: dict[str, Any]
+    ) -> Boosted:
+        if not self.verbatim and self.setting(self.seed_names) is None:
+            params[self.seed_names[0]] = fold.seed
+        _replace(params, self.thread_names, fold.threads)
+        columns = self.learn_columns(fold.X, params, fit_params)
+        model = self.train(fold, params, fit_params, columns)
+        is_classifier = fold.task != "regression" if fold.task else self.task != "regression"
+        return Boosted(model, columns, fold.classes, is_classifier)
+
+    def learn_columns(
+        self, X: Any, params: dict[str, Any], fit_params: dict[str, Any]
+    ) -> Columns | None:
+        """Find what the columns need, and put it in the settings."""
+        return None if tables.is_plain(X) else tables.learn_columns(X, self.forbidden_in_names)
+
+    def convert(self, X: Any, columns: Columns | None) -> Any:
+        """Return `X` as the framework takes it."""
+        return X if columns is None else columns.apply(X)
+
+    def drop_stopping(self, settings: dict[str, Any]) -> None:
+        """Remove whatever asks for early stopping."""
+        for name in self.stop_names:
+            settings.pop(name, None)
+        if settings.get("callbacks"):
+            settings["callbacks"] = list(filterfalse(self.is_stop_callback, settings["callbacks"]))
+
+    def pinned(self, stopped: Boosted) -> dict[str, Any]:
+        """Return the settings that would otherwise move with the number of rounds."""
+        return {}
+
+    @abstractmethod
+    def train(
+        self,
+        fold: TrainingFold,
+        params: dict[str, Any],
+        fit_params: dict[str, Any],
+        columns: Columns | None,
+    ) -> Any:
+        """Build the framework's model from `params`, and fit it."""
+
+    @abstractmethod
+    def best_iteration(self, fitted: Boosted) -> int:
+        """Return the number of rounds with the best score on the stop rows."""
+
+    @abstractmethod
+    def scores(self, fitted: Boosted, X: Any) -> Array:
+        """Predict converted rows: values, or probabilities of the sorted classes or of class 1."""
+
+    @abstractmethod
+    def curves(self, model: Any) -> Mapping[str, Mapping[str, Sequence[float]]]:
+        """Return each metric's value per round, for each set of rows."""
+
+    def predict(self, fitted: Boosted, X: Any) -> Array:
+        """Return values, or probabilities."""
+        scores = np.asarray(self.scores(fitted, self.convert(X, fitted.columns)))
+        if fitted.classes is not None and len(fitted.classes) == 1:
+            return np.ones((len(scores), 1))
+        return (
+            np.column_stack([1 - scores, scores])
+            if fitted.is_classifier and scores.ndim == 1
+            else scores
+        )
+
+    def native(self, fitted: Boosted) -> Any:
+        """Return the framework's model, wrapped if it knows other labels or columns than yours."""
+        classes, columns = fitted.classes, fitted.columns
+        same_labels = classes is None or classes.tolist() == list(range(len(classes)))
+        if same_labels and (columns is None or set(columns.roles) <= {"number", "empty"}):
+            return fitted.model
+        return Adapted(self, fitted, fitted.model, classes)
+
+    def history(self, fitted: Boosted) -> dict[str, list[float]]:
+        """Return the training curves."""
+        return {
+            f"{'train' if rows == 'learn' else 'stop'} {metric}": list(values)
+            for rows, metrics in self.curves(fitted.model).items()
+            for metric, values in metrics.items()
+        }
+
+    def importances(self, fitted: Boosted) -> tuple[None, Array]:
+        """Return the framework's own importance of each column."""
+        return None, np.asarray(fitted.model.feature_importances_, np.float64)
+
+    def shortcuts(self, adapters: Sequence["BoosterAdapter"], folds: FoldSet) -> list[Shortcut]:
+        """Answer a grid over the number of rounds from the longest fit."""
+        return prefix_shortcuts(adapters, folds)
+
+    def prefix_family(self) -> tuple[Any, int] | None:
+        """Return all settings but the number of rounds, and that number, if prefixes are exact."""
+        rounds = self.setting(self.round_names)
+        if self.stops_early or not isinstance(rounds, int | np.integer) or rounds < 1:
+            return None
+        others = {
+            name: value for name, value in self.params.items() if name not in self.round_names
+        }
+        return (type(self.model), others), int(rounds)
+
+    def save_fitted(self, fitted: Boosted, folder: Path) -> None:
+        """Write the model in the framework's own format."""
+        self.write(fitted.model, folder / self.model_file)
+        state = {
+            "columns": fitted.columns and asdict(fitted.columns),
+            "classes": None if fitted.classes is None else fitted.classes.tolist(),
+            "is_classifier": fitted.is_classifier,
+        }
+        (folder / "booster.json").write_text(json.dumps(state, default=str), "utf-8")
+
+    @classmethod
+    def load_fitted(cls, folder: Path, trust: bool) -> tuple[Self, Boosted]:
+        """Read what `save_fitted` wrote. It runs no code."""
+        state = json.loads((folder / "booster.json").read_text("utf-8"))
+        columns = state["columns"] and Columns(**state["columns"])
+        classes = None if state["classes"] is None else np.array(state["classes"])
+        template, model = cls.read(folder / cls.model_file, state["is_classifier"])
+        return cls(template), Boosted(model, columns, classes, state["is_classifier"])
+
+    def write(self, model: Any, file: Path) -> None:
+        """Save the framework's model."""
+        model.save_model(str(file))
+
+    @classmethod
+    @abstractmethod
+    def read(cls, file: Path, is_classifier: bool) -> tuple[Any, Any]:
+        """Return an unfitted model of the right kind, and the saved one."""
+
+
+def _replace(params: dict[str, Any], names: Sequence[str], value: Any) -> None:
+    for name in names:
+        params.pop(name, None)
+    params[names[0]] = value
+
+
+def weights_of_present(fold: TrainingFold, weights: Mapping[Any, float]) -> list[float]:
+    """Return a weight for each class of the training fold. Classes not named weigh 1."""
+    assert fold.classes is not None
+    known = fold.classes if fold.all_classes is None else fold.all_classes
+    if strange := set(weights) - set(known.tolist()):
+        raise ValueError(f"The class weights name {sorted(strange, key=str)}, which y lacks.")
+    return [weights.get(label, 1.0) for label in fold.classes.tolist()]

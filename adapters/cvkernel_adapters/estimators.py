@@ -1,0 +1,148 @@
+"""What the adapters of scikit-learn-style models share."""
+
+import copy
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, clone
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.pipeline import Pipeline
+
+from cvkernel.data.predictions import likeliest
+from cvkernel.kernels.jit import Array
+from cvkernel.plugins import adapt
+
+_OWN_STOP_ROWS = {"eval_set", "eval_X", "eval_y", "X_val", "y_val"}
+
+
+def unfitted(model: Any) -> Any:
+    """Copy a model's settings and nothing that it has learnt."""
+    if type(model) in (list, tuple):
+        return type(model)(map(unfitted, model))
+    if type(model) in (Pipeline, TransformedTargetRegressor):
+        twin = type(model)(**{key: unfitted(part) for key, part in model.get_params(False).items()})
+        return _with_config(twin, model)
+    if (
+        hasattr(model, "get_params")
+        and not hasattr(model, "__sklearn_clone__")
+        and not isinstance(model, type)
+    ):
+        # `clone` needs a constructor to keep its arguments as they are, which CatBoost doesn't.
+        return type(model)(**copy.deepcopy(model.get_params(deep=False)))
+    return clone(model, safe=False)
+
+
+def _with_config(twin: Any, model: Any) -> Any:
+    for name in ("_sklearn_output_config", "_metadata_request"):
+        if name in vars(model):
+            setattr(twin, name, copy.deepcopy(vars(model)[name]))
+    return twin
+
+
+class EstimatorAdapter:
+    """Wraps a model that has `get_params` and `set_params`.
+
+    If `verbatim`, the model runs exactly as scikit-learn's own functions would run it: no seed or
+    thread count is filled in.
+    """
+
+    def __init__(self, model: Any, *, verbatim: bool = False):
+        self.model = unfitted(model)
+        self.verbatim = verbatim
+        self.name = type(model).__name__
+
+    def as_given(self) -> Any:
+        """Return the `verbatim` form of this adapter."""
+        return type(self)(self.model, verbatim=True)
+
+    def with_params(self, params: Mapping[str, Any]) -> Any:
+        """Return the adapter for the model with other parameters."""
+        model = unfitted(self.model)
+        model.set_params(**{name: unfitted(value) for name, value in params.items()})
+        return adapt_as(model, self.verbatim)
+
+    def fingerprint(self) -> Any:
+        """Return what a checkpoint's key must cover."""
+        return self.model
+
+    def refuse_stop_rows(self, params: Mapping[str, Any]) -> None:
+        """Refuse validation rows in the fit parameters, which would span the folds."""
+        if not self.verbatim and (given := _OWN_STOP_ROWS & params.keys()):
+            raise ValueError(
+                f"fit_params has {min(given)}, whose rows may be those that a fold is scored on. "
+                "Leave it out: stop rows are taken from each training fold."
+            )
+
+
+def adapt_as(model: Any, verbatim: bool) -> Any:
+    """Return the model's adapter, in its verbatim form if that is asked for and it has one."""
+    adapter = adapt(model)
+    return adapter.as_given() if verbatim and hasattr(adapter, "as_given") else adapter
+
+
+class Adapted(BaseEstimator):  # type: ignore[misc]
+    """A fitted model with its adapter, as an estimator that takes and gives the user's own terms.
+
+    Any other attribute is that of the framework's `model`.
+    """
+
+    def __init__(self, adapter: Any, fitted: Any, model: Any, classes: Array | None):
+        self.adapter, self.fitted, self.model, self.classes = adapter, fitted, model, classes
+
+    @property
+    def classes_(self) -> Array:
+        """The labels, in the order of the probability columns."""
+        if self.classes is None:
+            raise AttributeError("classes_")
+        return self.classes
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Refuse, since this stands for one finished fit."""
+        raise TypeError("This is a fitted fold model. To fit again, use the model that you passed.")
+
+    def predict(self, X: Any) -> Array:
+        """Predict labels or values."""
+        output = np.asarray(self.adapter.predict(self.fitted, X))
+        if self.classes is not None:
+            return self.classes[output.argmax(axis=1)]
+        return likeliest(output, True, cut=0.5) if self._is_classifier else output
+
+    def predict_proba(self, X: Any) -> Array:
+        """Predict probabilities."""
+        return np.asarray(self.adapter.predict(self.fitted, X))
+
+    @property
+    def _is_classifier(self) -> bool:
+        return self.classes is not None or getattr(self.adapter, "task", None) not in (
+            None,
+            "regression",
+        )
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return True
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.estimator_type = "classifier" if self._is_classifier else "regressor"
+        return tags
+
+    def __getattr__(self, name: str) -> Any:
+        if (
+            name.startswith("_")
+            or "model" not in vars(self)
+            or name in ("decision_function", "score")
+        ):
+            raise AttributeError(name)
+        return getattr(self.model, name)
+
+    def __repr__(self) -> str:
+        return f"Adapted({self.model!r})"
+
+
+def as_estimator(adapter: Any, fitted: Any, classes: Array | None) -> Any:
+    """Return a fitted model as something with scikit-learn's `predict` and `predict_proba`."""
+    model = adapter.native(fitted) if hasattr(adapter, "native") else fitted
+    if isinstance(model, BaseEstimator) or getattr(adapter, "verbatim", False):
+        return model
+    return Adapted(adapter, fitted, model, classes)

@@ -1,0 +1,155 @@
+"""The adapter for LightGBM."""
+
+import copy
+import inspect
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import lightgbm
+import numpy as np
+
+from cvkernel.data.targets import TaskHint
+from cvkernel.engine.contract import TrainingFold
+from cvkernel.kernels.jit import Array
+from cvkernel.kernels.threads import usable_cores
+from cvkernel_adapters import tables
+from cvkernel_adapters.booster import Boosted, BoosterAdapter, weights_of_present
+from cvkernel_adapters.tables import Columns
+
+_HAS_EVAL_X = "eval_X" in inspect.signature(lightgbm.LGBMModel.fit).parameters
+
+
+class LightGBMAdapter(BoosterAdapter):
+    """Cross-validates a LightGBM model. `evaluate` wraps one in this by itself.
+
+    It takes text columns, any column names and any labels. The model stops early if it has
+    `early_stopping_round` or an alias of it, or a `lightgbm.early_stopping` callback.
+
+    Examples
+    --------
+    >>> from lightgbm import LGBMRegressor
+    >>> cvk.adapters.LightGBMAdapter(LGBMRegressor(early_stopping_round=20)).stops_early
+    True
+    """
+
+    seed_names = ("random_state", "seed", "random_seed")
+    thread_names = ("n_jobs", "num_threads", "num_thread", "nthread", "nthreads")
+    round_names = (
+        *("n_estimators", "num_iterations", "num_iteration", "n_iter", "num_tree", "num_trees"),
+        *("num_round", "num_rounds", "nrounds", "num_boost_round", "max_iter"),
+    )
+    stop_names = (
+        "early_stopping_round",
+        "early_stopping_rounds",
+        "early_stopping",
+        "n_iter_no_change",
+    )
+    model_file = "model.txt"
+    forbidden_in_names = '",:[]{} '
+
+    @property
+    def task(self) -> TaskHint | None:
+        """What the model's class says."""
+        return "classification" if isinstance(self.model, lightgbm.LGBMClassifier) else "regression"
+
+    def is_stop_callback(self, callback: Any) -> bool:
+        """Recognise the framework's early stopping callback."""
+        return hasattr(callback, "stopping_rounds")
+
+    def learn_columns(
+        self, X: Any, params: dict[str, Any], fit_params: dict[str, Any]
+    ) -> Columns | None:
+        """Add the text columns to any declared categorical features."""
+        declared = fit_params.get("categorical_feature", "auto")
+        if tables.is_plain(X) or isinstance(declared, str):
+            return super().learn_columns(X, params, fit_params)
+        chosen = tables.positions(X, declared, "categorical_feature")
+        columns = tables.learn_columns(X, self.forbidden_in_names, categorical=chosen)
+        fit_params["categorical_feature"] = columns.categorical
+        return columns
+
+    def train(
+        self,
+        fold: TrainingFold,
+        params: dict[str, Any],
+        fit_params: dict[str, Any],
+        columns: Columns | None,
+    ) -> Any:
+        """Fit on each label's position: LightGBM doesn't encode the labels of the stop rows."""
+        if not {"verbose", "verbosity"} & params.keys():
+            params["verbose"] = -1
+        if not {"force_row_wise", "force_col_wise"} & params.keys() and not self.verbatim:
+            params["force_col_wise"] = True  # otherwise a race between the two picks one
+        if fold.classes is not None:
+            if isinstance(params.get("class_weight"), Mapping):
+                params["class_weight"] = dict(
+                    enumerate(weights_of_present(fold, params["class_weight"]))
+                )
+            if "num_class" in params and len(fold.classes) > 2:
+                params["num_class"] = len(fold.classes)
+        if fold.stop is not None:
+            X, y = self.convert(fold.stop.X, columns), fold.encode(fold.stop.y)
+            fit_params |= {"eval_X": X, "eval_y": y} if _HAS_EVAL_X else {"eval_set": [(X, y)]}
+            if fold.stop.sample_weight is not None:
+                fit_params["eval_sample_weight"] = [fold.stop.sample_weight]
+
+        def interrupt(state: Any) -> None:
+            if fold.cancelled.is_set():
+                raise lightgbm.callback.EarlyStopException(state.iteration, [])
+
+        fit_params["callbacks"] = [*copy.deepcopy(fit_params.get("callbacks") or ()), interrupt]
+        fit_params.setdefault("sample_weight", fold.sample_weight)
+        model = type(self.model)(**params)
+        return model.fit(self.convert(fold.X, columns), fold.encode(fold.y), **fit_params)
+
+    def best_iteration(self, fitted: Boosted) -> int:
+        """Return the number of rounds with the best score on the stop rows."""
+        return int(fitted.model.best_iteration_ or fitted.model.n_estimators_)
+
+    def scores(self, fitted: Boosted, X: Any) -> Array:
+        """Predict through the booster, which is all that a loaded model has."""
+        if isinstance(X, np.ndarray) or tables.is_plain(X):
+            X = X if X.dtype.kind == "f" else X.astype(np.float64)
+        scores = np.asarray(_booster(fitted.model).predict(X, num_threads=usable_cores()))
+        if fitted.is_classifier and scores.ndim == 2:  # one-vs-all scores don't sum to 1
+            scores /= scores.sum(axis=1, keepdims=True)
+        return scores
+
+    def curves(self, model: Any) -> Mapping[str, Mapping[str, Sequence[float]]]:
+        """Return each metric's value per round."""
+        return dict(model.evals_result_)
+
+    def importances(self, fitted: Boosted) -> tuple[None, Array]:
+        """Return each column's importance, of the model's `importance_type`."""
+        kind = getattr(fitted.model, "importance_type", "split")
+        return None, _booster(fitted.model).feature_importance(kind).astype(np.float64)
+
+    def prefix_family(self) -> tuple[Any, int] | None:
+        """A prefix is exact for plain boosting, since dart rescales its earlier trees."""
+        kinds = {self.params.get(name) or "gbdt" for name in ("boosting_type", "boosting", "boost")}
+        has_alias = any(name in self.params for name in self.round_names[1:])
+        return super().prefix_family() if kinds == {"gbdt"} and not has_alias else None
+
+    def truncated(self, fitted: Boosted) -> Boosted:
+        """Cut a longer model down to this one's rounds."""
+        model = copy.copy(fitted.model)
+        model.n_estimators = int(self.params["n_estimators"])
+        text = model.booster_.model_to_string(num_iteration=model.n_estimators)
+        model._Booster = lightgbm.Booster(model_str=text)
+        return replace(fitted, model=model)
+
+    def write(self, model: Any, file: Path) -> None:
+        """Save LightGBM's text format."""
+        file.write_text(_booster(model).model_to_string(), "utf-8")
+
+    @classmethod
+    def read(cls, file: Path, is_classifier: bool) -> tuple[Any, Any]:
+        """Load LightGBM's text format, which gives a `Booster`."""
+        kind = lightgbm.LGBMClassifier if is_classifier else lightgbm.LGBMRegressor
+        return kind(), lightgbm.Booster(model_str=file.read_text("utf-8"))
+
+
+def _booster(model: Any) -> Any:
+    return getattr(model, "booster_", model)

@@ -1,0 +1,37 @@
+"""Answer a grid over the number of trees from one fit: a shorter model is a prefix of a longer one.
+
+An adapter takes part with `prefix_family()`, which gives its other settings and its size, and
+`truncated(fitted)`, which cuts a larger model of its family down to its own size.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import joblib
+
+from cvkernel.engine.sharing import Answer, FoldSet, Shortcut
+
+
+def families(keys: Sequence[Any], least: int = 2) -> list[tuple[int, ...]]:
+    """Group the positions whose keys are equal and not None."""
+    found: dict[Any, list[int]] = {}
+    for position, key in enumerate(keys):
+        if key is not None:
+            found.setdefault(joblib.hash(key) if len(keys) > 1 else 0, []).append(position)
+    return [tuple(members) for members in found.values() if len(members) >= least]
+
+
+def prefix_shortcuts(adapters: Sequence[Any], folds: FoldSet) -> list[Shortcut]:
+    """Find the candidates that differ only in their number of trees."""
+    if len(adapters) < 2 or folds.job.params:
+        return []
+    keys = [(adapter.prefix_family() or [None])[0] for adapter in adapters]
+    return [Shortcut("tree prefixes", members, _answer) for members in families(keys)]
+
+
+def _answer(adapters: Sequence[Any], folds: FoldSet) -> Iterator[Answer]:
+    largest = max(adapters, key=lambda adapter: adapter.prefix_family()[1])
+    for fold in folds.numbers:
+        fitted = largest.fit(folds.training(fold))
+        for member, adapter in enumerate(adapters):
+            yield Answer(member, fold, fitted if adapter is largest else adapter.truncated(fitted))

@@ -1,0 +1,235 @@
+"""`SklearnAdapter`."""
+
+import copy
+import inspect
+import numbers
+from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import sklearn
+from sklearn.base import BaseEstimator
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
+
+from cvkernel.data import containers
+from cvkernel.data.predictions import Output
+from cvkernel.data.targets import Task, TaskHint
+from cvkernel.engine.contract import TrainingFold
+from cvkernel.folds.make import make_folds
+from cvkernel.folds.time import make_time_folds
+from cvkernel.kernels.jit import Array
+from cvkernel.metrics.metric import takes_keyword
+from cvkernel.metrics.scoring import METHOD_OUTPUTS
+from cvkernel_adapters.estimators import EstimatorAdapter
+from cvkernel_adapters.scikit import settings
+
+_PREDICTS_LIKELIEST = {
+    "BernoulliNB",
+    "DecisionTreeClassifier",
+    "ExtraTreeClassifier",
+    "ExtraTreesClassifier",
+    "GaussianNB",
+    "GradientBoostingClassifier",
+    "HistGradientBoostingClassifier",
+    "KNeighborsClassifier",
+    "LogisticRegression",
+    "MLPClassifier",
+    "MultinomialNB",
+    "RandomForestClassifier",
+}
+"""Classifiers whose label is the likeliest class, so that one call serves all metrics."""
+
+
+class SklearnAdapter(EstimatorAdapter):
+    """Cross-validates a scikit-learn estimator. `evaluate` wraps one in this by itself.
+
+    Examples
+    --------
+    >>> from sklearn.svm import LinearSVC
+    >>> sorted(cvk.adapters.SklearnAdapter(LinearSVC()).outputs)
+    ['decision', 'values']
+    """
+
+    def __new__(cls, model: Any = None, **_: Any) -> "SklearnAdapter":
+        from cvkernel_adapters.scikit import composite  # which subclasses this
+
+        # With routing on, scikit-learn decides which step gets which metadata.
+        if cls is SklearnAdapter and not sklearn.get_config()["enable_metadata_routing"]:
+            if type(model) is Pipeline and composite.can_unroll(model):
+                return object.__new__(composite.PipelineAdapter)
+            if type(model) is TransformedTargetRegressor and model.regressor is not None:
+                return object.__new__(composite.TransformedTargetAdapter)
+        return object.__new__(cls)
+
+    def __init__(self, model: Any, *, verbatim: bool = False):
+        super().__init__(model, verbatim=verbatim)
+        self._config = sklearn.get_config()  # it is per thread, and so doesn't reach a worker
+
+    @cached_property
+    def _tags(self) -> Any:
+        return get_tags(self.model) if isinstance(self.model, BaseEstimator) else None
+
+    @property
+    def task(self) -> TaskHint | None:
+        """What the estimator says it is."""
+        kind = (
+            self._tags.estimator_type
+            if self._tags
+            else getattr(self.model, "_estimator_type", None)
+        )
+        if kind == "regressor":
+            return "regression"
+        is_classifier = kind == "classifier" or (
+            kind is None and hasattr(self.model, "predict_proba")
+        )
+        return "classification" if is_classifier else None
+
+    @property
+    def pairwise(self) -> bool:
+        """Whether `X` is a precomputed kernel, with a column per row."""
+        return bool(self._tags and self._tags.input_tags.pairwise)
+
+    @cached_property
+    def outputs(self) -> Collection[Output]:
+        """What the estimator has methods for."""
+        found = {output for method, output in METHOD_OUTPUTS.items() if hasattr(self.model, method)}
+        is_by_pair = getattr(self.model, "decision_function_shape", None) == "ovo"
+        return found - {"decision"} if is_by_pair else found
+
+    @cached_property
+    def thread_safe(self) -> bool:
+        """Whether every part is known to use no shared generator."""
+        return settings.is_thread_safe(self.model)
+
+    @cached_property
+    def stops_early(self) -> bool:
+        """True for HistGradientBoosting with `early_stopping=True`."""
+        if self.verbatim or getattr(self.model, "early_stopping", None) is not True:
+            return False
+        return "X_val" in inspect.signature(self.model.fit).parameters
+
+    def check(self, X: Any, task: Task | None, weighted: bool, params: Mapping[str, Any]) -> None:
+        """Refuse a model that can't predict, or that can't take the weights."""
+        if self.verbatim:
+            return
+        self.refuse_stop_rows(params)
+        if "values" not in self.outputs:
+            raise TypeError(f"{self.name} has no predict method, so there is nothing to score.")
+        if weighted and not takes_keyword(self.model.fit, "sample_weight"):
+            raise ValueError(f"{self.name} takes no sample_weight. Drop the weights, or the model.")
+
+    def fit(self, fold: TrainingFold) -> Any:
+        """Fit a fresh copy."""
+        return self.fit_copy(self.model, fold)
+
+    def fit_copy(self, template: Any, fold: TrainingFold) -> Any:
+        """Fit a copy of an unfitted model, with the fold's seed, threads and metadata."""
+        model, params = copy.deepcopy(template), dict(fold.params)
+        threaded = [] if self.verbatim else settings.fill_in(model, fold.seed, fold.threads)
+        if fold.sample_weight is not None:
+            is_routed = self._config["enable_metadata_routing"] or not isinstance(model, Pipeline)
+            params[f"{'' if is_routed else model.steps[-1][0] + '__'}sample_weight"] = (
+                fold.sample_weight
+            )
+        if fold.stop is not None:
+            params |= {"X_val": fold.stop.X, "y_val": fold.stop.y}
+            params["sample_weight_val"] = fold.stop.sample_weight
+        if not self.verbatim:
+            _inherit_folds(model, fold, params)
+        with sklearn.config_context(**self._config):
+            model.fit(*(fold.X,) if fold.y is None else (fold.X, fold.y), **params)
+        for part in threaded:
+            if type(part).__module__ == "sklearn.ensemble._forest":
+                part.n_jobs = None  # on threads, a forest adds up its trees in any order
+        return model
+
+    def best_iteration(self, fitted: Any) -> int:
+        """Return the number of rounds with the best score on the stop rows."""
+        return max(int(np.argmax(fitted.validation_score_)), 1)
+
+    def refit(self, fold: TrainingFold, stopped: Any) -> Any:
+        """Fit on the whole training fold, for the rounds found."""
+        rounds = {"max_iter": self.best_iteration(stopped), "early_stopping": False}
+        return self.fit_copy(copy.deepcopy(self.model).set_params(**rounds), fold)
+
+    def predict(self, fitted: Any, X: Any) -> Array:
+        """Return values, or probabilities."""
+        if self.task != "regression" and "proba" in self.outputs:
+            return np.asarray(self.respond(fitted, X, ("proba",))["proba"])
+        with sklearn.config_context(**self._config):
+            return np.asarray(fitted.predict(X))
+
+    def respond(self, fitted: Any, X: Any, outputs: Collection[Output]) -> dict[Output, Any]:
+        """Return labels, probabilities or decision values, with as few calls as give them all."""
+        found: dict[Output, Any] = {}
+        with sklearn.config_context(**self._config):
+            if "proba" in outputs:
+                found["proba"] = _by_sorted_class(fitted, fitted.predict_proba(X))
+            if "decision" in outputs:
+                found["decision"] = _by_sorted_class(fitted, fitted.decision_function(X))
+            is_implied = (
+                "proba" in outputs
+                and self.name in _PREDICTS_LIKELIEST
+                and settings.is_scikit(fitted)
+            )
+            if "values" in outputs and not is_implied:
+                found["values"] = fitted.predict(X)
+        return found
+
+    def history(self, fitted: Any) -> dict[str, list[float]]:
+        """Return the training curves that boosters and MLPs record, from round 1."""
+        names = ("loss_curve_", "validation_scores_", "train_score_", "validation_score_")
+        start = int(self.name.startswith("HistGradient"))  # which also scores round 0
+        curves = {name.rstrip("_"): getattr(fitted, "__dict__", {}).get(name) for name in names}
+        return {
+            name: list(map(float, curve))[start:]
+            for name, curve in curves.items()
+            if np.ndim(curve) == 1 and len(curve)
+        }
+
+    def importances(self, fitted: Any) -> tuple[Sequence[Any] | None, Array] | None:
+        """Return the impurity importances, or the size of the coefficients."""
+        values = getattr(fitted, "feature_importances_", None)
+        if values is None and (coefficients := getattr(fitted, "coef_", None)) is not None:
+            dense = coefficients.toarray() if containers.is_sparse(coefficients) else coefficients
+            values = np.abs(np.atleast_2d(dense)).mean(axis=0)
+        return None if values is None else (getattr(fitted, "feature_names_in_", None), values)
+
+
+def _inherit_folds(model: Any, fold: TrainingFold, params: dict[str, Any]) -> None:
+    """Make a nested search, or any other inner cross-validation, respect groups and time."""
+    if (fold.groups is None and fold.times is None) or not hasattr(model, "cv"):
+        return
+    is_search = hasattr(model, "refit") and hasattr(model, "error_score")
+    count = 5 if model.cv is None and not type(model).__name__.startswith("Ridge") else model.cv
+    if not isinstance(count, numbers.Integral):
+        if is_search and fold.groups is not None:
+            params.setdefault("groups", fold.groups)
+    elif fold.times is not None and is_search:
+        model.cv = make_time_folds(fold.times, int(count))
+    elif fold.groups is not None:
+        strata = None if fold.classes is None else fold.y
+        count = min(int(count), len(set(fold.groups.tolist())))
+        model.cv = make_folds(
+            len(fold.y), count, stratify=strata, groups=fold.groups, seed=fold.seed
+        )
+
+
+def _by_sorted_class(fitted: Any, scores: Any) -> Any:
+    """Put a classifier's columns in the sorted order of its classes, or one per label."""
+    classes = getattr(fitted, "classes_", None)
+    if isinstance(scores, list):  # a matrix per label, with one column if it never varied
+        labels = classes or [np.arange(2)] * len(scores)
+        return np.column_stack(
+            [part @ (seen == 1) for part, seen in zip(scores, labels, strict=True)]
+        )
+    if (
+        classes is None
+        or np.ndim(classes[0])
+        or (order := np.argsort(classes)).tolist() == [*range(len(order))]
+    ):
+        return scores
+    return -np.asarray(scores) if np.ndim(scores) == 1 else np.asarray(scores)[:, order]

@@ -1,0 +1,84 @@
+"""Read and fill in the settings of an estimator and of all the estimators inside it."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.frozen import FrozenEstimator
+
+_GLOBAL_GENERATOR = {"LinearSVC", "LinearSVR"}
+_PURE_FUNCTIONS = {"f_classif", "f_regression", "r_regression", "chi2"}
+_THREADED = ("sklearn.ensemble._forest", "sklearn.neighbors")
+
+
+def components(model: Any) -> list[Any]:
+    """List the model and the estimators inside it, outermost first."""
+    is_open = not isinstance(model, type | FrozenEstimator)
+    found = [model] if is_open and hasattr(model, "get_params") else []
+    parts = (
+        model if isinstance(model, list | tuple) else settings_of(model).values() if found else ()
+    )
+    return found + [inner for part in parts for inner in components(part)]
+
+
+def settings_of(estimator: Any) -> dict[str, Any]:
+    """Return an estimator's own parameters. An unfitted one of scikit-learn's stores just those."""
+    if is_scikit(estimator):
+        return {
+            name: value for name, value in vars(estimator).items() if name[0] != "_" != name[-1]
+        }
+    return dict(estimator.get_params(deep=False))
+
+
+def is_scikit(estimator: Any) -> bool:
+    """Tell whether the class is scikit-learn's own, and not a subclass."""
+    return type(estimator).__module__.startswith("sklearn.")
+
+
+def is_thread_safe(model: Any) -> bool:
+    """Tell whether fits on several threads give what they would one at a time.
+
+    liblinear and libsvm's probabilities draw from one generator per process, and other people's
+    code might.
+    """
+    parts = components(model)
+    for part in parts:
+        settings = settings_of(part)
+        if not is_scikit(part) or type(part).__name__ in _GLOBAL_GENERATOR:
+            return False
+        if settings.get("solver") == "liblinear" or settings.get("probability") is True:
+            return False
+        for value in settings.values():
+            is_code = callable(value) and not isinstance(value, type | np.ufunc)
+            if is_code and getattr(value, "__name__", None) not in _PURE_FUNCTIONS:
+                return False
+    return bool(parts)
+
+
+def fill_in(model: Any, seed: int, threads: int) -> list[Any]:
+    """Set the seeds that are unset, and keep the model within `threads`.
+
+    Returns the estimators whose `n_jobs` was set.
+    """
+    threaded = []
+    for part in components(model):
+        settings, changes = settings_of(part), dict[str, Any]()
+        if settings.get("random_state", 0) is None:
+            changes["random_state"] = seed
+        if getattr(settings.get("cv"), "random_state", 0) is None and getattr(
+            settings["cv"], "shuffle", True
+        ):
+            settings["cv"].random_state = seed
+        if type(part).__module__.startswith("catboost."):
+            changes |= {"allow_writing_files": False, "thread_count": threads}
+        if "n_jobs" in settings:
+            asked = settings["n_jobs"]
+            by_itself = type(part).__module__.startswith(_THREADED) or not is_scikit(part)
+            if asked is not None or by_itself:
+                changes["n_jobs"] = threads if asked is None or asked < 0 else min(asked, threads)
+                threads //= changes["n_jobs"]
+                threaded.append(part)
+        if is_scikit(part):
+            vars(part).update(changes)  # set_params costs a tenth of a small fit
+        elif changes:
+            part.set_params(**changes)
+    return threaded

@@ -1,0 +1,54 @@
+"""Print the benchmarks as Markdown tables of ratios. Each side's time is its best."""
+
+from collections import defaultdict
+
+from bench.harness import FIGURES, OURS
+
+
+def pytest_addoption(parser):
+    parser.addoption("--worst-first", action="store_true", help="rank the table by ratio")
+
+
+def duration(seconds):
+    for unit, size in (("s", 1), ("ms", 1e-3), ("µs", 1e-6)):
+        if seconds >= size or unit == "µs":
+            return f"{seconds / size:.3g} {unit}"
+    return None
+
+
+def times(ratio):
+    return f"{ratio:,.0f}×" if ratio >= 100 else f"{ratio:.3g}×"
+
+
+def _row(work, seconds, goals):
+    ours = seconds.pop(OURS)
+    fastest = min(seconds, key=seconds.get)
+    cells = []
+    for peer, goal in (goals or {"fastest": None}).items():
+        name = fastest if peer == "fastest" else peer
+        if name in seconds:
+            ratio = seconds[name] / ours
+            verdict = (
+                "" if goal is None else f" (goal {goal:g}×{'' if ratio >= goal else ', missed'})"
+            )
+            cells.append(f"**{times(ratio)}** {name}{verdict}")
+    return seconds[fastest] / ours, f"| {work} | {duration(ours)} | {'; '.join(cells)} |"
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    seconds, goals = defaultdict(dict), {}
+    for bench in config._benchmarksession.benchmarks:
+        info = bench.extra_info
+        if bench and "side" in info:
+            seconds[bench.group][info["side"]] = min(bench.stats.min, info["first"])
+            goals[bench.group] = info["goals"]
+    rows = [_row(w, s, goals[w]) for w, s in seconds.items() if OURS in s and len(s) > 1]
+    write = terminalreporter.write_line
+    if rows:
+        write("\n| Work | cvkernel | Speed-up over the peer |\n|---|---|---|")
+        for _, row in sorted(rows) if config.getoption("worst_first") else rows:
+            write(row)
+    if FIGURES:
+        write("\n| Work | Measured | Goal |\n|---|---|---|")
+        for work, measured, goal, met in FIGURES:
+            write(f"| {work} | {measured} | {goal}{'' if met else ', missed'} |")

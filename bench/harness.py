@@ -1,0 +1,60 @@
+"""Race our call against its peers under pytest-benchmark. `conftest.py` prints the ratios."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+import pytest
+
+from tests.rivals import assert_same
+
+OURS = "cvkernel"
+FIGURES = []
+"""Rows of (work, measured, goal, met) that are not a ratio of times, such as memory."""
+
+
+@dataclass(frozen=True, eq=False)
+class Race:
+    """One piece of work.
+
+    `setup()` returns a call for `OURS` and for each of `peers`, by name. `goals` maps a peer, or
+    "fastest", to the speed-up wanted over it. `same(ours, peer's)` asserts that the answers agree.
+    """
+
+    work: str
+    setup: Callable[[], dict[str, Callable]]
+    peers: tuple[str, ...] = ("scikit-learn",)
+    goals: dict[str, float] = field(default_factory=dict)
+    same: Callable = assert_same
+    seconds: float = 0.5
+
+
+@lru_cache(maxsize=1)
+def _prepared(race):
+    calls = race.setup()
+    return calls, calls[OURS]()  # which also compiles our kernels
+
+
+def racing(*races):
+    """Return a test that times each side of each race for about `seconds`, and at least twice."""
+    sides = [(race, side) for race in races for side in (OURS, *race.peers)]
+
+    @pytest.mark.parametrize(("race", "side"), sides, ids=[f"{r.work}: {s}" for r, s in sides])
+    def test(benchmark, race, side):
+        calls, answer = _prepared(race)
+        started = time.perf_counter()
+        if side == OURS:
+            calls[side]()
+        else:
+            theirs = calls[side]()
+        once = time.perf_counter() - started
+        if side != OURS:
+            race.same(answer, theirs)
+            del theirs
+        benchmark.group = race.work
+        benchmark.extra_info.update(side=side, goals=race.goals, first=once)
+        rounds = min(max(int(race.seconds / once), 1), 2000)
+        benchmark.pedantic(calls[side], rounds=rounds)
+
+    return test

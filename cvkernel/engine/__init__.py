@@ -1,0 +1,1 @@
+"""`evaluate`: check the inputs, schedule the fits, and gather their predictions."""

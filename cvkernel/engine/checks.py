@@ -1,0 +1,168 @@
+"""Check `evaluate`'s inputs and make a job of them. Everything here runs before the first fit."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, get_args
+
+import numpy as np
+
+from cvkernel.data import containers
+from cvkernel.data.columns import as_weights, require_length, require_rows
+from cvkernel.data.options import as_rng, require_choice
+from cvkernel.data.predictions import Output
+from cvkernel.data.rows import count_rows, sliceable
+from cvkernel.data.schema import Schema, conform, require_same_order, schema_of
+from cvkernel.data.targets import Target, TaskHint, encode_target
+from cvkernel.engine.contract import EarlyStopping, adapter_name
+from cvkernel.engine.job import Final, Job
+from cvkernel.engine.memory import require_room
+from cvkernel.folds.make import read_groups
+from cvkernel.folds.plan import FoldPlan
+from cvkernel.folds.resolve import default_plan, given_plan, is_fold_count, with_groups
+from cvkernel.metrics.metric import Scorer
+from cvkernel.metrics.scoring import check_scorers, default_scorers, read_scoring, task_hint
+from cvkernel.results.models import outputs_of
+from cvkernel.results.record import Sheet
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """A job, with what stays in the caller's process to turn its fits into results."""
+
+    job: Job
+    sheet: Sheet
+    scorers: tuple[Scorer, ...]
+    schema: Schema
+
+
+def prepare(
+    adapters: Sequence[Any],
+    X: Any,
+    y: Any,
+    *,
+    cv: Any,
+    scoring: Any,
+    groups: Any,
+    sample_weight: Any,
+    X_test: Any,
+    task: TaskHint | None,
+    fit_params: Mapping[str, Any] | None,
+    early_stopping: Any,
+    final: Final | None,
+    seed: Any,
+    keep_models: bool,
+) -> Run:
+    """Refuse bad input with its cause, and encode the rest once for all `adapters`."""
+    require_choice(final, "final", (*get_args(Final), None))
+    if not isinstance(early_stopping, EarlyStopping) and early_stopping != "scored_fold":
+        raise ValueError(
+            'early_stopping must be an EarlyStopping or "scored_fold". Whether a model stops '
+            "early at all is set on the model."
+        )
+    rng = as_rng(seed)
+    seed = int(seed if is_fold_count(seed) else rng.randint(2**31))
+    n_rows, index = count_rows(X), containers.row_index(X)
+    require_rows(n_rows, "X")
+    params = dict(fit_params or {})
+    if "sample_weight" in params:
+        raise ValueError(
+            "Pass sample_weight= itself, not in fit_params, so that the scores get it too."
+        )
+    row_params = per_row_params(params, n_rows)
+    beside = {"y": y, "groups": groups, "sample_weight": sample_weight}
+    index = _shared_index(index, X, beside | {name: params[name] for name in row_params}, n_rows)
+
+    scorers = [] if scoring is None else read_scoring(scoring)
+    target = encode_target(y, _task_hint(adapters[0], task, scorers))
+    weights = as_weights(sample_weight, n_rows, "X")
+    outputs = _stored_outputs(adapters, target)
+    scorers = scorers or default_scorers(target.task, outputs)
+    check_scorers(scorers, target, outputs, weights is not None)
+    X, schema = sliceable(X), schema_of(X)
+    plan = _plan(cv, X, y, target, groups, seed)
+    job = Job(
+        X,
+        target,
+        plan,
+        outputs,
+        weights=weights,
+        score_weights=weights,
+        params=params,
+        row_params=row_params,
+        X_test=None if X_test is None else conform(X_test, schema, "X_test"),
+        stopping=early_stopping,
+        final=final or ("average" if plan.times is None else "last"),
+        seed=seed,
+        keep_models=keep_models,
+        live=tuple(scorer for scorer in scorers if scorer.live),
+    )
+    check_job(adapters, job)
+    return Run(
+        job,
+        Sheet(plan, target, None if weights is None else weights.copy(), index),
+        tuple(scorers),
+        schema,
+    )
+
+
+def check_job(adapters: Sequence[Any], job: Job) -> None:
+    """Let each adapter refuse what it can't fit, and refuse a job past the limits."""
+    require_room(job, len(adapters))
+    for adapter in adapters:
+        if getattr(adapter, "pairwise", False) and np.shape(job.X) != (job.plan.n_rows,) * 2:
+            raise ValueError(f"A precomputed kernel must be square, but X is {np.shape(job.X)}.")
+        if hasattr(adapter, "check"):
+            task = None if job.target is None else job.target.task
+            adapter.check(job.X, task, job.weights is not None, job.params)
+
+
+def per_row_params(params: Mapping[str, Any], n_rows: int) -> frozenset[str]:
+    """Name the fit parameters that have an entry per row."""
+    return frozenset(
+        name
+        for name, value in params.items()
+        if (isinstance(value, list | tuple) and len(value) == n_rows)
+        or tuple(getattr(value, "shape", ()))[:1] == (n_rows,)
+    )
+
+
+def _shared_index(index: Any, X: Any, beside: dict[str, Any], n_rows: int) -> Any:
+    """Check the lengths and the order of all inputs, and return the first pandas index."""
+    if isinstance(X, dict | tuple):
+        parts = X.items() if isinstance(X, dict) else enumerate(X)
+        beside = {f"X[{key!r}]": part for key, part in parts if containers.is_pandas(part)} | beside
+    reference = "X"
+    for name, values in beside.items():
+        if values is not None:
+            require_length(count_rows(values, name), name, n_rows, "X")
+            require_same_order(index, values, name, reference)
+            if index is None:
+                index, reference = containers.row_index(values), name
+    return index
+
+
+def _task_hint(adapter: Any, task: TaskHint | None, scorers: list[Scorer]) -> TaskHint | None:
+    own: TaskHint | None = getattr(adapter, "task", None)
+    if task is not None and own is not None and (task == "regression") != (own == "regression"):
+        raise ValueError(f"task is {task!r}, but {adapter_name(adapter)} is a model for {own}.")
+    return task or own or task_hint(scorers)
+
+
+def _stored_outputs(adapters: Sequence[Any], target: Target) -> tuple[Output, ...]:
+    """Keep labels with probabilities, or else with decision values, whatever the metrics are."""
+    if target.task != "regression":
+        scores: tuple[Output, ...] = ("proba", "decision")
+        for output in scores:
+            if all(output in outputs_of(adapter) for adapter in adapters):
+                return ("values", output)
+    return ("values",)
+
+
+def _plan(cv: Any, X: Any, y: Any, target: Target, groups: Any, seed: int) -> FoldPlan:
+    n_rows = len(target.truth)
+    members = None if groups is None else read_groups(groups, n_rows)
+    if is_fold_count(cv):
+        strata = target.truth if target.task == "multilabel" else target.labels
+        return default_plan(cv, n_rows, strata, members, seed)
+    split_args = {} if groups is None else {"groups": groups}
+    return with_groups(given_plan(cv, n_rows, X, y, **split_args), members)

@@ -1,0 +1,136 @@
+"""The main call."""
+
+import os
+from collections.abc import Mapping
+from contextlib import closing
+from typing import Any
+
+from cvkernel.data.targets import TaskHint
+from cvkernel.engine.checks import prepare
+from cvkernel.engine.contract import EarlyStopping, for_fit_params
+from cvkernel.engine.gathering import Gatherer, failure
+from cvkernel.engine.job import Final, Stopping
+from cvkernel.engine.runner import Runner
+from cvkernel.engine.schedule import read_budget
+from cvkernel.plugins import adapt
+from cvkernel.results.result import CVResult
+
+DEFAULT_STOPPING = EarlyStopping()
+
+
+def evaluate(
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    cv: Any = 5,
+    scoring: Any = None,
+    groups: Any = None,
+    sample_weight: Any = None,
+    X_test: Any = None,
+    task: TaskHint | None = None,
+    fit_params: Mapping[str, Any] | None = None,
+    early_stopping: Stopping = DEFAULT_STOPPING,
+    final: Final | None = None,
+    seed: int | None = 0,
+    n_jobs: int | str = "auto",
+    executor: Any = None,
+    share_work: bool = True,
+    keep_models: bool = True,
+    checkpoint: str | os.PathLike[str] | None = None,
+    progress: bool | str = "auto",
+) -> CVResult:
+    """Cross-validate a model: one fit per fold gives scores, OOF predictions and test predictions.
+
+    Parameters
+    ----------
+    model
+        A scikit-learn estimator or Pipeline, a CatBoost, LightGBM or XGBoost model, a compiled
+        Keras model, or an adapter. It is never changed.
+    X, y
+        The features, in any container with rows, and the targets. Rows are matched by position.
+    cv
+        A number of shuffled folds, stratified for classes and with groups kept whole. Or a
+        `FoldPlan`, a splitter, or `(train, valid)` index pairs.
+    scoring
+        A metric name, a `Metric` or a scikit-learn scorer, or a list or dict of them.
+    groups
+        A label per row. Rows with one label never fall on both sides of a split.
+    sample_weight
+        A weight per row, for both the fits and the scores.
+    X_test
+        Rows to predict with the models that `final` chooses.
+    task
+        "binary", "multiclass", "multilabel" or "regression", if the model doesn't say.
+    fit_params
+        Passed to each fit. Values with an entry per row are cut to the fold.
+    early_stopping
+        Where a model that is set to stop early gets its stop rows. "scored_fold" stops on the
+        fold that is scored, which makes the scores optimistic.
+    final
+        What predicts new rows: the "average" of the fold models, the "last" one (the default for
+        time folds), or a "refit" on all rows.
+    seed
+        Seeds the folds, the stop rows, and any model seed that is unset.
+    n_jobs
+        The cores to use in all. With an `executor`, the threads of each fit.
+    executor
+        A `concurrent.futures.Executor` or a Dask `Client` to run the fits on.
+    share_work
+        Allow exact shortcuts that answer several fits together.
+    keep_models
+        Keep the fold models, which `predict` needs.
+    checkpoint
+        A folder for the finished folds. The same call then fits only what is missing.
+    progress
+        True, False, or "auto" for a bar on long runs in a terminal or a notebook.
+
+    Raises
+    ------
+    ValueError, TypeError
+        For bad input, before the first fit.
+    FitError
+        If a fit fails, with its fold and the original error.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> X, y = load_iris(return_X_y=True)
+    >>> result = cvk.evaluate(GaussianNB(), X, y, scoring="accuracy", X_test=X[:2])
+    >>> result.scores.shape, result.oof_proba.shape, result.test_pred.tolist()
+    ((5, 1), (150, 3), [0, 0])
+    """
+    adapter, budget = for_fit_params(adapt(model), fit_params), read_budget(n_jobs, executor)
+    run = prepare(
+        [adapter],
+        X,
+        y,
+        cv=cv,
+        scoring=scoring,
+        groups=groups,
+        sample_weight=sample_weight,
+        X_test=X_test,
+        task=task,
+        fit_params=fit_params,
+        early_stopping=early_stopping,
+        final=final,
+        seed=seed,
+        keep_models=keep_models,
+    )
+    gatherer = Gatherer(run, adapter)
+    runner = Runner(
+        run.job,
+        1,
+        budget,
+        executor=executor,
+        share_work=share_work,
+        checkpoint=checkpoint,
+        progress=progress,
+    )
+    with closing(runner), closing(runner.fits({0: adapter}, run.job.folds)) as fits:
+        for fit in fits:
+            if fit.error is not None:
+                raise failure(adapter, fit)
+            gatherer.add(fit)
+    return gatherer.result()

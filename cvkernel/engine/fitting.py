@@ -1,0 +1,134 @@
+"""One fit: train, stop early, predict. This is what runs on a worker."""
+
+import threading
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from cvkernel.data.predictions import Output, Predictions
+from cvkernel.data.rows import Rows, as_indices, count_rows, take_rows
+from cvkernel.engine.contract import EarlyStopping
+from cvkernel.engine.job import Job
+from cvkernel.kernels.jit import Array
+from cvkernel.kernels.threads import whole
+from cvkernel.metrics.metric import Scored, Scorer
+from cvkernel.results.models import FoldModel
+
+
+@dataclass(eq=False)
+class Fit:
+    """What one candidate gave on one fold. A failure is a value too, so that it can travel."""
+
+    candidate: int
+    fold: int
+    valid: Predictions | None = None
+    test: Predictions | None = None
+    model: FoldModel | None = None
+    fit_time: float = 0.0
+    predict_time: float = 0.0
+    best_iteration: int | None = None
+    history: dict[str, list[float]] = field(default_factory=dict)
+    live: dict[str, Any] = field(default_factory=dict)
+    train_scores: dict[str, Any] = field(default_factory=dict)
+    shortcut: str | None = None
+    error: Exception | None = None
+
+
+def fit_fold(job: Job, adapter: Any, fit: Fit, threads: int, cancelled: threading.Event) -> Fit:
+    """Fill in `fit` the ordinary way."""
+    started = time.perf_counter()
+    try:
+        train, valid = job.split(fit.fold)
+        fitted, rows = _train(job, adapter, fit, train, valid, threads, cancelled)
+        fit.fit_time = time.perf_counter() - started
+        columns = rows if getattr(adapter, "pairwise", False) else None
+        apply_model(job, FoldModel(adapter, fitted, job.seen(train), columns), fit, valid)
+    except Exception as error:
+        fit.error, fit.fit_time = error, fit.fit_time or time.perf_counter() - started
+    return fit
+
+
+def _train(
+    job: Job,
+    adapter: Any,
+    fit: Fit,
+    train: Array,
+    valid: Rows | None,
+    threads: int,
+    cancelled: threading.Event,
+) -> tuple[Any, Array]:
+    """Return the fitted model and the rows that it was last fitted on."""
+    pairwise = getattr(adapter, "pairwise", False)
+    rows, stop = (
+        job.hold_out(train, valid) if getattr(adapter, "stops_early", False) else (train, None)
+    )
+    fitted = adapter.fit(job.training(rows, threads, cancelled, stop=stop, pairwise=pairwise))
+    if hasattr(adapter, "history"):
+        fit.history = adapter.history(fitted)
+    if stop is None:
+        return fitted, rows
+    if hasattr(adapter, "best_iteration"):
+        fit.best_iteration = adapter.best_iteration(fitted)
+    wanted = job.stopping.refit if isinstance(job.stopping, EarlyStopping) else valid is None
+    if wanted and getattr(adapter, "refit", None) and not cancelled.is_set():
+        return adapter.refit(
+            job.training(train, threads, cancelled, pairwise=pairwise), fitted
+        ), train
+    return fitted, rows
+
+
+def apply_model(
+    job: Job,
+    model: FoldModel,
+    fit: Fit,
+    valid: Rows | None,
+    answer: Mapping[Output, Any] | None = None,
+) -> None:
+    """Predict the scored rows, unless a shortcut has the `answer`, and the test rows."""
+    started = time.perf_counter()
+    target = job.target
+    if target is not None and job.outputs:
+        if valid is not None and answer is not None:
+            n_rows = valid.stop - valid.start if isinstance(valid, slice) else len(valid)
+            fit.valid = model.align(answer, n_rows, target)
+        elif valid is not None:
+            fit.valid = model.predict(job.X, valid, target, job.outputs)
+        if job.X_test is not None and job.predicts_new_rows(fit.fold):
+            fit.test = model.predict(
+                job.X_test, slice(0, count_rows(job.X_test)), target, job.outputs
+            )
+    if valid is not None:
+        fit.live = score_rows(job, model, valid, job.live)
+    fit.predict_time += time.perf_counter() - started
+    if job.train_scorers:
+        fit.train_scores = score_rows(job, model, job.split(fit.fold)[0], job.train_scorers)
+    fit.model = model if job.keeps(fit.fold) else None
+
+
+def score_rows(
+    job: Job, model: FoldModel, rows: Rows, scorers: tuple[Scorer, ...]
+) -> dict[str, Any]:
+    """Score some rows while the model is at hand."""
+    if not scorers:
+        return {}
+    rows = as_indices(rows)
+    weights = take_rows(job.score_weights, rows)
+    scores, scored = {}, None
+    for scorer in scorers:
+        if scorer.live is not None:
+            given = (model.inputs(job.X, rows), job.targets(rows))
+            keywords = (
+                {} if weights is None or not scorer.takes_weights else {"sample_weight": weights}
+            )
+            scores[scorer.name] = scorer.live(model.native, *given, **keywords)
+        elif job.target is not None:
+            scored = scored or Scored(
+                replace(job.target, truth=job.target.truth[rows]),
+                weights,
+                model.predict(job.X, rows, job.target, job.outputs),
+                whole(len(rows)),
+                lenient=True,
+            )
+            scores[scorer.name] = scorer(scored).item()
+    return scores

@@ -1,0 +1,86 @@
+"""Gather one model's fits into a result."""
+
+from typing import Any
+
+import numpy as np
+
+from cvkernel.data import containers
+from cvkernel.data.predictions import Predictions, concatenate
+from cvkernel.data.rows import count_rows
+from cvkernel.engine.checks import Run
+from cvkernel.engine.contract import FitError, adapter_name
+from cvkernel.engine.fitting import Fit
+from cvkernel.engine.job import ALL_ROWS
+from cvkernel.results.averaging import Average
+from cvkernel.results.predictor import Predictor
+from cvkernel.results.record import Training
+from cvkernel.results.result import CVResult
+
+
+def failure(adapter: Any, fit: Fit) -> FitError:
+    """Describe a failed fit, with the original error as its cause."""
+    where = "the refit on all rows" if fit.fold == ALL_ROWS else f"fold {fit.fold}"
+    error = FitError(
+        f"{adapter_name(adapter)} failed in {where}: {type(fit.error).__name__}: {fit.error}",
+        None if fit.fold == ALL_ROWS else fit.fold,
+    )
+    error.__cause__ = fit.error
+    return error
+
+
+class Gatherer:
+    """Takes fits in any order. Test predictions join one running mean, in fold order."""
+
+    def __init__(self, run: Run, adapter: Any):
+        self._run, self._adapter = run, adapter
+        self.fits: dict[int, Fit] = {}
+        self._average: Average | None = None
+        self._averaged = 0
+
+    def add(self, fit: Fit) -> None:
+        """Take a fit that succeeded."""
+        job = self._run.job
+        self.fits[fit.fold] = fit
+        if job.X_test is None or job.final != "average":
+            return
+        self._average = self._average or Average(self._run.sheet.target, count_rows(job.X_test))
+        while (ready := self.fits.get(self._averaged)) and ready.test is not None:
+            self._average.add(ready.test)
+            ready.test = None
+            self._averaged += 1
+
+    def result(self) -> CVResult:
+        """Return the result, once every fit is in."""
+        run, job = self._run, self._run.job
+        fits = [self.fits[fold] for fold in range(len(job.plan))]
+        final = [
+            fit for fit in map(self.fits.__getitem__, job.folds) if job.predicts_new_rows(fit.fold)
+        ]
+        members = tuple(fit.model for fit in final if fit.model is not None)
+        name = getattr(self._adapter, "name", None)
+        training = Training(
+            model=name if isinstance(name, str) else type(self._adapter).__name__,
+            fit_times=[fit.fit_time for fit in fits],
+            predict_times=[fit.predict_time for fit in fits],
+            best_iterations=[fit.best_iteration for fit in fits],
+            histories=[fit.history for fit in fits],
+            shortcuts=[fit.shortcut for fit in fits],
+            final=job.final,
+            optimistic=job.stopping == "scored_fold"
+            and getattr(self._adapter, "stops_early", False),
+        )
+        return CVResult(
+            run.sheet,
+            concatenate([fit.valid or Predictions() for fit in fits]),
+            run.scorers,
+            training,
+            fold_scores={
+                s.name: np.array([fit.live[s.name] for fit in fits], float) for s in job.live
+            },
+            test=final[0].test if self._average is None else self._average.mean(),
+            test_index=containers.row_index(job.X_test),
+            fold_models=tuple(fit.model for fit in fits if fit.model and job.keep_models),
+            predictor=Predictor(members, job.outputs, run.schema) if members else None,
+            no_models="it was made with keep_models=False",
+            X=job.X if job.keep_models else None,
+        )

@@ -1,0 +1,77 @@
+"""Get the fits of a job: from the checkpoint if they are there, and otherwise by running them."""
+
+import os
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from cvkernel.engine.checkpoint import Checkpoint
+from cvkernel.engine.executors import check_executor, run_on_executor
+from cvkernel.engine.fitting import Fit
+from cvkernel.engine.job import Job
+from cvkernel.engine.progress import Progress
+from cvkernel.engine.schedule import Budget, Wave, plan_waves, run_wave
+from cvkernel.engine.sharing import Task, make_tasks
+
+
+class Runner:
+    """Runs fits under one core budget, with one progress bar. Close it when done."""
+
+    def __init__(
+        self,
+        job: Job,
+        n_candidates: int,
+        budget: Budget,
+        *,
+        executor: Any = None,
+        share_work: bool = True,
+        checkpoint: str | os.PathLike[str] | None = None,
+        progress: Any = False,
+    ):
+        check_executor(executor)
+        self._job, self._budget, self._executor, self._share_work = (
+            job,
+            budget,
+            executor,
+            share_work,
+        )
+        self._checkpoint = None if checkpoint is None else Checkpoint(checkpoint, job)
+        self.progress = Progress(progress, n_candidates * len(job.folds))
+
+    def close(self) -> None:
+        """End the progress bar."""
+        self.progress.close()
+
+    def fits(self, adapters: Mapping[int, Any], folds: Sequence[int]) -> Generator[Fit, None, None]:
+        """Yield each candidate's fit on each fold, in any order. A failed fit has its `error`."""
+        job, store = self._job, self._checkpoint
+        # The waves are laid out for the whole run, so that a resumed fit gets the same threads.
+        waves = self._waves(make_tasks(job, adapters, folds, self._share_work))
+        for wave in waves:
+            tasks = []
+            for task in wave.tasks:
+                missing = []
+                for candidate, fold in task.wanted:
+                    fit = store and store.read(adapters[candidate], candidate, fold)
+                    if fit:
+                        self.progress.advance()
+                        yield fit
+                    else:
+                        missing.append((candidate, fold))
+                if missing:
+                    tasks.append(task if store is None else replace(task, wanted=tuple(missing)))
+            for fit in self._run(wave._replace(tasks=tasks)) if tasks else ():
+                if store and fit.error is None:
+                    store.write(adapters[fit.candidate], fit)
+                self.progress.advance()
+                yield fit
+
+    def _waves(self, tasks: list[Task]) -> list[Wave]:
+        if self._executor is None:
+            return plan_waves(self._job, tasks, self._budget)
+        return [Wave(tasks, len(tasks), self._budget.cores)]
+
+    def _run(self, wave: Wave) -> Iterator[Fit]:
+        if self._executor is None:
+            return run_wave(self._job, wave, self._budget.serial)
+        return run_on_executor(self._executor, self._job, wave.tasks, wave.threads)

@@ -1,0 +1,1 @@
+"""`CVResult`, its summary and storage, and what is computed from stored predictions."""

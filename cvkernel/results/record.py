@@ -1,0 +1,91 @@
+"""The facts that a run leaves behind, from which everything in a `CVResult` is computed."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from cvkernel.data.predictions import Predictions
+from cvkernel.data.targets import Target
+from cvkernel.folds.plan import FoldPlan
+from cvkernel.kernels.gather import gather
+from cvkernel.kernels.jit import Array
+from cvkernel.metrics.metric import Scored
+from cvkernel.results.averaging import Average
+
+
+@dataclass(frozen=True, eq=False)
+class Sheet:
+    """The rows that a plan scores, fold after fold. All candidates of a search share one."""
+
+    plan: FoldPlan
+    target: Target
+    weights: Array | None = None
+    index: Any = None
+    lenient: bool = False
+
+    @cached_property
+    def order(self) -> tuple[Array, Array]:
+        """The scored row numbers, and the bounds of the folds among them."""
+        return self.plan.layout.scored()
+
+    @cached_property
+    def blank(self) -> Scored:
+        """The targets and weights of the scored rows, with no predictions yet."""
+        rows, bounds = self.order
+        return Scored(
+            replace(self.target, truth=gather(self.target.truth, rows)),
+            None if self.weights is None else gather(self.weights, rows),
+            Predictions(),
+            bounds,
+            self.lenient,
+        )
+
+    @property
+    def repeat_bounds(self) -> Array:
+        """The bounds of the repeats among the scored rows."""
+        return self.order[1][self.plan.repeat_bounds]
+
+    @cached_property
+    def mask(self) -> Array:
+        """Which rows are scored at all."""
+        mask = np.zeros(self.plan.n_rows, bool)
+        mask[self.order[0]] = True
+        return mask
+
+    def scored(self, predictions: Predictions) -> Scored:
+        """Pair predictions, which are in fold order, with their targets."""
+        return replace(self.blank, predictions=predictions)
+
+    def in_row_order(self, predictions: Predictions) -> Predictions:
+        """Put predictions in the input's row order, averaging repeats. Unscored rows hold junk."""
+        rows = self.order[0]
+        if self.plan.n_repeats == 1:
+
+            def scatter(array: Array) -> Array:
+                out = np.zeros((self.plan.n_rows, *array.shape[1:]), array.dtype)
+                out[rows] = array
+                return out
+
+            return predictions.map(scatter)
+        average = Average(self.target, self.plan.n_rows)
+        for ends in pairwise(self.repeat_bounds):
+            average.add(predictions.rows(slice(*ends)), rows[slice(*ends)])
+        return average.mean()
+
+
+@dataclass(frozen=True)
+class Training:
+    """How each fold's fit went. `shortcuts` names the shared work that answered it, if any."""
+
+    model: str = "predictions made elsewhere"
+    fit_times: list[float] = field(default_factory=list)
+    predict_times: list[float] = field(default_factory=list)
+    best_iterations: list[int | None] = field(default_factory=list)
+    histories: list[dict[str, list[float]]] = field(default_factory=list)
+    shortcuts: list[str | None] = field(default_factory=list)
+    final: str | None = None
+    optimistic: bool = False
+    notes: list[str] = field(default_factory=list)

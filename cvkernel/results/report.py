@@ -1,0 +1,61 @@
+"""A text report that notebooks show as HTML."""
+
+from collections.abc import Sequence
+from html import escape
+
+
+class Report(str):
+    """A string, which prints as it is at a prompt and renders as a table in a notebook."""
+
+    html: str
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def _repr_html_(self) -> str:
+        return self.html
+
+
+def report(
+    title: str, lines: Sequence[str], table: Sequence[Sequence[str]], notes: Sequence[str]
+) -> Report:
+    """Lay out a title, some lines, a table whose first row is its header, and notes."""
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    rows = [
+        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in table
+    ]
+    text = Report(
+        "\n".join([title, *lines, "", *rows, *[""] * bool(notes), *(f"- {n}" for n in notes)])
+    )
+
+    def cells(row: Sequence[str], tag: str) -> str:
+        return "".join(
+            f'<{tag} style="text-align:{"right" if position else "left"};padding:2px 10px">'
+            f"{_literal(cell)}</{tag}>"
+            for position, cell in enumerate(row)
+        )
+
+    lead = "".join(f"<br>{_literal(line)}" for line in lines)
+    body = "".join(f"<tr>{cells(row, 'td')}</tr>" for row in table[1:])
+    items = "".join(f"<li>{_literal(note)}</li>" for note in notes)
+    # No colours of our own, so that light and dark themes both work.
+    text.html = (
+        '<div class="tex2jax_ignore mathjax_ignore">'
+        f"<p><b>{_literal(title)}</b>{lead}</p>"
+        '<table style="border-collapse:collapse;font-variant-numeric:tabular-nums">'
+        f'<thead><tr style="border-bottom:1px solid #888">{cells(table[0], "th")}</tr></thead>'
+        f"<tbody>{body}</tbody></table><ul>{items}</ul></div>"
+    )
+    return text
+
+
+def _literal(text: str) -> str:
+    """Escape markup. A dollar gets its own element, where no math renderer can pair it up."""
+    return escape(text).replace("$", "<span>$</span>")
+
+
+def number(value: float) -> str:
+    """Format a score with four significant digits, or all of a large one's whole digits."""
+    if value != value:
+        return "NaN"
+    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:#.4g}".rstrip(".")

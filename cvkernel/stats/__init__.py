@@ -1,0 +1,1 @@
+"""Intervals, tests, the bootstrap and the audit, on plain arrays."""

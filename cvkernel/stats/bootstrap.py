@@ -1,0 +1,69 @@
+"""Score resamples of the stored predictions. A unit, a row or a group, is drawn whole."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from cvkernel.kernels import resampling
+from cvkernel.kernels.jit import Array
+from cvkernel.kernels.threads import chunks, map_threads
+from cvkernel.metrics.metric import Scored, Scorer
+from cvkernel.metrics.names import BUILT_IN
+
+_BATCH_ROWS = 1 << 18
+
+
+def resampled_scores(
+    scorer: Scorer,
+    scored: Scored,
+    units: Array,
+    n_units: int,
+    draws: int,
+    seed: int,
+    *,
+    out_of_bag: bool = False,
+) -> Array:
+    """Return the score of each draw, averaged over the segments of `scored`.
+
+    `units` gives each scored row's unit. Draws depend only on `seed` and `n_units`, so they pair
+    up between models. With `out_of_bag`, a draw scores the units that it left out.
+    """
+    seeds = np.random.SeedSequence(seed).generate_state(draws, np.uint64)
+    totals = [
+        _one_segment(
+            scorer, scored.take(slice(*ends)), units[slice(*ends)], n_units, seeds, out_of_bag
+        )
+        for ends in pairwise(scored.bounds.tolist())
+    ]
+    known = ~np.isnan(totals)
+    with np.errstate(invalid="ignore"):
+        return np.asarray(np.where(known, totals, 0).sum(axis=0) / known.sum(axis=0))
+
+
+def _one_segment(
+    scorer: Scorer, part: Scored, units: Array, n_units: int, seeds: Array, out_of_bag: bool
+) -> Array:
+    if scorer.by_segment is BUILT_IN["roc_auc"].by_segment and part.target.task == "binary":
+        scores = part.first_of("decision", "proba")
+        column = scores if scores.ndim == 1 else scores[:, 1]
+        return resampling.resampled_aucs(
+            part.truth, column, part.weights, units, n_units, seeds, out_of_bag
+        )
+    arrays = part.predictions.arrays
+    output = next(need for need in scorer.needs if need in arrays)
+    lean = Scored(
+        part.target, part.weights, type(part.predictions)(**{output: arrays[output]}), part.bounds
+    )
+
+    def score(batch: slice) -> Array:
+        rows, bounds = resampling.resampled_rows(units, n_units, seeds[batch], out_of_bag)
+        filled = np.diff(bounds) > 0
+        scores = np.full(len(filled), np.nan)
+        if filled.any():
+            scores[filled] = scorer(lean.take(rows, np.unique(bounds)))
+        return scores
+
+    batches = chunks(len(seeds), max(_BATCH_ROWS // len(units), 1))
+    # A user's own function may not be safe on threads.
+    is_ours = scorer.by_segment in {own.by_segment for own in BUILT_IN.values()}
+    return np.concatenate(map_threads(score, batches) if is_ours else [*map(score, batches)])
