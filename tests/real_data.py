@@ -1,4 +1,4 @@
-"""The real data sets, which are not part of the project. Tests on them skip where they're absent."""
+"""The real data sets, which are not part of the project. Tests skip where they are absent."""
 
 import os
 from pathlib import Path

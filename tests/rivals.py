@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
@@ -140,7 +140,7 @@ class Rival:
         """Return our call and scikit-learn's, ready to run."""
         args, extra = self.inputs(sample)
         keywords = {**extra, **options, **(sample.weights if self.weighs else {})}
-        return [lambda f=getattr(side, self.name): f(*args, **keywords) for side in self.sides]
+        return [partial(getattr(side, self.name), *args, **keywords) for side in self.sides]
 
 
 @dataclass(frozen=True)
@@ -149,10 +149,11 @@ class SplitterRival(Rival):
 
     def calls(self, sample, options, consume=list):
         args, extra = self.inputs(sample)
-        return [
-            lambda kind=getattr(side, self.name): consume(kind(**extra, **options).split(*args))
-            for side in self.sides
-        ]
+
+        def split(side):
+            return consume(getattr(side, self.name)(**extra, **options).split(*args))
+
+        return [partial(split, side) for side in self.sides]
 
 
 def labels(s):

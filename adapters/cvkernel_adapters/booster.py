@@ -168,10 +168,16 @@ class BoosterAdapter(EstimatorAdapter, ABC):
         )
 
     def native(self, fitted: Boosted) -> Any:
+        """Return the fold's model."""
+        return self.estimator(fitted)
+
+    def estimator(self, fitted: Boosted) -> Any:
         """Return the framework's model, wrapped if it knows other labels or columns than yours."""
         classes, columns = fitted.classes, fitted.columns
-        same_labels = classes is None or classes.tolist() == list(range(len(classes)))
-        if same_labels and (columns is None or set(columns.roles) <= {"number", "empty"}):
+        same_labels = classes is None or classes.tolist() == list(
+            getattr(fitted.model, "classes_", ())
+        )
+        if same_labels and (columns is None or columns.changes_nothing):
             return fitted.model
         return Adapted(self, fitted, fitted.model, classes)
 

@@ -142,7 +142,8 @@ class Adapted(BaseEstimator):  # type: ignore[misc]
 
 def as_estimator(adapter: Any, fitted: Any, classes: Array | None) -> Any:
     """Return a fitted model as something with scikit-learn's `predict` and `predict_proba`."""
-    model = adapter.native(fitted) if hasattr(adapter, "native") else fitted
-    if isinstance(model, BaseEstimator) or getattr(adapter, "verbatim", False):
-        return model
-    return Adapted(adapter, fitted, model, classes)
+    if hasattr(adapter, "estimator"):
+        return adapter.estimator(fitted)
+    return Adapted(
+        adapter, fitted, adapter.native(fitted) if hasattr(adapter, "native") else fitted, classes
+    )

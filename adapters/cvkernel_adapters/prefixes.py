@@ -7,8 +7,7 @@ An adapter takes part with `prefix_family()`, which gives its other settings and
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import joblib
-
+from cvkernel.engine.hashing import hash_code
 from cvkernel.engine.sharing import Answer, FoldSet, Shortcut
 
 
@@ -17,7 +16,7 @@ def families(keys: Sequence[Any], least: int = 2) -> list[tuple[int, ...]]:
     found: dict[Any, list[int]] = {}
     for position, key in enumerate(keys):
         if key is not None:
-            found.setdefault(joblib.hash(key) if len(keys) > 1 else 0, []).append(position)
+            found.setdefault(hash_code(key) if len(keys) > 1 else 0, []).append(position)
     return [tuple(members) for members in found.values() if len(members) >= least]
 
 
@@ -33,5 +32,7 @@ def _answer(adapters: Sequence[Any], folds: FoldSet) -> Iterator[Answer]:
     largest = max(adapters, key=lambda adapter: adapter.prefix_family()[1])
     for fold in folds.numbers:
         fitted = largest.fit(folds.training(fold))
+        yield Answer(adapters.index(largest), fold, fitted)
         for member, adapter in enumerate(adapters):
-            yield Answer(member, fold, fitted if adapter is largest else adapter.truncated(fitted))
+            if adapter is not largest:
+                yield Answer(member, fold, adapter.truncated(fitted))

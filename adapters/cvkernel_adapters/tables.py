@@ -26,6 +26,7 @@ class Columns:
     names: list[str]
     roles: list[Role]
     categories: list[list[str]]
+    changes_nothing: bool
 
     @property
     def categorical(self) -> list[int]:
@@ -111,7 +112,9 @@ def learn_columns(
     ]
     if len(set(names)) < len(names):
         names = [f"{name}_{i}" for i, name in enumerate(names)]
-    return Columns(names, roles, categories)
+    is_numeric = all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in frame.dtypes)
+    keeps_names = names == [str(name) for name in frame.columns]
+    return Columns(names, roles, categories, is_numeric and keeps_names and not categorical)
 
 
 def _role(column: "pd.Series[Any]") -> Role:

@@ -45,6 +45,8 @@ class Predictions:
 
 def concatenate(parts: Sequence[Predictions]) -> Predictions:
     """Join the rows of several predictions that have the same outputs."""
+    if len(parts) == 1:
+        return parts[0]
     arrays = [part.arrays for part in parts]
     return Predictions(**{key: np.concatenate([part[key] for part in arrays]) for key in arrays[0]})
 

@@ -9,7 +9,6 @@ from cvkernel.data import containers
 from cvkernel.data.columns import require_length
 from cvkernel.kernels.gather import gather
 from cvkernel.kernels.jit import Array, frozen
-from cvkernel.kernels.split import row_range
 
 Rows = Array | slice
 """Row numbers, or a slice with a start and a stop for contiguous rows."""
@@ -49,7 +48,7 @@ def count_rows(data: Any, name: str = "X") -> int:
 
 def as_indices(rows: Rows) -> Array:
     """Return rows as an array of row numbers."""
-    return row_range((rows.start, rows.stop)) if isinstance(rows, slice) else rows
+    return np.arange(rows.start, rows.stop) if isinstance(rows, slice) else rows
 
 
 def take_rows(data: Any, rows: Rows) -> Any:

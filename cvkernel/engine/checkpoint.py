@@ -67,7 +67,7 @@ class Checkpoint:
         tests = job.X_test is not None and job.predicts_new_rows(fold)
         is_stale = tests and (fit.test is None or test_key != self._test_key)
         fit.test = fit.test if tests else None
-        if is_stale or job.live or outputs != job.outputs:
+        if is_stale or job.live or outputs != job.outputs(adapter):
             if model is None:
                 return None
             apply_model(job, FoldModel(adapter, *model), fit, job.split(fold)[1])
@@ -83,7 +83,7 @@ class Checkpoint:
         state = None if model is None else (model.fitted, model.seen, model.columns)
         try:
             payload = cloudpickle.dumps(
-                (vars(replace(fit, model=None)), state, self._test_key, self._job.outputs)
+                (vars(replace(fit, model=None)), state, self._test_key, self._job.outputs(adapter))
             )
         except (TypeError, pickle.PicklingError) as error:
             raise TypeError(

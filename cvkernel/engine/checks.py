@@ -14,7 +14,7 @@ from cvkernel.data.rows import count_rows, sliceable
 from cvkernel.data.schema import Schema, conform, require_same_order, schema_of
 from cvkernel.data.targets import Target, TaskHint, encode_target
 from cvkernel.engine.contract import EarlyStopping, adapter_name
-from cvkernel.engine.job import Final, Job
+from cvkernel.engine.job import Final, Job, per_row_params
 from cvkernel.engine.memory import require_room
 from cvkernel.folds.make import read_groups
 from cvkernel.folds.plan import FoldPlan
@@ -23,6 +23,9 @@ from cvkernel.metrics.metric import Scorer
 from cvkernel.metrics.scoring import check_scorers, default_scorers, read_scoring, task_hint
 from cvkernel.results.models import outputs_of
 from cvkernel.results.record import Sheet
+
+_NEEDS: tuple[tuple[Output, ...], ...] = (("values",), ("proba", "decision"))
+"""Labels with probabilities, or else decision values, whatever the metrics: any may be added."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,18 +78,19 @@ def prepare(
     scorers = [] if scoring is None else read_scoring(scoring)
     target = encode_target(y, _task_hint(adapters[0], task, scorers))
     weights = as_weights(sample_weight, n_rows, "X")
-    outputs = _stored_outputs(adapters, target)
-    scorers = scorers or default_scorers(target.task, outputs)
-    check_scorers(scorers, target, outputs, weights is not None)
+    kinds = {frozenset(outputs_of(adapter)) for adapter in adapters}
+    scorers = scorers or default_scorers(target.task, frozenset.intersection(*kinds))
+    for outputs in kinds:
+        check_scorers(scorers, target, outputs, weights is not None)
     X, schema = sliceable(X), schema_of(X)
     plan = _plan(cv, X, y, target, groups, seed)
     job = Job(
         X,
         target,
         plan,
-        outputs,
+        _NEEDS,
         weights=weights,
-        score_weights=weights,
+        score_params={} if weights is None else {"sample_weight": weights},
         params=params,
         row_params=row_params,
         X_test=None if X_test is None else conform(X_test, schema, "X_test"),
@@ -116,16 +120,6 @@ def check_job(adapters: Sequence[Any], job: Job) -> None:
             adapter.check(job.X, task, job.weights is not None, job.params)
 
 
-def per_row_params(params: Mapping[str, Any], n_rows: int) -> frozenset[str]:
-    """Name the fit parameters that have an entry per row."""
-    return frozenset(
-        name
-        for name, value in params.items()
-        if (isinstance(value, list | tuple) and len(value) == n_rows)
-        or tuple(getattr(value, "shape", ()))[:1] == (n_rows,)
-    )
-
-
 def _shared_index(index: Any, X: Any, beside: dict[str, Any], n_rows: int) -> Any:
     """Check the lengths and the order of all inputs, and return the first pandas index."""
     if isinstance(X, dict | tuple):
@@ -146,16 +140,6 @@ def _task_hint(adapter: Any, task: TaskHint | None, scorers: list[Scorer]) -> Ta
     if task is not None and own is not None and (task == "regression") != (own == "regression"):
         raise ValueError(f"task is {task!r}, but {adapter_name(adapter)} is a model for {own}.")
     return task or own or task_hint(scorers)
-
-
-def _stored_outputs(adapters: Sequence[Any], target: Target) -> tuple[Output, ...]:
-    """Keep labels with probabilities, or else with decision values, whatever the metrics are."""
-    if target.task != "regression":
-        scores: tuple[Output, ...] = ("proba", "decision")
-        for output in scores:
-            if all(output in outputs_of(adapter) for adapter in adapters):
-                return ("values", output)
-    return ("values",)
 
 
 def _plan(cv: Any, X: Any, y: Any, target: Target, groups: Any, seed: int) -> FoldPlan:

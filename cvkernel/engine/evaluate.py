@@ -1,15 +1,15 @@
 """The main call."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from typing import Any
 
 from cvkernel.data.targets import TaskHint
-from cvkernel.engine.checks import prepare
+from cvkernel.engine.checks import Run, prepare
 from cvkernel.engine.contract import EarlyStopping, for_fit_params
 from cvkernel.engine.gathering import Gatherer, failure
-from cvkernel.engine.job import Final, Stopping
+from cvkernel.engine.job import Final, Job, Stopping
 from cvkernel.engine.runner import Runner
 from cvkernel.engine.schedule import read_budget
 from cvkernel.plugins import adapt
@@ -101,9 +101,8 @@ def evaluate(
     >>> result.scores.shape, result.oof_proba.shape, result.test_pred.tolist()
     ((5, 1), (150, 3), [0, 0])
     """
-    adapter, budget = for_fit_params(adapt(model), fit_params), read_budget(n_jobs, executor)
-    run = prepare(
-        [adapter],
+    [adapter], run, open_runner = start(
+        [adapt(model)],
         X,
         y,
         cv=cv,
@@ -116,21 +115,33 @@ def evaluate(
         early_stopping=early_stopping,
         final=final,
         seed=seed,
-        keep_models=keep_models,
-    )
-    gatherer = Gatherer(run, adapter)
-    runner = Runner(
-        run.job,
-        1,
-        budget,
+        n_jobs=n_jobs,
         executor=executor,
         share_work=share_work,
+        keep_models=keep_models,
         checkpoint=checkpoint,
         progress=progress,
     )
+    gatherer, runner = Gatherer(run, adapter), open_runner(run.job)
     with closing(runner), closing(runner.fits({0: adapter}, run.job.folds)) as fits:
         for fit in fits:
             if fit.error is not None:
                 raise failure(adapter, fit)
             gatherer.add(fit)
     return gatherer.result()
+
+
+def start(
+    adapters: Sequence[Any], X: Any, y: Any, **options: Any
+) -> tuple[list[Any], Run, Callable[[Job], Runner]]:
+    """Check all of `evaluate`'s keywords. Returns the adapters, the run, and a maker of runners."""
+    running = {
+        key: options.pop(key) for key in ("executor", "share_work", "checkpoint", "progress")
+    }
+    budget = read_budget(options.pop("n_jobs"), running["executor"])
+    ready = [for_fit_params(adapter, options["fit_params"]) for adapter in adapters]
+    return (
+        ready,
+        prepare(ready, X, y, **options),
+        lambda job: Runner(job, len(ready), budget, **running),
+    )

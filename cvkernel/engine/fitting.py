@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from cvkernel.data.predictions import Output, Predictions
-from cvkernel.data.rows import Rows, as_indices, count_rows, take_rows
+from cvkernel.data.rows import Rows, as_indices, count_rows
 from cvkernel.engine.contract import EarlyStopping
-from cvkernel.engine.job import Job
+from cvkernel.engine.job import Job, cut_params, per_row_params
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.threads import whole
 from cvkernel.metrics.metric import Scored, Scorer
@@ -87,23 +87,29 @@ def apply_model(
 ) -> None:
     """Predict the scored rows, unless a shortcut has the `answer`, and the test rows."""
     started = time.perf_counter()
-    target = job.target
-    if target is not None and job.outputs:
-        if valid is not None and answer is not None:
+    target, outputs = job.target, job.outputs(model.adapter)
+    if target is not None and outputs and valid is not None:
+        if answer is None:
+            found = model.predict(job.X, valid, target, outputs)
+        else:
             n_rows = valid.stop - valid.start if isinstance(valid, slice) else len(valid)
-            fit.valid = model.align(answer, n_rows, target)
-        elif valid is not None:
-            fit.valid = model.predict(job.X, valid, target, job.outputs)
-        if job.X_test is not None and job.predicts_new_rows(fit.fold):
-            fit.test = model.predict(
-                job.X_test, slice(0, count_rows(job.X_test)), target, job.outputs
-            )
+            found = model.align(answer, n_rows, target)
+        arrays = found.arrays
+        fit.valid = Predictions(**{output: arrays[output] for output in outputs})
+    predict_test(job, model, fit)
     if valid is not None:
         fit.live = score_rows(job, model, valid, job.live)
     fit.predict_time += time.perf_counter() - started
-    if job.train_scorers:
+    if job.train_scorers and valid is not None:
         fit.train_scores = score_rows(job, model, job.split(fit.fold)[0], job.train_scorers)
     fit.model = model if job.keeps(fit.fold) else None
+
+
+def predict_test(job: Job, model: FoldModel, fit: Fit) -> None:
+    """Predict the test rows, if there are any and this fold's model is one that should."""
+    if job.target is not None and job.X_test is not None and job.predicts_new_rows(fit.fold):
+        rows = slice(0, count_rows(job.X_test))
+        fit.test = model.predict(job.X_test, rows, job.target, job.outputs(model.adapter))
 
 
 def score_rows(
@@ -113,20 +119,17 @@ def score_rows(
     if not scorers:
         return {}
     rows = as_indices(rows)
-    weights = take_rows(job.score_weights, rows)
+    params = cut_params(job.score_params, per_row_params(job.score_params, job.plan.n_rows), rows)
     scores, scored = {}, None
     for scorer in scorers:
         if scorer.live is not None:
-            given = (model.inputs(job.X, rows), job.targets(rows))
-            keywords = (
-                {} if weights is None or not scorer.takes_weights else {"sample_weight": weights}
-            )
-            scores[scorer.name] = scorer.live(model.native, *given, **keywords)
+            given = job.view(model), model.inputs(job.X, rows), job.targets(rows)
+            scores[scorer.name] = scorer.live(*given, **params if scorer.takes_weights else {})
         elif job.target is not None:
             scored = scored or Scored(
                 replace(job.target, truth=job.target.truth[rows]),
-                weights,
-                model.predict(job.X, rows, job.target, job.outputs),
+                params.get("sample_weight"),
+                model.predict(job.X, rows, job.target, job.outputs(model.adapter)),
                 whole(len(rows)),
                 lenient=True,
             )

@@ -80,7 +80,9 @@ class Gatherer:
             test=final[0].test if self._average is None else self._average.mean(),
             test_index=containers.row_index(job.X_test),
             fold_models=tuple(fit.model for fit in fits if fit.model and job.keep_models),
-            predictor=Predictor(members, job.outputs, run.schema) if members else None,
+            predictor=Predictor(members, job.outputs(self._adapter), run.schema)
+            if members
+            else None,
             no_models="it was made with keep_models=False",
             X=job.X if job.keep_models else None,
         )

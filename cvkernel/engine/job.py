@@ -1,8 +1,10 @@
 """A job: the checked data and folds of a run, from which each training fold is cut."""
 
 import threading
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from operator import attrgetter
 from typing import Any, Literal
 
 import numpy as np
@@ -13,11 +15,11 @@ from cvkernel.data.rows import Rows, as_indices, take_rows
 from cvkernel.data.targets import Target
 from cvkernel.engine.contract import EarlyStopping, StopRows, TrainingFold
 from cvkernel.folds.holdout import stop_mask
-from cvkernel.folds.layouts import as_slice
+from cvkernel.folds.layouts import Blocks, Partition, as_slice
 from cvkernel.folds.plan import FoldPlan
 from cvkernel.kernels.jit import Array
 from cvkernel.metrics.metric import Scorer
-from cvkernel.results.models import take_columns
+from cvkernel.results.models import FoldModel, outputs_of, take_columns
 
 ALL_ROWS = -1
 """The number of the fit on all rows that `final="refit"` adds."""
@@ -30,19 +32,19 @@ Final = Literal["average", "last", "refit"]
 class Job:
     """Everything about a run but its models. It travels to a worker once.
 
-    `target` is None if the targets can't be encoded, which leaves only `live` scorers. `y` is what
-    the fits get, and None stands for the decoded target. `weights` reaches the fits.
-    `row_params` names the `params` that have an entry per row. `train_scorers` are also applied
-    to the training rows.
+    `target` is None if the targets can't be encoded, which leaves only the `live` scorers. Those
+    get the `view` of a model, and `score_params`. `train_scorers` are applied to the training rows.
+    `y` is what the fits get, and None stands for the decoded target. `row_params` names the
+    `params` that have an entry per row.
     """
 
     X: Any
     target: Target | None
     plan: FoldPlan
-    outputs: tuple[Output, ...]
+    needs: tuple[tuple[Output, ...], ...]
     y: Any = None
     weights: Array | None = None
-    score_weights: Array | None = None
+    score_params: dict[str, Any] = field(default_factory=dict)
     params: dict[str, Any] = field(default_factory=dict)
     row_params: frozenset[str] = frozenset()
     X_test: Any = None
@@ -52,6 +54,16 @@ class Job:
     keep_models: bool = True
     live: tuple[Scorer, ...] = ()
     train_scorers: tuple[Scorer, ...] = ()
+    view: Callable[[FoldModel], Any] = attrgetter("native")
+    one_at_a_time: bool = False
+
+    def outputs(self, adapter: Any) -> tuple[Output, ...]:
+        """Return what to predict: of each need, the first output that the adapter has."""
+        has = (
+            ("values",) if self.target and self.target.task == "regression" else outputs_of(adapter)
+        )
+        chosen = (next((output for output in need if output in has), None) for need in self.needs)
+        return tuple(dict.fromkeys(filter(None, chosen)))
 
     @property
     def folds(self) -> list[int]:
@@ -81,12 +93,20 @@ class Job:
         return self.plan.layout.scored()
 
     def scored_rows(self, fold: int) -> tuple[Array | None, Rows | None]:
-        """Return a fit's `seen` classes and its scored rows, cheaply where there are no classes."""
-        if fold == ALL_ROWS or (self.target is not None and self.target.classes is not None):
-            train, valid = self.split(fold)
-            return self.seen(train), valid
+        """Return a fit's `seen` classes and its scored rows, without listing its training rows."""
+        if fold == ALL_ROWS or not isinstance(self.plan.layout, Partition | Blocks):
+            train, rest = self.split(fold)
+            return self.seen(train), rest
         rows, bounds = self.order
-        return None, as_slice(rows[bounds[fold] : bounds[fold + 1]])
+        valid, labels = rows[bounds[fold] : bounds[fold + 1]], self._labels
+        if labels is None:
+            return None, as_slice(valid)
+        held_out = np.bincount(labels.codes[valid], minlength=len(labels.classes))
+        return np.flatnonzero(labels.counts > held_out), as_slice(valid)
+
+    @cached_property
+    def _labels(self) -> Labels | None:
+        return None if self.target is None else self.target.labels
 
     def targets(self, rows: Rows) -> Any:
         """Return some rows' targets, in the user's own labels."""
@@ -102,7 +122,7 @@ class Job:
 
     def hold_out(self, train: Array, valid: Rows | None) -> tuple[Array, Array]:
         """Return the rows to fit on while stopping early, and the rows to stop on."""
-        labels = None if self.target is None else self.target.labels
+        labels = self._labels
         if self.stopping == "scored_fold" and valid is not None:
             stop = as_indices(valid)
             if labels is not None:
@@ -148,11 +168,25 @@ class Job:
             seed=self.seed,
             threads=threads,
             task=None if target is None else target.task,
-            params={
-                name: take_rows(value, rows) if name in self.row_params else value
-                for name, value in self.params.items()
-            },
+            params=cut_params(self.params, self.row_params, rows),
             times=take_rows(self.plan.times, rows),
             all_classes=None if target is None else target.classes,
             cancelled=cancelled,
         )
+
+
+def per_row_params(params: Mapping[str, Any], n_rows: int) -> frozenset[str]:
+    """Name the fit parameters that have an entry per row."""
+    return frozenset(
+        name
+        for name, value in params.items()
+        if (isinstance(value, list | tuple) and len(value) == n_rows)
+        or tuple(getattr(value, "shape", ()))[:1] == (n_rows,)
+    )
+
+
+def cut_params(params: Mapping[str, Any], per_row: frozenset[str], rows: Array) -> dict[str, Any]:
+    """Cut the values that have an entry per row."""
+    return {
+        name: take_rows(value, rows) if name in per_row else value for name, value in params.items()
+    }

@@ -22,10 +22,20 @@ _has_turn: ContextVar[bool] = ContextVar("cvkernel_has_turn", default=False)
 
 
 @lru_cache(maxsize=1)
-def _controllers(_n_modules: int) -> tuple[Any, Any]:
+def _libraries(_n_modules: int) -> list[Any]:
     """Find the BLAS and OpenMP libraries. That takes milliseconds, so only after an import."""
-    controller = ThreadpoolController()
-    return controller.select(user_api="blas"), controller.select(user_api="openmp")
+    return list(ThreadpoolController().lib_controllers)
+
+
+@contextmanager
+def at_most(threads: int, api: str) -> Iterator[None]:
+    """Lower the thread count of the "blas" or "openmp" libraries. A lower one of the user's stays."""
+    with ExitStack() as undo:
+        for library in _libraries(len(sys.modules)):
+            if library.user_api == api and (before := library.num_threads or 0) > threads:
+                library.set_num_threads(threads)
+                undo.callback(library.set_num_threads, before)
+        yield
 
 
 class _Process:
@@ -45,7 +55,7 @@ class _Process:
             if not self._users:
                 # Frameworks use catch_warnings, which corrupts the filters when threads overlap.
                 self._undo.enter_context(warnings.catch_warnings())
-                self._undo.enter_context(_controllers(len(sys.modules))[0].limit(limits=threads))
+                self._undo.enter_context(at_most(threads, "blas"))
             self._users += 1
         try:
             yield
@@ -65,7 +75,7 @@ if hasattr(os, "register_at_fork"):
 @contextmanager
 def thread_settings(threads: int) -> Iterator[None]:
     """Limit OpenMP and the kernels on this thread."""
-    with _controllers(len(sys.modules))[1].limit(limits=threads), core_budget(threads):
+    with at_most(threads, "openmp"), core_budget(threads):
         yield
 
 

@@ -17,7 +17,11 @@ from cvkernel.data.rows import Rows, take_rows
 from cvkernel.engine.contract import TrainingFold
 from cvkernel.engine.fitting import Fit, apply_model, fit_fold
 from cvkernel.engine.job import Job
+from cvkernel.kernels.threads import chunks
 from cvkernel.results.models import FoldModel
+
+_MOST_MEMBERS = 64
+"""All members of a task are unfinished at once, so this bounds a large search's memory."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +62,8 @@ class Answer:
 class Shortcut:
     """A way to answer the fits of some candidates, `members`, together.
 
-    `run(adapters, folds)` gets those members, and all folds if `joins_folds` or else one at a time.
+    `run(adapters, folds)` gets some or all of those members, with all folds if `joins_folds`, or
+    else with one fold at a time.
     """
 
     name: str
@@ -82,8 +87,10 @@ def make_tasks(
     """Group the fits into tasks, candidate after candidate so that few are unfinished at once."""
     tasks, alone = [], dict(adapters)
     for shortcut, members in _shortcuts(job, adapters) if share_work else ():
-        for batch in [folds] if shortcut.joins_folds else [[fold] for fold in folds]:
-            tasks.append(Task(members, tuple(product(members, batch)), shortcut))
+        for part in chunks(len(members), _MOST_MEMBERS):
+            some = dict(list(members.items())[part])
+            for batch in [folds] if shortcut.joins_folds else [[fold] for fold in folds]:
+                tasks.append(Task(some, tuple(product(some, batch)), shortcut))
         for candidate in members:
             del alone[candidate]
     for candidate, adapter in alone.items():

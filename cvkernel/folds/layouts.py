@@ -8,7 +8,7 @@ import numpy as np
 from cvkernel.data.rows import Rows
 from cvkernel.kernels.assign import block_ids
 from cvkernel.kernels.jit import Array
-from cvkernel.kernels.split import is_increasing, row_range, rows_by_id, split_indices
+from cvkernel.kernels.split import is_increasing, row_range, rows_around, rows_by_id, split_indices
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +56,7 @@ class Blocks:
 
     def split(self, fold: int) -> tuple[Array, Rows]:
         start, stop = self.bounds[fold : fold + 2].tolist()
-        return row_range((0, start), (stop, self.n_rows)), slice(start, stop)
+        return rows_around(start, stop, self.n_rows), slice(start, stop)
 
     def scored(self) -> tuple[Array, Array]:
         return row_range((0, self.n_rows)), self.bounds

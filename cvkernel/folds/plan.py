@@ -158,7 +158,9 @@ class FoldPlan:
         return train, as_indices(valid)
 
     def __iter__(self) -> Iterator[tuple[Array, Array]]:
-        return map(self.__getitem__, range(len(self)))
+        return (
+            (train, as_indices(valid)) for train, valid in map(self.layout.split, range(len(self)))
+        )
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, FoldPlan) and self.fingerprint == other.fingerprint

@@ -7,9 +7,9 @@ import numpy as np
 from cvkernel.kernels.jit import Array, kernel, plain, plain_part, summing_kernel
 from cvkernel.kernels.threads import CHUNK_ROWS, map_chunks, sum_segments
 
-ABSOLUTE, SQUARED, RELATIVE, PINBALL, TRUTH, ERROR = range(6)
+ABSOLUTE, RELATIVE, PINBALL, TRUTH, ERROR = range(5)
 """The losses. Each has one parameter: PINBALL's quantile, or a centre to subtract."""
-TRUTH_SPREAD, ERROR_SPREAD = 6, 7
+_BLOCK_CELLS = 2048
 _TINY = float(np.finfo(np.float64).eps)
 
 
@@ -18,30 +18,29 @@ def _loss(kind: int, true: float, predicted: float, parameter: float) -> float:
     error = true - predicted
     if kind == ABSOLUTE:
         return abs(error)
-    if kind == SQUARED:
-        return error * error
     if kind == RELATIVE:
         return abs(error) / (abs(true) if abs(true) > _TINY else _TINY)
     if kind == PINBALL:
         return error * (parameter if error >= 0 else parameter - 1)
-    centred = (true if kind in (TRUTH, TRUTH_SPREAD) else error) - parameter
-    return centred * centred if kind >= TRUTH_SPREAD else centred
+    return (true if kind == TRUTH else error) - parameter
 
 
 @summing_kernel
-def _sum_loss(
+def _sum_column(
     kind: int, truth: Array, guess: Array, weights: Array | None, parameter: float
-) -> tuple[float, float]:
-    total = mass = 0.0
+) -> tuple[float, float, float]:
+    total = squares = mass = 0.0
     for row in range(len(truth)):
         weight = 1.0 if weights is None else weights[row]
-        total += weight * _loss(kind, np.float64(truth[row]), np.float64(guess[row]), parameter)
+        loss = _loss(kind, np.float64(truth[row]), np.float64(guess[row]), parameter)
+        total += weight * loss
+        squares += weight * loss * loss
         mass += weight
-    return total, mass
+    return total, squares, mass
 
 
 @kernel
-def _sum_losses(
+def _sum_columns(
     kind: int,
     truth: Array,
     guess: Array,
@@ -50,11 +49,27 @@ def _sum_losses(
     bounds: Array,
     out: Array,
 ) -> None:
+    width = parameters.shape[1]
+    # Several outputs are copied out a block at a time, so that their sums vectorise too.
+    block = max(len(truth), 1) if width == 1 else max(_BLOCK_CELLS // width, 8)
+    left, right = np.empty(block * (width > 1)), np.empty(block * (width > 1))
     for segment in range(len(out)):
-        rows = slice(bounds[segment], bounds[segment + 1])
-        part = None if weights is None else weights[rows]
-        sums = _sum_loss(kind, truth[rows], guess[rows], part, parameters[segment])
-        out[segment, 0], out[segment, 1] = sums
+        for start in range(bounds[segment], bounds[segment + 1], block):
+            stop = min(start + block, bounds[segment + 1])
+            part = None if weights is None else weights[start:stop]
+            for column in range(width):
+                parameter = parameters[segment, column]
+                if width == 1:
+                    sums = _sum_column(kind, truth[start:stop], guess[start:stop], part, parameter)
+                else:
+                    for row in range(stop - start):
+                        cell = np.uint64((start + row) * width + column)
+                        left[row], right[row] = truth[cell], guess[cell]
+                    sums = _sum_column(
+                        kind, left[: stop - start], right[: stop - start], part, parameter
+                    )
+                for which in range(3):
+                    out[segment, column, which] += sums[which]
 
 
 def sum_loss(
@@ -63,24 +78,27 @@ def sum_loss(
     weights: Array | None,
     bounds: Array,
     parameter: float | Array = 0.0,
+    *,
+    width: int = 1,
     size: int = CHUNK_ROWS,
 ) -> Array:
-    """Return each segment's weighted sum of a loss, and its weight, as two columns.
+    """Return the weighted sum of a loss, that of its square, and the weight, by segment and output.
 
-    `columns(rows)` gives a chunk of the true and the predicted values. `parameter` is one number,
-    or one per segment. A NaN or infinite value makes its segment's sum NaN or infinite.
+    `columns(rows)` gives a chunk of the true and the predicted values, `width` to a row.
+    `parameter` is one number, or one per segment and output. A NaN or infinite value makes its sums
+    NaN or infinite.
     """
-    parameters = np.empty(len(bounds) - 1)
+    parameters = np.empty((len(bounds) - 1, width))
     parameters[:] = parameter
 
     def work(rows: slice, segments: slice, local: Array) -> Array:
         truth, guess = columns(rows)
-        out = np.empty((len(local) - 1, 2))
-        part = plain_part(weights, rows)
-        _sum_losses(kind, plain(truth), plain(guess), part, parameters[segments], local, out)
+        out = np.zeros((len(local) - 1, width, 3))
+        cells = plain(truth).reshape(-1), plain(guess).reshape(-1)
+        _sum_columns(kind, *cells, plain_part(weights, rows), parameters[segments], local, out)
         return out
 
-    return sum_segments(work, bounds, size)
+    return sum_segments(work, bounds, max(size // width, 256))
 
 
 def sum_rows(
@@ -90,8 +108,8 @@ def sum_rows(
 
     `width` is how many cells `values` reads per row, which sizes the chunks.
     """
-    size = max(CHUNK_ROWS // (2 * width), 1024)
-    return sum_loss(TRUTH, lambda rows: (values(rows),) * 2, weights, bounds, size=size)
+    size = CHUNK_ROWS // (2 * width)
+    return sum_loss(TRUTH, lambda rows: (values(rows),) * 2, weights, bounds, size=size)[:, 0, ::2]
 
 
 @kernel

@@ -47,17 +47,35 @@ def split_indices(ids: Array, fold: int) -> tuple[Array, Array]:
 
 def row_range(*spans: tuple[int, int]) -> Array:
     """Return the row numbers of each `(start, stop)` span in turn."""
-    out = np.empty(sum(stop - start for start, stop in spans), np.intp)
-    jobs, done = [], 0
+    size = 0
     for start, stop in spans:
-        jobs += [(start + rows.start, out[done:][rows]) for rows in chunks(stop - start)]
+        size += stop - start
+    out, jobs, done = np.empty(size, np.intp), [], 0
+    for start, stop in spans:
+        part = out[done : done + stop - start]
         done += stop - start
-    if len(out) > CHUNK_ROWS:
+        if len(part) > CHUNK_ROWS:
+            jobs += [(start + rows.start, part[rows]) for rows in chunks(len(part))]
+        else:
+            _count_from(start, part)
+    if jobs:
         map_threads(lambda job: _count_from(*job), jobs)
-    else:
-        for job in jobs:
-            _count_from(*job)
     return out
+
+
+def rows_around(start: int, stop: int, n_rows: int) -> Array:
+    """Return the row numbers before `start`, and those from `stop` on."""
+    if n_rows > CHUNK_ROWS:
+        return row_range((0, start), (stop, n_rows))
+    out = np.empty(n_rows - (stop - start), np.intp)
+    _count_around(start, stop, out)
+    return out
+
+
+@kernel
+def _count_around(start: int, stop: int, out: Array) -> None:
+    for i in range(len(out)):
+        out[i] = i if i < start else i + stop - start
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""Regression errors of one output column, for each segment of rows."""
+"""Regression errors, as a value for each segment of rows and each output."""
 
 from collections.abc import Callable
 from itertools import pairwise
@@ -8,115 +8,133 @@ import numpy as np
 
 from cvkernel.kernels import losses
 from cvkernel.kernels.jit import Array
-from cvkernel.kernels.threads import CHUNK_ROWS
+from cvkernel.kernels.threads import CHUNK_ROWS, map_threads
 
 
-class Column(NamedTuple):
-    """One output's true and predicted values, with the weights and the segments' bounds."""
+class Outputs(NamedTuple):
+    """True and predicted values of one or several outputs, with weights and segment bounds."""
 
     truth: Array
     guess: Array
     weights: Array | None
     bounds: Array
 
+    @property
+    def width(self) -> int:
+        """The number of outputs."""
+        return 1 if self.truth.ndim == 1 else self.truth.shape[1]
 
-Deviation = Callable[[Column], Array]
+    def columns(self) -> list[tuple[Array, Array]]:
+        """Return each output's true and predicted values."""
+        return list(
+            zip(*(side.reshape(len(side), -1).T for side in (self.truth, self.guess)), strict=True)
+        )
 
 
-def output_columns(
-    truth: Array, guess: Array, weights: Array | None, bounds: Array
-) -> list[Column]:
-    """Split one or several outputs into columns."""
-    if truth.ndim == 1:
-        return [Column(truth, guess, weights, bounds)]
-    return [Column(*pair, weights, bounds) for pair in zip(truth.T, guess.T, strict=True)]
+Deviation = Callable[[Outputs], Array]
 
 
-def mean_of(sums: Array) -> Array:
-    """Divide each segment's sum by its weight."""
+def mean_of(sums: Array, which: int = 0) -> Array:
+    """Divide one of the sums by the weight, which comes last."""
     with np.errstate(invalid="ignore"):
-        means: Array = sums[:, 0] / sums[:, 1]
+        means: Array = sums[..., which] / sums[..., -1]
     return means
 
 
-def mean_loss(kind: int, column: Column, parameter: float | Array = 0.0) -> Array:
-    """Return the weighted mean of one of the kernel's losses."""
-    truth, guess, weights, bounds = column
-    return mean_of(
-        losses.sum_loss(kind, lambda rows: (truth[rows], guess[rows]), weights, bounds, parameter)
+def _sums(kind: int, outputs: Outputs, parameter: float | Array = 0.0) -> Array:
+    truth, guess, weights, bounds = outputs
+    return losses.sum_loss(
+        kind,
+        lambda rows: (truth[rows], guess[rows]),
+        weights,
+        bounds,
+        parameter,
+        width=outputs.width,
     )
 
 
-def absolute(column: Column) -> Array:
+def absolute(outputs: Outputs) -> Array:
     """Return the mean absolute error."""
-    return mean_loss(losses.ABSOLUTE, column)
+    return mean_of(_sums(losses.ABSOLUTE, outputs))
 
 
-def squared(column: Column) -> Array:
+def squared(outputs: Outputs) -> Array:
     """Return the mean squared error."""
-    return mean_loss(losses.SQUARED, column)
+    return mean_of(_sums(losses.ERROR, outputs), 1)
 
 
-def root_squared(column: Column) -> Array:
+def root_squared(outputs: Outputs) -> Array:
     """Return the root of the mean squared error."""
-    return np.sqrt(squared(column))
+    return np.sqrt(squared(outputs))
 
 
-def relative(column: Column) -> Array:
+def relative(outputs: Outputs) -> Array:
     """Return the mean absolute error as a share of the true value."""
-    return mean_loss(losses.RELATIVE, column)
+    return mean_of(_sums(losses.RELATIVE, outputs))
 
 
-def pinball(column: Column, alpha: float = 0.5) -> Array:
+def pinball(outputs: Outputs, alpha: float = 0.5) -> Array:
     """Return the mean pinball loss for the quantile `alpha`."""
-    return mean_loss(losses.PINBALL, column, alpha)
+    return mean_of(_sums(losses.PINBALL, outputs, alpha))
 
 
-def squared_log(column: Column) -> Array:
+def squared_log(outputs: Outputs) -> Array:
     """Return the mean squared error of log(1 + value). NaN if a value is -1 or less."""
+    truth, guess, weights, bounds = outputs
 
     def logs(rows: slice) -> tuple[Array, Array]:
         with np.errstate(invalid="ignore", divide="ignore"):
-            true, predicted = (
-                np.log1p(side[rows], dtype=np.float64) for side in column[:2] if side is not None
-            )
-        return true, predicted
+            return np.log1p(truth[rows], dtype=np.float64), np.log1p(guess[rows], dtype=np.float64)
 
-    sums = losses.sum_loss(
-        losses.SQUARED, logs, column.weights, column.bounds, size=CHUNK_ROWS // 8
+    means = mean_of(
+        losses.sum_loss(
+            losses.ERROR, logs, weights, bounds, width=outputs.width, size=CHUNK_ROWS // 8
+        ),
+        1,
     )
-    return np.where(np.isinf(sums[:, 0]), np.nan, mean_of(sums))
+    return np.where(np.isinf(means), np.nan, means)
 
 
-def root_squared_log(column: Column) -> Array:
+def root_squared_log(outputs: Outputs) -> Array:
     """Return the root of `squared_log`."""
-    return np.sqrt(squared_log(column))
+    return np.sqrt(squared_log(outputs))
 
 
-def largest(column: Column) -> Array:
-    """Return the largest absolute error, among the rows that have any weight."""
-    maxima = []
-    for start, stop in pairwise(column.bounds.tolist()):
-        truth, guess = column.truth[start:stop], column.guess[start:stop]
-        if column.weights is not None:
-            kept = column.weights[start:stop] > 0
-            truth, guess = truth[kept], guess[kept]
-        maxima.append(losses.largest_error(truth, guess) if len(truth) else np.nan)
-    return np.array(maxima)
-
-
-def median(column: Column) -> Array:
-    """Return the median absolute error."""
-    errors = losses.absolute_errors(column.truth, column.guess)
-    weights = column.weights
-    return np.array(
-        [
-            _median(errors[start:stop])
-            if weights is None
-            else weighted_median(errors[start:stop], weights[start:stop])
-            for start, stop in pairwise(column.bounds.tolist())
-        ]
+def _by_segment(
+    statistic: Callable[[Array, Array, Array | None], float], outputs: Outputs
+) -> Array:
+    segments, weights = (
+        [slice(*ends) for ends in pairwise(outputs.bounds.tolist())],
+        outputs.weights,
     )
+    parts = [
+        (truth[rows], guess[rows], None if weights is None else weights[rows])
+        for rows in segments
+        for truth, guess in outputs.columns()
+    ]
+    run = map_threads if outputs.truth.size > CHUNK_ROWS else map
+    return np.reshape(list(run(lambda part: statistic(*part), parts)), (len(segments), -1))
+
+
+def largest(outputs: Outputs) -> Array:
+    """Return the largest absolute error, among the rows that have any weight."""
+
+    def of_rows(truth: Array, guess: Array, weights: Array | None) -> float:
+        if weights is not None:
+            truth, guess = truth[weights > 0], guess[weights > 0]
+        return losses.largest_error(truth, guess) if len(truth) else np.nan
+
+    return _by_segment(of_rows, outputs)
+
+
+def median(outputs: Outputs) -> Array:
+    """Return the median absolute error."""
+
+    def of_rows(truth: Array, guess: Array, weights: Array | None) -> float:
+        errors = losses.absolute_errors(truth, guess)
+        return _median(errors) if weights is None else weighted_median(errors, weights)
+
+    return _by_segment(of_rows, outputs)
 
 
 def _median(values: Array) -> float:
@@ -153,15 +171,27 @@ def weighted_median(values: Array, weights: Array) -> float:
     return float((values[order[first]] + values[order[second]]) / 2)
 
 
-def variances(column: Column, *, centred: bool) -> tuple[Array, Array]:
+def variances(outputs: Outputs, *, centred: bool) -> tuple[Array, Array]:
     """Return the error's mean square, or its variance if `centred`, and the truth's variance."""
-    # A mean taken about the first value is exact for a constant column, whose variance is then 0.
-    first = column.truth[np.minimum(column.bounds[:-1], len(column.truth) - 1)].astype(np.float64)
-    centre = first + mean_loss(losses.TRUTH, column, first)
-    total = mean_loss(losses.TRUTH_SPREAD, column, centre)
-    if not centred:
-        return squared(column), total
-    return mean_loss(losses.ERROR_SPREAD, column, mean_loss(losses.ERROR, column)), total
+    truth, guess = (
+        side[outputs.bounds[:-1]].reshape(-1, outputs.width).astype(np.float64)
+        for side in (outputs.truth, outputs.guess)
+    )
+    total = _variance(losses.TRUTH, outputs, truth)
+    with np.errstate(invalid="ignore"):
+        return _variance(losses.ERROR, outputs, truth - guess) if centred else squared(
+            outputs
+        ), total
+
+
+def _variance(kind: int, outputs: Outputs, first: Array) -> Array:
+    """Sum about the first value, which is exact for a constant. If that is far out, sum again."""
+    with np.errstate(invalid="ignore"):
+        sums = _sums(kind, outputs, first)
+        shift, squares = mean_of(sums), mean_of(sums, 1)
+        if (shift**2 > 0.95 * squares).any():
+            return mean_of(_sums(kind, outputs, first + shift), 1)
+        return np.asarray(squares - shift**2)
 
 
 def explained(residual: Array, total: Array, *, force_finite: bool) -> Array:

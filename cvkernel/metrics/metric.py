@@ -167,7 +167,7 @@ def each_segment(score: Callable[[Scored], Any]) -> Callable[[Scored], Array]:
                     scores[position] = score(part)
                 except ValueError as error:
                     refusals.append(error)
-        if len(refusals) == len(scores):
+        if len(refusals) == len(scores) or (refusals and scored.lenient):
             raise refusals[0]
         if refusals:
             warnings.warn(f"A metric is NaN in {len(refusals)} folds: {refusals[0]}", stacklevel=2)

@@ -1,10 +1,14 @@
 """The built-in scorers, by name: scikit-learn's names, and short ones for positive losses."""
 
+import copyreg
 import math
+import pickle
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
+import cloudpickle
 import numpy as np
 
 from cvkernel.data.targets import Task
@@ -170,17 +174,16 @@ def _brier(scored: Scored) -> Array:
 
 
 def _over_outputs(deviation: deviations.Deviation, scored: Scored) -> Array:
-    columns = deviations.output_columns(
-        scored.truth, scored.first_of("values"), scored.weights, scored.bounds
-    )
-    return np.asarray(sum(map(deviation, columns)) / len(columns))
+    values = scored.first_of("values")
+    outputs = deviations.Outputs(scored.truth, values, scored.weights, scored.bounds)
+    return np.asarray(deviation(outputs).sum(axis=1) / outputs.width)
 
 
 def _explained(centred: bool, scored: Scored) -> Array:
-    def share(column: deviations.Column) -> Array:
-        residual, total = deviations.variances(column, centred=centred)
+    def share(outputs: deviations.Outputs) -> Array:
+        residual, total = deviations.variances(outputs, centred=centred)
         shares = deviations.explained(residual, total, force_finite=True)
-        single = np.diff(column.bounds) < (1 if centred else 2)
+        single = np.diff(outputs.bounds)[:, None] < (1 if centred else 2)
         return np.where(single if scored.lenient else total == 0, np.nan, shares)
 
     return _over_outputs(share, scored)
@@ -241,3 +244,22 @@ def _all() -> Iterator[Scorer]:
 
 
 BUILT_IN = {scorer.name: scorer for scorer in _all()}
+_NAMES = {scorer.by_segment: name for name, scorer in BUILT_IN.items()}
+
+
+def built_in_name(scorer: Scorer) -> str | None:
+    """Return the name under which a scorer is built in, whatever the user has called it."""
+    return _NAMES.get(scorer.by_segment)
+
+
+def _unpickle(key: str | None, name: str, state: bytes) -> Scorer:
+    return Scorer(**pickle.loads(state)) if key is None else replace(BUILT_IN[key], name=name)
+
+
+def _pickle(scorer: Scorer) -> tuple[Any, ...]:
+    """Pickle a built-in scorer by name, and any other with its closures."""
+    key = built_in_name(scorer)
+    return _unpickle, (key, scorer.name, b"" if key else cloudpickle.dumps(vars(scorer)))
+
+
+copyreg.pickle(Scorer, _pickle)

@@ -22,19 +22,19 @@ from cvkernel.kernels.jit import Array
 from cvkernel.kernels.threads import whole
 from cvkernel.metrics import deviations
 from cvkernel.metrics.bridge import warn_undefined
-from cvkernel.metrics.deviations import Column, Deviation
+from cvkernel.metrics.deviations import Deviation, Outputs
 
 _AVERAGES = ("uniform_average", "raw_values")
 
 
-def _read(y_true: Any, y_pred: Any, sample_weight: Any) -> list[Column]:
+def _read(y_true: Any, y_pred: Any, sample_weight: Any) -> Outputs:
     truth, guess = as_numbers(y_true, "y_true"), as_numbers(y_pred, "y_pred")
     require_rows(len(truth), "y_true")
     require_length(len(guess), "y_pred", len(truth), "y_true")
     if truth.shape != guess.shape:
         raise ValueError(f"y_true has the shape {truth.shape}, but y_pred has {guess.shape}.")
     weights = as_weights(sample_weight, len(truth), "y_true")
-    return deviations.output_columns(truth, guess, weights, whole(len(truth)))
+    return Outputs(truth, guess, weights, whole(len(truth)))
 
 
 def _explain(scores: list[float], y_true: Any, y_pred: Any, *, logs: bool = False) -> None:
@@ -63,7 +63,7 @@ def _combine(scores: list[float], multioutput: Any) -> Any:
 def _error(
     deviation: Deviation, y_true: Any, y_pred: Any, sample_weight: Any, multioutput: Any
 ) -> Any:
-    scores = [deviation(column).item() for column in _read(y_true, y_pred, sample_weight)]
+    scores = deviation(_read(y_true, y_pred, sample_weight))[0].tolist()
     logs = deviation in (deviations.squared_log, deviations.root_squared_log)
     _explain(scores, y_true, y_pred, logs=logs)
     return _combine(scores, multioutput)
@@ -206,12 +206,10 @@ def _explained(
     force_finite: bool,
     centred: bool,
 ) -> Any:
-    columns = _read(y_true, y_pred, sample_weight)
-    residual, total = np.hstack(
-        [deviations.variances(column, centred=centred) for column in columns]
-    )
+    outputs = _read(y_true, y_pred, sample_weight)
+    [residual], [total] = deviations.variances(outputs, centred=centred)
     _explain(residual.tolist(), y_true, y_pred)
-    if not centred and len(columns[0].truth) < 2:
+    if not centred and len(outputs.truth) < 2:
         warn_undefined("R² is undefined for a single row, so it is NaN.")
         return math.nan
     scores = deviations.explained(residual, total, force_finite=force_finite)

@@ -53,15 +53,16 @@ class FoldModel:
         """Predict some rows of `X`."""
         part = self.inputs(X, rows)
         try:
-            raw = self._respond(part, target, outputs)
+            raw = self.respond(part, target, outputs)
         except ValueError as error:
             if "read-only" not in str(error):
                 raise
             # The model writes to its input, so it gets a copy in place of the view.
-            raw = self._respond(self.inputs(X, as_indices(rows)), target, outputs)
+            raw = self.respond(self.inputs(X, as_indices(rows)), target, outputs)
         return self.align(raw, count_rows(part), target)
 
-    def _respond(self, X: Any, target: Target, outputs: Collection[Output]) -> Mapping[Output, Any]:
+    def respond(self, X: Any, target: Target, outputs: Collection[Output]) -> Mapping[Output, Any]:
+        """Return what the adapter says about `X`, unchecked."""
         if target.task != "regression" and hasattr(self.adapter, "respond"):
             raw: Mapping[Output, Any] = self.adapter.respond(self.fitted, X, outputs)
             return raw

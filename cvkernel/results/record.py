@@ -1,5 +1,6 @@
 """The facts that a run leaves behind, from which everything in a `CVResult` is computed."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
@@ -12,6 +13,7 @@ from cvkernel.data.targets import Target
 from cvkernel.folds.plan import FoldPlan
 from cvkernel.kernels.gather import gather
 from cvkernel.kernels.jit import Array
+from cvkernel.kernels.split import row_range
 from cvkernel.metrics.metric import Scored
 from cvkernel.results.averaging import Average
 
@@ -58,6 +60,17 @@ class Sheet:
     def scored(self, predictions: Predictions) -> Scored:
         """Pair predictions, which are in fold order, with their targets."""
         return replace(self.blank, predictions=predictions)
+
+    def scored_folds(self, folds: Sequence[int], predictions: Predictions) -> Scored:
+        """As `scored`, for the predictions of some of the folds, in increasing order."""
+        if len(folds) == len(self.plan):
+            return self.scored(predictions)
+        bounds, chosen = self.order[1], np.asarray(folds)
+        starts, stops = bounds[chosen], bounds[chosen + 1]
+        rows = row_range(*zip(starts.tolist(), stops.tolist(), strict=True))
+        return replace(
+            self.blank.take(rows, np.cumsum([0, *stops - starts])), predictions=predictions
+        )
 
     def in_row_order(self, predictions: Predictions) -> Predictions:
         """Put predictions in the input's row order, averaging repeats. Unscored rows hold junk."""

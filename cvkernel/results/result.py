@@ -1,7 +1,7 @@
 """`CVResult`: the stored predictions of a run, and everything that follows from them."""
 
 import os
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
@@ -52,6 +52,7 @@ class CVResult:
     fold_models: tuple[FoldModel, ...] = ()
     predictor: Predictor | None = None
     no_models: str = "it was made from predictions alone"
+    models_withheld: bool = False
     X: Any = None
     weights: "pd.Series[float] | None" = None
     threshold: float | None = None
@@ -118,6 +119,8 @@ class CVResult:
     @property
     def models(self) -> list[Any]:
         """Each fold's fitted model, as its framework knows it. Empty if none were kept."""
+        if self.models_withheld:
+            raise ValueError(f"The saved models were not loaded: {self.no_models}.")
         return [model.native for model in self.fold_models]
 
     @property
@@ -283,6 +286,10 @@ class CVResult:
         return labelled(
             with_gaps(target.decode(array) if output == "values" else array, mask), index, target
         )
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A pickle holds neither the caches nor the user's whole table.
+        return {item.name: getattr(self, item.name) for item in fields(self)} | {"X": None}
 
     def __repr__(self) -> str:
         means = ", ".join(f"{name} {mean_known(s):.4g}" for name, s in self.fold_scores.items())

@@ -17,11 +17,14 @@ from sklearn.pipeline import Pipeline
 from cvkernel.data.predictions import Output
 from cvkernel.data.targets import Task, TaskHint
 from cvkernel.engine.contract import TrainingFold, for_fit_params
+from cvkernel.engine.sharing import FoldSet, Shortcut
 from cvkernel.kernels.jit import Array
 from cvkernel.results.models import outputs_of
 from cvkernel_adapters.estimators import adapt_as, as_estimator
 from cvkernel_adapters.scikit import settings
 from cvkernel_adapters.scikit.estimator import SklearnAdapter
+from cvkernel_adapters.scikit.linear import linear_shortcuts
+from cvkernel_adapters.scikit.steps import step_shortcuts
 
 
 def can_unroll(pipeline: Any) -> bool:
@@ -122,11 +125,15 @@ class _Composite(SklearnAdapter):
         found = self.inner.importances(fitted.inner) if hasattr(self.inner, "importances") else None
         return None if found is None else (found[0], found[1])
 
-    def _fresh_shell(self, fold: TrainingFold) -> Any:
-        shell = copy.deepcopy(self.shell)
+    def shortcuts(self, adapters: Sequence[Any], folds: FoldSet) -> list[Shortcut]:
+        return []
+
+    def fresh(self, part: Any, fold: TrainingFold) -> Any:
+        """Copy an unfitted transform, with the fold's seed and threads."""
+        part = copy.deepcopy(part)
         if not self.verbatim:
-            settings.fill_in(shell, fold.seed, fold.threads)
-        return shell
+            settings.fill_in(part, fold.seed, fold.threads)
+        return part
 
 
 class PipelineAdapter(_Composite):
@@ -159,9 +166,9 @@ class PipelineAdapter(_Composite):
         }
 
     def transform(self, fold: TrainingFold) -> tuple[Any, TrainingFold]:
-        head, own = self._fresh_shell(fold), self.inner_params(fold.params)
+        head, own = self.fresh(self.shell, fold), self.inner_params(fold.params)
         others = {k: v for k, v in fold.params.items() if not k.startswith(f"{self.step}__")}
-        with sklearn.config_context(**self._config):
+        with sklearn.config_context(**self.config):
             # fit_transform, since an encoder of targets gives its own training rows other values.
             X = head.fit_transform(fold.X, fold.y, **others)
         stop = fold.stop and replace(fold.stop, X=self._apply(head, fold.stop.X))
@@ -172,10 +179,21 @@ class PipelineAdapter(_Composite):
         return self._apply(fitted.outer, X)
 
     def _apply(self, head: Any, X: Any) -> Any:
-        with sklearn.config_context(**self._config):
+        with sklearn.config_context(**self.config):
             for _, step in head.steps:
                 X = X if step is None or isinstance(step, str) else step.transform(X)
         return X
+
+    def shortcuts(self, adapters: Sequence[Any], folds: FoldSet) -> list[Shortcut]:
+        found = linear_shortcuts(adapters, folds)
+        return found + step_shortcuts(
+            adapters, folds, {m for taken in found for m in taken.members}
+        )
+
+    def assemble(self, steps: Sequence[Any], inner: Any, classes: Array | None) -> Stages:
+        """Put fitted transformers and a fitted last step together, as `fit` would have."""
+        named = [(name, step) for (name, _), step in zip(self.model.steps[:-1], steps, strict=True)]
+        return Stages(Pipeline([*named, (self.step, "passthrough")]), inner, classes)
 
     def native(self, fitted: Stages) -> Any:
         """Return the fitted Pipeline."""
@@ -214,7 +232,7 @@ class TransformedTargetAdapter(_Composite):
         return shell
 
     def transform(self, fold: TrainingFold) -> tuple[Any, TrainingFold]:
-        outer = self._fresh_shell(fold).fit(fold.X, fold.y)
+        outer = self.fresh(self.shell, fold).fit(fold.X, fold.y)
         stop = fold.stop and replace(
             fold.stop, y=_through(outer.transformer_.transform, fold.stop.y)
         )

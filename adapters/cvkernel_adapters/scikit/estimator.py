@@ -18,13 +18,17 @@ from cvkernel.data import containers
 from cvkernel.data.predictions import Output
 from cvkernel.data.targets import Task, TaskHint
 from cvkernel.engine.contract import TrainingFold
+from cvkernel.engine.sharing import FoldSet, Shortcut
 from cvkernel.folds.make import make_folds
 from cvkernel.folds.time import make_time_folds
 from cvkernel.kernels.jit import Array
 from cvkernel.metrics.metric import takes_keyword
 from cvkernel.metrics.scoring import METHOD_OUTPUTS
 from cvkernel_adapters.estimators import EstimatorAdapter
-from cvkernel_adapters.scikit import settings
+from cvkernel_adapters.prefixes import prefix_shortcuts
+from cvkernel_adapters.scikit import ensembles, settings
+from cvkernel_adapters.scikit.linear import linear_shortcuts
+from cvkernel_adapters.scikit.neighbours import neighbour_shortcuts
 
 _PREDICTS_LIKELIEST = {
     "BernoulliNB",
@@ -66,7 +70,7 @@ class SklearnAdapter(EstimatorAdapter):
 
     def __init__(self, model: Any, *, verbatim: bool = False):
         super().__init__(model, verbatim=verbatim)
-        self._config = sklearn.get_config()  # it is per thread, and so doesn't reach a worker
+        self.config = sklearn.get_config()  # it is per thread, and so doesn't reach a worker
 
     @cached_property
     def _tags(self) -> Any:
@@ -130,7 +134,7 @@ class SklearnAdapter(EstimatorAdapter):
         model, params = copy.deepcopy(template), dict(fold.params)
         threaded = [] if self.verbatim else settings.fill_in(model, fold.seed, fold.threads)
         if fold.sample_weight is not None:
-            is_routed = self._config["enable_metadata_routing"] or not isinstance(model, Pipeline)
+            is_routed = self.config["enable_metadata_routing"] or not isinstance(model, Pipeline)
             params[f"{'' if is_routed else model.steps[-1][0] + '__'}sample_weight"] = (
                 fold.sample_weight
             )
@@ -139,7 +143,7 @@ class SklearnAdapter(EstimatorAdapter):
             params["sample_weight_val"] = fold.stop.sample_weight
         if not self.verbatim:
             _inherit_folds(model, fold, params)
-        with sklearn.config_context(**self._config):
+        with sklearn.config_context(**self.config):
             model.fit(*(fold.X,) if fold.y is None else (fold.X, fold.y), **params)
         for part in threaded:
             if type(part).__module__ == "sklearn.ensemble._forest":
@@ -159,13 +163,13 @@ class SklearnAdapter(EstimatorAdapter):
         """Return values, or probabilities."""
         if self.task != "regression" and "proba" in self.outputs:
             return np.asarray(self.respond(fitted, X, ("proba",))["proba"])
-        with sklearn.config_context(**self._config):
+        with sklearn.config_context(**self.config):
             return np.asarray(fitted.predict(X))
 
     def respond(self, fitted: Any, X: Any, outputs: Collection[Output]) -> dict[Output, Any]:
         """Return labels, probabilities or decision values, with as few calls as give them all."""
         found: dict[Output, Any] = {}
-        with sklearn.config_context(**self._config):
+        with sklearn.config_context(**self.config):
             if "proba" in outputs:
                 found["proba"] = _by_sorted_class(fitted, fitted.predict_proba(X))
             if "decision" in outputs:
@@ -178,6 +182,27 @@ class SklearnAdapter(EstimatorAdapter):
             if "values" in outputs and not is_implied:
                 found["values"] = fitted.predict(X)
         return found
+
+    def native(self, fitted: Any) -> Any:
+        """Return the fitted estimator."""
+        return fitted
+
+    def estimator(self, fitted: Any) -> Any:
+        """Return the fitted estimator, which needs no wrapper to be one."""
+        return self.native(fitted)
+
+    def shortcuts(self, adapters: Sequence[Any], folds: FoldSet) -> list[Shortcut]:
+        """Find the fits that can be answered together."""
+        found = linear_shortcuts(adapters, folds) + neighbour_shortcuts(adapters, folds)
+        return found + prefix_shortcuts(adapters, folds)
+
+    def prefix_family(self) -> tuple[Any, int] | None:
+        """Return all settings but the number of trees, and that number, if prefixes are exact."""
+        return ensembles.prefix_family(self.model, self.verbatim)
+
+    def truncated(self, fitted: Any) -> Any:
+        """Cut a larger ensemble down to this one's size."""
+        return ensembles.truncated(fitted, self.model)
 
     def history(self, fitted: Any) -> dict[str, list[float]]:
         """Return the training curves that boosters and MLPs record, from round 1."""

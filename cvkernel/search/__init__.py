@@ -1,0 +1,1 @@
+"""Search over candidates: grids, racing, and the correction for picking the winner."""

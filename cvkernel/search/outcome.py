@@ -1,0 +1,154 @@
+"""What a search returns."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from cvkernel.engine.checks import Run
+from cvkernel.plots.search import search_scores
+from cvkernel.results.report import Report, number, report
+from cvkernel.results.result import CVResult
+from cvkernel.search.board import Board
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_SHOWN = 10
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SearchResult:
+    """The outcome of `search`.
+
+    Attributes
+    ----------
+    table
+        A row per candidate, in the order given: its `params`, the mean and standard deviation of
+        each metric, its `rank`, and its `status`, which is "complete", "dropped" or "failed".
+    best_params, best
+        The winner by the first metric, and its `CVResult`.
+
+    Examples
+    --------
+    >>> from sklearn.dummy import DummyRegressor
+    >>> grid = {"constant": [0, 2.5]}
+    >>> found = cvk.search(DummyRegressor(strategy="constant"), grid, [[0]] * 10, [2, 3] * 5)
+    >>> found.best_params, found.table["mean_mae"].tolist()
+    ({'constant': 2.5}, [2.5, 0.5])
+    """
+
+    table: pd.DataFrame
+    best_params: dict[str, Any]
+    best: CVResult
+    correct: Callable[[], float]
+
+    @property
+    def best_score(self) -> float:
+        """The winner's mean score, which is optimistic because it was picked for being high."""
+        return float(
+            self.table[f"mean_{self.best.scorers[0].name}"].iloc[self.table["rank"].argmin()]
+        )
+
+    @cached_property
+    def corrected_score(self) -> float:
+        """The score to expect from the winner on new rows. It is computed on first use."""
+        return self.correct()
+
+    def summary(self) -> Report:
+        """Report the best candidates, the corrected score, and any failures."""
+        name, table = self.best.scorers[0].name, self.table
+        top = table.sort_values("rank", kind="stable").head(_SHOWN)
+        rows = [
+            [_label(params), str(rank), f"{number(mean)} ± {number(std)}", str(folds), status]
+            for params, rank, mean, std, folds, status in zip(
+                *(
+                    top[c]
+                    for c in ("params", "rank", f"mean_{name}", f"std_{name}", "folds", "status")
+                ),
+                strict=True,
+            )
+        ]
+        counts = ", ".join(
+            f"{n:,} {status}" for status, n in table["status"].value_counts().items()
+        )
+        failed = table[table["status"] == "failed"]
+        notes = [
+            f"{_label(p)}: {e}" for p, e in zip(failed["params"], failed["error"], strict=True)
+        ][:_SHOWN]
+        notes += [f"Shared work: {shortcut}." for shortcut in table["shortcut"].dropna().unique()]
+        lines = [
+            str(self.best.plan),
+            f"Best {name} {number(self.best_score)}, or {number(self.corrected_score)} corrected for the selection",
+        ]
+        header = ["parameters", "rank", f"{name}, mean ± std", "folds", "status"]
+        return report(
+            f"Search over {self.best.training.model}: {counts}", lines, [header, *rows], notes
+        )
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the candidates' scores, best first."""
+        scorer, table = self.best.scorers[0], self.table
+        means, spreads = (table[f"{what}_{scorer.name}"].to_numpy() for what in ("mean", "std"))
+        labels, complete = (
+            [*map(_label, table["params"])],
+            (table["status"] == "complete").to_numpy(),
+        )
+        return search_scores(
+            labels, means, spreads, complete, scorer.name, scorer.greater_is_better, ax
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        # The candidates' predictions may be in a temporary file, so only their verdict travels.
+        return vars(self) | {"corrected_score": self.corrected_score, "correct": None}
+
+    def __repr__(self) -> str:
+        return f"<SearchResult: {len(self.table):,} candidates, best {_label(self.best_params)}>"
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+
+def _label(params: dict[str, Any]) -> str:
+    shown = (
+        f"{name}={value:.4g}" if isinstance(value, float) else f"{name}={value}"
+        for name, value in params.items()
+    )
+    return " ".join(", ".join(shown).split()) or "defaults"
+
+
+def tabulate(
+    run: Run, board: Board, candidates: list[dict[str, Any]], errors: dict[int, str]
+) -> pd.DataFrame:
+    """Make the table. Complete candidates rank first, then those that lasted longest."""
+    status = np.where(board.done == len(run.job.plan), "complete", "dropped").astype(object)
+    status[list(errors)] = "failed"
+    columns: dict[str, Any] = {"params": candidates}
+    for name in dict.fromkeys(name for params in candidates for name in params):
+        columns[f"param_{name}"] = pd.Series(
+            [params.get(name) for params in candidates], dtype=object
+        ).infer_objects()
+    for name, scores in board.scores.items():
+        folds = pd.DataFrame(np.where((status == "failed")[:, None], np.nan, scores))
+        columns |= {f"mean_{name}": folds.mean(axis=1), f"std_{name}": folds.std(axis=1)}
+    first = f"mean_{run.scorers[0].name}"
+    pooled = np.where(
+        np.isfinite(board.merits) & (status == "complete"), board.sign * board.merits, np.nan
+    )
+    columns[first] = columns[first].fillna(pd.Series(pooled))
+    lasted = np.where(status == "failed", -1, board.done)
+    standing = pd.Series(list(zip(-lasted, -board.merits, strict=True)))
+    return pd.DataFrame(
+        columns
+        | {
+            "rank": standing.rank(method="min").astype(int),
+            "status": status,
+            "folds": board.done,
+            "fit_time": board.fit_times,
+            "shortcut": board.shortcuts,
+            "error": [errors.get(candidate) for candidate in range(len(candidates))],
+        }
+    ).rename_axis("candidate")

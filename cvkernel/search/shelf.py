@@ -1,0 +1,46 @@
+"""Hold every candidate's predictions in bounded memory, by moving the overflow to a temporary file."""
+
+import pickle
+import tempfile
+import weakref
+from collections import defaultdict
+from functools import cached_property
+from typing import IO
+
+from cvkernel.data.predictions import Predictions, concatenate
+
+MEMORY_BYTES = 1 << 28
+
+
+class Shelf:
+    """The predictions of each candidate, added a run of folds at a time."""
+
+    def __init__(self) -> None:
+        self._parts: dict[int, list[Predictions | int]] = defaultdict(list)
+        self._held = 0
+
+    @cached_property
+    def _file(self) -> IO[bytes]:
+        file = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the shelf)
+        weakref.finalize(self, file.close)
+        return file
+
+    def add(self, candidate: int, part: Predictions) -> None:
+        """Append the predictions of a candidate's next folds."""
+        self._held += sum(array.nbytes for array in part.arrays.values())
+        if self._held <= MEMORY_BYTES:
+            self._parts[candidate].append(part)
+        else:
+            self._parts[candidate].append(self._file.seek(0, 2))
+            pickle.dump(part, self._file, 5)
+
+    def get(self, candidate: int) -> Predictions:
+        """Return all that a candidate has predicted."""
+        return concatenate(
+            [self._read(p) if isinstance(p, int) else p for p in self._parts[candidate]]
+        )
+
+    def _read(self, offset: int) -> Predictions:
+        self._file.seek(offset)
+        part: Predictions = pickle.load(self._file)
+        return part

@@ -1,0 +1,1 @@
+"""scikit-learn's functions and search classes, as views over the one engine."""

@@ -1,0 +1,131 @@
+"""Read `scoring` as scikit-learn does, using our kernels for every metric that they cover."""
+
+import numbers
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from sklearn.metrics import check_scoring, get_scorer
+from sklearn.pipeline import Pipeline
+
+from cvkernel.data.targets import Target
+from cvkernel.metrics.metric import Metric, Scorer
+from cvkernel.metrics.scoring import check_scorers, live_scorer, read_metric, read_scoring
+from cvkernel.results.models import outputs_of
+from cvkernel_adapters.scikit import SklearnAdapter
+
+_USUAL_SCORE = {
+    "ClassifierMixin",
+    "RegressorMixin",
+    "KNeighborsClassifier",
+    "DummyClassifier",
+    "DummyRegressor",
+}
+
+
+def is_multimetric(scoring: Any) -> bool:
+    """Tell whether `scoring` names its metrics."""
+    return isinstance(scoring, list | tuple | set | Mapping)
+
+
+def failed_score(error: Exception, error_score: Any) -> float:
+    """Raise, or warn and stand in for the score."""
+    if error_score == "raise":
+        raise error
+    warnings.warn(f"Scoring failed, so this fold's score is {error_score}: {error!r}", stacklevel=2)
+    return float(error_score)
+
+
+@dataclass(frozen=True)
+class _Guarded:
+    """Calls a scorer as scikit-learn would, with its `error_score`."""
+
+    scorer: Any
+    error_score: Any
+
+    def __call__(self, model: Any, X: Any, y: Any, **params: Any) -> Any:
+        try:
+            return self.scorer(*(model, X) if y is None else (model, X, y), **params)
+        except Exception as error:
+            return failed_score(error, self.error_score)
+
+
+def read_scorers(
+    scoring: Any, adapters: Sequence[Any], target: Target | None, weighted: bool, error_score: Any
+) -> list[Scorer]:
+    """Use stored predictions where they give scikit-learn's answer, and its scorer elsewhere."""
+    if error_score != "raise" and not isinstance(error_score, numbers.Real):
+        raise ValueError(f'error_score must be "raise" or a number, but is {error_score!r}.')
+    if scoring is None:
+        if target is None or not all(map(_has_usual_score, adapters)):
+            scoring = check_scoring(adapters[0].model)
+            return [guarded("score", scoring, error_score)]
+        scoring = "r2" if target.task == "regression" else "accuracy"
+    named = scoring if is_multimetric(scoring) else {"score": scoring}
+    given = (
+        named if isinstance(named, Mapping) else {read_metric(item).name: item for item in named}
+    )
+    scorers = []
+    for scorer in read_scoring(named):
+        item = given[scorer.name]
+        if weighted and not scorer.takes_weights:
+            warnings.warn(
+                f"The metric {scorer.name!r} takes no sample_weight, so it is unweighted.",
+                stacklevel=2,
+            )
+        if scorer.live is None and not _suits(scorer, item, adapters, target, weighted):
+            if isinstance(item, Metric) or not isinstance(adapters[0], SklearnAdapter):
+                _refuse(scorer, adapters[0], target)
+            scorer = replace(scorer, live=get_scorer(item))
+        if scorer.live is not None:
+            scorer = replace(
+                guarded(scorer.name, scorer.live, error_score), takes_weights=scorer.takes_weights
+            )
+        scorers.append(scorer)
+    return scorers
+
+
+def guarded(name: str, scorer: Any, error_score: Any) -> Scorer:
+    """Wrap one of scikit-learn's scorers, to be called on the fitted model."""
+    return live_scorer(name, _Guarded(scorer, error_score))
+
+
+def _refuse(scorer: Scorer, adapter: Any, target: Target | None) -> None:
+    if target is None:
+        raise ValueError(
+            f"The metric {scorer.name!r} needs a classifier or a regressor, and a target."
+        )
+    check_scorers([scorer], target, outputs_of(adapter), weighted=True)
+
+
+def _suits(
+    scorer: Scorer, item: Any, adapters: Sequence[Any], target: Target | None, weighted: bool
+) -> bool:
+    if target is None or (
+        target.task == "multilabel" and item in ("neg_log_loss", "neg_brier_score")
+    ):
+        return False  # scikit-learn reads a multilabel matrix as one-hot classes there
+    try:
+        for outputs in {frozenset(outputs_of(adapter)) for adapter in adapters}:
+            check_scorers([scorer], target, outputs, weighted)
+    except ValueError:
+        return False
+    return True
+
+
+def _has_usual_score(adapter: Any) -> bool:
+    """Tell whether the model's own `score` is accuracy or R², or it has none of scikit-learn's."""
+    if not isinstance(adapter, SklearnAdapter):
+        return True
+    model = adapter.model
+    while type(model) is Pipeline:
+        model = model.steps[-1][1]
+    method = getattr(type(model), "score", None)
+    home, owner = (
+        getattr(method, "__module__", ""),
+        getattr(method, "__qualname__", "").partition(".")[0],
+    )
+    return home.startswith(("catboost", "xgboost")) or (
+        home.startswith("sklearn.") and owner in _USUAL_SCORE
+    )
