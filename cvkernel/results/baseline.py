@@ -14,6 +14,7 @@ _MOST_FOLDS = 200
 def constant_predictions(sheet: Sheet) -> list[Scored]:
     """Predict each fold by its training rows' class shares, or by their mean and their median.
 
+    Two classes also get the rarer one as their label, which is what F1 and most costs prefer.
     With very many folds the training rows are nearly all rows, which then serve every fold.
     """
     plan, target = sheet.plan, sheet.target
@@ -30,6 +31,8 @@ def constant_predictions(sheet: Sheet) -> list[Scored]:
         else:
             labels = likeliest(constant, target.classes is None, cut=0.5)
             found.append(Predictions(labels.repeat(sizes, axis=0), rows))
+            if target.task == "binary":
+                found.append(Predictions((1 - labels).repeat(sizes)))
     return [sheet.scored(predictions) for predictions in found]
 
 

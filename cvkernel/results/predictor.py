@@ -1,16 +1,20 @@
 """What predicts new rows: fold models, or other predictors that are blended or thresholded."""
 
+import operator
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
+from cvkernel.data import containers
 from cvkernel.data.predictions import Output, Predictions, likeliest
 from cvkernel.data.rows import count_rows
-from cvkernel.data.schema import Schema, conform
+from cvkernel.data.schema import Schema, column_names, conform
 from cvkernel.data.targets import Target
 from cvkernel.kernels.jit import Array
+from cvkernel.kernels.threads import map_chunks
 from cvkernel.results.averaging import Average
 from cvkernel.results.models import FoldModel
 
@@ -37,13 +41,23 @@ class Predictor:
         rows = slice(0, count_rows(X))
         return self.combine(
             (
-                member.predict(X, target)
+                member.predict(member._own_columns(X), target)
                 if isinstance(member, Predictor)
                 else member.predict(X, rows, target, self.outputs)
                 for member in self.members
             ),
             target,
         )
+
+    def _own_columns(self, X: Any) -> Any:
+        """Leave out the columns of a table that are there for a blend's other members."""
+        if self.schema is None or self.schema.columns is None or not containers.is_table(X):
+            return X
+        own = set(self.schema.columns)
+        names = column_names(X)
+        if containers.is_pandas(X):
+            return X.iloc[:, [position for position, name in enumerate(names) if name in own]]
+        return X.select([name for name in names if name in own])
 
     def combine(self, parts: Iterable[Predictions], target: Target) -> Predictions:
         """Turn the members' predictions into this predictor's."""
@@ -78,25 +92,40 @@ def at_threshold(predictions: Predictions, threshold: float | Array, target: Tar
     return replace(predictions, values=(called == target.positive).view(np.uint8))
 
 
+def blended_output(target: Target) -> Output:
+    """Tell which output a blend averages."""
+    return "values" if target.task == "regression" else "proba"
+
+
+def from_mean(mean: Array, target: Target) -> Predictions:
+    """Turn blended values or probabilities, which this may change, into predictions."""
+    if target.task == "regression":
+        return Predictions(mean)
+    np.minimum(mean, 1, out=mean)  # the weights' sum may round to just over one
+    return Predictions(likeliest(mean, target.classes is None, cut=0.5), mean)
+
+
 def mix(
     parts: list[Predictions], weights: Array, knots: Array | None, target: Target
 ) -> Predictions:
     """Blend values, probabilities, or the ranks of scores among `knots`."""
-    if knots is not None:
-        ranks = [
-            (np.searchsorted(grid, scores, "left") + np.searchsorted(grid, scores, "right"))
-            / (2 * len(grid))
-            for grid, scores in zip(
-                knots, (positive_scores(part, 1) for part in parts), strict=True
-            )
-        ]
-        votes = np.tensordot(weights, [part.arrays["values"] for part in parts], 1)
-        decision = np.tensordot(weights, ranks, 1)
-        return Predictions(
-            np.asarray(votes + 1e-9 * (decision - 0.5) > 0.5).view(np.uint8), None, decision
-        )
-    output: Output = "values" if target.task == "regression" else "proba"
-    mean = np.asarray(sum(w * part.arrays[output] for w, part in zip(weights, parts, strict=True)))
-    if output == "values":
-        return Predictions(mean)
-    return Predictions(likeliest(mean, target.classes is None, cut=0.5), mean.clip(0, 1))
+
+    def mean(arrays: Iterable[Array]) -> Array:
+        weighted = (np.multiply(a, w, dtype=float) for a, w in zip(arrays, weights, strict=True))
+        return np.asarray(reduce(operator.iadd, weighted))
+
+    if knots is None:
+        return from_mean(mean(part.arrays[blended_output(target)] for part in parts), target)
+    decision = mean(map(_ranks, knots, parts))
+    # Ranks say nothing of where the classes part, so the members vote, and ranks break a tie.
+    votes = mean(part.arrays["values"] for part in parts) + 1e-9 * (decision - 0.5)
+    return Predictions(likeliest(votes, False, cut=0.5), None, decision)
+
+
+def _ranks(knots: Array, part: Predictions) -> Array:
+    """Place scores from 0 to 1 among sorted `knots`. Tied knots share their middle rank."""
+    distinct, first, counts = np.unique(knots, return_index=True, return_counts=True)
+    places, scores = (first + counts / 2) / len(knots), positive_scores(part, 1)
+    return np.concatenate(
+        map_chunks(lambda rows: np.interp(scores[rows], distinct, places), len(scores))
+    )

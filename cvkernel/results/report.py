@@ -59,3 +59,10 @@ def number(value: float) -> str:
     if value != value:
         return "NaN"
     return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:#.4g}".rstrip(".")
+
+
+def name_folds(folds: Sequence[int]) -> str:
+    """List a few folds, or count many."""
+    if len(folds) > 10:
+        return f"{len(folds):,} folds"
+    return f"fold{'s' * (len(folds) > 1)} {', '.join(map(str, folds))}"

@@ -9,7 +9,7 @@ import numpy as np
 from cvkernel.data.targets import lookalike_classes
 from cvkernel.metrics.metric import Scored, Scorer
 from cvkernel.results.baseline import constant_predictions
-from cvkernel.results.report import Report, number, report
+from cvkernel.results.report import Report, name_folds, number, report
 from cvkernel.results.result import CVResult, mean_known
 from cvkernel.results.uncertainty import interval
 from cvkernel.stats.intervals import NoIntervalError
@@ -49,33 +49,31 @@ def summarise(result: CVResult) -> Report:
             ]
         )
         if len(known) < len(scores):
-            folds = np.flatnonzero(np.isnan(scores)).tolist()
-            where = (
-                f"fold{'s' * (len(folds) > 1)} {', '.join(map(str, folds))}"
-                if len(folds) <= 10
-                else f"{len(folds):,} folds"
-            )
+            where = name_folds(np.flatnonzero(np.isnan(scores)).tolist())
             rest = " The mean is over the other folds." if len(known) else ""
             notes.append(f"{scorer.name} is undefined (NaN) in {where}: {scorer.undefined}.{rest}")
-        if (mean <= baseline) if scorer.greater_is_better else (mean >= baseline):
-            verdict = "no better than" if mean == baseline else "worse than"
+        level = math.isclose(mean, baseline)
+        if level or (mean < baseline if scorer.greater_is_better else mean > baseline):
+            verdict = "no better than" if level else "worse than"
             notes.append(f"By {scorer.name}, the model is {verdict} a constant baseline.")
     notes += [f"No interval for {', '.join(names)}: {why}." for why, names in without.items()]
     return report(f"{result.training.model}: {_task(result)}", [str(result.plan)], table, notes)
 
 
 def _baseline(scorer: Scorer, constants: list[Scored]) -> float:
+    """Return the score of the best constant, other than one that the metric can't fault."""
+    sign = 1 if scorer.greater_is_better else -1
+    usable = [c for c in constants if any(need in c.predictions.arrays for need in scorer.needs)]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:
-            scores = [mean_known(scorer(constant)) for constant in constants]
-        except (
-            ValueError,
-            AttributeError,
-            ArithmeticError,
-        ):  # a user's metric may refuse a constant
+            scores = [mean_known(scorer(constant)) for constant in usable]
+        except (ValueError, AttributeError, ArithmeticError):  # a user's metric may refuse these
             return math.nan
-    return max(scores) if scorer.greater_is_better else min(scores)
+    # Always calling the positive class has a perfect recall, which is no mark to beat.
+    perfect = scorer.limits[scorer.greater_is_better]
+    fair = [sign * score for score in scores if score == score and score != perfect]
+    return sign * max(fair) if fair else next(iter(scores), math.nan)
 
 
 def _task(result: CVResult) -> str:

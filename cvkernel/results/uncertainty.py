@@ -10,9 +10,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cvkernel.data.labels import Labels
 from cvkernel.data.options import require_choice, require_share
 from cvkernel.folds.layouts import Blocks, Partition
+from cvkernel.folds.strata import quantile_classes
 from cvkernel.kernels.jit import Array
+from cvkernel.kernels.labels import count_values
 from cvkernel.metrics.metric import Scorer
 from cvkernel.metrics.names import BUILT_IN
 from cvkernel.results.predictor import positive_scores
@@ -21,8 +24,12 @@ from cvkernel.results.result import CVResult, mean_known
 from cvkernel.stats import intervals
 from cvkernel.stats.bootstrap import resampled_scores
 from cvkernel.stats.intervals import Interval, NoIntervalError
+from cvkernel.stats.strata import hidden_variance, share_effects
 
 BOOTSTRAP_DRAWS = 1000
+_AMPLE_FOR_SCORE = 200
+_AMPLE_FOR_GAP = 100  # a paired difference is less skewed than a score
+_SHARE_FREE = {BUILT_IN[name].by_segment for name in ("roc_auc", "recall", "balanced_accuracy")}
 
 
 def interval(result: CVResult, metric: Any, level: float, method: str | None) -> Interval:
@@ -32,15 +39,19 @@ def interval(result: CVResult, metric: Any, level: float, method: str | None) ->
     scorer, scores = result.by_fold(metric)
     if result.training.optimistic:
         raise NoIntervalError("the scores are optimistic")
+    if method in ("bootstrap", "influence") and result.plan.times is not None:
+        raise NoIntervalError(f"the {method} method needs independent rows, not a series in time")
     if method == "bootstrap":
         found = _bootstrap(result, scorer, level)
     elif method == "influence":
         found = _influence(result, scorer, scores, level)
     else:
         known = _known(scores)
-        if np.ptp(known) <= 1e-12 * np.abs(known).max():
+        shares = _Shares(result.sheet)
+        hidden = shares.hidden_variance(shares.effects(result, scorer))
+        found = intervals.corrected_t(known, _design(result.sheet, _AMPLE_FOR_SCORE), hidden, level)
+        if found.std_error <= 1e-12 * abs(found.estimate):
             raise NoIntervalError("every fold has the same score, so there is no spread to go by")
-        found = intervals.corrected_t(known, valid_per_train(result.sheet), level)
     return found.within(*scorer.limits)
 
 
@@ -59,6 +70,55 @@ def valid_per_train(sheet: Sheet) -> float:
     return n_valid / sum(len(train) for train, _ in plan)
 
 
+def _design(sheet: Sheet, ample: int) -> intervals.Design:
+    """Describe the plan. Repeats add degrees of freedom only with `ample` rows or groups.
+
+    Repeats measure the spread within this sample ever more closely, but in a small sample that is
+    itself far from the population's. Two classes count as twice the rarer one.
+    """
+    plan, n_scored = sheet.plan, int(sheet.order[1][-1])
+    if plan.n_repeats == 1:
+        return intervals.Design(valid_per_train(sheet), 1 / len(plan), len(plan) - 1)
+    n_rows = int(np.count_nonzero(sheet.mask))
+    units = n_rows if plan.groups is None else len(plan.groups.classes)
+    if sheet.target.task == "binary":
+        units = min(units, 2 * int(count_values(sheet.target.truth, 2).min()))
+    share = n_scored / len(plan) / n_rows
+    folds = units if units >= ample else round(1 / share)
+    return intervals.Design(valid_per_train(sheet), share, folds - 1)
+
+
+class _Shares:
+    """The strata of the first repeat's rows, and what their shares add to a score's variance."""
+
+    def __init__(self, sheet: Sheet):
+        self._sheet, self._rows = sheet, slice(0, int(sheet.repeat_bounds[1]))
+        plan, truth, classes = sheet.plan, sheet.blank.truth[self._rows], sheet.target.classes
+        self._strata = None
+        if classes is not None and plan.times is None:
+            self._strata = Labels(classes, truth)
+        elif "stratified" in plan.scheme.lower():
+            amounts = truth.reshape(len(truth), -1).sum(axis=1, dtype=float)
+            self._strata = quantile_classes(amounts, 1, 8)
+
+    def effects(self, result: CVResult, scorer: Scorer) -> Array:
+        if self._strata is None or scorer.live or scorer.by_segment in _SHARE_FREE:
+            return np.zeros(1)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # the metric has had its say on the real folds
+            return share_effects(scorer, result.scored.take(self._rows), self._strata)
+
+    def hidden_variance(self, effects: Array) -> float:
+        if self._strata is None or not effects.any():
+            return 0.0
+        plan, (rows, bounds) = self._sheet.plan, self._sheet.order
+        groups = None if plan.groups is None else plan.groups.codes[rows[self._rows]]
+        found = hidden_variance(effects, self._strata, bounds[: plan.repeat_bounds[1] + 1], groups)
+        # Where repeats score different rows, the first repeat has only some of them.
+        coverage = 1 if plan.n_repeats == 1 else self._rows.stop / self._sheet.mask.sum()
+        return found * float(coverage)
+
+
 def resampling_units(sheet: Sheet) -> tuple[Array, int]:
     """Return each scored row's group, or else its row, numbered from 0, and how many there are."""
     rows, groups = sheet.order[0], sheet.plan.groups
@@ -70,8 +130,6 @@ def resampling_units(sheet: Sheet) -> tuple[Array, int]:
 def _bootstrap(result: CVResult, scorer: Scorer, level: float) -> Interval:
     if scorer.live is not None:
         raise NoIntervalError("a scorer that takes the model can't be resampled")
-    if result.plan.times is not None and result.plan.groups is None:
-        raise NoIntervalError("rows in time order are not independent, so they can't be resampled")
     repeats = replace(result.scored, bounds=result.sheet.repeat_bounds)
     draws = resampled_scores(scorer, repeats, *resampling_units(result.sheet), BOOTSTRAP_DRAWS, 0)
     draws = draws[np.isfinite(draws)]
@@ -155,13 +213,17 @@ def compare(
         )
     scorer = first.by_fold(metric)[0]
     scores = {name: result.by_fold(scorer)[1] for name, result in results.items()}
-    ratio, pairs, rows = valid_per_train(first.sheet), list(combinations(results, 2)), []
+    design, shares = _design(first.sheet, _AMPLE_FOR_GAP), _Shares(first.sheet)
+    effects = {name: shares.effects(result, scorer) for name, result in results.items()}
+    pairs, rows = list(combinations(results, 2)), []
     for left, right in pairs:
         gaps = _known(scores[left] - scores[right])
         span = scorer.limits[1] - scorer.limits[0]
-        mean, low, high, error, _ = intervals.corrected_t(gaps, ratio, level).within(-span, span)
+        hidden = shares.hidden_variance(effects[left] - effects[right])
+        found = intervals.corrected_t(gaps, design, hidden, level)
+        mean, low, high, error, _ = found.within(-span, span)
         t = mean / error if error else math.copysign(math.inf, mean) if mean else 0.0
-        rows.append((mean, low, high, t, intervals.two_sided_p(t, len(gaps))))
+        rows.append((mean, low, high, t, intervals.two_sided_p(t, design.freedom(len(gaps)))))
     table = pd.DataFrame(
         rows,
         pd.MultiIndex.from_tuples(pairs, names=["a", "b"]),

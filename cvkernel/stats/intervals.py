@@ -38,6 +38,22 @@ class NoIntervalError(ValueError):
         self.why = why
 
 
+class Design(NamedTuple):
+    """What the corrected t interval needs to know of a plan.
+
+    `valid_per_train` and `valid_share` compare a fold's valid rows with its training rows and with
+    all scored rows. `most_freedom` caps the degrees of freedom.
+    """
+
+    valid_per_train: float
+    valid_share: float
+    most_freedom: int
+
+    def freedom(self, n_scores: int) -> int:
+        """Return the degrees of freedom of `n_scores` fold scores."""
+        return max(min(n_scores - 1, self.most_freedom), 1)
+
+
 def corrected_error(scores: Array, valid_per_train: float) -> float:
     """Return the standard error of the mean of fold scores whose training rows overlap.
 
@@ -46,16 +62,21 @@ def corrected_error(scores: Array, valid_per_train: float) -> float:
     return math.sqrt(scores.var(ddof=1) * (1 / len(scores) + valid_per_train))
 
 
-def corrected_t(scores: Array, valid_per_train: float, level: float) -> Interval:
-    """Return the corrected t interval around the mean of the fold scores."""
-    mean, error = float(scores.mean()), corrected_error(scores, valid_per_train)
-    reach = float(special.stdtrit(len(scores) - 1, (1 + level) / 2)) * error
+def corrected_t(scores: Array, design: Design, hidden: float, level: float) -> Interval:
+    """Return the corrected t interval around the mean of the fold scores.
+
+    The error is never less than that of scoring this many rows with one fixed model: the variance
+    that the folds show, plus the variance that is `hidden` from them.
+    """
+    fixed = math.sqrt(scores.var(ddof=1) * design.valid_share + hidden)
+    mean, error = float(scores.mean()), max(corrected_error(scores, design.valid_per_train), fixed)
+    reach = float(special.stdtrit(design.freedom(len(scores)), (1 + level) / 2)) * error
     return Interval(mean, mean - reach, mean + reach, error, "corrected_t")
 
 
-def two_sided_p(t: float, n_scores: int) -> float:
-    """Return the two-sided p-value of a t statistic from `n_scores` scores."""
-    return float(2 * special.stdtr(n_scores - 1, -abs(t)))
+def two_sided_p(t: float, freedom: int) -> float:
+    """Return the two-sided p-value of a t statistic."""
+    return float(2 * special.stdtr(freedom, -abs(t)))
 
 
 def holm(p_values: Array) -> Array:

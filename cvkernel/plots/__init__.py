@@ -1,0 +1,1 @@
+"""Figures from plain arrays. Each function takes and returns a matplotlib `Axes`."""

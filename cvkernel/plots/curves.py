@@ -1,0 +1,93 @@
+"""Figures of curves: ROC, precision and recall, calibration, and training."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from cvkernel.kernels.jit import Array
+from cvkernel.plots.canvas import GUIDE, add_legend, label_axes, open_axes, shorten
+from cvkernel.stats.curves import GRID
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_UNIT = (-0.02, 1.02)
+
+
+class Bundle(NamedTuple):
+    """A named curve: each fold's `heights` over `GRID` and its area, and the positive share."""
+
+    name: str
+    heights: Array
+    areas: Array
+    share: float
+
+
+def roc(bundles: Sequence[Bundle], title: str, ax: "Axes | None" = None) -> "Axes":
+    """Draw mean ROC curves, each with a band of one standard deviation over the folds."""
+    ax = open_axes(ax)
+    ax.plot([0, 1], [0, 1], **GUIDE)
+    from_origin = [b._replace(heights=np.pad(b.heights, ((0, 0), (1, 0)))) for b in bundles]
+    _bands(ax, np.append(0, GRID), from_origin, "AUC", "lower right")
+    return label_axes(ax, title, "false positive rate", "true positive rate")
+
+
+def precision_recall(bundles: Sequence[Bundle], title: str, ax: "Axes | None" = None) -> "Axes":
+    """Draw mean precision-recall curves, each with a band of one standard deviation."""
+    ax = open_axes(ax)
+    if len(bundles) == 1:
+        ax.axhline(bundles[0].share, **GUIDE)
+    _bands(
+        ax, GRID, bundles, "AP", "lower left" if bundles[0].areas.mean() > 0.4 else "upper right"
+    )
+    return label_axes(ax, title, "recall", "precision")
+
+
+def _bands(ax: "Axes", grid: Array, bundles: Sequence[Bundle], area: str, where: str) -> None:
+    keys = []
+    for name, heights, areas, _ in bundles:
+        mean, text = heights.mean(axis=0), f"{shorten(name)}: {area} {areas.mean():.3f}"
+        (line,) = ax.plot(grid, mean)
+        if len(areas) > 1:
+            spread = heights.std(axis=0, ddof=1)
+            ends = np.clip([mean - spread, mean + spread], 0, 1)
+            ax.fill_between(grid, *ends, color=line.get_color(), alpha=0.2, linewidth=0)
+            text += f" ± {areas.std(ddof=1):.3f}"
+        keys.append((line, text))
+    ax.set(xlim=_UNIT, ylim=_UNIT)
+    add_legend(ax, keys, where)
+
+
+def calibration(said: Array, seen: Array, name: str, event: str, ax: "Axes | None") -> "Axes":
+    """Draw how often an event happened against the probability that it was given."""
+    ax = open_axes(ax)
+    ax.plot([0, 1], [0, 1], **GUIDE)
+    add_legend(ax, [(ax.plot(said, seen, "o-")[0], shorten(name))], "upper left")
+    ax.set(xlim=_UNIT, ylim=_UNIT)
+    return label_axes(ax, "Calibration", f"predicted probability of {event}", "observed share")
+
+
+def training(
+    histories: Sequence[Mapping[str, Sequence[float]]],
+    stops: Sequence[int | None],
+    names: Sequence[str],
+    title: str,
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """Draw the curves with these names, a line per fold, with a dot at the round that was kept."""
+    ax = open_axes(ax)
+    keys: dict[str, Any] = {}
+    kept = None
+    for history, stop in zip(histories, stops, strict=True):
+        for color, name in enumerate(names):
+            if len(values := history.get(name, ())):
+                rounds = np.arange(1, len(values) + 1)
+                (keys[name],) = ax.plot(rounds, values, color=f"C{color}", alpha=0.6, linewidth=1)
+                if stop is not None and 1 <= stop <= len(values):
+                    style: dict[str, Any] = {"color": "C3", "markersize": 5, "zorder": 3}
+                    (kept,) = ax.plot(stop, values[stop - 1], "o", **style)
+    entries = [(line, name) for name, line in keys.items()]
+    add_legend(ax, entries + [(kept, "stopping point")] * (kept is not None))
+    ax.locator_params(axis="x", integer=True)
+    return label_axes(ax, title, "iteration or epoch", "")

@@ -1,0 +1,152 @@
+"""Read any `X` as plain columns, and number its identical rows."""
+
+import re
+from collections.abc import Iterator
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from cvkernel.data import containers
+from cvkernel.data.rows import count_rows, parts_of
+from cvkernel.data.schema import column_names, pandas_kind
+from cvkernel.kernels.hashing import hash_rows
+from cvkernel.kernels.jit import Array
+from cvkernel.kernels.labels import number_rows
+
+_MOST_SPARSE_COLUMNS = 256
+_DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.](\d{4}|\d\d)\b")
+
+
+class Feature(NamedTuple):
+    """A column as numbers: its values, its times, or a code per distinct text. Gaps are NaN."""
+
+    name: Any
+    kind: Literal["numbers", "dates", "text"]
+    values: Array
+
+
+def readable(X: Any) -> Any:
+    """Return `X` as arrays, sparse matrices and tables, in a dict if it has several inputs."""
+    if (parts := parts_of(X)) is not None:
+        return {key: readable(part) for key, part in parts.items()}
+    if containers.is_dataset(X):
+        raise TypeError("The audit reads the values of X. Pass the Dataset's arrays or table.")
+    if containers.is_sparse(X):
+        return X.tocsr()
+    if containers.is_table(X):
+        return X
+    if containers.is_tensor(X):
+        X = X.detach().cpu()
+        return (X.double() if X.is_floating_point() else X).numpy()
+    if containers.is_pandas(X):
+        return X.to_frame()
+    try:
+        array = np.asarray(X, object if isinstance(X, list | tuple) else None)
+    except ValueError:  # arrays that differ only past their first axis
+        array = np.fromiter(X, object, len(X))
+    if array.dtype.kind in "biuf":
+        return array
+    return pd.DataFrame(array.reshape(len(array), -1)).infer_objects()
+
+
+def count_features(X: Any) -> int:
+    """Count the columns that `features` gives, at most."""
+    if isinstance(X, dict):
+        return sum(map(count_features, X.values()))
+    width = X.shape[1] if len(X.shape) == 2 else 1
+    return int(min(width, _MOST_SPARSE_COLUMNS) if containers.is_sparse(X) else width)
+
+
+def features(X: Any, only: Any = None) -> Iterator[Feature]:
+    """Yield the columns of a `readable` X, or `only` the one with that name.
+
+    Images and sequences have none, and a wide sparse matrix gives its fullest.
+    """
+    if isinstance(X, dict):
+        for key, part in X.items():
+            if only is None or only[0] == key:
+                found = features(part, only and only[1])
+                yield from (feature._replace(name=(key, feature.name)) for feature in found)
+    elif containers.is_table(X):
+        for position, name in enumerate(column_names(X)):
+            if only is None or only == name:
+                yield _feature(name, _column(X, position))
+    elif containers.is_sparse(X):
+        filled = np.bincount(X.indices, minlength=X.shape[1])
+        chosen = np.sort(np.argsort(-filled, kind="stable")[:_MOST_SPARSE_COLUMNS]).tolist()
+        chosen = chosen if only is None else [only]
+        by_column = X[:, chosen].tocsc()
+        for position, name in enumerate(chosen):
+            yield Feature(name, "numbers", by_column[:, [position]].toarray()[:, 0])
+    elif X.ndim <= 2:
+        matrix = X.reshape(len(X), -1)
+        for name in range(matrix.shape[1]) if only is None else [only]:
+            yield Feature(name, "numbers", np.ascontiguousarray(matrix[:, name]))
+
+
+def _column(table: Any, position: int) -> "pd.Series[Any]":
+    if containers.is_pandas(table):
+        column: pd.Series[Any] = table.iloc[:, position]
+        return column
+    values = np.asarray(
+        table.to_series(position) if containers.is_polars(table) else table[position]
+    )
+    return pd.Series(values if values.ndim == 1 else list(values), copy=False)
+
+
+def _feature(name: Any, column: "pd.Series[Any]") -> Feature:
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
+        return Feature(name, "numbers", column.to_numpy())
+    try:
+        codes, distinct = column.factorize()
+    except (TypeError, NotImplementedError):  # lists or arrays in the cells
+        whole = [repr(cell.tolist() if hasattr(cell, "tolist") else cell) for cell in column]
+        return Feature(name, "text", pd.factorize(np.array(whole, object))[0])
+    levels = pd.Series(np.asarray(distinct) if column.dtype == "category" else distinct)
+    kind = pandas_kind(levels.iloc[:1000])
+    if kind == "numbers" and pandas_kind(levels) == kind:
+        # Ranks keep large whole numbers apart, where floats would round them together.
+        numbers = levels.astype(float)
+        places = numbers if numbers.is_unique else levels.rank()
+    elif kind == "dates" and pandas_kind(levels) == kind:
+        places = levels.rank()
+    elif len(levels) and all(isinstance(v, str) and _DATE.match(v) for v in levels.iloc[:20]):
+        kind, places = "dates", _parse_dates(levels).rank(method="first", na_option="bottom")
+    else:
+        kind, places = "text", pd.Series(np.arange(len(levels)))
+    return Feature(name, kind, np.append(places.to_numpy(float), np.nan)[codes])
+
+
+def _parse_dates(texts: "pd.Series[Any]") -> "pd.Series[Any]":
+    """Read dates that are written day first if any first number is over 12, else month first."""
+    heads = pd.to_numeric(texts.iloc[:1000].astype(str).str.extract(r"^(\d+)")[0])
+    day_first = bool(heads.between(13, 31).any())
+    return pd.to_datetime(texts, errors="coerce", format="mixed", dayfirst=day_first, utc=True)
+
+
+def identical_rows(X: Any) -> tuple[Array, Array]:
+    """Give the identical rows of a `readable` X one number. Returns those, and their first rows.
+
+    Rows are told apart by a 64-bit hash.
+    """
+    return number_rows(_row_hashes(X, np.zeros(count_rows(X), np.uint64)))
+
+
+def _row_hashes(X: Any, hashes: Array) -> Array:
+    if isinstance(X, dict):
+        for part in X.values():
+            _row_hashes(part, hashes)
+    elif containers.is_sparse(X):
+        ordered = X.astype(np.float64)
+        ordered.sum_duplicates()
+        ordered.eliminate_zeros()
+        cells = hash_rows(ordered.data[:, None], hash_rows(ordered.indices[:, None], None))
+        totals = np.append(np.uint64(0), np.cumsum(cells))
+        hash_rows(np.diff(totals[ordered.indptr])[:, None], hashes)
+    elif containers.is_table(X):
+        for position in range(X.shape[1]):
+            hash_rows(_feature(position, _column(X, position)).values[:, None], hashes)
+    else:
+        hash_rows(X.reshape(len(X), -1), hashes)
+    return hashes
