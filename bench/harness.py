@@ -44,14 +44,11 @@ def racing(*races):
     def test(benchmark, race, side):
         calls, answer = _prepared(race)
         started = time.perf_counter()
-        if side == OURS:
-            calls[side]()
-        else:
-            theirs = calls[side]()
+        found = calls[side]()
         once = time.perf_counter() - started
         if side != OURS:
-            race.same(answer, theirs)
-            del theirs
+            race.same(answer, found)
+        del found
         benchmark.group = race.work
         benchmark.extra_info.update(side=side, goals=race.goals, first=once)
         rounds = min(max(int(race.seconds / once), 1), 2000)

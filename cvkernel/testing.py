@@ -44,7 +44,7 @@ def check_adapter(
         try:
             return evaluate(watched, X, targets, cv=folds, task=task, n_jobs=1, progress=False)
         except FitError as error:
-            raise AssertionError(str(error)) from error
+            raise AssertionError(str(error).replace("_Watched", "The adapter ", 1)) from error
 
     first = run(pairs[:1])
     _require(hash_data([X, y]) == before, "fit or predict changed the user's data")
@@ -56,14 +56,15 @@ def check_adapter(
         "start each fit fresh",
     )
     others = run(pairs[1:] + pairs[:1])
+    earlier = others.fold_models[0].predict(
+        X, pairs[1][1], others.sheet.target, others.stored.arrays
+    )
+    is_kept = _agree(others.stored.rows(slice(len(pairs[1][1]))), earlier)
+    _require(is_kept, "a later fit changed an earlier fold's model: they share state")
     last = others.stored.rows(slice(int(others.scored.bounds[-2]), None))
     _require(_agree(first.stored, last), "folds don't start fresh: a fit depends on earlier fits")
     model, valid, target = first.fold_models[0], pairs[0][1], first.sheet.target
     outputs = tuple(first.stored.arrays)
-    again = model.predict(X, valid, target, outputs)
-    _require(
-        _agree(first.stored, again), "a later fit changed an earlier fold's model: they share state"
-    )
     alone = model.predict(X, valid[:1], target, outputs)
     _require(
         _agree(first.stored.rows(slice(1)), alone, 1e-3), "a row's prediction depends on its batch"

@@ -104,19 +104,18 @@ def test_same_arguments(name):
 )
 def test_every_scorer_name(model, data):
     """Where scikit-learn has a score it is ours. We also score some cases where it gives NaN."""
-    names = metrics.get_scorer_names()
-    ours = cvk.cross_validate(model, *data, scoring=names, cv=3)
-    theirs = model_selection.cross_validate(model, *data, scoring=names, cv=3)
-    known = [name for name in names if np.isfinite(theirs[f"test_{name}"]).all()]
+    known = []
+    for name in metrics.get_scorer_names():
+        theirs = model_selection.cross_val_score(model, *data, scoring=name, cv=2)
+        if np.isfinite(theirs).all():
+            ours = cvk.cross_val_score(model, *data, scoring=name, cv=2, error_score="raise")
+            np.testing.assert_allclose(ours, theirs, 1e-9, 1e-12, err_msg=name)
+            known.append(name)
     assert len(BUILT_IN.keys() & known) >= 10
-    for name in known:
-        np.testing.assert_allclose(
-            ours[f"test_{name}"], theirs[f"test_{name}"], 1e-9, 1e-12, err_msg=name
-        )
 
 
 def several(model, X, y):
-    return {"right": (model.predict(X) == y).sum(), "rows": len(y)}
+    return {"right": (model.predict(X) == y).mean(), "share": len(y) / 150}
 
 
 CASES = {
@@ -131,7 +130,7 @@ CASES = {
         *BINARY,
         {"scoring": {"a": "recall", "b": metrics.make_scorer(metrics.fbeta_score, beta=2)}},
     ),
-    "scorer of the model": (TREE, *IRIS, {"scoring": lambda model, X, y: model.get_n_leaves()}),
+    "scorer of the model": (TREE, *IRIS, {"scoring": lambda model, X, y: 1 / model.get_n_leaves()}),
     "scorer that gives a dict": (TREE, *IRIS, {"scoring": several, "return_train_score": True}),
     "weights reach the fit only": (TREE, *BINARY, {"params": {"sample_weight": WEIGHTS}}),
     "pipeline parameters": (

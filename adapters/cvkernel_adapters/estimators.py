@@ -11,6 +11,7 @@ from sklearn.pipeline import Pipeline
 
 from cvkernel.data.predictions import likeliest
 from cvkernel.kernels.jit import Array
+from cvkernel.metrics import accuracy_score, r2_score
 from cvkernel.plugins import adapt
 
 _OWN_STOP_ROWS = {"eval_set", "eval_X", "eval_y", "X_val", "y_val"}
@@ -112,6 +113,11 @@ class Adapted(BaseEstimator):  # type: ignore[misc]
         """Predict probabilities."""
         return np.asarray(self.adapter.predict(self.fitted, X))
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy, or R²."""
+        metric = accuracy_score if self._is_classifier else r2_score
+        return float(metric(y, self.predict(X), sample_weight=sample_weight))
+
     @property
     def _is_classifier(self) -> bool:
         return self.classes is not None or getattr(self.adapter, "task", None) not in (
@@ -131,7 +137,7 @@ class Adapted(BaseEstimator):  # type: ignore[misc]
         if (
             name.startswith("_")
             or "model" not in vars(self)
-            or name in ("decision_function", "score")
+            or name in ("decision_function", "predict_log_proba")
         ):
             raise AttributeError(name)
         return getattr(self.model, name)

@@ -9,6 +9,12 @@ import numpy as np
 from cvkernel.kernels.jit import Array
 
 Output = Literal["values", "proba", "decision"]
+METHOD_OUTPUTS: dict[str, Output] = {
+    "predict": "values",
+    "predict_proba": "proba",
+    "decision_function": "decision",
+}
+"""The output that each of an estimator's methods gives."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -42,7 +42,7 @@ def gather(array: Array, rows: Array) -> Array:
 
     def as_words(values: Array) -> Array:
         planes = values.T[:, :, None] if by_column else values.reshape(1, len(values), -1)
-        return np.asarray(planes).view(word)
+        return np.asarray(planes).view(np.uint8).view(word)
 
     source, target = plain(as_words(array)), as_words(out)
     indices = plain(rows.astype(np.intp, copy=False))

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from cvkernel.data.predictions import METHOD_OUTPUTS
 from cvkernel.kernels.jit import Array
 
 if TYPE_CHECKING:
@@ -37,17 +38,24 @@ class Replay:
 
     def __init__(self, part: "Scored"):
         self._part = part
-        target, stored = part.target, part.predictions
-        if target.task != "regression":
-            labels = target.classes
+        if part.target.task != "regression":
+            labels = part.target.classes
             self.classes_ = np.arange(part.truth.shape[1]) if labels is None else labels
-        if stored.proba is not None:
-            self.predict_proba = lambda X: part.first_of("proba").copy()
-        if stored.decision is not None:
-            self.decision_function = lambda X: part.first_of("decision").copy()
 
     def predict(self, X: Any) -> Array:
         return self._part.target.decode(self._part.first_of("values")).copy()
+
+    def predict_proba(self, X: Any) -> Array:
+        return self._part.first_of("proba").copy()
+
+    def decision_function(self, X: Any) -> Array:
+        return self._part.first_of("decision").copy()
+
+    def __getattribute__(self, name: str) -> Any:
+        # A scorer picks its method by what the model has.
+        if name in METHOD_OUTPUTS and METHOD_OUTPUTS[name] not in self._part.predictions.arrays:
+            raise AttributeError(name)
+        return super().__getattribute__(name)
 
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import Tags, TargetTags

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from cvkernel.data.options import nearest
-from cvkernel.data.predictions import Output
+from cvkernel.data.predictions import METHOD_OUTPUTS, Output
 from cvkernel.data.targets import Target, Task, TaskHint
 from cvkernel.metrics import bridge
 from cvkernel.metrics.metric import Metric, Scorer, each_segment, scorer_of, takes_keyword
@@ -18,11 +18,6 @@ _DEFAULTS: dict[Task, tuple[str, ...]] = {
     "multiclass": ("accuracy", "f1_macro", "log_loss"),
     "multilabel": ("f1_micro", "f1_macro"),
     "regression": ("mae", "rmse", "r2"),
-}
-METHOD_OUTPUTS: dict[str, Output] = {
-    "predict": "values",
-    "predict_proba": "proba",
-    "decision_function": "decision",
 }
 _ALIASES = {
     "auc": "roc_auc",

@@ -69,7 +69,7 @@ def _index_parts(index: pd.Index) -> tuple[str, Any]:
     if isinstance(index, pd.RangeIndex):
         return "range_index", [index.start, index.stop, index.step, index.name]
     if isinstance(index, pd.MultiIndex):
-        return "multi_index", [index.get_level_values(level) for level in range(index.nlevels)]
+        return "multi_index", [list(index.levels), list(index.codes), list(index.names)]
     if isinstance(index, pd.CategoricalIndex):
         return "category_index", [index.codes, index.categories, index.ordered, index.name]
     if isinstance(index, pd.DatetimeIndex):
@@ -115,7 +115,7 @@ _BUILDERS: dict[str, Callable[[Any], Any]] = {
     "interval": lambda parts: pd.Interval(*parts),
     "period": lambda parts: pd.Period(*parts),
     "range_index": lambda parts: pd.RangeIndex(*parts[:3], name=parts[3]),
-    "multi_index": pd.MultiIndex.from_arrays,
+    "multi_index": lambda parts: pd.MultiIndex(*parts[:2], names=parts[2]),
     "category_index": lambda parts: pd.CategoricalIndex(
         pd.Categorical.from_codes(*parts[:3]), name=parts[3]
     ),

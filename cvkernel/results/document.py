@@ -167,6 +167,9 @@ def _checked_predictions(arrays: dict[str, Array], target: Target, n_rows: int) 
         all(a.shape == shapes[key] and a.dtype.kind in "iuf" for key, a in arrays.items()),
         "predictions",
     )
+    _require(
+        all(a.dtype.char in "fd" for key, a in arrays.items() if key != "values"), "predictions"
+    )
     n_classes = 2 if target.classes is None else len(target.classes)
     _require(target.task == "regression" or _are_below(arrays["values"], n_classes), "predictions")
     return Predictions(**arrays)

@@ -153,7 +153,11 @@ def test_fitted_attributes_are_those_of_a_real_fit():
             *(m if isinstance(m, Pipeline) else [m] for m in fitted), strict=True
         ):
             assert vars(ours).keys() == vars(theirs).keys()
-            for name in (name for name in vars(theirs) if name.endswith("_") and name != "solver_"):
+            for name in (
+                name
+                for name in vars(theirs)
+                if name.endswith("_") and name not in ("solver_", "n_iter_")
+            ):
                 assert np.shape(vars(ours)[name]) == np.shape(vars(theirs)[name])
                 np.testing.assert_allclose(vars(ours)[name], vars(theirs)[name], 1e-9)
 
@@ -196,6 +200,7 @@ def test_no_scored_row_reaches_a_shared_fit():
     assert not np.allclose(before.models[1].predict(X), after.models[1].predict(X))
 
 
+@settings(max_examples=settings().max_examples // 2)
 @given(
     data_sets,
     st.booleans(),

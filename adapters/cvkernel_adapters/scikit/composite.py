@@ -160,28 +160,42 @@ class PipelineAdapter(_Composite):
                 raise ValueError(
                     f"Name the fit parameter {name} after its step: {self.step}__{name}."
                 )
-        prefix = f"{self.step}__"
-        return {
-            name.removeprefix(prefix): v for name, v in params.items() if name.startswith(prefix)
-        }
+        return _params_of(self.step, params)
 
     def transform(self, fold: TrainingFold) -> tuple[Any, TrainingFold]:
-        head, own = self.fresh(self.shell, fold), self.inner_params(fold.params)
-        others = {k: v for k, v in fold.params.items() if not k.startswith(f"{self.step}__")}
-        with sklearn.config_context(**self.config):
-            # fit_transform, since an encoder of targets gives its own training rows other values.
-            X = head.fit_transform(fold.X, fold.y, **others)
-        stop = fold.stop and replace(fold.stop, X=self._apply(head, fold.stop.X))
+        steps, own = [], self.inner_params(fold.params)
+        for position in range(len(self.model) - 1):
+            step, fold = self.fit_step(position, fold)
+            steps.append(step)
         weights = own.pop("sample_weight", fold.sample_weight)
-        return head, replace(fold, X=X, stop=stop, params=own, sample_weight=weights)
+        return self.assemble(steps, None, None).outer, replace(
+            fold, params=own, sample_weight=weights
+        )
+
+    def fit_step(self, position: int, fold: TrainingFold) -> tuple[Any, TrainingFold]:
+        """Fit one transformer, and return it with the fold that it gives the next step."""
+        name, step = self.model.steps[position]
+        step, params = self.fresh(step, fold), _params_of(name, fold.params)
+        if _is_skipped(step):
+            return step, fold
+        with self.fitting(fold):
+            # fit_transform, since an encoder of targets gives its own training rows other values.
+            X = (
+                step.fit_transform(fold.X, fold.y, **params)
+                if hasattr(step, "fit_transform")
+                else step.fit(fold.X, fold.y, **params).transform(fold.X)
+            )
+        stop = fold.stop and replace(fold.stop, X=self.apply([step], fold.stop.X))
+        return step, replace(fold, X=X, stop=stop)
 
     def inputs(self, fitted: Stages, X: Any) -> Any:
-        return self._apply(fitted.outer, X)
+        return self.apply([step for _, step in fitted.outer.steps], X)
 
-    def _apply(self, head: Any, X: Any) -> Any:
+    def apply(self, steps: Sequence[Any], X: Any) -> Any:
+        """Pass rows through fitted transformers."""
         with sklearn.config_context(**self.config):
-            for _, step in head.steps:
-                X = X if step is None or isinstance(step, str) else step.transform(X)
+            for step in steps:
+                X = X if _is_skipped(step) else step.transform(X)
         return X
 
     def shortcuts(self, adapters: Sequence[Any], folds: FoldSet) -> list[Shortcut]:
@@ -247,6 +261,15 @@ class TransformedTargetAdapter(_Composite):
         model.regressor = self.model.regressor
         model.regressor_ = as_estimator(self.inner, fitted.inner, None)
         return model
+
+
+def _is_skipped(step: Any) -> bool:
+    return step is None or isinstance(step, str)
+
+
+def _params_of(step: str, params: Mapping[str, Any]) -> dict[str, Any]:
+    prefix = f"{step}__"
+    return {name.removeprefix(prefix): v for name, v in params.items() if name.startswith(prefix)}
 
 
 def _through(transform: Any, y: Any) -> Array:

@@ -3,7 +3,8 @@
 import copy
 import inspect
 import numbers
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from functools import cached_property
 from typing import Any
 
@@ -15,7 +16,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
 from cvkernel.data import containers
-from cvkernel.data.predictions import Output
+from cvkernel.data.predictions import METHOD_OUTPUTS, Output
 from cvkernel.data.targets import Task, TaskHint
 from cvkernel.engine.contract import TrainingFold
 from cvkernel.engine.sharing import FoldSet, Shortcut
@@ -23,7 +24,6 @@ from cvkernel.folds.make import make_folds
 from cvkernel.folds.time import make_time_folds
 from cvkernel.kernels.jit import Array
 from cvkernel.metrics.metric import takes_keyword
-from cvkernel.metrics.scoring import METHOD_OUTPUTS
 from cvkernel_adapters.estimators import EstimatorAdapter
 from cvkernel_adapters.prefixes import prefix_shortcuts
 from cvkernel_adapters.scikit import ensembles, settings
@@ -143,12 +143,24 @@ class SklearnAdapter(EstimatorAdapter):
             params["sample_weight_val"] = fold.stop.sample_weight
         if not self.verbatim:
             _inherit_folds(model, fold, params)
-        with sklearn.config_context(**self.config):
+        with self.fitting(fold):
             model.fit(*(fold.X,) if fold.y is None else (fold.X, fold.y), **params)
         for part in threaded:
             if type(part).__module__ == "sklearn.ensemble._forest":
                 part.n_jobs = None  # on threads, a forest adds up its trees in any order
         return model
+
+    @contextmanager
+    def fitting(self, fold: TrainingFold) -> Iterator[None]:
+        """Apply the caller's configuration. A fit that isn't safe on threads has the process to
+        itself, and so can be given the global generator too.
+        """
+        is_free = self.verbatim or self.thread_safe
+        with (
+            sklearn.config_context(**self.config),
+            nullcontext() if is_free else settings.global_seed(fold.seed),
+        ):
+            yield
 
     def best_iteration(self, fitted: Any) -> int:
         """Return the number of rounds with the best score on the stop rows."""

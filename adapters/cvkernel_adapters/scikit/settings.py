@@ -1,5 +1,7 @@
 """Read and fill in the settings of an estimator and of all the estimators inside it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -47,6 +49,10 @@ def is_thread_safe(model: Any) -> bool:
             return False
         if settings.get("solver") == "liblinear" or settings.get("probability") is True:
             return False
+        if isinstance(
+            settings.get("random_state"), str
+        ):  # "deprecated" leaves it to the global one
+            return False
         for value in settings.values():
             is_code = callable(value) and not isinstance(value, type | np.ufunc)
             if is_code and getattr(value, "__name__", None) not in _PURE_FUNCTIONS:
@@ -82,3 +88,14 @@ def fill_in(model: Any, seed: int, threads: int) -> list[Any]:
         elif changes:
             part.set_params(**changes)
     return threaded
+
+
+@contextmanager
+def global_seed(seed: int) -> Iterator[None]:
+    """Seed NumPy's global generator for code that takes no seed, and put its state back after."""
+    state = np.random.get_state()
+    np.random.seed(seed)
+    try:
+        yield
+    finally:
+        np.random.set_state(state)

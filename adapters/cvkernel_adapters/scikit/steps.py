@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import sklearn
 
 from cvkernel.data.rows import count_rows, take_rows
 from cvkernel.engine.contract import TrainingFold
@@ -93,20 +92,9 @@ def _descend(adapters: dict[int, Any], data: _Transformed) -> Iterator[Answer]:
             adapters[member]
         )
     for branch in branches.values():
-        adapter, fold, valid = (
-            next(iter(branch.values())),
-            data.training(number),
-            data.scored_inputs(number),
-        )
-        step = adapter.fresh(adapter.model.steps[depth][1], fold)
-        if step is not None and not isinstance(step, str):
-            with sklearn.config_context(**adapter.config):
-                X = (
-                    step.fit_transform(fold.X, fold.y)
-                    if hasattr(step, "fit_transform")
-                    else step.fit(fold.X, fold.y).transform(fold.X)
-                )
-                fold, valid = replace(fold, X=X), None if valid is None else step.transform(valid)
+        adapter = next(iter(branch.values()))
+        step, fold = adapter.fit_step(depth, data.training(number))
+        valid = None if data.valid is None else adapter.apply([step], data.scored_inputs(number))
         yield from _descend(
             branch, replace(data, fold=fold, valid=valid, steps=(*data.steps, step))
         )

@@ -1,0 +1,79 @@
+import os
+import signal
+import threading
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster
+from sklearn.ensemble import RandomForestRegressor
+
+import cvkernel as cvk
+from tests.engine.adapters import Logged
+
+X = np.random.default_rng(0).normal(size=(300, 4))
+Y = X.sum(axis=1)
+
+
+@pytest.fixture
+def client(fit_log, monkeypatch):
+    monkeypatch.setenv("FIT_SECONDS", "0.3")
+    options = {"n_workers": 2, "threads_per_worker": 1, "processes": True}
+    with (
+        LocalCluster(host="127.0.0.1", dashboard_address=None, **options) as cluster,
+        Client(cluster) as client,
+    ):
+        monkeypatch.delenv("FIT_SECONDS")
+        yield client
+
+
+class Counted(np.ndarray):
+    """Leaves a file each time that a process receives it."""
+
+    def __reduce_ex__(self, protocol):
+        return _arrive, (np.asarray(self),)
+
+
+def _arrive(values):
+    with Path(os.environ["FIT_LOG"]).with_name("arrivals").open("a") as log:
+        log.write(f"{os.getpid()}\n")
+    return values.view(Counted)
+
+
+def test_data_goes_to_each_worker_once(client, fit_log):
+    result = cvk.evaluate(Logged(), X.view(Counted), Y, cv=12, executor=client)
+    workers = {file.read_text().split()[0] for file in fit_log.iterdir()}
+    assert len(workers) == 2
+    arrivals = fit_log.with_name("arrivals").read_text().split()
+    assert [arrivals.count(worker) for worker in workers] == [1, 1]
+    np.testing.assert_array_equal(result.oof, cvk.evaluate(Logged(), X, Y, cv=12).oof)
+
+    forest, grid = RandomForestRegressor(), {"n_estimators": [2, 4]}
+    remote, local = (
+        cvk.search(forest, grid, X, Y, executor=executor) for executor in (client, None)
+    )
+    assert remote.table["mean_mae"].equals(local.table["mean_mae"])
+    with pytest.raises(cvk.FitError, match="InvalidParameterError"):
+        cvk.evaluate(RandomForestRegressor(-1), X, Y, executor=client)
+
+
+def test_a_run_survives_a_killed_worker(client, fit_log):
+    victims = []
+
+    def kill_one():
+        deadline = time.monotonic() + 60
+        while (
+            not (texts := [t for f in fit_log.iterdir() if (t := f.read_text())])
+            and time.monotonic() < deadline
+        ):
+            time.sleep(0.02)
+        victims.append(int(texts[0].split()[0]))
+        os.kill(victims[0], signal.SIGKILL)
+
+    killer = threading.Thread(target=kill_one)
+    killer.start()
+    result = cvk.evaluate(Logged(), X, Y, cv=10, executor=client)
+    assert victims
+    killer.join()
+    np.testing.assert_array_equal(result.oof, cvk.evaluate(Logged(), X, Y, cv=10).oof)

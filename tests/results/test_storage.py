@@ -1,0 +1,277 @@
+import hashlib
+import json
+import shutil
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from catboost import CatBoostClassifier
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from lightgbm import LGBMClassifier
+from sklearn.linear_model import Ridge
+from sklearn.naive_bayes import GaussianNB
+from xgboost import XGBClassifier
+
+import cvkernel as cvk
+from tests.engine.adapters import MeanAdapter
+
+RNG = np.random.default_rng(0)
+X = pd.DataFrame({"size": RNG.normal(size=60), "kind: 类": RNG.choice(["a", "b", None], 60)})
+Y = pd.Series(np.where(X["size"] + RNG.normal(size=60) > 0, "yes", "no"))
+NUMBERS = X[["size"]]
+VERSION_1 = Path(__file__).with_name("version_1")
+
+
+def assert_equal(left, right):
+    for name in (
+        "scores",
+        "pooled",
+        "times",
+        "oof",
+        "oof_proba",
+        "oof_mask",
+        "oof_by_repeat",
+        "test_pred",
+        "test_proba",
+    ):
+        ours, theirs = getattr(left, name), getattr(right, name)
+        if isinstance(theirs, pd.Series | pd.DataFrame):
+            pd.testing.assert_frame_equal(
+                pd.DataFrame(ours), pd.DataFrame(theirs), check_exact=True
+            )
+        else:
+            np.testing.assert_array_equal(ours, theirs)
+    assert (left.plan, left.best_iterations, left.summary()) == (
+        right.plan,
+        right.best_iterations,
+        right.summary(),
+    )
+
+
+def in_new_process(script):
+    done = subprocess.run(
+        [sys.executable, "-c", "import sys, pandas as pd, cvkernel as cvk\n" + script],
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize(
+    "cv",
+    [
+        3,
+        cvk.KFold(3),
+        cvk.make_folds(60, 2, repeats=2),
+        cvk.make_time_folds(np.arange(60), 2, window=25),
+        cvk.ShuffleSplit(2, random_state=0),
+    ],
+    ids=str,
+)
+def test_a_result_comes_back_whole(cv, tmp_path):
+    result = cvk.evaluate(
+        GaussianNB(),
+        NUMBERS,
+        Y,
+        cv=cv,
+        X_test=NUMBERS[:4],
+        sample_weight=abs(X["size"]),
+        scoring={"mine": "f1", "loss": "brier"},
+    )
+    result.save(tmp_path)
+    loaded = cvk.load(tmp_path, trust=True)
+    assert_equal(loaded, result)
+    assert loaded.score("roc_auc").equals(result.score("roc_auc"))
+    assert loaded.predict_proba(NUMBERS).equals(result.predict_proba(NUMBERS))
+
+
+HOURS = pd.date_range("2020-03-28", periods=60, freq="h")
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        HOURS,
+        HOURS.tz_localize("UTC").tz_convert("Europe/Berlin"),
+        HOURS.to_period(),
+        HOURS - HOURS[0],
+        pd.Index(HOURS.date),
+        pd.Index(["a", 1, None, (1, 2), 2.5, b"x"] * 10, tupleize_cols=False),
+        pd.MultiIndex.from_product([["a", "b"], range(30)], names=["x", 0]),
+        pd.CategoricalIndex(["b", "a"] * 30, ["b", "a", "c"]),
+        pd.Index([1, None] * 30, "Int64"),
+        pd.interval_range(0, 60),
+        pd.Index([f"id{i}" for i in range(60)], name="名"),
+    ],
+    ids=lambda index: str(index.dtype),
+)
+def test_any_index(index, tmp_path):
+    y = pd.Series(X["size"].to_numpy(), index)
+    cvk.from_predictions(y, y, cvk.make_folds(60)).save(tmp_path)
+    pd.testing.assert_index_equal(cvk.load(tmp_path).oof.index, index)
+
+
+def test_scores_of_a_users_metric_survive(tmp_path):
+    own = cvk.Metric(lambda y, p: np.abs(y - p).max(), "value", False, "worst")
+    result = cvk.evaluate(
+        MeanAdapter(),
+        NUMBERS,
+        X["size"],
+        scoring=[own, "d2_absolute_error_score"],
+        groups=np.arange(60) % 9,
+    )
+    result.save(tmp_path)
+    loaded = cvk.load(tmp_path)
+    assert loaded.scores.equals(result.scores)
+    assert loaded.interval("worst") == result.interval("worst")
+    assert loaded.interval("mae", method="bootstrap") == result.interval("mae", method="bootstrap")
+
+
+def test_boosters_load_natively_in_a_new_process(tmp_path):
+    models = (
+        CatBoostClassifier(20, early_stopping_rounds=3),
+        LGBMClassifier(min_child_samples=3, n_estimators=5),
+        XGBClassifier(early_stopping_rounds=2),
+    )
+    X.to_pickle(tmp_path / "X")
+    results = [
+        cvk.evaluate(model, X, Y, cv=2, early_stopping=cvk.EarlyStopping(0.3, refit=False))
+        for model in models
+    ]
+    for number, result in enumerate(results):
+        result.save(tmp_path / f"result {number}")
+        cvk.load(tmp_path / f"result {number}").save(tmp_path / f"result {number}")
+    assert not list(tmp_path.rglob("*.pickle"))
+    output = in_new_process(f"""
+for number in range(3):
+    loaded = cvk.load({str(tmp_path)!r} + f"/result {{number}}")
+    print(loaded.predict_proba(pd.read_pickle({str(tmp_path / "X")!r})).to_numpy().tolist())
+""")
+    assert [json.loads(line) for line in output.splitlines()] == [
+        result.predict_proba(X).to_numpy().tolist() for result in results
+    ]
+
+
+def test_without_trust_or_the_framework_all_but_the_models_load(tmp_path):
+    cvk.evaluate(GaussianNB(), NUMBERS, Y).save(tmp_path / "pickled")
+    cvk.evaluate(CatBoostClassifier(2), X, Y, cv=2).save(tmp_path / "native")
+    output = in_new_process(f"""
+sys.modules.update(sklearn=None, catboost=None)
+for name in ("pickled", "native"):
+    loaded = cvk.load({str(tmp_path)!r} + "/" + name)
+    print(len(loaded.oof))
+    try:
+        loaded.models
+    except ValueError as error:
+        print(error)
+""").splitlines()
+    assert output[::2] == ["60", "60"]
+    assert "trust=True" in output[1]
+    assert "catboost, which is not installed" in output[3]
+    with pytest.raises(ValueError, match="could lose models"):
+        cvk.load(tmp_path / "pickled").save(tmp_path / "pickled")
+
+
+def test_saving_never_touches_unrelated_files(tmp_path):
+    result = cvk.evaluate(Ridge(), NUMBERS, X["size"])
+    for name in ("notes.txt", "result.json"):
+        (tmp_path / name).write_text("{}")
+        for path in (tmp_path, tmp_path / name):
+            with pytest.raises(FileExistsError):
+                result.save(path)
+        assert (tmp_path / name).read_text() == "{}"
+    result.save(tmp_path / "run")
+    (tmp_path / "run" / "mine.txt").write_text("keep")
+    result.save(tmp_path / "run")
+    assert sorted(path.name[:4] for path in (tmp_path / "run").iterdir()) == [
+        "data",
+        "mine",
+        "resu",
+    ]
+
+
+def test_a_failed_save_leaves_the_previous_one(tmp_path):
+    first = cvk.evaluate(Ridge(), NUMBERS, X["size"])
+    first.save(tmp_path)
+    before = sorted(tmp_path.rglob("*"))
+    adapter = MeanAdapter()
+    adapter.lock = threading.Lock()
+    with pytest.raises(TypeError, match="can't be pickled"):
+        cvk.evaluate(adapter, NUMBERS, X["size"]).save(tmp_path)
+    assert sorted(tmp_path.rglob("*")) == before
+    assert_equal(cvk.load(tmp_path), first)
+
+
+def test_version_1_opens_whole():
+    """The folder was written by the first release, and must never be made again."""
+    loaded = cvk.load(VERSION_1)
+    assert loaded.oof.index[:2].tolist() == ["row 0", "row 1"]
+    assert loaded.classes.tolist() == ["no", "yes"]
+    assert loaded.plan.fingerprint == "bbdc0234ca13b6cf273980fd07a2df6e"
+    np.testing.assert_allclose(loaded.scores["roc_auc"], loaded.score("roc_auc_ovr"))
+    new_rows = pd.DataFrame({"size": [-1.0, 2.0], "kind": ["a", None]})
+    np.testing.assert_allclose(loaded.predict_proba(new_rows), loaded.test_proba)
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (
+            lambda root: next(root.glob("*/arrays.npz")).write_bytes(b"PK"),
+            "arrays.npz is missing or was changed",
+        ),
+        (lambda root: next(root.glob("*/model-1/model.txt")).unlink(), "model.txt is missing"),
+        (
+            lambda root: (root / "result.json").write_text(
+                '{"format": "cvkernel result", "version": 2}'
+            ),
+            "Upgrade",
+        ),
+        (lambda root: (root / "result.json").write_text("{"), "damaged"),
+    ],
+)
+def test_damage_is_named(damage, message, tmp_path):
+    damage(shutil.copytree(VERSION_1, tmp_path / "copy"))
+    with pytest.raises(ValueError, match=message):
+        cvk.load(tmp_path / "copy")
+
+
+@pytest.mark.kernels
+@pytest.mark.filterwarnings("ignore")
+@settings(max_examples=3 * settings().max_examples)
+@given(st.data())
+def test_arrays_that_do_not_fit_together_never_reach_a_kernel(tmp_path_factory, data):
+    root = shutil.copytree(VERSION_1, tmp_path_factory.mktemp("fuzz") / "copy")
+    file = next(root.glob("*/arrays.npz"))
+    with np.load(file) as archive:
+        arrays = dict(archive)
+    key = data.draw(
+        st.sampled_from([key for key, array in arrays.items() if array.dtype.kind in "iuf"])
+    )
+    changes = [
+        lambda a: a[1:],
+        lambda a: a + 100,
+        lambda a: a.astype(int) - 9,
+        lambda a: a.astype(float),
+        lambda a: a[None],
+        lambda a: a.astype(str),
+        lambda a: a * 0,
+        np.ravel,
+    ]
+    np.savez(file, **arrays | {key: data.draw(st.sampled_from(changes))(arrays[key])})
+    manifest = json.loads((root / "result.json").read_text())
+    manifest["sha256"]["arrays.npz"] = hashlib.sha256(file.read_bytes()).hexdigest()
+    (root / "result.json").write_text(json.dumps(manifest))
+    try:
+        loaded = cvk.load(root)
+    except ValueError as error:
+        assert "damaged" in str(error)
+    else:
+        assert len(loaded.oof) == len(loaded.oof_proba) == 40
+        assert len(loaded.score("f1")) == len(loaded.score("log_loss")) == len(list(loaded.plan))
