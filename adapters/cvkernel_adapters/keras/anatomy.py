@@ -1,0 +1,153 @@
+"""Read a Keras model: its layers, its loss, how it ends, and what in it is the user's own code."""
+
+import inspect
+import json
+from typing import Any
+
+import keras
+
+from cvkernel.data.targets import TaskHint
+from cvkernel_adapters.networks.heads import Link
+
+_FOR_AMOUNTS = ("meansquared", "meanabsolute", "huber", "logcosh", "poisson")
+_PRIVATE_SETTINGS = ("_fn", "_function", "_output_shape", "_mask", "_learning_rate")
+_ADDED = ("build", "quantize", "train_function", "test_function", "predict_function", "history")
+_WIRING = ("keras_history", "input_layers", "output_layers")
+"""The entries of a configuration that refer to layers by name."""
+
+
+def layers_of(model: Any) -> list[Any]:
+    """Return the model and all layers in it, at any depth, each after its parent."""
+    return list(model._flatten_layers())
+
+
+def is_keras_own(value: Any) -> bool:
+    """Tell whether a function, or an object's class, comes with Keras."""
+    home = value if inspect.isfunction(value) or inspect.isclass(value) else type(value)
+    return str(home.__module__).partition(".")[0] == "keras"
+
+
+def loss_of(model: Any) -> Any:
+    """Return the loss of a model with one output, as an object or a function, or None."""
+    losses = keras.tree.flatten(model.loss)
+    return keras.losses.get(losses[0]) if len(losses) == 1 else None
+
+
+def loss_name(model: Any) -> str:
+    """Return the name of the loss in lower case, without underscores."""
+    loss = loss_of(model)
+    return str(getattr(loss, "__name__", type(loss).__name__)).lower().replace("_", "")
+
+
+def loss_link(model: Any) -> Link:
+    """Tell how the loss reads the outputs, if it is a cross-entropy."""
+    name = loss_name(model)
+    if "crossentropy" not in name or not is_keras_own(loss_of(model)):
+        return None
+    return "softmax" if "categorical" in name else "sigmoid"
+
+
+def last_step(model: Any) -> Any:
+    """Return the layer or operation that gives the output, or None where only `call` knows."""
+    if type(model) is keras.Sequential:
+        return last_step(model.layers[-1])
+    if isinstance(model, keras.Function):
+        return last_step(model.operations[-1])
+    return model if is_keras_own(model) else None
+
+
+def times_called(model: Any, layer: Any) -> int:
+    """Count the places where a model's graph, at any depth, uses a layer."""
+    if type(model) is keras.Sequential:
+        return sum(times_called(step, layer) for step in model.layers)
+    if isinstance(model, keras.Function):
+        nodes = [node for level in model._nodes_by_depth.values() for node in level]
+        return sum(times_called(node.operation, layer) for node in nodes)
+    return int(model is layer)
+
+
+def last_activation(model: Any) -> str | None:
+    """Name what the output last went through, such as "sigmoid" or "linear", if that is known."""
+    if (step := last_step(model)) is None:
+        return None
+    name = getattr(getattr(step, "activation", None), "__name__", type(step).__name__).lower()
+    return name if name in ("sigmoid", "softmax", "log_softmax", "linear") else None
+
+
+def gives_logits(model: Any) -> bool:
+    """Tell logits and other scores from probabilities. Refuses scores that the loss misreads."""
+    activation = last_activation(model)
+    if activation in ("sigmoid", "softmax"):
+        return False
+    if loss_link(model) is None:
+        return activation is not None or "hinge" in loss_name(model)
+    from_logits = bool(getattr(loss_of(model), "get_config", dict)().get("from_logits"))
+    if activation is not None and not from_logits:
+        raise ValueError(
+            "The model ends in no sigmoid or softmax, but its loss expects probabilities. Add "
+            "one, or give the loss from_logits=True."
+        )
+    return from_logits
+
+
+def task_of(model: Any) -> TaskHint | None:
+    """Tell what a model's loss says about the task."""
+    if loss_link(model) is not None or "hinge" in loss_name(model):
+        return "classification"
+    is_squashed = last_activation(model) in ("sigmoid", "softmax")
+    return "regression" if loss_name(model).startswith(_FOR_AMOUNTS) and not is_squashed else None
+
+
+def custom_objects(model: Any) -> dict[str, Any]:
+    """Find the classes and functions in a model that don't come with Keras, by their saved name."""
+    found, seen = {}, set()
+    compiled = getattr(getattr(model, "_compile_config", None), "config", {})
+    waiting = [*layers_of(model), compiled]
+    while waiting:
+        if id(value := waiting.pop()) in seen:
+            continue
+        seen.add(id(value))
+        if isinstance(value, dict | list | tuple):
+            waiting += value.values() if isinstance(value, dict) else value
+        elif callable(value) or hasattr(value, "get_config"):
+            if not is_keras_own(value):
+                code = value if hasattr(value, "__name__") else type(value)
+                found[code.__name__] = found[keras.saving.get_registered_name(code)] = code
+            if hasattr(value, "get_config") and not isinstance(value, type):
+                waiting += [part for name, part in vars(value).items() if _is_setting(name)]
+                waiting += value.operations if isinstance(value, keras.Function) else []
+    return found
+
+
+def _is_setting(name: str) -> bool:
+    """Leave out what Keras and its backends add: compiled functions, trackers, and the like."""
+    return name in _PRIVATE_SETTINGS or not (name.startswith("_") or name in _ADDED)
+
+
+def signature(config: dict[str, Any]) -> str:
+    """Return a model's configuration as text, without the names and ids that differ by chance."""
+    numbers: dict[Any, int] = {}
+
+    def collect(value: Any) -> None:
+        if isinstance(value, dict):
+            for key in ("name", "shared_object_id"):
+                if isinstance(value.get(key), str | int):
+                    numbers.setdefault((key, value[key]), len(numbers))
+            value = [part for key, part in value.items() if key != "dtype"]
+        for part in value if isinstance(value, list | tuple) else ():
+            collect(part)
+
+    def renamed(value: Any, key: str = "") -> Any:
+        if isinstance(value, dict):
+            return {
+                name: renamed(part, key if key in _WIRING else name)
+                for name, part in value.items()
+                if name != "shared_object_id" or ("shared_object_id", part) in numbers
+            }
+        if isinstance(value, list | tuple):
+            return [renamed(part, key) for part in value]
+        kind = "name" if key in _WIRING else key
+        return f"#{numbers[kind, value]}" if (kind, value) in numbers else value
+
+    collect(config)
+    return json.dumps(renamed(config), default=repr)

@@ -1,0 +1,76 @@
+"""A fold's Keras model, and how it travels between processes."""
+
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import keras
+
+from cvkernel.kernels.jit import Array
+from cvkernel_adapters.keras.anatomy import custom_objects
+from cvkernel_adapters.keras.blueprint import settle
+from cvkernel_adapters.keras.session import Session
+from cvkernel_adapters.networks.adapter import Network
+
+FILE = "model.keras"
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """What built a model: the adapter, `build`'s arguments, and a `blank` row of input."""
+
+    adapter: Any
+    arguments: dict[str, Any]
+    blank: Any
+
+    def make(self, seed: int) -> Any:
+        """Build the model, with all of its weights."""
+        with self.adapter.scope(seed, 1):
+            model = self.adapter.new_model(self.arguments)
+            model(self.blank, training=False)
+        return model
+
+
+@dataclass(eq=False)
+class KerasNetwork(Network):
+    """Keras's own pickle loses custom layers and lambdas, so this travels as recipe and weights.
+
+    One whose `build` looked at the fold has no `recipe` once it is trained, since that would keep
+    the rows. It travels in Keras's format, with its custom classes beside it.
+    """
+
+    batch_size: int
+    threads: int
+    recipe: Recipe | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        if self.recipe is not None:
+            return vars(self) | {"model": self.model.get_weights()}
+        with tempfile.TemporaryDirectory() as folder:
+            self.model.save(file := Path(folder) / FILE)
+            return vars(self) | {"model": (file.read_bytes(), custom_objects(self.model))}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        recipe, stored = self.recipe, self.model
+        self.model = _from_file(*stored) if recipe is None else _from_recipe(recipe, stored)
+
+
+def _from_recipe(recipe: Recipe, weights: list[Array]) -> Any:
+    model = recipe.make(0)
+    model.set_weights(weights)
+    settle(model)
+    return model
+
+
+def _from_file(content: bytes, custom: dict[str, Any]) -> Any:
+    with tempfile.TemporaryDirectory() as folder:
+        (file := Path(folder) / FILE).write_bytes(content)
+        return load_model(file, custom, trust=True)  # unpickling has that trust already
+
+
+def load_model(file: Path, custom: dict[str, Any] | None, *, trust: bool) -> Any:
+    """Load a model, which draws seeds for its layers, without moving the user's generators."""
+    with Session().scope(0, 1):
+        return keras.saving.load_model(file, custom, safe_mode=not trust)

@@ -1,0 +1,1 @@
+"""What the Keras, torch and RNN adapters share. It imports no framework."""

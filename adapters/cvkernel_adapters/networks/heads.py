@@ -1,0 +1,131 @@
+"""How a network's outputs stand for the targets."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from scipy.special import expit, softmax
+
+from cvkernel.engine.contract import TrainingFold
+from cvkernel.kernels.jit import Array
+
+Link = Literal["sigmoid", "softmax"] | None
+_ORDINARY_SPREAD = (0.05, 10.0)
+_ORDINARY_MEAN = 10.0
+
+
+@dataclass(frozen=True)
+class Head:
+    """The outputs of one fold's network.
+
+    `shape` is that of one row's output, and `link` turns it into probabilities if it holds logits.
+    `columns` places each of the fold's classes among those that the network has outputs for.
+    """
+
+    is_regression: bool
+    shape: tuple[int, ...]
+    link: Link = None
+    columns: tuple[int, ...] | None = None
+
+    @property
+    def width(self) -> int:
+        """The number of outputs per row."""
+        return math.prod(self.shape)
+
+    def targets(self, fold: TrainingFold, y: Array, *, as_codes: bool) -> Array:
+        """Return `y` as class numbers, or as values in the shape of the outputs."""
+        values = fold.encode(y)
+        if self.columns is not None:
+            values = np.asarray(self.columns)[values]
+            if as_codes:
+                return values
+            if self.width > 1:
+                values = values[:, None] == np.arange(self.width)
+        return values.reshape(len(values), *self.shape)
+
+    def predictions(self, outputs: Array) -> Array:
+        """Return values, or probabilities with a column for each of the fold's classes."""
+        values = outputs.reshape(len(outputs), -1).astype(np.float64)
+        if self.is_regression:
+            return values[:, 0] if self.width == 1 else values
+        if self.link == "softmax":
+            return np.asarray(softmax(values[:, self.columns], axis=1))
+        if self.link == "sigmoid":
+            values = expit(values)
+        elif values.min() < 0 or values.max() > 1 + 1e-6:
+            raise ValueError(
+                f"the outputs run from {values.min():.4g} to {values.max():.4g}, so they are not "
+                "probabilities. End the network in a sigmoid or softmax, or use a loss on logits."
+            )
+        if self.columns is None:
+            return values
+        if self.width == 1:
+            values = np.hstack([1 - values, values]).clip(0, 1)
+        # The floor gives equal shares where all the probability is on classes that the fold lacks.
+        present = np.maximum(values[:, self.columns], np.finfo(np.float64).tiny)
+        return np.asarray(present / present.sum(axis=1, keepdims=True))
+
+
+def _known_classes(fold: TrainingFold) -> Array | None:
+    return fold.classes if fold.all_classes is None else fold.all_classes
+
+
+def output_sizes(fold: TrainingFold) -> dict[str, int]:
+    """Return the sizes of the output, as `build` may ask for them."""
+    if (classes := _known_classes(fold)) is None:
+        return dict.fromkeys(("n_outputs", "n_classes"), math.prod(np.shape(fold.y)[1:]))
+    return {"n_outputs": 1 if len(classes) == 2 else len(classes), "n_classes": len(classes)}
+
+
+def make_head(
+    fold: TrainingFold, shape: tuple[int, ...], *, gives_logits: bool, loss_link: Link
+) -> Head:
+    """Match a network's outputs to the task. `loss_link` is what its loss assumes, if known."""
+    width, sizes, classes = math.prod(shape), output_sizes(fold), _known_classes(fold)
+    if loss_link == "softmax" and (width == 1 or classes is None):
+        raise ValueError(
+            f"The loss is for one class among several outputs, but the task is {fold.task} and the "
+            f"network has {width}. Use a binary loss, or an output for each of n_classes."
+        )
+    columns = None
+    if fold.classes is not None and classes is not None:
+        if width in sizes.values():
+            columns = tuple(np.searchsorted(classes, fold.classes).tolist())
+        elif width == len(fold.classes):
+            columns = tuple(range(width))
+    if columns is None and width != sizes["n_outputs"]:
+        raise ValueError(
+            f"The network has {width} outputs per row, but this {fold.task} task needs "
+            f"{' or '.join(map(str, sorted(set(sizes.values()))))}. Give build an argument "
+            "n_outputs to size its last layer."
+        )
+    if columns is None and fold.task != "multilabel":
+        return Head(True, shape)
+    usual: Link = "softmax" if columns is not None and width > 1 else "sigmoid"
+    return Head(False, shape, (loss_link or usual) if gives_logits else None, columns)
+
+
+@dataclass(frozen=True, eq=False)
+class Scale:
+    """The mean and spread of each target column, which a linear last layer can absorb."""
+
+    mean: Array
+    spread: Array
+
+    def standardise(self, targets: Array) -> Array:
+        """Return the targets to train on."""
+        flat = (targets.reshape(len(targets), -1) - self.mean) / self.spread
+        return np.asarray(flat.reshape(targets.shape))
+
+
+def far_scale(fold: TrainingFold, bias: Array) -> Scale | None:
+    """Return the scale of targets that a fresh network, with this last `bias`, is far from."""
+    values = np.asarray(fold.y, np.float64).reshape(len(fold.y), -1)
+    mean, spread = values.mean(axis=0), values.std(axis=0)
+    spread[spread <= 1e-12 * np.abs(mean)] = 1
+    low, high = _ORDINARY_SPREAD
+    is_far = ((spread < low) | (spread > high) | (np.abs(mean) > _ORDINARY_MEAN)).any()
+    # A large bias means that `build` has placed the outputs itself.
+    is_fresh = bias.shape == mean.shape and np.abs(bias).max() <= 1
+    return Scale(mean, spread) if is_far and is_fresh else None

@@ -1,0 +1,155 @@
+"""The adapter for recurrent networks."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Any, Self
+
+from torch import nn
+
+from cvkernel.data.options import require_choice, require_count, require_share
+from cvkernel.engine.contract import TrainingFold
+from cvkernel_adapters.networks import storage
+from cvkernel_adapters.networks.batches import Batching
+from cvkernel_adapters.rnn.network import CELLS, SequenceNetwork
+from cvkernel_adapters.rnn.sequences import (
+    TOKENIZERS,
+    SequenceReader,
+    Tokenizer,
+    count_features,
+    rows_of,
+)
+from cvkernel_adapters.torch.trainer import TorchTrainer
+
+
+class RNNAdapter(TorchTrainer):
+    """Trains a fresh recurrent network in each fold, on strings, tokens or numeric sequences.
+
+    The vocabulary and the scaling come from the training fold. Batches hold rows of like length,
+    and a row's prediction doesn't depend on its batch.
+
+    Parameters
+    ----------
+    build
+        A function or class that returns your own module, in place of the default network. It may
+        ask for `vocabulary_size`, `n_features`, `n_outputs`, `n_classes` and `fold`. The module is
+        called with the padded batch, and with the lengths if `forward` has a second argument.
+    cell, bidirectional
+        "rnn", "gru" or "lstm", and whether sequences are also read backwards.
+    hidden_size, num_layers, dropout, embedding_size
+        Passed to `build` if set. The default network has 64, 1, 0.1 and 32.
+    tokenizer
+        "char", "word", "smiles", or a function from a string to its tokens.
+    min_count, max_length
+        Tokens rarer than `min_count` are unknown, and steps past `max_length` are dropped.
+    batch_size
+        The default grows with the training fold, from 16 to 128.
+    loss, optimizer, learning_rate, scheduler, epochs, patience, clip_norm, scale_targets, device
+        As in `TorchAdapter`, but the default learning rate is 0.005.
+    **build_params
+        Passed to `build`.
+
+    Examples
+    --------
+    >>> from cvkernel.adapters import RNNAdapter
+    >>> rng = np.random.default_rng(0)
+    >>> words = ["".join(rng.choice(list("abcd"), rng.integers(2, 7))) for _ in range(150)]
+    >>> y = ["a" in word for word in words]
+    >>> result = cvk.evaluate(RNNAdapter(epochs=5), words, y, cv=2, scoring="accuracy")
+    >>> bool(result.pooled["accuracy"] > 0.9)
+    True
+    """
+
+    size_names = ("vocabulary_size", "n_features", "n_outputs", "n_classes")
+    default_rate = 5e-3
+    own_layers = (SequenceNetwork,)
+
+    def __init__(
+        self,
+        build: Callable[..., nn.Module] = SequenceNetwork,
+        *,
+        cell: str = "gru",
+        tokenizer: str | Tokenizer = "char",
+        hidden_size: int | None = None,
+        num_layers: int | None = None,
+        bidirectional: bool = True,
+        dropout: float | None = None,
+        embedding_size: int | None = None,
+        min_count: int = 1,
+        max_length: int | None = None,
+        loss: Callable[..., Any] | None = None,
+        optimizer: Callable[..., Any] | None = None,
+        learning_rate: float | None = None,
+        scheduler: Callable[..., Any] | None = None,
+        epochs: int = 10,
+        batch_size: int | None = None,
+        patience: int | None = None,
+        clip_norm: float | None = 1.0,
+        scale_targets: bool = True,
+        device: Any = "auto",
+        **build_params: Any,
+    ):
+        require_choice(cell, "cell", CELLS)
+        if not callable(tokenizer):
+            require_choice(tokenizer, "tokenizer", TOKENIZERS)
+        sizes = {
+            "hidden_size": hidden_size,
+            "num_layers": num_layers,
+            "embedding_size": embedding_size,
+        }
+        build_params |= {k: require_count(v, k, 1) for k, v in sizes.items() if v is not None}
+        if dropout is not None:
+            build_params["dropout"] = require_share(dropout, "dropout", ends=True)
+        named = inspect.signature(build).parameters if callable(build) else {}
+        for name, value, usual in (("cell", cell, "gru"), ("bidirectional", bidirectional, True)):
+            if name in named or value != usual:
+                build_params[name] = value
+        settings = {
+            "tokenizer": tokenizer,
+            "min_count": require_count(min_count, "min_count", 1),
+            "max_length": max_length
+            if max_length is None
+            else require_count(max_length, "max_length", 1),
+            "loss": loss,
+            "optimizer": optimizer,
+            "learning_rate": learning_rate,
+            "scheduler": scheduler,
+            "epochs": epochs,
+            "batch_size": batch_size,
+            "patience": patience,
+            "clip_norm": clip_norm,
+            "scale_targets": scale_targets,
+            "device": device,
+        }
+        super().__init__(build, settings, build_params)
+        if build is SequenceNetwork:
+            self.name = cell.upper()
+
+    def check_inputs(self, X: Any) -> None:
+        """Refuse rows that aren't sequences of one kind."""
+        count_features(rows_of(X))
+
+    def batching(self, n_rows: int) -> Batching:
+        """Return the epochs and batches. Small folds get small batches, to have enough steps."""
+        size = self.settings["batch_size"] or min(max(n_rows // 64, 16), 128)
+        return Batching(self.settings["epochs"], size)
+
+    def reader(self, fold: TrainingFold) -> SequenceReader:
+        """Learn the vocabulary or the scale from the training rows."""
+        settings = self.settings
+        reader = SequenceReader(
+            settings["tokenizer"], settings["max_length"], self.build is SequenceNetwork
+        )
+        return reader.learn(fold.X, settings["min_count"])
+
+    def reader_state(self, reader: SequenceReader) -> dict[str, Any]:
+        """Return the reader's fields, if they are plain values."""
+        has_plain_tokens = all(isinstance(token, str | int) for token in reader.vocabulary or ())
+        if callable(reader.tokenizer) or not has_plain_tokens:
+            raise NotImplementedError("The tokeniser is code.")
+        return asdict(reader)
+
+    @classmethod
+    def restored(cls, reader_state: dict[str, Any]) -> tuple[Self, SequenceReader]:
+        """Return an adapter that only predicts, and its reader."""
+        return cls(storage.loaded), SequenceReader(**reader_state)

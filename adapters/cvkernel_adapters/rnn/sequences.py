@@ -1,0 +1,169 @@
+"""Turn strings, token lists and numeric sequences into padded batches."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain, repeat
+from typing import Any, Self
+
+import numpy as np
+import torch
+
+from cvkernel.data import containers
+from cvkernel.data.rows import parts_of
+from cvkernel.kernels.jit import Array
+from cvkernel_adapters.torch.feeding import Source
+
+PADDING, UNKNOWN = 0, 1
+Tokenizer = Callable[[str], Sequence[Any]]
+
+TOKENIZERS: dict[str, Tokenizer] = {
+    "char": list,
+    "word": lambda text: re.findall(r"\w+|[^\w\s]", text.lower()),
+    # An atom in brackets, a halogen with two letters, a ring number past 9, or one character.
+    "smiles": re.compile(r"\[[^\]]*\]|Cl|Br|%\d\d|\S").findall,
+}
+
+
+def rows_of(X: Any) -> list[Any]:
+    """Return the sequences of `X`: strings, lists of tokens, or arrays with a step per row."""
+    if parts_of(X) is not None or containers.is_sparse(X):
+        raise ValueError(
+            "RNNAdapter takes one sequence per row. For other inputs use TorchAdapter."
+        )
+    if containers.is_tensor(X):
+        X = X.detach().cpu().numpy()
+    elif containers.is_table(X):
+        X = np.asarray(X)
+        if X.dtype.kind not in "biuf" and X.shape[1] > 1:
+            raise ValueError(
+                f"X has {X.shape[1]} columns, but RNNAdapter takes one sequence per row. Join the "
+                "columns into one string, or pick one."
+            )
+    if isinstance(X, np.ndarray) and X.shape[1:] == (1,) and X.dtype.kind not in "biuf":
+        X = X[:, 0]
+    rows = X.to_pylist() if containers.is_arrow(X) else list(X)
+    return [_as_sequence(row, number) for number, row in enumerate(rows)]
+
+
+def _as_sequence(row: Any, number: int) -> Any:
+    if isinstance(row, str):
+        return row
+    if not hasattr(row, "__len__") or getattr(row, "shape", None) == ():
+        raise ValueError(
+            f"X has {row!r:.40} at row {number}, where a string or a sequence should be. "
+            'Fill a missing one with "" or [].'
+        )
+    if isinstance(row, list | tuple) and (not row or isinstance(row[0], str)):
+        return list(row)
+    try:
+        steps = row.detach().cpu().numpy() if containers.is_tensor(row) else np.asarray(row)
+    except ValueError as error:
+        raise ValueError(f"The steps of X's row {number} differ in size.") from error
+    if steps.ndim == 1 and (steps.dtype.kind in "iuUT" or all(isinstance(s, str) for s in steps)):
+        return steps.tolist()
+    if steps.ndim > 2 or steps.dtype.kind not in "biuf" or not np.isfinite(steps).all():
+        raise ValueError(
+            f"X's row {number} must hold tokens, or finite numbers in the shape (steps,) or "
+            "(steps, features). Fill any missing values."
+        )
+    return steps[:, None] if steps.ndim == 1 else steps
+
+
+def count_features(rows: list[Any]) -> int | None:
+    """Return the numbers per step, or None for tokens. Integers among floats count as numbers."""
+    widths = {row.shape[1] for row in rows if isinstance(row, np.ndarray) and len(row)}
+    if not widths:
+        return None
+    for row in rows:
+        if len(row) and not isinstance(row, np.ndarray):
+            if isinstance(row[0], str):
+                raise ValueError("X mixes text and numeric sequences. Use one kind.")
+            widths.add(1)
+    if len(widths) > 1:
+        raise ValueError(f"The sequences of X differ in their features per step: {sorted(widths)}.")
+    return int(widths.pop())
+
+
+@dataclass(frozen=True)
+class SequenceReader:
+    """A training fold's `vocabulary`, or the `mean` and `spread` of its numeric steps.
+
+    Unless the module `ignores_padding`, only sequences of one length are predicted together.
+    """
+
+    tokenizer: str | Tokenizer
+    max_length: int | None
+    ignores_padding: bool
+    vocabulary: Sequence[Any] | None = None
+    mean: Sequence[float] = ()
+    spread: Sequence[float] = ()
+
+    def learn(self, X: Any, min_count: int) -> Self:
+        """Return a reader that knows the tokens or the scale of `X`."""
+        rows = rows_of(X)
+        if (width := count_features(rows)) is None:
+            counts = Counter(chain.from_iterable(self._tokens(rows)))
+            return replace(self, vocabulary=[t for t, n in counts.most_common() if n >= min_count])
+        steps = np.concatenate(self._steps(rows, width))
+        mean, spread = steps.mean(axis=0), steps.std(axis=0)
+        spread[spread <= 1e-12 * np.abs(mean)] = 1
+        return replace(self, mean=mean.tolist(), spread=spread.tolist())
+
+    def _tokens(self, rows: list[Any]) -> list[Sequence[Any]]:
+        split = TOKENIZERS[self.tokenizer] if isinstance(self.tokenizer, str) else self.tokenizer
+        return [
+            list(split(row) if isinstance(row, str) else row)[: self.max_length] for row in rows
+        ]
+
+    def _steps(self, rows: list[Any], width: int) -> list[Array]:
+        return [np.asarray(row[: self.max_length], np.float64).reshape(-1, width) for row in rows]
+
+    def _fits(self, rows: list[Any], width: int | None) -> bool:
+        if width is not None:
+            return width == len(self.mean)
+        return all(len(self.mean) == 1 and not isinstance(row[0], str) for row in rows if len(row))
+
+    @cached_property
+    def _numbers(self) -> dict[Any, int]:
+        return {token: number for number, token in enumerate(self.vocabulary or (), UNKNOWN + 1)}
+
+    def read(self, X: Any) -> Source:
+        """Prepare `X` for batching. An empty sequence becomes one step of padding."""
+        rows = rows_of(X)
+        width = count_features(rows)
+        parts: Sequence[Any]
+        if self.vocabulary is not None and width is None:
+            parts = self._tokens(rows)
+            numbers = map(self._numbers.get, chain.from_iterable(parts), repeat(UNKNOWN))
+            values = np.fromiter(chain(numbers, [PADDING]), np.int32)
+        elif self.vocabulary is None and self._fits(rows, width):
+            parts = self._steps(rows, len(self.mean))
+            steps = np.concatenate([*parts, [self.mean]])
+            values = ((steps - self.mean) / self.spread).astype(np.float32)
+        else:
+            known = (
+                "tokens" if self.vocabulary is not None else f"{len(self.mean)} numbers per step"
+            )
+            raise ValueError(f"X has other sequences than the training rows, which hold {known}.")
+        counts = np.array([len(part) for part in parts])
+        starts, lengths = np.cumsum(counts) - counts, counts.clip(1)
+
+        def batch(picked: Array) -> Any:
+            places = np.arange(lengths[picked].max())
+            # The last entry of `values` is the padding.
+            index = np.where(places < counts[picked, None], starts[picked, None] + places, -1)
+            padded = torch.from_numpy(values[index])
+            return padded.long() if values.ndim == 1 else padded, torch.from_numpy(lengths[picked])
+
+        return Source(
+            len(rows), batch, lengths, None if self.ignores_padding else lengths, "lengths"
+        )
+
+    def sizes(self, source: Source) -> dict[str, Any]:
+        """Return the size of the vocabulary or of a step. The other is None."""
+        if self.vocabulary is None:
+            return {"vocabulary_size": None, "n_features": len(self.mean)}
+        return {"vocabulary_size": len(self.vocabulary) + UNKNOWN + 1, "n_features": None}

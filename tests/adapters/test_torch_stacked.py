@@ -1,0 +1,131 @@
+from functools import partial
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import cvkernel as cvk
+from tests.adapters.test_torch import AMOUNTS, PLAN, TorchAdapter, X, floats, mlp, nn, torch
+
+STACKED = "stacked networks"
+OPTIMIZERS = [
+    None,
+    partial(torch.optim.SGD, lr=0.02, momentum=0.9, weight_decay=0.01),
+    partial(torch.optim.AdamW, lr=0.003),
+    partial(torch.optim.RMSprop, lr=0.001),
+    partial(torch.optim.Adagrad, initial_accumulator_value=0.1),
+]
+
+
+def both_ways(adapter, X, y, **options):
+    stacked, ordinary = (
+        cvk.evaluate(adapter, X, y, share_work=share, n_jobs=1, **options)
+        for share in (True, False)
+    )
+    assert (stacked.shortcut, ordinary.shortcut) == (STACKED, None)
+    return stacked, ordinary
+
+
+@given(
+    seed=st.integers(0, 99),
+    task=st.sampled_from(["binary", "multiclass", "multilabel", "regression"]),
+    quirk=st.sampled_from(["none", "offset", "collinear", "constant", "tied", "outlying"]),
+    optimizer=st.sampled_from(OPTIMIZERS),
+    activation=st.sampled_from([nn.ReLU, nn.Tanh, nn.GELU]),
+    batch_size=st.sampled_from([3, 7, 16, 500]),
+    clip_norm=st.sampled_from([None, 0.2]),
+    weighted=st.booleans(),
+)
+def test_stacked_folds_equal_the_ordinary_path(
+    seed, task, quirk, optimizer, activation, batch_size, clip_norm, weighted
+):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(45, 3))
+    y = {
+        "binary": X[:, 0] > 0,
+        "multiclass": np.r_[3, np.digitize(X[1:, 0], [-0.4, 0.4])],
+        "multilabel": X[:, :2] > 0,
+        "regression": X[:, 0] * (1000 if seed % 2 else 1),
+    }[task].copy()
+    quirks = {"offset": X[:, 2] + 3, "collinear": X[:, 1], "constant": 1, "tied": X[:, 2].round()}
+    X[:, 2] = quirks.get(quirk, X[:, 2])
+    X[0] *= 4 if quirk == "outlying" else 1
+
+    def build(n_outputs):
+        hidden = nn.Sequential(nn.Linear(3, 5, bias=seed % 3 > 0), activation())
+        return nn.Sequential(hidden, nn.Linear(5, n_outputs))
+
+    stacked, ordinary = both_ways(
+        TorchAdapter(
+            build, optimizer=optimizer, epochs=2, batch_size=batch_size, clip_norm=clip_norm
+        ),
+        X,
+        y,
+        task=task,
+        cv=cvk.FoldPlan.from_ids(rng.permutation(np.repeat([0, 1, 2], [6, 14, 25]))),
+        sample_weight=rng.uniform(0.2, 2, 45) * (np.arange(45) > 1) if weighted else None,
+        scoring="mae" if task == "regression" else "accuracy",
+        seed=seed,
+    )
+    found, expected = (r.oof if task == "regression" else r.oof_proba for r in (stacked, ordinary))
+    np.testing.assert_allclose(found, expected, atol=1e-5 * max(np.abs(expected).max(), 1), rtol=0)
+
+
+def test_fold_models_and_curves_are_real_also_past_one_stack_and_one_chunk():
+    adapter = TorchAdapter(mlp, epochs=9, batch_size=500)
+    X_long, y_long = np.tile(X, (8, 1)), np.tile(AMOUNTS, 8)
+    stacked, ordinary = both_ways(adapter, X_long, y_long, cv=34, final="refit", X_test=X)
+    np.testing.assert_allclose(stacked.test_pred, ordinary.test_pred, atol=1e-5)
+    for ours, theirs in zip(stacked.fold_models, ordinary.fold_models, strict=True):
+        torch.testing.assert_close(ours.native(floats(X)), theirs.native(floats(X)))
+        curves = [model.fitted.history["train loss"] for model in (ours, theirs)]
+        np.testing.assert_allclose(*curves, rtol=1e-5)
+
+
+def test_a_stack_keeps_scored_targets_from_their_own_fold():
+    changed = AMOUNTS.copy()
+    changed[PLAN[0][1]] *= -1
+    runs = [cvk.evaluate(TorchAdapter(mlp, epochs=2), X, y, cv=PLAN) for y in (AMOUNTS, changed)]
+    assert runs[0].shortcut == STACKED
+    same = runs[0].oof == runs[1].oof
+    assert np.flatnonzero(same).tolist() == PLAN[0][1].tolist()
+
+
+class Doubled(nn.Sequential):
+    def forward(self, x):
+        return 2 * super().forward(x)
+
+
+def hooked():
+    module = mlp(4, 1)
+    module[0].register_forward_hook(lambda *args: 2 * args[2])
+    return module
+
+
+def tied():
+    layer = nn.Linear(4, 4)
+    return nn.Sequential(layer, nn.Tanh(), layer, nn.Linear(4, 1))
+
+
+@pytest.mark.parametrize(
+    ("build", "settings"),
+    [
+        (mlp, {"dropout": 0.1}),
+        (mlp, {"hidden": 20_000}),
+        (mlp, {"patience": 2}),
+        (mlp, {"loss": lambda a, b: (a - b).square().max()}),
+        (mlp, {"loss": nn.MSELoss(reduction="sum")}),
+        (mlp, {"optimizer": torch.optim.Adafactor}),
+        (mlp, {"scheduler": partial(torch.optim.lr_scheduler.StepLR, step_size=1)}),
+        (lambda: nn.Sequential(nn.BatchNorm1d(4), nn.Linear(4, 1)), {}),
+        (lambda: nn.Sequential(nn.Linear(4, 4).requires_grad_(False), nn.Linear(4, 1)), {}),
+        (lambda: Doubled(nn.Linear(4, 1)), {}),
+        (lambda fold: mlp(4, 1, hidden=2 + int(fold.y.argmax())), {}),
+        (hooked, {}),
+        (tied, {}),
+    ],
+)
+def test_anything_else_takes_the_ordinary_path(build, settings):
+    adapter = TorchAdapter(build, epochs=1, **settings)
+    assert cvk.evaluate(adapter, X, AMOUNTS, cv=PLAN, n_jobs=1).shortcut is None
