@@ -20,7 +20,7 @@ import cvkernel as cvk
 from cvkernel.stats.intervals import NoIntervalError
 
 TASKS = {"even classes": 0.5, "10% class": 0.1, "regression": None}
-PLANS = ("5 folds", "groups", "repeats", "groups, repeats", "time")
+PLANS = ("5 folds", "groups", "repeats", "groups, repeats", "time", "10 folds")
 METRICS = {True: ("accuracy", "f1", "roc_auc", "log_loss"), False: ("mae", "rmse", "r2")}
 WIDTH = 4
 """Features per model. Two models each get their own, equally good, so that neither is better."""
@@ -57,7 +57,7 @@ def make_plan(rng, y, groups, share, plan):
         return cvk.make_time_folds(np.arange(len(y)))
     return cvk.make_folds(
         len(y),
-        10 if plan == "repeats" else 5,
+        10 if plan in ("repeats", "10 folds") else 5,
         stratify=None if share is None else y,
         groups=groups,
         repeats=5 if "repeats" in plan else 1,

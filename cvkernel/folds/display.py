@@ -9,6 +9,7 @@ import numpy as np
 from cvkernel.data.columns import as_numbers, require_length
 from cvkernel.data.labels import Labels
 from cvkernel.extras import import_extra
+from cvkernel.folds.layouts import Blocks, Partition
 from cvkernel.folds.strata import read_strata
 from cvkernel.kernels.jit import Array
 
@@ -49,10 +50,13 @@ def describe(plan: "FoldPlan", y: Any) -> "pd.DataFrame":
 
 def _roles(plan: "FoldPlan", width: int) -> tuple[Array, Array]:
     """Return some folds, and each one's role for up to `width` evenly spaced rows."""
-    rows = np.linspace(0, plan.n_rows - 1, min(width, plan.n_rows)).astype(np.intp)
+    rows = np.linspace(0, plan.n_rows - 1, min(width, plan.n_rows)).round().astype(np.intp)
     if plan.times is not None:
         rows = rows[np.argsort(plan.times[rows], kind="stable")]
     folds = np.unique(np.linspace(0, len(plan) - 1, _SHOWN_FOLDS).round().astype(int))
+    if isinstance(plan.layout, Partition | Blocks):
+        repeats, numbers = np.divmod(folds, plan.repeat_bounds[1])
+        return folds, 1 + (plan.layout.ids[:, rows][repeats] == numbers[:, None])
     roles = np.zeros((len(folds), len(rows)), np.uint8)
     for line, fold in zip(roles, folds, strict=True):
         role = np.zeros(plan.n_rows, np.uint8)
@@ -69,7 +73,8 @@ def draw(plan: "FoldPlan", ax: "Axes | None") -> "Axes":
     from matplotlib.patches import Patch
 
     folds, roles = _roles(plan, 400)
-    axes: Axes = ax or pyplot.subplots(layout="constrained")[1]
+    size = (6.4, 1.4 + 0.3 * min(len(folds), 16))
+    axes: Axes = ax or pyplot.subplots(figsize=size, layout="constrained")[1]
     axes.imshow(
         roles,
         cmap=ListedColormap(list(_ROLES.values())),
@@ -82,10 +87,15 @@ def draw(plan: "FoldPlan", ax: "Axes | None") -> "Axes":
     axes.hlines(np.arange(len(folds) - 1) + 0.5, 0, plan.n_rows, color="white", linewidth=2)
     axes.set_yticks(range(len(folds)), map(str, folds))
     axes.set(xlabel="row" if plan.times is None else "row, in time order", ylabel="fold")
-    axes.set_title(str(plan), parse_math=False, fontsize="medium", wrap=True)
+    axes.set_title(str(plan), parse_math=False, fontsize="medium")
     keys = [Patch(color=color, label=role) for role, color in _ROLES.items()]
     axes.legend(handles=keys[int(roles.min()) :], loc="upper left", bbox_to_anchor=(1, 1))
     return axes
+
+
+def literal(text: str) -> str:
+    """Escape markup. A dollar gets its own element, where no math renderer can pair it up."""
+    return escape(text).replace("$", "<span>$</span>")
 
 
 def html(plan: "FoldPlan") -> str:
@@ -106,7 +116,7 @@ def html(plan: "FoldPlan") -> str:
         for role, color in list(zip(_ROLES, colors, strict=True))[int(roles.min()) :]
     )
     return (
-        f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{escape(str(plan))}</b></p>'
+        f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{literal(str(plan))}</b></p>'
         f'<svg viewBox="0 0 {roles.shape[1]} {len(folds)}" preserveAspectRatio="none" width="480" '
         f'height="{min(16 * len(folds), 240)}" shape-rendering="crispEdges" role="img" '
         f'aria-label="fold map">{"".join(shapes)}</svg><p>{key}</p></div>'

@@ -48,6 +48,8 @@ def confusion(
     names = list(map(shorten, across))
     crowded = len(names) * (max(map(len, names)) + 1) > 64
     slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+    if len(names) > _MOST_WRITTEN_COLUMNS:
+        slant = {"rotation": 90}
     ax.set_xticks(range(len(names)), names, parse_math=False, **(slant if crowded else {}))
     return label_axes(ax, *texts)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from typing import Any, Literal
 
@@ -21,9 +22,10 @@ from cvkernel.results.predictor import Predictor, blended_output, from_mean, mix
 from cvkernel.results.record import Sheet, Training
 from cvkernel.results.report import name_folds
 from cvkernel.results.result import CVResult
-from cvkernel.results.second_stage import barred_positions
+from cvkernel.results.second_stage import fit_each_fold
 from cvkernel.results.uncertainty import require_comparable
 from cvkernel.stats import simplex
+from cvkernel.stats.bootstrap import is_thread_safe
 
 _KNOTS = 1 << 14
 _SEARCH_ROWS = 1 << 17
@@ -76,7 +78,8 @@ def blend(
     scorers = _scorers(first, metric, outputs)
     unfitted: list[int] = []
     if method == "fitted":
-        by_fold = [_fit(sheet, parts, scorers[0], rows) for rows in barred_positions(sheet)]
+        fit = partial(_fit, sheet, parts, scorers[0])
+        by_fold = fit_each_fold(sheet, fit, threads=is_thread_safe(scorers[0]))
         unfitted = [fold for fold, found in enumerate(by_fold) if found is None]
         folds = [slice(*ends) for ends in pairwise(sheet.order[1].tolist())]
         stored = concatenate(
@@ -85,7 +88,7 @@ def blend(
                 for rows, own in zip(folds, by_fold, strict=True)
             ]
         )
-        overall = _fit(sheet, parts, scorers[0], slice(0))
+        overall = fit(slice(0))
         weights = even if overall is None else overall
     else:
         stored = mix(parts, weights, knots, sheet.target)
@@ -174,10 +177,10 @@ def _fit(sheet: Sheet, parts: Sequence[Predictions], scorer: Scorer, barred: Row
     if len(rows) > most:
         rows = np.sort(np.random.default_rng(0).choice(rows, most, replace=False, shuffle=False))
     sample, stack = blank.take(rows), np.array([gather(array, rows) for array in arrays], float)
-    flat, sign = stack.reshape(len(stack), -1), 1 if scorer.greater_is_better else -1
+    sign = 1 if scorer.greater_is_better else -1
 
     def gain(weights: Array) -> float:
-        mean = (weights @ flat).reshape(stack.shape[1:])
+        mean = np.einsum("m,m...", weights, stack)  # BLAS would start threads of its own
         return sign * float(scorer(replace(sample, predictions=from_mean(mean, target)))[0])
 
     return simplex.climb(gain, simplex.least_squares(_error_products(sheet, arrays, rows)))

@@ -1,7 +1,8 @@
 """A text report that notebooks show as HTML."""
 
 from collections.abc import Sequence
-from html import escape
+
+from cvkernel.folds.display import literal
 
 
 class Report(str):
@@ -31,27 +32,22 @@ def report(
     def cells(row: Sequence[str], tag: str) -> str:
         return "".join(
             f'<{tag} style="text-align:{"right" if position else "left"};padding:2px 10px">'
-            f"{_literal(cell)}</{tag}>"
+            f"{literal(cell)}</{tag}>"
             for position, cell in enumerate(row)
         )
 
-    lead = "".join(f"<br>{_literal(line)}" for line in lines)
+    lead = "".join(f"<br>{literal(line)}" for line in lines)
     body = "".join(f"<tr>{cells(row, 'td')}</tr>" for row in table[1:])
-    items = "".join(f"<li>{_literal(note)}</li>" for note in notes)
+    items = "".join(f"<li>{literal(note)}</li>" for note in notes)
     # No colours of our own, so that light and dark themes both work.
     text.html = (
         '<div class="tex2jax_ignore mathjax_ignore">'
-        f"<p><b>{_literal(title)}</b>{lead}</p>"
+        f"<p><b>{literal(title)}</b>{lead}</p>"
         '<table style="border-collapse:collapse;font-variant-numeric:tabular-nums">'
         f'<thead><tr style="border-bottom:1px solid #888">{cells(table[0], "th")}</tr></thead>'
         f"<tbody>{body}</tbody></table><ul>{items}</ul></div>"
     )
     return text
-
-
-def _literal(text: str) -> str:
-    """Escape markup. A dollar gets its own element, where no math renderer can pair it up."""
-    return escape(text).replace("$", "<span>$</span>")
 
 
 def number(value: float) -> str:

@@ -1,16 +1,30 @@
 """Which stored predictions may be used to fit a threshold or blend weights for each fold."""
 
-from collections.abc import Iterator
-from itertools import pairwise
+from collections.abc import Callable, Iterator
+from itertools import islice, pairwise
+from typing import TypeVar
 
 import numpy as np
 
 from cvkernel.data.rows import Rows
 from cvkernel.folds.layouts import Blocks, Partition
+from cvkernel.kernels.threads import map_threads
 from cvkernel.results.record import Sheet
 
+_THREADED_ROWS = 1 << 15
+_Fitted = TypeVar("_Fitted")
 
-def barred_positions(sheet: Sheet) -> Iterator[Rows]:
+
+def fit_each_fold(sheet: Sheet, fit: Callable[[Rows], _Fitted], *, threads: bool) -> list[_Fitted]:
+    """Call `fit` with each fold's barred positions: on `threads` if allowed, and worth it."""
+    run = map_threads if threads and sheet.order[1][-1] > _THREADED_ROWS else map
+    barred, found = _barred_positions(sheet), list[_Fitted]()
+    while batch := list(islice(barred, 16)):
+        found += run(fit, batch)
+    return found
+
+
+def _barred_positions(sheet: Sheet) -> Iterator[Rows]:
     """Yield, for each fold, the positions among the stored predictions that it must not learn from.
 
     A fold may learn from the rows that its model was trained on. So its own rows are barred in

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from itertools import islice, pairwise
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -16,16 +16,14 @@ from cvkernel.data.targets import Target
 from cvkernel.kernels.counts import ACTUAL, HITS, table_margins
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.ranking import Ranked, rank_scores, sweep
-from cvkernel.kernels.threads import map_threads
 from cvkernel.metrics.metric import Scored, Scorer
 from cvkernel.results.predictor import at_threshold, positive_scores
 from cvkernel.results.report import name_folds, number
 from cvkernel.results.result import CVResult
-from cvkernel.results.second_stage import barred_positions
+from cvkernel.results.second_stage import fit_each_fold
 from cvkernel.stats.cutoffs import Measure, best_threshold
 
 _NOTE = "Threshold: "
-_THREADED_ROWS = 1 << 17
 
 
 def tune_threshold(result: CVResult, metric: Any, costs: Any) -> CVResult:
@@ -80,11 +78,7 @@ def _choose(result: CVResult, scores: Array, scorer: Scorer) -> tuple[float, lis
     threshold = best_threshold(curve, measure)
     if threshold is None:
         raise ValueError("A threshold needs both classes among the scored rows that have weight.")
-    run = map_threads if measure.built_in and len(scores) > _THREADED_ROWS else map
-    barred, by_fold = barred_positions(result.sheet), list[float | None]()
-    while batch := list(islice(barred, 16)):
-        by_fold += run(without, batch)
-    return threshold, by_fold
+    return threshold, fit_each_fold(result.sheet, without, threads=measure.built_in)
 
 
 def _gain(scorer: Scorer, target: Target, tables: Array) -> Array:

@@ -10,26 +10,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cvkernel.data.labels import Labels
 from cvkernel.data.options import require_choice, require_share
-from cvkernel.folds.layouts import Blocks, Partition
-from cvkernel.folds.strata import quantile_classes
 from cvkernel.kernels.jit import Array
-from cvkernel.kernels.labels import count_values
 from cvkernel.metrics.metric import Scorer
 from cvkernel.metrics.names import BUILT_IN
+from cvkernel.results.design import Shares, design_of, rarer_class
 from cvkernel.results.predictor import positive_scores
 from cvkernel.results.record import Sheet
 from cvkernel.results.result import CVResult, mean_known
 from cvkernel.stats import intervals
 from cvkernel.stats.bootstrap import resampled_scores
 from cvkernel.stats.intervals import Interval, NoIntervalError
-from cvkernel.stats.strata import hidden_variance, share_effects
 
 BOOTSTRAP_DRAWS = 1000
-_AMPLE_FOR_SCORE = 200
-_AMPLE_FOR_GAP = 100  # a paired difference is less skewed than a score
-_SHARE_FREE = {BUILT_IN[name].by_segment for name in ("roc_auc", "recall", "balanced_accuracy")}
+_FEW_ROWS = 20
 
 
 def interval(result: CVResult, metric: Any, level: float, method: str | None) -> Interval:
@@ -47,11 +41,15 @@ def interval(result: CVResult, metric: Any, level: float, method: str | None) ->
         found = _influence(result, scorer, scores, level)
     else:
         known = _known(scores)
-        shares = _Shares(result.sheet)
+        shares = Shares(result.sheet)
         hidden = shares.hidden_variance(shares.effects(result, scorer))
-        found = intervals.corrected_t(known, _design(result.sheet, _AMPLE_FOR_SCORE), hidden, level)
+        found = intervals.corrected_t(
+            known, design_of(result.sheet, scorer, paired=False), hidden, level
+        )
         if found.std_error <= 1e-12 * abs(found.estimate):
             raise NoIntervalError("every fold has the same score, so there is no spread to go by")
+        if scorer.limits == (0, 1) and rarer_class(result.sheet) < _FEW_ROWS:
+            found = intervals.allow_for_skew(found)
     return found.within(*scorer.limits)
 
 
@@ -60,63 +58,6 @@ def _known(scores: Array) -> Array:
     if len(known) < 2:
         raise NoIntervalError("fewer than two folds have a score")
     return known
-
-
-def valid_per_train(sheet: Sheet) -> float:
-    """Return the ratio of the folds' valid rows to their training rows."""
-    plan, n_valid = sheet.plan, int(sheet.order[1][-1])
-    if isinstance(plan.layout, Partition | Blocks):
-        return n_valid / (len(plan) * plan.n_rows - n_valid)
-    return n_valid / sum(len(train) for train, _ in plan)
-
-
-def _design(sheet: Sheet, ample: int) -> intervals.Design:
-    """Describe the plan. Repeats add degrees of freedom only with `ample` rows or groups.
-
-    Repeats measure the spread within this sample ever more closely, but in a small sample that is
-    itself far from the population's. Two classes count as twice the rarer one.
-    """
-    plan, n_scored = sheet.plan, int(sheet.order[1][-1])
-    if plan.n_repeats == 1:
-        return intervals.Design(valid_per_train(sheet), 1 / len(plan), len(plan) - 1)
-    n_rows = int(np.count_nonzero(sheet.mask))
-    units = n_rows if plan.groups is None else len(plan.groups.classes)
-    if sheet.target.task == "binary":
-        units = min(units, 2 * int(count_values(sheet.target.truth, 2).min()))
-    share = n_scored / len(plan) / n_rows
-    folds = units if units >= ample else round(1 / share)
-    return intervals.Design(valid_per_train(sheet), share, folds - 1)
-
-
-class _Shares:
-    """The strata of the first repeat's rows, and what their shares add to a score's variance."""
-
-    def __init__(self, sheet: Sheet):
-        self._sheet, self._rows = sheet, slice(0, int(sheet.repeat_bounds[1]))
-        plan, truth, classes = sheet.plan, sheet.blank.truth[self._rows], sheet.target.classes
-        self._strata = None
-        if classes is not None and plan.times is None:
-            self._strata = Labels(classes, truth)
-        elif "stratified" in plan.scheme.lower():
-            amounts = truth.reshape(len(truth), -1).sum(axis=1, dtype=float)
-            self._strata = quantile_classes(amounts, 1, 8)
-
-    def effects(self, result: CVResult, scorer: Scorer) -> Array:
-        if self._strata is None or scorer.live or scorer.by_segment in _SHARE_FREE:
-            return np.zeros(1)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # the metric has had its say on the real folds
-            return share_effects(scorer, result.scored.take(self._rows), self._strata)
-
-    def hidden_variance(self, effects: Array) -> float:
-        if self._strata is None or not effects.any():
-            return 0.0
-        plan, (rows, bounds) = self._sheet.plan, self._sheet.order
-        groups = None if plan.groups is None else plan.groups.codes[rows[self._rows]]
-        found = hidden_variance(effects, self._strata, bounds[: plan.repeat_bounds[1] + 1], groups)
-        # Where repeats score different rows, the first repeat has only some of them.
-        coverage = 1 if plan.n_repeats == 1 else self._rows.stop / self._sheet.mask.sum()
-        return found * float(coverage)
 
 
 def resampling_units(sheet: Sheet) -> tuple[Array, int]:
@@ -213,7 +154,7 @@ def compare(
         )
     scorer = first.by_fold(metric)[0]
     scores = {name: result.by_fold(scorer)[1] for name, result in results.items()}
-    design, shares = _design(first.sheet, _AMPLE_FOR_GAP), _Shares(first.sheet)
+    design, shares = design_of(first.sheet, scorer, paired=True), Shares(first.sheet)
     effects = {name: shares.effects(result, scorer) for name, result in results.items()}
     pairs, rows = list(combinations(results, 2)), []
     for left, right in pairs:

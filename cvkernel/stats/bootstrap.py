@@ -64,6 +64,10 @@ def _one_segment(
         return scores
 
     batches = chunks(len(seeds), max(_BATCH_ROWS // len(units), 1))
-    # A user's own function may not be safe on threads.
-    is_ours = scorer.by_segment in {own.by_segment for own in BUILT_IN.values()}
-    return np.concatenate(map_threads(score, batches) if is_ours else [*map(score, batches)])
+    run = map_threads if is_thread_safe(scorer) else map
+    return np.concatenate([*run(score, batches)])
+
+
+def is_thread_safe(scorer: Scorer) -> bool:
+    """Tell a built-in metric from a user's own function, which may not be safe on threads."""
+    return scorer.by_segment in {own.by_segment for own in BUILT_IN.values()}

@@ -95,34 +95,48 @@ def _column(table: Any, position: int) -> "pd.Series[Any]":
     return pd.Series(values if values.ndim == 1 else list(values), copy=False)
 
 
-def _feature(name: Any, column: "pd.Series[Any]") -> Feature:
-    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
-        return Feature(name, "numbers", column.to_numpy())
+def _is_plain(column: "pd.Series[Any]") -> bool:
+    return isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf"
+
+
+def _factorize(column: "pd.Series[Any]") -> tuple[Array, Any]:
+    """Return a code per row, which is -1 for a gap, and the distinct values."""
     try:
-        codes, distinct = column.factorize()
+        return column.factorize()
     except (TypeError, NotImplementedError):  # lists or arrays in the cells
         whole = [repr(cell.tolist() if hasattr(cell, "tolist") else cell) for cell in column]
-        return Feature(name, "text", pd.factorize(np.array(whole, object))[0])
+        return pd.factorize(np.array(whole, object))
+
+
+def _feature(name: Any, column: "pd.Series[Any]") -> Feature:
+    if _is_plain(column):
+        return Feature(name, "numbers", column.to_numpy())
+    codes, distinct = _factorize(column)
     levels = pd.Series(np.asarray(distinct) if column.dtype == "category" else distinct)
-    kind = pandas_kind(levels.iloc[:1000])
-    if kind == "numbers" and pandas_kind(levels) == kind:
+    kind = pandas_kind(levels)
+    if kind == "numbers":
         # Ranks keep large whole numbers apart, where floats would round them together.
         numbers = levels.astype(float)
         places = numbers if numbers.is_unique else levels.rank()
-    elif kind == "dates" and pandas_kind(levels) == kind:
-        places = levels.rank()
+    elif kind == "dates":
+        places = levels.rank(method="dense")
     elif len(levels) and all(isinstance(v, str) and _DATE.match(v) for v in levels.iloc[:20]):
-        kind, places = "dates", _parse_dates(levels).rank(method="first", na_option="bottom")
+        kind, places = "dates", _parse_dates(levels.astype(str)).rank(method="dense")
     else:
         kind, places = "text", pd.Series(np.arange(len(levels)))
     return Feature(name, kind, np.append(places.to_numpy(float), np.nan)[codes])
 
 
 def _parse_dates(texts: "pd.Series[Any]") -> "pd.Series[Any]":
-    """Read dates that are written day first if any first number is over 12, else month first."""
-    heads = pd.to_numeric(texts.iloc[:1000].astype(str).str.extract(r"^(\d+)")[0])
-    day_first = bool(heads.between(13, 31).any())
-    return pd.to_datetime(texts, errors="coerce", format="mixed", dayfirst=day_first, utc=True)
+    """Read ISO times, or else just the days: day first if any first number is over 12."""
+    times = pd.to_datetime(texts, errors="coerce", format="ISO8601", utc=True)
+    if times.notna().mean() > 0.5:
+        return times
+    codes, days = pd.factorize(texts.str.extract(r"^([\d/.-]*)")[0])
+    day_first = bool(days.str.match(r"(1[3-9]|[23]\d)\D").any())
+    return pd.Series(
+        pd.to_datetime(days, errors="coerce", format="mixed", dayfirst=day_first)[codes]
+    )
 
 
 def identical_rows(X: Any) -> tuple[Array, Array]:
@@ -146,7 +160,9 @@ def _row_hashes(X: Any, hashes: Array) -> Array:
         hash_rows(np.diff(totals[ordered.indptr])[:, None], hashes)
     elif containers.is_table(X):
         for position in range(X.shape[1]):
-            hash_rows(_feature(position, _column(X, position)).values[:, None], hashes)
+            column = _column(X, position)
+            values = column.to_numpy() if _is_plain(column) else _factorize(column)[0]
+            hash_rows(values[:, None], hashes)
     else:
         hash_rows(X.reshape(len(X), -1), hashes)
     return hashes

@@ -41,12 +41,12 @@ class NoIntervalError(ValueError):
 class Design(NamedTuple):
     """What the corrected t interval needs to know of a plan.
 
-    `valid_per_train` and `valid_share` compare a fold's valid rows with its training rows and with
-    all scored rows. `most_freedom` caps the degrees of freedom.
+    `valid_per_train` compares a fold's valid rows with its training rows. The mean's variance is at
+    least `least_share` of the folds'. `most_freedom` caps the degrees of freedom.
     """
 
     valid_per_train: float
-    valid_share: float
+    least_share: float
     most_freedom: int
 
     def freedom(self, n_scores: int) -> int:
@@ -65,13 +65,26 @@ def corrected_error(scores: Array, valid_per_train: float) -> float:
 def corrected_t(scores: Array, design: Design, hidden: float, level: float) -> Interval:
     """Return the corrected t interval around the mean of the fold scores.
 
-    The error is never less than that of scoring this many rows with one fixed model: the variance
-    that the folds show, plus the variance that is `hidden` from them.
+    The variance is never less than the design's least share of what the folds show, plus what is
+    `hidden` from them.
     """
-    fixed = math.sqrt(scores.var(ddof=1) * design.valid_share + hidden)
-    mean, error = float(scores.mean()), max(corrected_error(scores, design.valid_per_train), fixed)
+    least = math.sqrt(scores.var(ddof=1) * design.least_share + hidden)
+    mean, error = float(scores.mean()), max(corrected_error(scores, design.valid_per_train), least)
     reach = float(special.stdtrit(design.freedom(len(scores)), (1 + level) / 2)) * error
     return Interval(mean, mean - reach, mean + reach, error, "corrected_t")
+
+
+def allow_for_skew(found: Interval) -> Interval:
+    """Widen the interval of a share to include the same one on the log-odds scale.
+
+    A share that is near 0 or 1 by luck also has a small spread, which the plain interval trusts.
+    """
+    mean = found.estimate
+    if not 0 < mean < 1:
+        return found
+    reach = (found.high - mean) / (mean * (1 - mean))
+    low, high = special.expit(special.logit(mean) + np.array([-reach, reach])).tolist()
+    return found._replace(low=min(found.low, low), high=max(found.high, high))
 
 
 def two_sided_p(t: float, freedom: int) -> float:

@@ -1,13 +1,14 @@
 """Choose weights that are zero or more and add up to one."""
 
 from collections.abc import Callable
+from itertools import product
 
 import numpy as np
 
 from cvkernel.kernels.jit import Array
 
 _STEPS = 0.5 ** np.arange(2, 9)
-_MOST_PASSES = 20
+_MOST_PASSES = 3
 
 
 def least_squares(gram: Array) -> Array:
@@ -41,13 +42,13 @@ def climb(gain: Callable[[Array], float], start: Array) -> Array:
     for step in _STEPS:
         for _ in range(_MOST_PASSES):
             before = best
-            for move in (*step * corners, *-step * corners):
+            for member, move in product(range(len(start)), (step, -step)):
                 # The others give or take their part in proportion, so the sum stays one.
-                own = np.clip(weights @ (move != 0) + move.sum(), 0, 1)
-                rest = weights * (move == 0)
+                rest = weights * (1 - corners[member])
                 if not rest.any():
                     continue
-                trial = own * (move != 0) + (1 - own) * rest / rest.sum()
+                own = min(max(weights[member] + move, 0), 1)
+                trial = own * corners[member] + (1 - own) * rest / rest.sum()
                 if (key := trial.round(9).tobytes()) not in tried:
                     tried.add(key)
                     if (value := gain(trial)) > best:
