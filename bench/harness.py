@@ -51,7 +51,6 @@ def racing(*races):
         del found
         benchmark.group = race.work
         benchmark.extra_info.update(side=side, goals=race.goals, first=once)
-        rounds = min(max(int(race.seconds / once), 1), 2000)
-        benchmark.pedantic(calls[side], rounds=rounds)
+        benchmark.pedantic(calls[side], rounds=min(max(int(race.seconds / once), 1), 2000))
 
     return test

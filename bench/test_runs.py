@@ -1,10 +1,13 @@
 """Whole runs with real models, through each of the calls that users make."""
 
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 
+import joblib
 import numpy as np
 import pandas as pd
 from catboost import CatBoostClassifier
+from joblib.externals.loky import ProcessPoolExecutor
 from lightgbm import LGBMClassifier
 from sklearn import model_selection
 from sklearn.datasets import make_classification
@@ -84,7 +87,7 @@ def one_grid(model, grid, data, n_splits, scoring, through):
     }
 
 
-def catboost_loop(n_rows, rounds):
+def catboost_loop(n_rows, rounds, n_splits):
     def setup():
         X, y = classes(n_rows, 20, n_informative=8)
         X = pd.DataFrame(X).assign(kind=np.char.add("k", (X[:, 0] * 3).astype(int).astype(str)))
@@ -92,7 +95,7 @@ def catboost_loop(n_rows, rounds):
 
         def loop():
             scores = []
-            for train, valid in folds(model_selection, 5).split(X):
+            for train, valid in folds(model_selection, n_splits).split(X):
                 model = CatBoostClassifier(cat_features=["kind"], **settings).fit(
                     X.iloc[train], y[train]
                 )
@@ -101,7 +104,7 @@ def catboost_loop(n_rows, rounds):
 
         def evaluate():
             result = cvk.evaluate(
-                CatBoostClassifier(**settings), X, y, cv=folds(cvk, 5), scoring="roc_auc"
+                CatBoostClassifier(**settings), X, y, cv=folds(cvk, n_splits), scoring="roc_auc"
             )
             return result.scores["roc_auc"].to_numpy()
 
@@ -142,16 +145,19 @@ test_one_model = racing(
         {DEFAULT: 2.5, "fastest": 1.25},
         close(1e-4),
     ),
-    Race(
-        "CatBoost, 2,000 rows",
-        catboost_loop(2000, 200),
-        ("a plain loop",),
-        {"fastest": 1.4},
-        close(0.01),
+    *(
+        Race(
+            f"CatBoost, 2,000 rows, {n_splits} folds",
+            catboost_loop(2000, 200, n_splits),
+            ("a plain loop",),
+            {"fastest": 1.4},
+            close(0.01),
+        )
+        for n_splits in (5, 10)
     ),
     Race(
-        "CatBoost, 100,000 rows",
-        catboost_loop(100_000, 50),
+        "CatBoost, 100,000 rows, 5 folds",
+        catboost_loop(100_000, 50, 5),
         ("a plain loop",),
         {"fastest": 1},
         close(0.01),
@@ -216,19 +222,26 @@ test_grids = racing(
 )
 
 
+FIXED = ("one core", "a thread per core", "a process per core", "one fit on all cores")
+
+
 def settings_of_n_jobs(model, data):
-    def evaluate(n_jobs):
-        return cvk.evaluate(model, *data(), n_jobs=n_jobs).pooled["accuracy"]
+    def evaluate(**options):
+        return cvk.evaluate(model, *data(), **options).pooled["accuracy"]
 
-    def all_threads_in_turn():
-        return cvk.cross_validate(model, *data(), cv=5)["test_score"].mean()
+    def setup():
+        cores = joblib.cpu_count()
+        options = [
+            {"n_jobs": 1},
+            {"executor": ThreadPoolExecutor(cores)},
+            {"executor": ProcessPoolExecutor(cores)},
+            {"executor": ThreadPoolExecutor(1), "n_jobs": cores},
+        ]
+        return {OURS: evaluate} | {
+            name: partial(evaluate, **own) for name, own in zip(FIXED, options, strict=True)
+        }
 
-    return lambda: {
-        OURS: partial(evaluate, "auto"),
-        "n_jobs=1": partial(evaluate, 1),
-        "n_jobs=-1": partial(evaluate, -1),
-        "one fit at a time on all cores": all_threads_in_turn,
-    }
+    return setup
 
 
 test_auto = racing(
@@ -236,7 +249,7 @@ test_auto = racing(
         Race(
             f'`n_jobs="auto"`: {work}',
             settings_of_n_jobs(model, data),
-            ("n_jobs=1", "n_jobs=-1", "one fit at a time on all cores"),
+            FIXED,
             {"fastest": 0.9},
             close(0.05),
             1,

@@ -2,7 +2,8 @@
 
     python examples/time_folds.py [hour.csv]
 
-The path is the hourly bike sharing data (Fanaee-T and Gama, UCI). Without it, the data is generated.
+The path is the hourly bike sharing data (Fanaee-T and Gama, UCI). Without it, the data is
+generated.
 """
 
 import sys

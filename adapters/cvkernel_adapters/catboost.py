@@ -9,6 +9,7 @@ from typing import Any
 import catboost
 import numpy as np
 
+from cvkernel.data.rows import count_bytes
 from cvkernel.data.targets import Task, TaskHint
 from cvkernel.engine.contract import TrainingFold
 from cvkernel.kernels.jit import Array
@@ -140,13 +141,23 @@ class CatBoostAdapter(BoosterAdapter):
                 thread_count=fold.threads,
                 **features,
             )
-        if not self.exclusive and threading.current_thread() is not threading.main_thread():
+        if self._needs_interrupt(fold, params):
             fit_params["callbacks"] = [*fit_params.get("callbacks", ()), _Interrupt(fold.cancelled)]
         if fold.sample_weight is not None:
             fit_params["sample_weight"] = fold.sample_weight
         kind = type(self.model)
         model = kind(params) if kind is catboost.CatBoost else kind(**params)
         return model.fit(self.convert(fold.X, columns), fold.y, **fit_params)
+
+    def _needs_interrupt(self, fold: TrainingFold, params: dict[str, Any]) -> bool:
+        """CatBoost copies its history for each callback, which many quick rounds can't afford."""
+        rounds = next((params[name] for name in self.round_names if name in params), 1000)
+        is_cheap = rounds <= 300 + count_bytes(fold.X) / 1600
+        return (
+            is_cheap
+            and not self.exclusive
+            and threading.current_thread() is not threading.main_thread()
+        )
 
     def best_iteration(self, fitted: Boosted) -> int:
         """Return the number of rounds with the best score on the stop rows."""

@@ -106,7 +106,7 @@ class Adapted(BaseEstimator):  # type: ignore[misc]
         """Predict labels or values."""
         output = np.asarray(self.adapter.predict(self.fitted, X))
         if self.classes is not None:
-            return self.classes[output.argmax(axis=1)]
+            return np.asarray(self.classes[output.argmax(axis=1)])
         return likeliest(output, True, cut=0.5) if self._is_classifier else output
 
     def predict_proba(self, X: Any) -> Array:

@@ -100,7 +100,7 @@ def learn_columns(
         if i in raw or i in categorical:
             role = "raw" if i in raw else "ordered" if role == "ordered" else "category"
         if role == "ordered":
-            levels = _texts(dtype.categories)  # type: ignore[union-attr]
+            levels = _texts(dtype.categories)
         elif role == "category":
             distinct = column.dropna().unique().tolist()
             is_numeric = all(isinstance(value, int | float) for value in distinct)
@@ -119,8 +119,10 @@ def learn_columns(
 
 def _role(column: "pd.Series[Any]") -> Role:
     kind = pandas_kind(column)
-    if isinstance(column.dtype, pd.CategoricalDtype) and kind != "empty":
+    if isinstance(column.dtype, pd.CategoricalDtype):
         return "ordered" if column.dtype.ordered else "category"
+    if kind == "empty" and column.dtype.kind in "OU":  # text that only other folds have
+        return "category"
     roles: dict[str, Role] = {
         "numbers": "number",
         "dates": "date",

@@ -139,7 +139,7 @@ def _compact(classes: Array, values: Array, offset: int = 0) -> Labels:
     """Encode `values - offset`, which index `classes`, dropping the classes that don't occur."""
     counts = count_values(values, len(classes), offset)
     present = counts > 0
-    table = (np.cumsum(present) - 1).astype(code_dtype(np.count_nonzero(present)))
+    table = (np.cumsum(present) - 1).astype(code_dtype(int(present.sum())))
     labels = Labels(classes[present], look_up(table, values, offset))
     labels.__dict__["counts"] = counts[present]
     return labels

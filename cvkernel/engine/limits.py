@@ -28,14 +28,26 @@ def _libraries(_n_modules: int) -> list[Any]:
 
 
 @contextmanager
-def at_most(threads: int, api: str) -> Iterator[None]:
-    """Lower the thread count of the "blas" or "openmp" libraries. A lower one of the user's stays."""
+def at_most(threads: int, api: str, *, folder: str = "") -> Iterator[None]:
+    """Lower, but never raise, the threads of the "blas" or "openmp" libraries under `folder`."""
     with ExitStack() as undo:
         for library in _libraries(len(sys.modules)):
-            if library.user_api == api and (before := library.num_threads or 0) > threads:
-                library.set_num_threads(threads)
-                undo.callback(library.set_num_threads, before)
+            if library.user_api == api and folder in library.filepath:
+                before = library.num_threads or threads
+                _set_threads(library, min(before, threads))
+                if before > threads:
+                    undo.callback(_set_threads, library, before)
         yield
+
+
+def _set_threads(library: Any, threads: int) -> None:
+    # From threadpoolctl 3.8, the first thread to limit OpenBLAS is the only one that can. We let go
+    # of that right, since frameworks set limits of their own from inside our lanes.
+    release = getattr(library, "clear_controlling_thread", lambda force: None)
+    release(force=True)
+    if library.num_threads != threads:
+        library.set_num_threads(threads)
+        release(force=True)
 
 
 class _Process:

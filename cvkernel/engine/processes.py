@@ -1,7 +1,8 @@
 """Run tasks in joblib's worker processes, which share large arrays through memory maps."""
 
 import time
-from collections.abc import Generator
+from collections import deque
+from collections.abc import Iterator
 
 from joblib import Parallel, delayed
 from joblib.externals.loky.process_executor import TerminatedWorkerError
@@ -27,10 +28,10 @@ def _run(job: Job, position: int, task: Task, threads: int) -> tuple[int, list[F
 
 
 def run_in_processes(
-    job: Job, lanes: Lanes, width: int, threads: int
-) -> Generator[Fit, None, list[Task]]:
-    """Take over the tasks that wait for `lanes`. Returns those that can't travel."""
-    left = dict(enumerate(lanes.withdraw()))
+    job: Job, lanes: Lanes, waiting: deque[Task], width: int, threads: int
+) -> Iterator[Fit]:
+    """Take over the `waiting` tasks, and leave there those that can't travel."""
+    left = dict(enumerate(waiting))
     tasks = list(left.items())
     pool = Parallel(width, backend="loky", return_as="generator_unordered", batch_size="auto")
     try:
@@ -41,7 +42,7 @@ def run_in_processes(
                 for position, fits in pool(calls):
                     del left[position]
                     yield from fits
-                yield from lanes.results()
+                yield from lanes.rest()
         _last_used[0] = time.monotonic()
     except TerminatedWorkerError as error:
         folds = sorted({fold for task in list(left.values())[:width] for _, fold in task.wanted})
@@ -51,5 +52,6 @@ def run_in_processes(
         ) from error
     except Exception:
         # A fit's own error comes back as a value, so a model or its result couldn't be pickled.
-        yield from lanes.results()
-    return list(left.values())
+        yield from lanes.rest()
+    waiting.clear()
+    waiting.extend(left.values())

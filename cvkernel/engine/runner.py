@@ -10,7 +10,7 @@ from cvkernel.engine.executors import check_executor, run_on_executor
 from cvkernel.engine.fitting import Fit
 from cvkernel.engine.job import Job
 from cvkernel.engine.progress import Progress
-from cvkernel.engine.schedule import Budget, Wave, plan_waves, run_wave
+from cvkernel.engine.schedule import Budget, Pace, Wave, plan_waves
 from cvkernel.engine.sharing import Task, make_tasks
 
 
@@ -35,6 +35,7 @@ class Runner:
             executor,
             share_work,
         )
+        self._pace = Pace(job, budget.serial)
         self._checkpoint = None if checkpoint is None else Checkpoint(checkpoint, job)
         self.progress = Progress(progress, n_candidates * len(job.folds))
 
@@ -73,5 +74,5 @@ class Runner:
 
     def _run(self, wave: Wave) -> Iterator[Fit]:
         if self._executor is None:
-            return run_wave(self._job, wave, self._budget.serial)
+            return self._pace.run(wave)
         return run_on_executor(self._executor, self._job, wave.tasks, wave.threads)

@@ -7,6 +7,7 @@ budget and the job alone, and timing only decides where a task runs.
 import numbers
 import threading
 import time
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from typing import Any, NamedTuple
@@ -73,37 +74,50 @@ def plan_waves(job: Job, tasks: Sequence[Task], budget: Budget) -> list[Wave]:
     ]
 
 
-def run_wave(job: Job, wave: Wave, serial: bool) -> Iterator[Fit]:
-    """Run a wave, and yield its fits in any order."""
-    with process_settings(wave.threads):
-        if serial:
-            with thread_settings(wave.threads):
-                for task in wave.tasks:
-                    yield from run_in_turn(job, task, wave.threads, threading.Event())
-            return
-        width = fits_that_fit(job, min(wave.width, len(wave.tasks)), now=True)
-        with closing(Lanes(job, wave.tasks, wave.threads)) as lanes:
-            lanes.open(1)
-            if width > 1:
-                yield from _widen(job, lanes, wave._replace(width=width))
-            yield from lanes.results()
+class Pace:
+    """Runs waves, and remembers whether their fits are too quick to be worth another thread."""
+
+    def __init__(self, job: Job, serial: bool):
+        self._job, self._serial = job, serial
+        self._is_tiny = False
+
+    def run(self, wave: Wave) -> Iterator[Fit]:
+        """Yield a wave's fits, in any order."""
+        waiting = deque(wave.tasks)
+        with process_settings(wave.threads):
+            while waiting:
+                here = self._serial or self._is_tiny
+                yield from (self._on_caller if here else self._on_lanes)(waiting, wave)
+
+    def _on_caller(self, waiting: deque[Task], wave: Wave) -> Iterator[Fit]:
+        with thread_settings(wave.threads):
+            while waiting and (self._serial or self._is_tiny):
+                started = time.perf_counter()
+                yield from run_in_turn(
+                    self._job, waiting.popleft(), wave.threads, threading.Event()
+                )
+                self._is_tiny = time.perf_counter() - started < 2 * _TINY_SECONDS
+
+    def _on_lanes(self, waiting: deque[Task], wave: Wave) -> Iterator[Fit]:
+        with closing(Lanes(self._job, wave.threads)) as lanes:
+            lanes.start(waiting.popleft())
+            yield from lanes.results(_TINY_SECONDS)
+            self._is_tiny = not lanes.running
+            if not self._is_tiny:
+                width = fits_that_fit(self._job, min(wave.width, len(waiting) + 1), now=True)
+                yield from _widen(self._job, lanes, waiting, wave._replace(width=width))
 
 
-def _widen(job: Job, lanes: Lanes, wave: Wave) -> Iterator[Fit]:
-    """Watch the first lane, and bring in the other cores once the fits prove worth it."""
-    on_threads = all(map(is_thread_safe, wave.tasks))
-    started = time.perf_counter()
-    while lanes.running and lanes.waiting:
-        yield from lanes.results(2 * _TINY_SECONDS if on_threads else 0.05)
-        elapsed = time.perf_counter() - started
-        each = elapsed / (lanes.finished + 1)
-        if on_threads and each > _TINY_SECONDS:
-            lanes.open(wave.width - 1)
-            return
-        saved = each * lanes.waiting * (1 - 1 / wave.width)
-        if (not on_threads or elapsed > 1) and saved > start_up_seconds():
-            left = yield from run_in_processes(job, lanes, wave.width, wave.threads)
-            with closing(Lanes(job, left, wave.threads)) as rest:
-                rest.open(1)
-                yield from rest.results()
-            return
+def _widen(job: Job, lanes: Lanes, waiting: deque[Task], wave: Wave) -> Iterator[Fit]:
+    """Keep the lanes full. Fits that can't share a process move to others, once that pays."""
+    on_threads = all(map(is_thread_safe, waiting))
+    may_move = wave.width > 1 and not on_threads
+    started, n_tasks = time.perf_counter(), len(waiting) + 1
+    while waiting or lanes.running:
+        while waiting and lanes.running < (wave.width if on_threads else 1):
+            lanes.start(waiting.popleft())
+        yield from lanes.results(0.05)
+        each = (time.perf_counter() - started) / (n_tasks - len(waiting))
+        if may_move and each * len(waiting) * (1 - 1 / wave.width) > start_up_seconds():
+            may_move = False
+            yield from run_in_processes(job, lanes, waiting, wave.width, wave.threads)

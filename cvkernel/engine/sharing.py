@@ -26,7 +26,10 @@ _MOST_MEMBERS = 64
 
 @dataclass(frozen=True, eq=False)
 class FoldSet:
-    """The folds that a shortcut is asked about. `job` has the whole data, for streaming passes."""
+    """The folds that a shortcut is asked about. `job` has the whole data, for streaming passes.
+
+    A fold's number is its place in the plan, or -1 for a fit on all rows.
+    """
 
     job: Job
     numbers: Sequence[int]
@@ -64,6 +67,15 @@ class Shortcut:
 
     `run(adapters, folds)` gets some or all of those members, with all folds if `joins_folds`, or
     else with one fold at a time.
+
+    Examples
+    --------
+    >>> def run(adapters, folds):  # one fit serves all candidates
+    ...     for fold in folds.numbers:
+    ...         fitted = adapters[0].fit(folds.training(fold))
+    ...         yield from (cvk.Answer(member, fold, fitted) for member in range(len(adapters)))
+    >>> cvk.Shortcut("one fit", (0, 1), run).joins_folds
+    False
     """
 
     name: str

@@ -155,7 +155,7 @@ def column_margins(truth: Array, guess: Array, weights: Array | None, bounds: Ar
 @kernel
 def _count_rows(truth: Array, guess: Array, margins: Array) -> None:
     for row in range(len(truth)):
-        hits = actual = predicted = 0
+        hits = actual = predicted = np.int64(0)
         for label in range(truth.shape[1]):
             hits += np.int64(truth[row, label] & guess[row, label])
             actual += np.int64(truth[row, label])

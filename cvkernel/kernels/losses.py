@@ -1,6 +1,7 @@
 """Sum a loss over each segment of rows, in float64."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -130,11 +131,11 @@ def absolute_errors(truth: Array, guess: Array) -> Array:
 @kernel
 def _largest_error(truth: Array, guess: Array) -> int:
     # Without a sign, floats order as their bits do, with NaN on top. An integer max vectorises.
-    largest = 0
+    largest: Any = 0
     for row in range(len(truth)):
         error = np.float64(abs(np.float64(truth[row]) - np.float64(guess[row])))
-        largest = max(largest, error.view(np.int64))  # type: ignore[call-overload]
-    return largest
+        largest = max(largest, error.view(np.int64))
+    return int(largest)
 
 
 def largest_error(truth: Array, guess: Array) -> float:

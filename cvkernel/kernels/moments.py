@@ -59,7 +59,7 @@ def _centre(
 def moments_by_set(
     X: Array, Y: Array, weights: Array | None, order: Array, bounds: Array
 ) -> Moments:
-    """Return the moments of the columns of `X` and `Y`, for each `order[bounds[i]:bounds[i + 1]]`."""
+    """Return the moments of `X` and `Y` side by side, for each `order[bounds[i]:bounds[i + 1]]`."""
     n_sets, width = len(bounds) - 1, X.shape[1] + Y.shape[1]
     found = Moments(np.zeros(n_sets), np.zeros((n_sets, width)), np.zeros((n_sets, width, width)))
     inputs = plain(X), plain(Y), None if weights is None else plain(weights)

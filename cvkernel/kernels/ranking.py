@@ -3,7 +3,7 @@
 The scores are split by class, each part goes through NumPy's SIMD sort, and the parts are merged.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -132,7 +132,7 @@ def _count_wins(many: Array, few: Array, below: int) -> int:
         # Four comparisons at a time: the usual step is then free of mispredicted branches.
         while below + 4 <= len(many):
             at = np.uint64(below)
-            step = np.int64(many[at] < score) + np.int64(many[at + np.uint64(1)] < score)
+            step: Any = np.int64(many[at] < score) + np.int64(many[at + np.uint64(1)] < score)
             step += np.int64(many[at + np.uint64(2)] < score)
             step += np.int64(many[at + np.uint64(3)] < score)
             below += step

@@ -46,8 +46,9 @@ def _temper(stream: Array) -> None:
 @kernel
 def _draw_partners(stream: Array, top: int, partners: Array) -> None:
     """Draw the swap partners of positions `top`, `top - 1`, ... by masked rejection."""
-    position, last = top, top - len(partners)
-    place = np.int64(stream[_PLACE])
+    position: Any = top
+    last = top - len(partners)
+    place: Any = np.int64(stream[_PLACE])
     mask = 1
     while mask < top:
         mask = 2 * mask + 1

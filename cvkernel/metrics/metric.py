@@ -3,7 +3,7 @@
 import inspect
 import math
 import warnings
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -131,7 +131,7 @@ class Scorer:
     name: str
     by_segment: Callable[[Scored], Array] | None
     needs: tuple[Output, ...] = ("values",)
-    tasks: Collection[Task] = get_args(Task)
+    tasks: tuple[Task, ...] = get_args(Task)
     greater_is_better: bool = True
     limits: tuple[float, float] = (-math.inf, math.inf)
     undefined: str = "the metric gave NaN"

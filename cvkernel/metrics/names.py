@@ -164,7 +164,10 @@ def _probability_loss(values: probability.RowValues, scored: Scored) -> Array:
     """Average a loss over the rows. Each label of a multilabel task is a yes or no of its own."""
     truth, proba = scored.truth, scored.first_of("proba")
     pairs = zip(truth.T, proba.T, strict=True) if truth.ndim == 2 else [(truth, proba)]
-    sums = [probability.total_of(values, *pair, scored.weights, scored.bounds) for pair in pairs]
+    sums = [
+        probability.total_of(values, true, shares, scored.weights, scored.bounds)
+        for true, shares in pairs
+    ]
     return deviations.mean_of(np.sum(sums, axis=0))
 
 

@@ -94,11 +94,10 @@ def decode(data: Any, arrays: Mapping[str, Array]) -> Any:
     return _BUILDERS[tag](content)
 
 
-def _time_index(values: Array, zone: str | None, step: str | None, name: Any) -> pd.Index:
+def _time_index(values: Array, zone: str | None, step: Any, name: Any) -> pd.Index:
     index = pd.DatetimeIndex(values, name=name)
-    return pd.DatetimeIndex(
-        index if zone is None else index.tz_localize("UTC").tz_convert(zone), freq=step
-    )  # type: ignore[arg-type]
+    zoned = index if zone is None else index.tz_localize("UTC").tz_convert(zone)
+    return pd.DatetimeIndex(zoned, freq=step)
 
 
 def _index(values: Array, dtype: str, name: Any) -> pd.Index:
@@ -114,8 +113,8 @@ _BUILDERS: dict[str, Callable[[Any], Any]] = {
     "bytes": bytes.fromhex,
     "interval": lambda parts: pd.Interval(*parts),
     "period": lambda parts: pd.Period(*parts),
-    "range_index": lambda parts: pd.RangeIndex(*parts[:3], name=parts[3]),
-    "multi_index": lambda parts: pd.MultiIndex(*parts[:2], names=parts[2]),
+    "range_index": lambda parts: pd.RangeIndex(*parts[:3]).rename(parts[3]),
+    "multi_index": lambda parts: pd.MultiIndex(parts[0], parts[1], names=parts[2]),
     "category_index": lambda parts: pd.CategoricalIndex(
         pd.Categorical.from_codes(*parts[:3]), name=parts[3]
     ),

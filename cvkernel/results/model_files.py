@@ -90,12 +90,13 @@ def read_predictor(description: dict[str, Any], models: list[FoldModel]) -> Pred
         for m in description["members"]
     )
     schema = description["schema"] and _rebuild(description["schema"])
-    return Predictor(**description | {"members": members, "schema": schema})
+    return replace(Predictor(**description), members=members, schema=schema)
 
 
 def _flatten(schema: Schema) -> dict[str, Any]:
+    parts = schema.parts
     return vars(schema) | {
-        "parts": schema.parts and {k: _flatten(p) for k, p in schema.parts.items()}
+        "parts": None if parts is None else {k: _flatten(p) for k, p in parts.items()}
     }
 
 

@@ -222,7 +222,7 @@ class CVResult:
         return interval(self, metric, level, method)
 
     def tune_threshold(self, metric: Any = "f1", *, costs: Any = None) -> "CVResult":
-        """Find the best threshold for a counting metric, or for `costs[true][predicted]`.
+        """Find the best threshold for a counting metric or, if given, `costs[true][predicted]`.
 
         The new result predicts with its `.threshold`. Each of its folds is scored at a threshold
         that was chosen without that fold's rows.
@@ -244,7 +244,7 @@ class CVResult:
 
         `method` is "model" for the models' own figures (the default where they have any), or
         "permutation" for what `metric` loses when the column is shuffled among the held-out rows.
-        A loaded result needs `X` again for that.
+        Giving a `metric` chooses that, and a loaded result needs `X` again for it.
         """
         from cvkernel.results.importances import feature_importances
 

@@ -5,6 +5,7 @@ and then swaps `result.json`, so one that fails at any point leaves the previous
 """
 
 import hashlib
+import io
 import json
 import os
 import re
@@ -35,7 +36,8 @@ def save(result: CVResult, path: str | os.PathLike[str]) -> None:
     previous = _previous_data(root)
     if previous is not None and result.models_withheld:
         raise ValueError(
-            f"Saving over {root} could lose models, since this result's didn't load: {result.no_models}."
+            f"Saving over {root} could lose models, since this result's "
+            f"didn't load: {result.no_models}."
         )
     data = root / f"data-{uuid.uuid4().hex}"
     data.mkdir(parents=True)
@@ -109,7 +111,7 @@ def _files(folder: Path) -> list[Path]:
 
 
 def _digest(file: Path, *, flush: bool = False) -> str:
-    with file.open("r+b" if flush else "rb") as stream:
+    with io.FileIO(file, "r+" if flush else "r") as stream:
         if flush:
             os.fsync(stream.fileno())
         return hashlib.file_digest(stream, "sha256").hexdigest()

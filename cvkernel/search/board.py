@@ -39,7 +39,8 @@ class Board:
 
     def fold_merits(self, candidates: Sequence[int], n_folds: int) -> Array:
         """Return some candidates' first metric in the first folds, so that greater is better."""
-        return self.sign * self.scores[self._run.scorers[0].name][list(candidates), :n_folds]
+        scores: Array = self.scores[self._run.scorers[0].name][list(candidates), :n_folds]
+        return self.sign * scores
 
     def add(self, fit: Fit, stage: Sequence[int]) -> None:
         """Take a fit from `stage`, which is a run of folds."""

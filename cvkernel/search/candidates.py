@@ -30,7 +30,8 @@ def read_candidates(candidates: Any) -> list[dict[str, Any]]:
                 )
         require_few(math.prod(len(candidates[name]) for name in names))
         return [
-            dict(zip(names, values, strict=True)) for values in product(*map(candidates.get, names))
+            dict(zip(names, values, strict=True))
+            for values in product(*(candidates[name] for name in names))
         ]
     listed = (
         list(islice(candidates, MAX_CANDIDATES + 1)) if isinstance(candidates, Iterable) else []
@@ -45,7 +46,8 @@ def require_few(count: int) -> None:
     """Refuse more candidates than the limit."""
     if count > MAX_CANDIDATES:
         raise ValueError(
-            f"There are {count:,} candidates or more, and the limit is {MAX_CANDIDATES:,}. Sample the grid."
+            f"There are {count:,} candidates or more, and the limit is {MAX_CANDIDATES:,}. "
+            "Sample the grid."
         )
 
 

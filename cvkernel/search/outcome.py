@@ -56,7 +56,9 @@ class SearchResult:
     @cached_property
     def corrected_score(self) -> float:
         """The score to expect from the winner on new rows. It is computed on first use."""
-        return self.correct()
+        # Selection can only have flattered the winner, so anything beyond its score is noise.
+        cap = np.minimum if self.best.scorers[0].greater_is_better else np.maximum
+        return float(cap(self.correct(), self.best_score))
 
     def summary(self) -> Report:
         """Report the best candidates, the corrected score, and any failures."""
@@ -82,7 +84,8 @@ class SearchResult:
         notes += [f"Shared work: {shortcut}." for shortcut in table["shortcut"].dropna().unique()]
         lines = [
             str(self.best.plan),
-            f"Best {name} {number(self.best_score)}, or {number(self.corrected_score)} corrected for the selection",
+            f"Best {name} {number(self.best_score)}, "
+            f"or {number(self.corrected_score)} corrected for the selection",
         ]
         header = ["parameters", "rank", f"{name}, mean ± std", "folds", "status"]
         return report(

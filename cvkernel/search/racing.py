@@ -5,9 +5,10 @@ from scipy import special
 
 from cvkernel.kernels.jit import Array
 
-BURN_IN = 3
+BURN_IN = 2
 """The folds that every candidate runs."""
-_LEVEL = 0.05
+_LEVEL = 0.1
+"""Dropping a candidate that is as good as the leader costs little, so the test is not strict."""
 
 
 def stages(n_folds: int, race: bool) -> list[list[int]]:

@@ -35,7 +35,7 @@ def search(
     candidates
         A grid, as a dict of lists, or a list of parameter dicts.
     race
-        After three folds, drop the candidates that a paired test finds clearly behind.
+        From the second fold on, drop the candidates that a paired test finds clearly behind.
 
     A candidate whose fit fails is reported in the table, and the search goes on.
 

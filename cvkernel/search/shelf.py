@@ -1,4 +1,4 @@
-"""Hold every candidate's predictions in bounded memory, by moving the overflow to a temporary file."""
+"""Hold every candidate's predictions in bounded memory, with the overflow in a temporary file."""
 
 import pickle
 import tempfile

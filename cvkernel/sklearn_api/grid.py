@@ -98,7 +98,8 @@ class _EngineSearch:
             and self.refit not in names
         ):
             raise ValueError(
-                f"With several metrics, refit must be one of {list(names)}, a function or False, not {self.refit!r}."
+                f"With several metrics, refit must be one of {list(names)}, "
+                f"a function or False, not {self.refit!r}."
             )
         return str(self.refit) if several else "score"
 
@@ -196,9 +197,8 @@ def _results(candidates: list[dict[str, Any]], scores: Scores) -> dict[str, Any]
 def _masked_column(candidates: list[dict[str, Any]], name: str) -> Any:
     given = {position: params[name] for position, params in enumerate(candidates) if name in params}
     is_numeric = all(isinstance(value, numbers.Real | np.bool_) for value in given.values())
-    column = np.ma.masked_all(
-        len(candidates), np.array(list(given.values())).dtype if is_numeric else object
-    )
+    dtype = np.array(list(given.values())).dtype if is_numeric else object
+    column: Any = np.ma.MaskedArray(np.empty(len(candidates), dtype), mask=True)
     for position, value in given.items():
         column[position] = value
     return column

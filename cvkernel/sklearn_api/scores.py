@@ -26,7 +26,9 @@ class Scores:
         self._call, self._error_score = call, error_score
         self._shape = (len(call.adapters), len(job.plan))
         weights = job.score_params.get("sample_weight")
-        self._sheet = job.target and Sheet(job.plan, job.target, weights, lenient=True)
+        self._sheet = (
+            None if job.target is None else Sheet(job.plan, job.target, weights, lenient=True)
+        )
         self.test: dict[str, Array] = {}
         self.train: dict[str, Array] = {}
         self.fit_times, self.score_times = np.zeros(self._shape), np.zeros(self._shape)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from cvkernel.data import containers
 from cvkernel.data.columns import as_array
 from cvkernel.data.options import require_choice
 from cvkernel.kernels.jit import Array
@@ -189,6 +190,6 @@ def _widen(output: Array, seen: Array, classes: Array, method: str) -> Array:
 def _join(parts: list[Any], places: Array) -> Any:
     if isinstance(parts[0], list) and np.ndim(parts[0][0]) == 2:
         return [_join(list(column), places) for column in zip(*parts, strict=True)]
-    if scipy.sparse.issparse(parts[0]):
+    if containers.is_sparse(parts[0]):
         return scipy.sparse.vstack(parts, format=parts[0].format)[places]
     return np.concatenate(parts)[places]

@@ -64,7 +64,8 @@ import signal, numpy as np, cvkernel as cvk
 from tests.engine.adapters import Logged
 signal.signal(signal.SIGINT, signal.default_int_handler)
 X = np.random.default_rng(0).normal(size=(200, 4))
-cvk.evaluate(Logged(), X, X.sum(axis=1), cv=8, X_test=X[:5], n_jobs=1, checkpoint={str(tmp_path / "saved")!r})
+cvk.evaluate(Logged(), X, X.sum(axis=1), cv=8, X_test=X[:5], n_jobs=1,
+             checkpoint={str(tmp_path / "saved")!r})
 """
     with subprocess.Popen(
         [sys.executable, "-c", script],

@@ -1,10 +1,13 @@
 """Cut scikit-learn's forests and boosters down to their first trees."""
 
 import copy
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from cvkernel.data.predictions import Output
+from cvkernel.data.targets import Target
 from cvkernel_adapters.scikit.settings import is_scikit, settings_of
 
 _SIZE_NAMES = {
@@ -50,3 +53,20 @@ def truncated(fitted: Any, wanted: Any) -> Any:
     if "oob_scores_" in state:
         state["oob_score_"] = state["oob_scores_"][-1]
     return model
+
+
+def staged(
+    fitted: Any, X: Any, sizes: Sequence[int], target: Target
+) -> dict[int, dict[Output, Any]]:
+    """Add up a forest's trees once, in its own order, and note the mean at each size."""
+    if type(fitted).__module__ != "sklearn.ensemble._forest" or target.task == "multilabel":
+        return {}
+    output: Output = "values" if target.task == "regression" else "proba"
+    X, total, found = fitted._validate_X_predict(X), 0.0, {}
+    for size, tree in enumerate(fitted.estimators_, 1):
+        total = total + (tree.predict if output == "values" else tree.predict_proba)(
+            X, check_input=False
+        )
+        if size in sizes:
+            found[size] = {output: total / size}
+    return found

@@ -4,7 +4,7 @@ import copy
 import inspect
 import numbers
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from typing import Any
 
@@ -19,6 +19,7 @@ from cvkernel.data import containers
 from cvkernel.data.predictions import METHOD_OUTPUTS, Output
 from cvkernel.data.targets import Task, TaskHint
 from cvkernel.engine.contract import TrainingFold
+from cvkernel.engine.limits import at_most
 from cvkernel.engine.sharing import FoldSet, Shortcut
 from cvkernel.folds.make import make_folds
 from cvkernel.folds.time import make_time_folds
@@ -109,6 +110,10 @@ class SklearnAdapter(EstimatorAdapter):
         return settings.is_thread_safe(self.model)
 
     @cached_property
+    def _is_simple(self) -> bool:
+        return settings.is_scikit(self.model) and len(settings.components(self.model)) == 1
+
+    @cached_property
     def stops_early(self) -> bool:
         """True for HistGradientBoosting with `early_stopping=True`."""
         if self.verbatim or getattr(self.model, "early_stopping", None) is not True:
@@ -145,6 +150,8 @@ class SklearnAdapter(EstimatorAdapter):
             _inherit_folds(model, fold, params)
         with self.fitting(fold):
             model.fit(*(fold.X,) if fold.y is None else (fold.X, fold.y), **params)
+        if self._is_simple:  # the other folds have the same parameters, which have now passed
+            self.config = self.config | {"skip_parameter_validation": True}
         for part in threaded:
             if type(part).__module__ == "sklearn.ensemble._forest":
                 part.n_jobs = None  # on threads, a forest adds up its trees in any order
@@ -152,14 +159,13 @@ class SklearnAdapter(EstimatorAdapter):
 
     @contextmanager
     def fitting(self, fold: TrainingFold) -> Iterator[None]:
-        """Apply the caller's configuration. A fit that isn't safe on threads has the process to
-        itself, and so can be given the global generator too.
-        """
-        is_free = self.verbatim or self.thread_safe
-        with (
-            sklearn.config_context(**self.config),
-            nullcontext() if is_free else settings.global_seed(fold.seed),
-        ):
+        """Set the scene for a fit."""
+        with sklearn.config_context(**self.config), ExitStack() as scene:
+            if not (self.verbatim or self.thread_safe):  # such a fit has the process to itself
+                scene.enter_context(settings.global_seed(fold.seed))
+            if fold.threads > 1 and getattr(self.model, "solver", None) == "lbfgs":
+                # L-BFGS wakes SciPy's own BLAS pool, which then spins on the cores of NumPy's.
+                scene.enter_context(at_most(1, "blas", folder="scipy.libs"))
             yield
 
     def best_iteration(self, fitted: Any) -> int:
@@ -174,7 +180,7 @@ class SklearnAdapter(EstimatorAdapter):
     def predict(self, fitted: Any, X: Any) -> Array:
         """Return values, or probabilities."""
         if self.task != "regression" and "proba" in self.outputs:
-            return np.asarray(self.respond(fitted, X, ("proba",))["proba"])
+            return np.asarray(self.respond(fitted, X, ["proba"])["proba"])
         with sklearn.config_context(**self.config):
             return np.asarray(fitted.predict(X))
 
@@ -216,11 +222,13 @@ class SklearnAdapter(EstimatorAdapter):
         """Cut a larger ensemble down to this one's size."""
         return ensembles.truncated(fitted, self.model)
 
+    staged = staticmethod(ensembles.staged)
+
     def history(self, fitted: Any) -> dict[str, list[float]]:
         """Return the training curves that boosters and MLPs record, from round 1."""
         names = ("loss_curve_", "validation_scores_", "train_score_", "validation_score_")
         start = int(self.name.startswith("HistGradient"))  # which also scores round 0
-        curves = {name.rstrip("_"): getattr(fitted, "__dict__", {}).get(name) for name in names}
+        curves = {name.rstrip("_"): getattr(fitted, "__dict__", {}).get(name, ()) for name in names}
         return {
             name: list(map(float, curve))[start:]
             for name, curve in curves.items()

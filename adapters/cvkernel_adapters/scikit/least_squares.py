@@ -13,7 +13,7 @@ _WORST_CONDITION = 1e6
 _WORST_RAW_CONDITION = 1e4
 """Of centred X, for least squares: scikit-learn drops singular values below 1e-6 of the largest."""
 _WORST_OFFSET = 2e7
-"""A column's mean over its spread, times the root of the rows: scikit-learn's own mean gets noisy."""
+"""A column's mean over its spread, times the root of the rows: scikit-learn's mean gets noisy."""
 _WORST_LEVERAGE = 0.99
 
 

@@ -212,7 +212,8 @@ def _shallow(estimator: Any) -> Any:
 def _has_every_class(job: Job, fold: int) -> bool:
     if job.target is None or job.target.classes is None:
         return True
-    return np.size(job.scored_rows(fold)[0]) == len(job.target.classes)
+    seen = job.scored_rows(fold)[0]
+    return seen is not None and len(seen) == len(job.target.classes)
 
 
 def _from_moments(adapters: Sequence[Any], folds: FoldSet) -> Iterator[Answer]:
@@ -283,7 +284,7 @@ def _predict(
 
 
 def _leave_one_out(adapters: Sequence[Any], folds: FoldSet) -> Iterator[Answer]:
-    job, n_rows, width = folds.job, *folds.job.X.shape
+    job, (n_rows, width) = folds.job, folds.job.X.shape
     everything = Stream(job.X, np.zeros(n_rows, np.int8), 1)
     moments = everything.training_moments(lambda rows: _targets(job, rows), job.weights)[-1]
     wanted, fold_of_row = set(folds.numbers), job.plan.fold_ids

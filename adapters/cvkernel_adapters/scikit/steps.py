@@ -80,7 +80,7 @@ def _answer(adapters: Sequence[Any], folds: FoldSet) -> Iterator[Answer]:
 
 
 def _descend(adapters: dict[int, Any], data: _Transformed) -> Iterator[Answer]:
-    """Fit the last steps that follow here, then each distinct next step with all that follows it."""
+    """Fit the last steps that follow here, then each distinct next step and what follows it."""
     depth, [number] = len(data.steps), data.numbers
     ends = {
         member: adapter for member, adapter in adapters.items() if len(adapter.model) == depth + 1

@@ -36,7 +36,7 @@ def read_rows(X: Any, rows: slice) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Stream:
-    """`X` with the fold numbers of one repeat. Set `n_splits` holds the rows that are never scored."""
+    """`X` with the fold numbers of one repeat. Unscored rows form set `n_splits`."""
 
     X: Any
     ids: Array

@@ -1,0 +1,61 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+# Some machines pin OpenBLAS to an old kernel, which would slow both sides of a benchmark.
+BENCH := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/pytest -q --benchmark-quiet -W ignore
+KERAS_TESTS := $(wildcard tests/adapters/test_keras*.py)
+
+.PHONY: demo test test-bounds test-installs test-tensorflow test-oldest bench bench-wide
+
+%/bin/python:
+	$(PYTHON) -m venv $*
+	$*/bin/python -m pip install --quiet "pip>=25.1"
+
+$(VENV)/.base: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet "pip>=25.1"
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.test: $(VENV)/.base
+	$(BIN)/pip install --quiet --editable ".[catboost,lightgbm,keras,plot,dask]" \
+		--group frameworks --group test --group lint
+	touch $@
+
+$(VENV)/.bench: $(VENV)/.test
+	$(BIN)/pip install --quiet --group bench
+	touch $@
+
+demo: $(VENV)/.base
+	$(BIN)/python examples/demo.py
+
+test: $(VENV)/.test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	KERAS_BACKEND=jax $(BIN)/pytest -q -n auto --maxprocesses 4
+	KERAS_BACKEND=torch $(BIN)/pytest -q -n auto --maxprocesses 4 $(KERAS_TESTS)
+
+# Numba ignores NUMBA_BOUNDSCHECK for kernels that it finds in its cache.
+test-bounds: $(VENV)/.test
+	cache=$$(mktemp -d) && trap 'rm -rf "$$cache"' EXIT && \
+		NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR="$$cache" $(BIN)/pytest -q -n auto --maxprocesses 4 -m kernels
+
+test-installs: $(VENV)/.test
+	$(BIN)/python .ci/installs.py wheel sdist git read-only extras
+
+test-tensorflow: | .venv-tensorflow/bin/python
+	.venv-tensorflow/bin/pip install --quiet --editable ".[keras]" tensorflow-cpu pytest hypothesis
+	KERAS_BACKEND=tensorflow .venv-tensorflow/bin/pytest -q $(KERAS_TESTS)
+
+test-oldest: | .venv-oldest/bin/python
+	.venv-oldest/bin/python .ci/oldest.py > .venv-oldest/constraints.txt
+	.venv-oldest/bin/pip install --quiet --constraint .venv-oldest/constraints.txt \
+		--editable ".[catboost,lightgbm,keras,plot,dask]" --group frameworks --group test
+	KERAS_BACKEND=torch .venv-oldest/bin/pytest -q -n auto --maxprocesses 4
+
+bench: $(VENV)/.bench
+	$(BENCH) bench --ignore bench/test_wide.py
+
+bench-wide: $(VENV)/.bench
+	$(BENCH) bench/test_wide.py --worst-first
