@@ -10,16 +10,13 @@ from scipy import sparse, special
 import cvkernel as cvk
 from cvkernel.engine.contract import FitError, StopRows
 from tests.adapters.leaks import sees_scored_targets
+from tests.adapters.networks import linear_data, outputs
 
 keras = pytest.importorskip("keras")
 layers = keras.layers
 KerasAdapter = cvk.adapters.KerasAdapter
 
-RNG = np.random.default_rng(0)
-X = RNG.normal(size=(96, 4))
-AMOUNTS = X @ [1.0, -0.5, 0.0, 0.3] + RNG.normal(scale=0.1, size=96)
-FLAGS = (AMOUNTS > 0).astype(int)
-NAMES = np.array(["pear", "apple", "quince"])[np.digitize(AMOUNTS, [-0.5, 0.5])]
+X, AMOUNTS, FLAGS, NAMES = linear_data(96)
 CODES = np.unique(NAMES, return_inverse=True)[1]
 PLAN = cvk.make_folds(96, 3)
 TRAIN, VALID = PLAN[0]
@@ -34,10 +31,6 @@ def compiled(*steps, loss="mse", rate=0.03, **options):
 def mlp(n_outputs=1, last=None, loss="mse", hidden=8, dropout=0.0, **options):
     steps = layers.Dense(hidden, "relu"), layers.Dropout(dropout), layers.Dense(n_outputs, last)
     return compiled(*steps, loss=loss, **options)
-
-
-def outputs(result):
-    return np.asarray(result.oof if result.oof_proba is None else result.oof_proba)
 
 
 def first_fold(adapter, X=X, y=AMOUNTS, **options):
@@ -125,6 +118,20 @@ def test_prices_are_learnt_and_the_fold_model_predicts_in_their_unit():
     own = result.models[0].predict_on_batch(X[VALID].astype("float32"))[:, 0]
     np.testing.assert_allclose(own, result.oof[VALID], rtol=1e-6)
     assert first_fold(KerasAdapter(mlp, scale_targets=False), y=prices).max() < 1000
+
+
+def test_a_subclass_learns_prices_and_may_set_its_steps_per_execution():
+    class Linear(keras.Model):
+        def __init__(self):
+            super().__init__()
+            self.dense = layers.Dense(1)
+            self.compile(keras.optimizers.Adam(0.05), "mse", steps_per_execution=4)
+
+        def call(self, x):
+            return self.dense(x)
+
+    found = first_fold(KerasAdapter(Linear, epochs=9, batch_size=8), y=9000 + 100 * AMOUNTS)
+    assert np.abs(found - 9000 - 100 * AMOUNTS[VALID]).mean() < 20
 
 
 def test_sparse_multi_input_and_three_dimensional_rows_equal_plain_ones():

@@ -1,5 +1,9 @@
 """Compiled models in place of a `build` function, and fitted models that travel."""
 
+import os
+import subprocess
+import sys
+
 import cloudpickle
 import numpy as np
 import pytest
@@ -95,6 +99,14 @@ def test_the_fingerprint_ignores_generated_names_and_nothing_else():
 
     assert key() == key()
     assert len({key(), key(seed=2), key(rate=0.2), key(swap=True)}) == 4
+
+
+def test_a_missing_backend_is_named():
+    code = "import sys; sys.modules['jax'] = None; from cvkernel.adapters import KerasAdapter"
+    run = subprocess.run(
+        [sys.executable, "-c", code], env=os.environ | {"KERAS_BACKEND": "jax"}, capture_output=True
+    )
+    assert b"pip install jax, or set KERAS_BACKEND" in run.stderr
 
 
 def with_own_code():

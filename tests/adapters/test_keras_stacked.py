@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 import cvkernel as cvk
 from cvkernel.engine.sharing import FoldSet
+from tests.adapters.networks import QUIRKS, STACKED, TASKS, awkward_run, both_ways
 from tests.adapters.test_keras import (
     AMOUNTS,
     PLAN,
@@ -14,11 +15,10 @@ from tests.adapters.test_keras import (
     keras,
     layers,
     mlp,
-    outputs,
 )
+from tests.real_data import real_file
 
 pytestmark = pytest.mark.skipif(keras.backend.backend() != "jax", reason="only JAX stacks folds")
-STACKED = "stacked networks"
 ENDINGS = {
     "binary": ("sigmoid", "binary_crossentropy"),
     "multiclass": ("softmax", "sparse_categorical_crossentropy"),
@@ -35,8 +35,8 @@ OPTIMIZERS = {
 @settings(max_examples=max(settings().max_examples // 10, 1))
 @given(
     seed=st.integers(0, 99),
-    task=st.sampled_from(list(ENDINGS)),
-    quirk=st.sampled_from(["offset", "collinear", "constant", "tied", "outlying"]),
+    task=TASKS,
+    quirk=QUIRKS,
     optimizer=st.sampled_from(list(OPTIMIZERS)),
     batch_size=st.sampled_from([4, 1, 16, 500]),
     weighted=st.booleans(),
@@ -44,18 +44,6 @@ OPTIMIZERS = {
 @example(seed=1, task="regression", quirk="outlying", optimizer="sgd", batch_size=4, weighted=True)
 @example(seed=2, task="multiclass", quirk="tied", optimizer="adam", batch_size=4, weighted=True)
 def test_stacked_folds_equal_the_ordinary_path(seed, task, quirk, optimizer, batch_size, weighted):
-    rng = np.random.default_rng(seed)
-    X = rng.normal(size=(45, 3))
-    y = {
-        "binary": X[:, 0] > 0,
-        "multiclass": np.r_[3, np.digitize(X[1:, 0], [-0.4, 0.4])],
-        "multilabel": X[:, :2] > 0,
-        "regression": X[:, 0] * (1000 if seed % 2 else 1),
-    }[task].copy()
-    quirks = {"offset": X[:, 2] + 3, "collinear": X[:, 1], "constant": 1, "tied": X[:, 2].round()}
-    X[:, 2] = quirks.get(quirk, X[:, 2])
-    X[0] *= 4 if quirk == "outlying" else 1
-
     def build(n_outputs):
         last, loss = ENDINGS[task]
         hidden = layers.Dense(5, "tanh", kernel_regularizer="l2")
@@ -63,21 +51,8 @@ def test_stacked_folds_equal_the_ordinary_path(seed, task, quirk, optimizer, bat
         model.compile(OPTIMIZERS[optimizer](), loss, metrics=["mse"] * (task != "multiclass"))
         return model
 
-    options = {
-        "cv": cvk.FoldPlan.from_ids(rng.permutation(np.repeat([0, 1, 2], [6, 14, 25]))),
-        "sample_weight": rng.uniform(0.2, 2, 45) * (np.arange(45) > 1) if weighted else None,
-        "scoring": "mae" if task == "regression" else "accuracy",
-        "seed": seed,
-    }
     adapter = KerasAdapter(build, epochs=2, batch_size=batch_size)
-    stacked, ordinary = (
-        cvk.evaluate(adapter, X, y, share_work=share, **options) for share in (True, False)
-    )
-    assert (stacked.shortcut, ordinary.shortcut) == (STACKED, None)
-    expected = outputs(ordinary)
-    np.testing.assert_allclose(
-        outputs(stacked), expected, atol=1e-5 * max(np.abs(expected).max(), 1), rtol=0
-    )
+    stacked, ordinary = both_ways(adapter, **awkward_run(seed, task, quirk, weighted))
     for ours, theirs in zip(stacked.fold_models, ordinary.fold_models, strict=True):
         curves = [model.fitted.history["train loss"] for model in (ours, theirs)]
         np.testing.assert_allclose(*curves, rtol=1e-4)
@@ -124,3 +99,12 @@ def test_anything_else_takes_the_ordinary_path():
 
     cvk.evaluate(Asking(mlp), X, AMOUNTS, cv=PLAN)
     assert asked == [(0,)]
+
+
+@pytest.mark.filterwarnings("ignore:.*xlrd")
+def test_the_example_beats_the_majority_class_on_the_real_file():
+    from examples import keras_folds
+
+    result = keras_folds.main(real_file("model.xls"))
+    assert result.shortcut == STACKED
+    assert result.pooled["accuracy"] > 0.9

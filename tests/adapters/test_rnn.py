@@ -202,3 +202,11 @@ def test_a_saved_network_loads_without_trust(tmp_path, cell, X):
     result.save(tmp_path / "run")
     for twin in (cvk.load(tmp_path / "run"), cloudpickle.loads(cloudpickle.dumps(result))):
         np.testing.assert_allclose(twin.predict_proba(X), result.predict_proba(X), atol=1e-6)
+
+
+def test_the_example_beats_the_constant_both_ways():
+    from examples import reaction_rnn
+
+    for result in reaction_rnn.main(cv=2).values():
+        assert result.pooled["mae"] < 0.1  # the constant's is about 0.2
+        assert result.test_pred.shape == (50,)

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cvkernel as cvk
+from tests.adapters.networks import QUIRKS, STACKED, TASKS, awkward_run, both_ways
 from tests.adapters.test_torch import AMOUNTS, PLAN, TorchAdapter, X, floats, mlp, nn, torch
 
-STACKED = "stacked networks"
 OPTIMIZERS = [
     None,
     partial(torch.optim.SGD, lr=0.02, momentum=0.9, weight_decay=0.01),
@@ -18,19 +18,10 @@ OPTIMIZERS = [
 ]
 
 
-def both_ways(adapter, X, y, **options):
-    stacked, ordinary = (
-        cvk.evaluate(adapter, X, y, share_work=share, n_jobs=1, **options)
-        for share in (True, False)
-    )
-    assert (stacked.shortcut, ordinary.shortcut) == (STACKED, None)
-    return stacked, ordinary
-
-
 @given(
     seed=st.integers(0, 99),
-    task=st.sampled_from(["binary", "multiclass", "multilabel", "regression"]),
-    quirk=st.sampled_from(["none", "offset", "collinear", "constant", "tied", "outlying"]),
+    task=TASKS,
+    quirk=QUIRKS,
     optimizer=st.sampled_from(OPTIMIZERS),
     activation=st.sampled_from([nn.ReLU, nn.Tanh, nn.GELU]),
     batch_size=st.sampled_from([3, 7, 16, 500]),
@@ -40,36 +31,14 @@ def both_ways(adapter, X, y, **options):
 def test_stacked_folds_equal_the_ordinary_path(
     seed, task, quirk, optimizer, activation, batch_size, clip_norm, weighted
 ):
-    rng = np.random.default_rng(seed)
-    X = rng.normal(size=(45, 3))
-    y = {
-        "binary": X[:, 0] > 0,
-        "multiclass": np.r_[3, np.digitize(X[1:, 0], [-0.4, 0.4])],
-        "multilabel": X[:, :2] > 0,
-        "regression": X[:, 0] * (1000 if seed % 2 else 1),
-    }[task].copy()
-    quirks = {"offset": X[:, 2] + 3, "collinear": X[:, 1], "constant": 1, "tied": X[:, 2].round()}
-    X[:, 2] = quirks.get(quirk, X[:, 2])
-    X[0] *= 4 if quirk == "outlying" else 1
-
     def build(n_outputs):
         hidden = nn.Sequential(nn.Linear(3, 5, bias=seed % 3 > 0), activation())
         return nn.Sequential(hidden, nn.Linear(5, n_outputs))
 
-    stacked, ordinary = both_ways(
-        TorchAdapter(
-            build, optimizer=optimizer, epochs=2, batch_size=batch_size, clip_norm=clip_norm
-        ),
-        X,
-        y,
-        task=task,
-        cv=cvk.FoldPlan.from_ids(rng.permutation(np.repeat([0, 1, 2], [6, 14, 25]))),
-        sample_weight=rng.uniform(0.2, 2, 45) * (np.arange(45) > 1) if weighted else None,
-        scoring="mae" if task == "regression" else "accuracy",
-        seed=seed,
+    adapter = TorchAdapter(
+        build, optimizer=optimizer, epochs=2, batch_size=batch_size, clip_norm=clip_norm
     )
-    found, expected = (r.oof if task == "regression" else r.oof_proba for r in (stacked, ordinary))
-    np.testing.assert_allclose(found, expected, atol=1e-5 * max(np.abs(expected).max(), 1), rtol=0)
+    both_ways(adapter, **awkward_run(seed, task, quirk, weighted))
 
 
 def test_fold_models_and_curves_are_real_also_past_one_stack_and_one_chunk():

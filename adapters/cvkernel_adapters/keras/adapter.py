@@ -147,7 +147,7 @@ class KerasAdapter(NetworkAdapter):
             or (layer.trainable and layer.variables and len(anatomy.layers_of(layer)) == 1)
             or (not layer.built and (layer.trainable or hasattr(layer, "adapt")))
         }
-        return parts | {id(model.optimizer): "its optimiser"}
+        return {id(model.optimizer): "its optimiser"} | parts
 
     def batching(self, n_rows: int) -> Batching:
         """Return the epochs and batches, with Keras's defaults."""
@@ -169,6 +169,7 @@ class KerasAdapter(NetworkAdapter):
                 )
             adapt_to(model, feed)
             reseed_frozen(model)
+            scale = None if fold.classes is not None else self._scale(fold, model, blank)
         head = make_head(
             fold,
             tuple(outputs[0].shape[1:]),
@@ -182,7 +183,7 @@ class KerasAdapter(NetworkAdapter):
             network,
             feed,
             lambda X: Feed.of(model, feeding.read(X)),
-            self._scale(fold, model) if head.is_regression else None,
+            scale if head.is_regression else None,
             as_codes="sparse" in anatomy.loss_name(model),
         )
         if "class_weight" not in self.settings:
@@ -190,19 +191,12 @@ class KerasAdapter(NetworkAdapter):
         weights = _class_weights(fold, self.settings["class_weight"])
         return replace(start, train=replace(start.train, weights=weights))
 
-    def _scale(self, fold: TrainingFold, model: Any) -> Scale | None:
-        last = anatomy.last_step(model)
-        if not (
-            self.settings.get("scale_targets", True)
-            and anatomy.loss_name(model) in ("meansquarederror", "meanabsoluteerror")
-            and type(last) is keras.layers.Dense
-            and anatomy.last_activation(model) == "linear"
-            and len(last.trainable_weights) == len(last.weights) == 2
-            and last.kernel_constraint is last.bias_constraint is None
-            and anatomy.times_called(model, last) == 1
-        ):
+    def _scale(self, fold: TrainingFold, model: Any, blank: Any) -> Scale | None:
+        is_error = anatomy.loss_name(model) in ("meansquarederror", "meanabsoluteerror")
+        if not (is_error and self.settings.get("scale_targets", True)):
             return None
-        return far_scale(fold, last.get_weights()[1])
+        last = anatomy.linear_ending(model, blank)
+        return None if last is None else far_scale(fold, last.get_weights()[1])
 
     def _twin(self, start: Start, steps_per_call: int) -> Any:
         make = partial(start.network.recipe.make, start.fold.seed)
@@ -217,7 +211,7 @@ class KerasAdapter(NetworkAdapter):
         """Put the targets' scale into the last layer."""
         network: KerasNetwork = start.network
         if (scale := start.scale) is not None:
-            last = anatomy.last_step(network.model)
+            last = anatomy.linear_ending(network.model, start.network.recipe.blank)
             kernel, bias = last.get_weights()
             last.set_weights([kernel * scale.spread, bias * scale.spread + scale.mean])
         if "fold" in self.asks_for:

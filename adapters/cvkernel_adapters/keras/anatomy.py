@@ -2,7 +2,8 @@
 
 import inspect
 import json
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import keras
 
@@ -10,7 +11,7 @@ from cvkernel.data.targets import TaskHint
 from cvkernel_adapters.networks.heads import Link
 
 _FOR_AMOUNTS = ("meansquared", "meanabsolute", "huber", "logcosh", "poisson")
-_PRIVATE_SETTINGS = ("_fn", "_function", "_output_shape", "_mask", "_learning_rate")
+_PRIVATE_SETTINGS = ("_fn", "_output_shape", "_mask", "_learning_rate")
 _ADDED = ("build", "quantize", "train_function", "test_function", "predict_function", "history")
 _WIRING = ("keras_history", "input_layers", "output_layers")
 """The entries of a configuration that refer to layers by name."""
@@ -56,14 +57,44 @@ def last_step(model: Any) -> Any:
     return model if is_keras_own(model) else None
 
 
-def times_called(model: Any, layer: Any) -> int:
-    """Count the places where a model's graph, at any depth, uses a layer."""
-    if type(model) is keras.Sequential:
-        return sum(times_called(step, layer) for step in model.layers)
-    if isinstance(model, keras.Function):
-        nodes = [node for level in model._nodes_by_depth.values() for node in level]
-        return sum(times_called(node.operation, layer) for node in nodes)
-    return int(model is layer)
+class Call(NamedTuple):
+    """One use of a layer."""
+
+    layer: Any
+    inputs: Any
+    output: Any
+
+
+def watch(model: Any, layers: list[Any], batch: Any) -> tuple[Any, list[Call]]:
+    """Return a model's output for a batch, and the calls of `layers` on the way, in order."""
+    calls = []
+
+    def call(layer: Any, inputs: Any, *args: Any, **keywords: Any) -> Any:
+        calls.append(Call(layer, inputs, type(layer).call(layer, inputs, *args, **keywords)))
+        return calls[-1].output
+
+    try:
+        for layer in layers:
+            vars(layer)["call"] = partial(call, layer)
+        return model(batch, training=False), calls
+    finally:
+        for layer in layers:
+            del vars(layer)["call"]
+
+
+def linear_ending(model: Any, batch: Any) -> Any:
+    """Return the plain `Dense` layer that the output comes straight from, if used only there."""
+    dense = [layer for layer in layers_of(model) if type(layer) is keras.layers.Dense]
+    output, calls = watch(model, dense, batch)
+    if not calls or calls[-1].output is not output:
+        return None
+    last = calls[-1].layer
+    is_plain = (
+        last.activation is keras.activations.linear
+        and len(last.trainable_weights) == len(last.weights) == 2
+        and last.kernel_constraint is last.bias_constraint is None
+    )
+    return last if is_plain and all(call.layer is not last for call in calls[:-1]) else None
 
 
 def last_activation(model: Any) -> str | None:
@@ -81,7 +112,8 @@ def gives_logits(model: Any) -> bool:
         return False
     if loss_link(model) is None:
         return activation is not None or "hinge" in loss_name(model)
-    from_logits = bool(getattr(loss_of(model), "get_config", dict)().get("from_logits"))
+    loss = loss_of(model)
+    from_logits = isinstance(loss, keras.Loss) and bool(loss.get_config().get("from_logits"))
     if activation is not None and not from_logits:
         raise ValueError(
             "The model ends in no sigmoid or softmax, but its loss expects probabilities. Add "

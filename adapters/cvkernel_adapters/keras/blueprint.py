@@ -8,7 +8,7 @@ import keras
 import numpy as np
 
 from cvkernel.kernels.jit import Array
-from cvkernel_adapters.keras.anatomy import custom_objects, layers_of, signature
+from cvkernel_adapters.keras.anatomy import custom_objects, layers_of, signature, watch
 from cvkernel_adapters.keras.session import Session
 
 _ASK_FOR_BUILD = "Pass KerasAdapter(build), with a function that makes and compiles a new model."
@@ -103,34 +103,17 @@ def settle(model: Any) -> None:
 def adapt_to(model: Any, batches: Iterable[Any]) -> None:
     """Adapt each `Normalization` layer to what reaches it. A frozen one keeps any statistics."""
     waiting = [layer for layer in _normalisers(model) if layer.trainable or _is_blank(layer)]
-    while waiting and (reached := _first_inputs(model, waiting, batches)):
-        reached[0][0].adapt(np.concatenate([values for _, values in reached], dtype=np.float64))
-        waiting.remove(reached[0][0])
+    while waiting and (calls := watch(model, waiting, next(iter(batches)))[1]):
+        first = calls[0].layer  # what reaches the later ones may depend on it
+        reached = [
+            keras.ops.convert_to_numpy(call.inputs)
+            for batch in batches
+            for call in watch(model, [first], batch)[1]
+        ]
+        first.adapt(np.concatenate(reached, dtype=np.float64))
+        waiting.remove(first)
 
 
 def _is_blank(layer: Any) -> bool:
     mean, variance = layer.get_weights()[:2]
     return not mean.any() and bool((variance == 1).all())
-
-
-def _first_inputs(model: Any, layers: list[Any], batches: Iterable[Any]) -> list[tuple[Any, Array]]:
-    """Run the model, and return the inputs of whichever of `layers` is called first."""
-    reached: list[tuple[Any, Array]] = []
-
-    def listen(layer: Any) -> None:
-        def call(inputs: Any) -> Any:
-            if not reached or reached[0][0] is layer:
-                reached.append((layer, keras.ops.convert_to_numpy(inputs)))
-            return type(layer).call(layer, inputs)
-
-        vars(layer)["call"] = call
-
-    try:
-        for layer in layers:
-            listen(layer)
-        for batch in batches:
-            model(batch, training=False)
-    finally:
-        for layer in layers:
-            del vars(layer)["call"]
-    return reached

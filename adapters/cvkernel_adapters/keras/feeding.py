@@ -83,6 +83,8 @@ class Batches(keras.utils.PyDataset):  # type: ignore[misc]
 
 def outputs_for(model: Any, feed: Feed, batch_size: int) -> Array:
     """Return the model's output for all rows. Batches are padded to few sizes, to compile few."""
+    if model.steps_per_execution != 1:  # on JAX, `predict_on_batch` would take rows for steps
+        model.steps_per_execution, model.predict_function = 1, None
     outputs = []
     for rows in chunks(len(feed), max(batch_size, 256)):
         count = rows.stop - rows.start

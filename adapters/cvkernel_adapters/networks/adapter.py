@@ -4,7 +4,7 @@ import inspect
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
@@ -65,7 +65,7 @@ class NetworkAdapter(ABC):
         self.build, self.settings, self.build_params = build, settings, build_params
         name = getattr(build, "__name__", "")
         self.name = name if name.isidentifier() else None
-        self._starts_fresh = False
+        self._reused: list[str] | None = None
         parameters = inspect.signature(build).parameters.values()
         named = {each.name: each for each in parameters if each.kind in _NAMED}
         takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters)
@@ -107,29 +107,34 @@ class NetworkAdapter(ABC):
             )
         if X is not None:
             self.check_inputs(X)
-        if not self.asks_for:
-            self.require_fresh({})
+        # A `build` that fails is reported by its fit, where it doesn't end a whole search.
+        with suppress(Exception):
+            if not self.asks_for:
+                self._find_reuse({})
+        self._refuse_reuse()
 
     def arguments(self, fold: TrainingFold, sizes: Mapping[str, Any]) -> dict[str, Any]:
         """Return what `build` asks of this fold."""
         offered = {"fold": fold, **sizes, **output_sizes(fold)}
         asked = {name: offered[name] for name in self.asks_for if name in offered}
-        self.require_fresh(asked)
+        self._find_reuse(asked)
+        self._refuse_reuse()
         return asked
 
-    def require_fresh(self, arguments: Mapping[str, Any]) -> None:
-        """Build two networks, once, and refuse them if they share what training changes."""
-        if self._starts_fresh:
-            return
-        with self.scope(0, 1):
-            networks = [self.new_model(arguments) for _ in range(2)]
-            first, second = map(self.changing_parts, networks)
-        if shared := [name for key, name in first.items() if key in second]:
+    def _find_reuse(self, arguments: Mapping[str, Any]) -> None:
+        """Build two networks, once, to see whether they share what training changes."""
+        if self._reused is None:
+            with self.scope(0, 1):
+                networks = [self.new_model(arguments) for _ in range(2)]
+                first, second = map(self.changing_parts, networks)
+            self._reused = [name for key, name in first.items() if key in second]
+
+    def _refuse_reuse(self) -> None:
+        if self._reused:
             raise ValueError(
-                f"build reuses {shared[0]} from one call to the next, so what one fold learns "
-                "would carry over to the others. Create every layer inside build, or copy it there."
+                f"build reuses {self._reused[-1]} from one call to the next, so what one fold "
+                "learns would carry over to the others. Create it inside build, or copy it there."
             )
-        self._starts_fresh = True
 
     def fit(self, fold: TrainingFold) -> Network:
         """Train a fresh network, stopping on `fold.stop` if there is one."""

@@ -25,9 +25,9 @@ def map_parts(function: Callable[[Any], Any], X: Any) -> Any:
 
 
 def as_arrays(X: Any) -> Any:
-    """Return each input as an array. Sparse matrices and tensors stay as they are."""
+    """Return each input as an array, and a lone vector as a column. Tensors stay as they are."""
     arrays = map_parts(_as_array, X)
-    is_column = isinstance(arrays, np.ndarray) and arrays.ndim == 1 and arrays.dtype.kind == "f"
+    is_column = isinstance(arrays, np.ndarray) and arrays.ndim == 1
     return arrays[:, None] if is_column else arrays
 
 

@@ -6,6 +6,7 @@ from dataclasses import asdict
 from typing import Any, Self
 
 from torch import nn
+from torch.optim import Optimizer
 
 from cvkernel.data.options import require_choice, require_count, require_share
 from cvkernel.engine.contract import TrainingFold
@@ -20,6 +21,7 @@ from cvkernel_adapters.rnn.sequences import (
     rows_of,
 )
 from cvkernel_adapters.torch.trainer import TorchTrainer
+from cvkernel_adapters.torch.training import LinearDecay
 
 
 class RNNAdapter(TorchTrainer):
@@ -45,7 +47,7 @@ class RNNAdapter(TorchTrainer):
     batch_size
         The default grows with the training fold, from 16 to 128.
     loss, optimizer, learning_rate, scheduler, epochs, patience, clip_norm, scale_targets, device
-        As in `TorchAdapter`, but the default learning rate is 0.005.
+        As in `TorchAdapter`, but by default the learning rate falls from 0.005 to zero.
     **build_params
         Passed to `build`.
 
@@ -133,6 +135,10 @@ class RNNAdapter(TorchTrainer):
         """Return the epochs and batches. Small folds get small batches, to have enough steps."""
         size = self.settings["batch_size"] or min(max(n_rows // 64, 16), 128)
         return Batching(self.settings["epochs"], size)
+
+    def new_scheduler(self, optimizer: Optimizer, n_steps: int) -> Any:
+        """Decay by default, or the model would lean towards the lengths of its last batches."""
+        return super().new_scheduler(optimizer, n_steps) or LinearDecay(optimizer, n_steps)
 
     def reader(self, fold: TrainingFold) -> SequenceReader:
         """Learn the vocabulary or the scale from the training rows."""

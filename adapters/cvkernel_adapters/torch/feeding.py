@@ -158,7 +158,8 @@ class Caller:
         if isinstance(batch, Tensor):
             return batch.to(self.device, self.dtype if batch.is_floating_point() else None)
         if isinstance(batch, PackedSequence):
-            return batch.to(self.device, self.dtype if batch.data.is_floating_point() else None)
+            packed: Any = batch._replace(data=self.tensors(batch.data))
+            return packed.to(self.device)
         if isinstance(batch, Mapping):
             return {name: self.tensors(part) for name, part in batch.items()}
         if type(batch) in (tuple, list):

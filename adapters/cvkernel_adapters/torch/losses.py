@@ -31,6 +31,7 @@ _AS_MODULES: dict[Any, type[nn.Module]] = {
 _FOR_AMOUNTS = (nn.MSELoss, nn.L1Loss, nn.HuberLoss, nn.SmoothL1Loss, nn.PoissonNLLLoss)
 _FOR_CODES = (nn.CrossEntropyLoss, nn.NLLLoss, nn.MultiMarginLoss)
 _FOR_FLAGS = (nn.BCELoss, nn.BCEWithLogitsLoss, nn.MultiLabelSoftMarginLoss)
+_SQUASHES: dict[str, Link] = {"SigmoidBackward0": "sigmoid", "SoftmaxBackward0": "softmax"}
 _RESHAPES = ("View", "Squeeze", "Unsqueeze", "Reshape", "Select", "Slice", "Clone", "ToCopy")
 
 
@@ -86,9 +87,8 @@ def find_ending(call: Caller, source: Source) -> Ending:
     step: Any = output.grad_fn
     if step is None:
         raise ValueError("The module's output depends on no trainable weights.")
-    while step.name().startswith(_RESHAPES):
-        step = step.next_functions[0][0]
-    squashes: dict[str, Link] = {"SigmoidBackward0": "sigmoid", "SoftmaxBackward0": "softmax"}
+    squashed = _SQUASHES.get(_step_before(step, (*_RESHAPES, "Clamp")).name())
+    step = _step_before(step, _RESHAPES)
     names = [name for name, _ in outputs]
     linear = None
     if outputs and step.name() == "AddmmBackward0" and names.count(names[-1]) == 1:
@@ -97,7 +97,14 @@ def find_ending(call: Caller, source: Source) -> Ending:
         is_plain = type(layer) is nn.Linear and sum(uses) == 1 and layer.weight.requires_grad
         if is_plain and last.grad_fn is step and last.numel() == output.numel():
             linear = names[-1]
-    return Ending(tuple(output.shape[1:]), squashes.get(step.name()), linear)
+    return Ending(tuple(output.shape[1:]), squashed, linear)
+
+
+def _step_before(step: Any, skipped: tuple[str, ...]) -> Any:
+    """Walk back through the gradient's graph, past the operations with these names."""
+    while step.name().startswith(skipped):
+        step = step.next_functions[0][0]
+    return step
 
 
 def default_loss(head: Head, ending: Ending) -> Loss:
@@ -106,7 +113,7 @@ def default_loss(head: Head, ending: Ending) -> Loss:
         return nn.MSELoss()
     if head.link is not None:
         return nn.CrossEntropyLoss() if head.link == "softmax" else nn.BCEWithLogitsLoss()
-    is_choice = ending.squashed == "softmax" and head.columns is not None
+    is_choice = ending.squashed == "softmax" and head.columns is not None and head.width > 1
     return _log_loss if is_choice else nn.BCELoss()
 
 

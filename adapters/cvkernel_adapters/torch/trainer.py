@@ -143,17 +143,23 @@ class TorchTrainer(NetworkAdapter):
             group["lr"] = rate
         return optimizer
 
+    def new_scheduler(self, optimizer: Optimizer, n_steps: int) -> Any:
+        """Return a fresh scheduler for a run of `n_steps`, or None."""
+        make = self.settings["scheduler"]
+        return None if make is None else make(optimizer)
+
     def train(self, start: Start) -> None:
         """Run the training loop."""
         network, settings = start.network, self.settings
         optimizer, loss = self.new_optimizer(network.model), network.loss
+        batching = self.batching(n_rows := start.train.inputs.n_rows)
         Loop(
             Caller(network.model, self.device),
             Objective(loss.to(self.device) if isinstance(loss, nn.Module) else loss),
             losses.takes_codes(loss, network.head),
             optimizer,
-            settings["scheduler"] and settings["scheduler"](optimizer),
-            self.batching(start.train.inputs.n_rows),
+            self.new_scheduler(optimizer, batching.epochs * batching.steps(n_rows)),
+            batching,
             settings["patience"],
             settings["clip_norm"],
         ).run(start)

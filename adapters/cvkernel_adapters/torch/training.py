@@ -17,7 +17,15 @@ from cvkernel_adapters.networks.batches import Batching
 from cvkernel_adapters.torch.feeding import Caller, Source
 from cvkernel_adapters.torch.losses import Objective
 
-_PER_BATCH = (lr_scheduler.OneCycleLR, lr_scheduler.CyclicLR)
+
+class LinearDecay(lr_scheduler.LinearLR):
+    """Lowers the learning rate after each batch, to reach zero after the last."""
+
+    def __init__(self, optimizer: Optimizer, n_steps: int):
+        super().__init__(optimizer, 1.0, 0.0, n_steps)
+
+
+_PER_BATCH = (LinearDecay, lr_scheduler.OneCycleLR, lr_scheduler.CyclicLR)
 _LEAST_PREDICTED = 128
 
 
