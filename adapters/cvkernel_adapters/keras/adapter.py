@@ -113,6 +113,12 @@ class KerasAdapter(NetworkAdapter):
         """Name the fit arguments."""
         return list(_SETTINGS)
 
+    def with_params(self, params: Mapping[str, Any]) -> Self:
+        """Keep the dtype policy, which a search inside a fold would not find on its thread."""
+        adapter = super().with_params(params)
+        adapter._session = self._session
+        return adapter
+
     def fingerprint(self) -> Any:
         """Return what a checkpoint's key must cover."""
         build, *rest = super().fingerprint()
