@@ -13,3 +13,4 @@ for group in (project["dependencies"], *project["optional-dependencies"].values(
         print(f"{name}=={version}")
         if name == "xgboost":
             print(f"xgboost-cpu=={version}")
+print("pyarrow<18")  # for the tests: later ones need a newer NumPy

@@ -1,6 +1,7 @@
 """Print the benchmarks as Markdown tables of ratios. Each side's time is its best."""
 
 from collections import defaultdict
+from statistics import median
 
 from bench.harness import FIGURES, OURS
 
@@ -48,6 +49,9 @@ def pytest_terminal_summary(terminalreporter, config):
         write("\n| Work | cvkernel | Speed-up over the peer |\n|---|---|---|")
         for _, row in sorted(rows) if config.getoption("worst_first") else rows:
             write(row)
+        ratios = [ratio for ratio, _ in rows]
+        lost = sum(ratio < 1 for ratio in ratios)
+        write(f"\n{len(rows)} races, {lost} lost, median {times(median(ratios))}")
     if FIGURES:
         write("\n| Work | Measured | Goal |\n|---|---|---|")
         for work, measured, goal, met in FIGURES:

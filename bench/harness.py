@@ -1,6 +1,8 @@
 """Race our call against its peers under pytest-benchmark. `conftest.py` prints the ratios."""
 
-import time
+import math
+import timeit
+import tracemalloc
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -20,6 +22,7 @@ class Race:
 
     `setup()` returns a call for `OURS` and for each of `peers`, by name. `goals` maps a peer, or
     "fastest", to the speed-up wanted over it. `same(ours, peer's)` asserts that the answers agree.
+    Each side runs for about `seconds`, and at least twice. With 0, a slow peer runs once.
     """
 
     work: str
@@ -30,6 +33,17 @@ class Race:
     seconds: float = 0.5
 
 
+def allocated(call):
+    """Return the bytes that the value of `call` holds, and the peak, once compiled."""
+    call()
+    tracemalloc.start()
+    try:
+        value = call()  # noqa: F841 (it must be alive to be counted)
+        return tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+
+
 @lru_cache(maxsize=1)
 def _prepared(race):
     calls = race.setup()
@@ -37,20 +51,20 @@ def _prepared(race):
 
 
 def racing(*races):
-    """Return a test that times each side of each race for about `seconds`, and at least twice."""
+    """Return a test that times each side of each race."""
     sides = [(race, side) for race in races for side in (OURS, *race.peers)]
 
     @pytest.mark.parametrize(("race", "side"), sides, ids=[f"{r.work}: {s}" for r, s in sides])
     def test(benchmark, race, side):
         calls, answer = _prepared(race)
-        started = time.perf_counter()
-        found = calls[side]()
-        once = time.perf_counter() - started
-        if side != OURS:
-            race.same(answer, found)
-        del found
+        rounds, once = 1, math.inf
+        if race.seconds or side == OURS:
+            once = timeit.timeit(calls[side], number=1)
+            rounds = min(max(int(race.seconds / once), 1), 2000)
         benchmark.group = race.work
         benchmark.extra_info.update(side=side, goals=race.goals, first=once)
-        benchmark.pedantic(calls[side], rounds=min(max(int(race.seconds / once), 1), 2000))
+        found = benchmark.pedantic(calls[side], rounds=rounds)
+        if side != OURS:
+            race.same(answer, found)
 
     return test

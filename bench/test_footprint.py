@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 import tempfile
-import tracemalloc
+import timeit
 
 import numpy as np
 import pytest
@@ -12,7 +12,9 @@ from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import Ridge
 
 import cvkernel as cvk
-from bench.harness import FIGURES, OURS, Race, racing
+from bench.harness import FIGURES, OURS, Race, allocated, racing
+from cvkernel.kernels.gather import gather
+from cvkernel.kernels.threads import map_threads
 
 SCRIPT = """
 import numpy as np
@@ -42,17 +44,6 @@ test_start_up = racing(
     Race("New process: import, folds, one AUC", start_up(False), goals={"fastest": 1}, seconds=2),
     Race("The same with an empty compile cache", start_up(True), goals={"fastest": 0.2}, seconds=2),
 )
-
-
-def allocated(call):
-    """Return the bytes that the value of `call` holds, and the peak, once compiled."""
-    call()
-    tracemalloc.start()
-    try:
-        value = call()  # noqa: F841 (it must be alive to be counted)
-        return tracemalloc.get_traced_memory()
-    finally:
-        tracemalloc.stop()
 
 
 def test_stratified_plan():
@@ -121,3 +112,39 @@ def test_ridge_on_a_memmap(tmp_path):
     share = allocated(lambda: cvk.evaluate(Ridge(), X, y, cv=10))[1] / X.nbytes
     (tmp_path / "X.npy").unlink()
     FIGURES.append(("Ridge on a 10M × 50 memmap", f"{share:.2f} of `X`", "0.25", share <= 0.25))
+
+
+def test_share_of_memory_bandwidth():
+    """Count the bytes that each call must read and write, against two threads that only read."""
+    n_rows, rng = 10**7, np.random.default_rng(0)
+    truth, guess = rng.integers(0, 2, (2, n_rows))
+    classes, (left, right) = rng.integers(0, 10, (2, n_rows)), rng.random((2, n_rows))
+    plan, table = cvk.make_folds(n_rows), rng.random((10**6, 20))
+    train = cvk.make_folds(len(table))[0][0]
+
+    def rate(bytes_per_row, call):
+        return bytes_per_row * n_rows / min(timeit.repeat(call, number=1, repeat=9)) / 1e9
+
+    limit = rate(16, lambda: map_threads(np.bitwise_or.reduce, [truth, guess]))
+    FIGURES.append(
+        (
+            "Reading two int64 arrays with NumPy, a thread each",
+            f"{limit:.0f} GB/s",
+            "the reference",
+            True,
+        )
+    )
+    for work, size, call in [
+        ("Binary counts", 16, lambda: cvk.metrics.f1_score(truth, guess)),
+        ("Matching labels", 16, lambda: cvk.metrics.accuracy_score(truth, guess)),
+        ("Counts of ten classes", 16, lambda: cvk.metrics.confusion_matrix(*classes)),
+        ("Error sums", 16, lambda: cvk.metrics.mean_absolute_error(left, right)),
+        ("Log loss", 16, lambda: cvk.metrics.log_loss(truth, left)),
+        ("AUC", 16, lambda: cvk.metrics.roc_auc_score(truth, left)),
+        ("Row gather", 2 * table.nbytes * 0.8 / n_rows, lambda: gather(table, train)),
+        ("Index pairs", 9, lambda: plan[0]),
+        ("Stratified assignment", 9, lambda: cvk.make_folds(n_rows, stratify=truth)),
+        ("Permutation", 8, lambda: cvk.permutation(n_rows, 0)),
+    ]:
+        found = rate(size, call)
+        FIGURES.append((work, f"{found:.1f} GB/s", f"{found / limit:.0%} of it", True))

@@ -181,6 +181,7 @@ test_ridge = racing(
             (PARALLEL,),
             {"fastest": 100},
             close(1e-8),
+            seconds=0,
         )
         for call in ("search", "GridSearchCV")
     ),

@@ -38,6 +38,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import cvkernel as cvk
 from cvkernel.metrics.names import BUILT_IN
+from tests.rivals import needs_reference
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 IRIS = load_iris(return_X_y=True)
@@ -376,6 +377,7 @@ def test_grid_search(case):
     assert ours.score(X, y) == pytest.approx(theirs.score(X, y))
 
 
+@needs_reference
 def test_randomized_search_with_weights():
     space = {"C": scipy.stats.loguniform(0.01, 10)}
     searches = [

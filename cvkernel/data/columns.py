@@ -122,7 +122,11 @@ def as_weights(values: Any, n_rows: int, reference: str) -> Array | None:
 
 def as_indicator(values: Any, name: str) -> Array:
     """Return a multilabel matrix as bytes, refusing any value but 0 and 1."""
-    array = as_numbers(values, name)
+    array = as_array(values, name)
+    if array.dtype.kind in "OSU" and np.isin(text := array.astype(str), ("0", "1")).all():
+        array = text == "1"  # as the nominal columns of an ARFF file load
+    elif array.dtype.kind not in "biuf":
+        array = as_numbers(values, name)
     if array.dtype.kind == "b":
         return np.ascontiguousarray(array).view(np.uint8)
     ones = array == 1

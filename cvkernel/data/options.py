@@ -37,6 +37,13 @@ def nearest(name: str, known: Iterable[str]) -> str:
     return f" Did you mean {' or '.join(map(repr, close))}?" if close else ""
 
 
+class _Unseeded(np.random.bit_generator.ISeedSequence):
+    """`RandomState(seed)` first hashes fresh entropy, which takes longer than a small split."""
+
+    def generate_state(self, n_words: int, dtype: Any = np.uint32) -> Any:
+        return [0] * n_words
+
+
 def as_rng(seed: Any, name: str = "seed") -> np.random.RandomState:
     """Return the generator for an int, the `RandomState` itself, or NumPy's global one for None."""
     if isinstance(seed, np.random.RandomState):
@@ -44,7 +51,9 @@ def as_rng(seed: Any, name: str = "seed") -> np.random.RandomState:
     if seed is None or seed is np.random:
         return np.random.mtrand._rand
     if isinstance(seed, numbers.Integral) and 0 <= int(seed) < 2**32:
-        return np.random.RandomState(int(seed))
+        rng = np.random.RandomState(np.random.MT19937(_Unseeded()))  # type: ignore[arg-type]
+        rng.seed(int(seed))
+        return rng
     raise ValueError(
         f"{name} must be an integer from 0 to 2**32 - 1, a RandomState or None, "
         f"but is {seed!r:.40}."

@@ -1,5 +1,6 @@
 """Count and take rows by position, keeping the kind of container."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -102,4 +103,4 @@ def count_bytes(data: Any) -> int:
         return int(data.estimated_size())
     if hasattr(data, "nbytes"):
         return int(data.nbytes)
-    return 8 * int(np.prod(data.shape) if hasattr(data, "shape") else len(data))
+    return 8 * math.prod(data.shape if hasattr(data, "shape") else [len(data)])

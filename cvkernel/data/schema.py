@@ -1,5 +1,6 @@
 """The shape and columns of `X`, against which new rows are checked."""
 
+import re
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -44,11 +45,17 @@ def column_names(table: Any) -> tuple[Any, ...]:
 def column_kinds(table: Any) -> tuple[Kind, ...]:
     """Tell what each column of a table holds."""
     if containers.is_pandas(table):
+        dtypes = table.dtypes.tolist()
+        plain = [
+            i
+            for i, dtype in enumerate(dtypes)
+            if isinstance(dtype, np.dtype) and dtype.kind in "biuf"
+        ]
+        # Looking at a column costs more than at one row, which shows that most aren't empty.
+        first = table.iloc[:1, plain].to_numpy(np.float64).ravel().tolist() or [0.0] * len(plain)
+        known = {i for i, value in zip(plain, first, strict=True) if value == value}
         return tuple(
-            "numbers"
-            if isinstance(dtype, np.dtype) and dtype.kind in "biu"
-            else pandas_kind(table.iloc[:, i])
-            for i, dtype in enumerate(table.dtypes)
+            "numbers" if i in known else pandas_kind(table.iloc[:, i]) for i in range(len(dtypes))
         )
     import narwhals as nw
 
@@ -153,6 +160,22 @@ def _conform_table(X: Any, columns: tuple[Any, ...], kinds: tuple[Kind, ...], na
             if old != new and (old == "empty" or old == "text"):
                 X.isetitem(position, np.full(len(X), np.nan, object if old == "text" else float))
     return X
+
+
+def suspect_columns(X: Any, schema: Schema, message: str) -> str:
+    """Name the columns behind a model's complaint about text, dates or gaps."""
+    if schema.columns is None:
+        return ""
+    found = {
+        kind: [name for name, own in zip(schema.columns, schema.kinds, strict=True) if own == kind]
+        for kind in ("text", "dates")
+    }
+    if not re.search("convert|float|numeric|dtype|string", message, re.IGNORECASE):
+        found = {}
+    if re.search("NaN|NAType", message) and containers.is_pandas(X):
+        found = {"gaps": list(X.columns[X.isna().any().to_numpy()])}
+    notes = [f"the columns {_listed(names)} hold {kind}" for kind, names in found.items() if names]
+    return f"\nIn X, {' and '.join(notes)}." if notes else ""
 
 
 def _without(names: tuple[Any, ...], others: tuple[Any, ...]) -> list[Any]:

@@ -126,7 +126,7 @@ def evaluate(
     with closing(runner), closing(runner.fits({0: adapter}, run.job.folds)) as fits:
         for fit in fits:
             if fit.error is not None:
-                raise failure(adapter, fit)
+                raise failure(run, adapter, fit)
             gatherer.add(fit)
     return gatherer.result()
 

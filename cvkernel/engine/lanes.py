@@ -3,8 +3,9 @@
 import contextvars
 import threading
 import time
+from collections import deque
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from queue import Empty, Full, Queue
 
 from cvkernel.engine.fitting import Fit
@@ -34,6 +35,26 @@ class Lanes:
         self._lanes = [*filter(threading.Thread.is_alive, self._lanes), lane]
         self.running += 1
         lane.start()
+
+    @contextmanager
+    def joining_after(
+        self, seconds: float, waiting: deque[Task], count: int
+    ) -> Iterator[threading.Event]:
+        """Start `count` waiting tasks, and set the event, if the block outlasts `seconds`."""
+        has_joined = threading.Event()
+
+        def join_in() -> None:
+            has_joined.set()
+            for _ in range(min(count, len(waiting))):
+                self.start(waiting.popleft())
+
+        timer = threading.Timer(seconds, contextvars.copy_context().run, [join_in])
+        timer.start()
+        try:
+            yield has_joined
+        finally:
+            timer.cancel()
+            timer.join()
 
     def results(self, seconds: float) -> Iterator[Fit]:
         """Yield fits as they come, until a task ends or none has come for `seconds`."""

@@ -12,6 +12,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from typing import Any, NamedTuple
 
+from cvkernel.data.rows import count_bytes
 from cvkernel.engine.fitting import Fit
 from cvkernel.engine.job import Job
 from cvkernel.engine.lanes import Lanes
@@ -23,6 +24,8 @@ from cvkernel.kernels.threads import usable_cores
 
 _TINY_SECONDS = 0.004
 """Fits quicker than this are mostly Python, and would only queue for the GIL."""
+_SMALL_BYTES = 1 << 16
+"""On data this small, no C call is long enough to keep the caller from hearing Ctrl-C."""
 
 
 class Budget(NamedTuple):
@@ -99,13 +102,24 @@ class Pace:
                 self._is_tiny = time.perf_counter() - started < 2 * _TINY_SECONDS
 
     def _on_lanes(self, waiting: deque[Task], wave: Wave) -> Iterator[Fit]:
-        with closing(Lanes(self._job, wave.threads)) as lanes:
-            lanes.start(waiting.popleft())
-            yield from lanes.results(_TINY_SECONDS)
-            self._is_tiny = not lanes.running
+        """Time the first task, and bring in the other cores unless it is tiny."""
+        job, first = self._job, waiting.popleft()
+        width = fits_that_fit(job, min(wave.width, len(waiting) + 1), now=True)
+        with closing(Lanes(job, wave.threads)) as lanes:
+            if count_bytes(job.X) < _SMALL_BYTES and is_thread_safe(first):
+                # Handing over to a thread would cost more than a tiny fit, so the caller does it.
+                with (
+                    lanes.joining_after(_TINY_SECONDS, waiting, width - 1) as is_slow,
+                    thread_settings(wave.threads),
+                ):
+                    yield from run_in_turn(job, first, wave.threads, threading.Event())
+                self._is_tiny = not is_slow.is_set()
+            else:
+                lanes.start(first)
+                yield from lanes.results(_TINY_SECONDS)
+                self._is_tiny = not lanes.running
             if not self._is_tiny:
-                width = fits_that_fit(self._job, min(wave.width, len(waiting) + 1), now=True)
-                yield from _widen(self._job, lanes, waiting, wave._replace(width=width))
+                yield from _widen(job, lanes, waiting, wave._replace(width=width))
 
 
 def _widen(job: Job, lanes: Lanes, waiting: deque[Task], wave: Wave) -> Iterator[Fit]:

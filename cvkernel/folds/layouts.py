@@ -88,10 +88,10 @@ class Forward:
         mask = self.times >= self.cuts[fold]
         if fold + 1 < len(self.cuts):
             mask &= self.times < self.cuts[fold + 1]
-        return np.flatnonzero(mask)
+        return mask.nonzero()[0]
 
     def split(self, fold: int) -> tuple[Array, Rows]:
-        return np.flatnonzero(self.trains(fold)), self.valid(fold)
+        return self.trains(fold).nonzero()[0], self.valid(fold)
 
     def scored(self) -> tuple[Array, Array]:
         return join_rows([self.valid(fold) for fold in range(len(self.cuts))])

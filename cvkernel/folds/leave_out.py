@@ -70,8 +70,8 @@ class PredefinedSplit(PartitionSplitter):
 
     def __init__(self, test_fold: Any):
         self.test_fold = as_array(test_fold, "test_fold").astype(int)
-        folds = encode_labels(self.test_fold, "test_fold").classes
-        self.unique_folds = folds[folds != -1]
+        self._labels = encode_labels(self.test_fold, "test_fold")
+        self.unique_folds = self._labels.classes[self._labels.classes != -1]
         self.n_splits = len(self.unique_folds)
 
     def split(self, X: Any = None, y: Any = None, groups: Any = None) -> Any:
@@ -80,4 +80,4 @@ class PredefinedSplit(PartitionSplitter):
 
     def _plan(self, n_rows: int, y: Any, groups: Any) -> FoldPlan:
         require_length(len(self.test_fold), "test_fold", n_rows, "X")
-        return FoldPlan.from_ids(self.test_fold)
+        return FoldPlan.from_ids(self._labels)

@@ -49,7 +49,8 @@ class FoldPlan:
 
         Folds come in the labels' sorted order. Rows labelled -1 are always trained on.
         """
-        repeats = np.asarray(ids) if np.ndim(ids) == 2 and np.shape(ids)[1] > 1 else [ids]
+        is_matrix = not isinstance(ids, Labels) and np.ndim(ids) == 2 and np.shape(ids)[1] > 1
+        repeats = np.asarray(ids) if is_matrix else [ids]
         numbered = [_number_folds(encode_classes(row, "ids")) for row in repeats]
         counts = {count for _, count in numbered}
         if len(counts) != 1:

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from cvkernel.data import containers
-from cvkernel.data.columns import as_array, require_length
-from cvkernel.data.labels import Labels, encode_labels
+from cvkernel.data.columns import require_length
+from cvkernel.data.labels import Labels, encode_labels, read_labels
 from cvkernel.data.options import Seed, as_rng, require_count, require_share
 from cvkernel.data.rows import count_rows, sliceable, take_rows
 from cvkernel.folds.make import read_groups
@@ -197,21 +197,20 @@ def _apportion(counts: Array, total: int, rng: np.random.RandomState) -> Array:
     seats: Array = exact.astype(np.int64)
     remainders = exact - seats
     left = total - int(seats.sum())
-    order = np.argsort(-remainders, kind="stable")
-    for tied in np.split(order, np.flatnonzero(np.diff(remainders[order])) + 1):
-        if left <= 0:
-            break
+    while left > 0:
+        tied = (remainders == remainders.max()).nonzero()[0]
         rng.shuffle(tied)
         seats[tied[:left]] += 1
+        remainders[tied] = -1
         left -= len(tied)
     return seats
 
 
 def _read_classes(y: Any) -> Labels:
     """Encode `y`. The rows of a matrix are classes, which scikit-learn orders as joined text."""
-    if np.ndim(y) < 2 or np.shape(y)[1] == 1:
-        return encode_labels(y, "y")
-    matrix = as_array(y, "y")
+    matrix = read_labels(y, "y")
+    if isinstance(matrix, Labels) or matrix.ndim == 1:
+        return encode_labels(matrix, "y")
     codes, first = number_rows(matrix.astype(str) if matrix.dtype.hasobject else matrix)
     names = encode_labels(np.array([" ".join(row) for row in matrix[first].astype(str)]), "y")
     return Labels(names.classes, look_up(names.codes, codes))

@@ -48,7 +48,7 @@ def make_time_folds(times: Any, n_splits: int = 5, *, gap: Any = 0, window: Any 
 def plan_time_folds(times: Array, n_splits: int, gap: float, window: float | None) -> FoldPlan:
     """Make time folds from numbers."""
     ordered = np.sort(times)
-    distinct = ordered[np.append(True, ordered[1:] != ordered[:-1])]
+    distinct = ordered[np.concatenate([[True], ordered[1:] != ordered[:-1]])]
     if len(distinct) <= n_splits:
         raise ValueError(
             f"{n_splits:,} time folds need {n_splits + 1:,} distinct times, but there are "
@@ -58,15 +58,18 @@ def plan_time_folds(times: Array, n_splits: int, gap: float, window: float | Non
     starts = len(times) - (n_splits - folds) * (len(times) // (n_splits + 1))
     # Heavy ties can put several cuts on one time. Push them apart, and leave room at both ends.
     slack = np.maximum.accumulate(np.searchsorted(distinct, ordered[starts]) - folds)
-    cuts = distinct[np.clip(slack, 1, len(distinct) - n_splits) + folds]
-    layout = Forward(times, cuts, gap, window)
-    for fold in range(n_splits):
-        if not layout.trains(fold).any():
+    cuts = distinct[np.minimum(np.maximum(slack, 1), len(distinct) - n_splits) + folds]
+    for fold, cut in enumerate(cuts.tolist()):
+        end = cut - gap
+        latest = (
+            distinct[distinct.searchsorted(end) - 1].item() if end > distinct[0].item() else None
+        )
+        if latest is None or (window is not None and latest < end - window):
             raise ValueError(
                 f"Fold {fold} has no training rows. Use a shorter gap, a longer window or "
                 "fewer folds."
             )
-    return FoldPlan(layout, "forward in time")
+    return FoldPlan(Forward(times, cuts, gap, window), "forward in time")
 
 
 def _read_times(times: Any) -> Array:

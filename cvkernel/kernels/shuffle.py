@@ -7,6 +7,7 @@ partners, and a second swaps, so that its cache misses overlap.
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ import numpy as np
 from cvkernel.kernels.jit import Array, kernel
 from cvkernel.kernels.threads import map_chunks, whole
 
+SHORTEST = 4000
 _WORDS = 624
 _LAG = 397
 _BLOCK = 4096
@@ -95,11 +97,6 @@ def _undo_swaps(values: Array, partners: Array) -> None:
 def _stream(rng: np.random.RandomState) -> Iterator[Array]:
     """Lend the generator's state to the kernels, and advance it as they did."""
     state: Any = rng.get_state(legacy=False)
-    if state["bit_generator"] != "MT19937":
-        raise ValueError(
-            f"This RandomState draws from {state['bit_generator']}. "
-            "Pass an integer seed, or numpy.random.RandomState(seed)."
-        )
     stream = np.empty(_PLACE + 1, np.uint32)
     stream[:_WORDS] = state["state"]["key"]
     stream[_PLACE] = min(max(state["state"]["pos"], 0), _WORDS)
@@ -110,8 +107,17 @@ def _stream(rng: np.random.RandomState) -> Iterator[Array]:
     rng.set_state(state)
 
 
+def _leave_to_numpy(size: int, rng: np.random.RandomState) -> bool:
+    """Few values don't repay moving the state, and another generator has another stream."""
+    return size < SHORTEST or type(rng._bit_generator) is not np.random.MT19937
+
+
 def shuffle_segments(values: Array, bounds: Array, rng: np.random.RandomState) -> None:
     """Shuffle each `values[bounds[i]:bounds[i + 1]]` in turn, as `rng.shuffle` would."""
+    if _leave_to_numpy(len(values) + 100 * len(bounds), rng):
+        for start, stop in pairwise(bounds.tolist()):
+            rng.shuffle(values[start:stop])
+        return
     with _stream(rng) as stream:
         _shuffle_segments(values, bounds, stream, np.empty(_BLOCK, np.uint32))
 
@@ -122,6 +128,9 @@ def unshuffle(values: Array, rng: np.random.RandomState) -> None:
     Undoing the swaps on one-byte values stays in cache, where scattering through a permutation
     would not.
     """
+    if _leave_to_numpy(len(values), rng):
+        values[rng.permutation(len(values))] = values.copy()
+        return
     partners = np.empty(max(len(values) - 1, 0), np.uint32)
     with _stream(rng) as stream:
         _draw_partners(stream, len(partners), partners)
@@ -130,6 +139,8 @@ def unshuffle(values: Array, rng: np.random.RandomState) -> None:
 
 def permute(n: int, rng: np.random.RandomState) -> Array:
     """Return what `rng.permutation(n)` would, for `n` below 2**31."""
+    if _leave_to_numpy(n, rng):
+        return rng.permutation(n)
     narrow = np.arange(n, dtype=np.int32)  # half the cache misses of 64-bit elements
     shuffle_segments(narrow, whole(n), rng)
     wide = np.empty(n, np.intp)

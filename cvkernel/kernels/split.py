@@ -18,6 +18,14 @@ def _count_equal(ids: Array, fold: int) -> int:
 @kernel
 def _write_split(ids: Array, fold: int, first_row: int, train: Array, valid: Array) -> None:
     row = n_train = n_valid = 0
+    while 24 * len(valid) < len(train) and n_valid < len(valid):
+        # With many folds the valid rows are far apart, and the runs between them vectorise.
+        start = row
+        while ids[np.uint64(row)] != fold:
+            row += 1
+        _count_from(first_row + start, train[n_train : n_train + row - start])
+        valid[n_valid] = first_row + row
+        n_train, n_valid, row = n_train + row - start, n_valid + 1, row + 1
     while n_train < len(train) and n_valid < len(valid):
         # Store to both and advance one: on shuffled folds a branch would be mispredicted.
         train[np.uint64(n_train)] = valid[np.uint64(n_valid)] = first_row + row
@@ -33,6 +41,11 @@ def _write_split(ids: Array, fold: int, first_row: int, train: Array, valid: Arr
 def split_indices(ids: Array, fold: int) -> tuple[Array, Array]:
     """Return the rows whose id is not `fold`, and those whose id is, each in order."""
     ids = plain(ids)
+    if len(ids) <= CHUNK_ROWS // 2:
+        size = _count_equal(ids, fold)
+        train, valid = np.empty(len(ids) - size, np.intp), np.empty(size, np.intp)
+        _write_split(ids, fold, 0, train, valid)
+        return train, valid
     parts = chunks(len(ids), CHUNK_ROWS // 2)
     sizes = [_count_equal(ids[rows], fold) for rows in parts]
     train, valid = np.empty(len(ids) - sum(sizes), np.intp), np.empty(sum(sizes), np.intp)

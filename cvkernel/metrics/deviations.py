@@ -43,6 +43,15 @@ def mean_of(sums: Array, which: int = 0) -> Array:
 
 def _sums(kind: int, outputs: Outputs, parameter: float | Array = 0.0) -> Array:
     truth, guess, weights, bounds = outputs
+    if truth.ndim == 2 and truth.strides[0] < truth.strides[1]:  # a table's columns lie apart
+        centres = np.broadcast_to(parameter, (len(bounds) - 1, outputs.width))
+        parts = enumerate(outputs.columns())
+        return np.hstack(
+            [
+                _sums(kind, Outputs(a, b, weights, bounds), centres[:, i, None])
+                for i, (a, b) in parts
+            ]
+        )
     return losses.sum_loss(
         kind,
         lambda rows: (truth[rows], guess[rows]),

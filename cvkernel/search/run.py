@@ -58,7 +58,7 @@ def search(
     board = Board(run, len(adapters), _RACE_LEADERS if race else 1)
     with closing(runner):
         finishers = _compete(runner, board, dict(enumerate(adapters)), len(run.job.plan), race)
-        errors = {c: failure(adapters[c], fit) for c, fit in board.failures.items()}
+        errors = {c: failure(run, adapters[c], fit) for c, fit in board.failures.items()}
         first_error = next(iter(errors.values()), None)
         if not finishers:
             raise FitError(
@@ -113,7 +113,7 @@ def _result_of(run: Run, runner: Runner, board: Board, winner: int, adapter: Any
     gatherer = Gatherer(run, adapter)
     for fit in map(fits.__getitem__, run.job.folds):
         if fit.error is not None or fit.model is None:
-            raise failure(adapter, fit)
+            raise failure(run, adapter, fit)
         predict_test(run.job, fit.model, fit)
         gatherer.add(replace(fit, model=fit.model if run.job.keeps(fit.fold) else None))
     return gatherer.result()

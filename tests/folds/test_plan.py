@@ -13,7 +13,7 @@ from sklearn.datasets import make_classification
 from sklearn.tree import DecisionTreeClassifier
 
 import cvkernel as cvk
-from tests.rivals import SPLITTERS, Sample, SplitterRival, assert_same
+from tests.rivals import SPLITTERS, Sample, SplitterRival, assert_same, needs_reference
 
 pytestmark = pytest.mark.kernels
 X, Y = make_classification(60, 5, random_state=0)
@@ -134,7 +134,7 @@ def test_splitters_work_in_scikit_learns_search(rival, routing):
         "KFold",
         "StratifiedKFold",
         "GroupKFold",
-        "StratifiedGroupKFold",
+        pytest.param("StratifiedGroupKFold", marks=needs_reference),
         "ShuffleSplit",
         "StratifiedShuffleSplit",
     ],

@@ -21,6 +21,18 @@ LONG = 2 * CHUNK_ROWS + 12_345
 seeds = st.integers(0, 2**32 - 1)
 
 
+@pytest.fixture(autouse=True, scope="module")
+def _kernels_at_every_size():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("cvkernel.kernels.shuffle.SHORTEST", 0)
+        yield
+
+
+def test_another_bit_generator():
+    ours, theirs = (np.random.RandomState(np.random.PCG64(0)) for _ in range(2))
+    np.testing.assert_array_equal(cvk.permutation(9000, ours), theirs.permutation(9000))
+
+
 @given(st.integers(0, 70) | st.sampled_from([623, 624, 625, 4096, 4097, 2**16 + 1]), seeds)
 def test_permutation_is_numpys(n, seed):
     ours, theirs = cvk.permutation(n, seed), np.random.RandomState(seed).permutation(n)
