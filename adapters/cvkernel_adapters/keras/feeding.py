@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import keras
@@ -12,6 +13,7 @@ from cvkernel.data.rows import count_rows
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.threads import chunks
 from cvkernel_adapters.keras.anatomy import layers_of
+from cvkernel_adapters.keras.session import BACKEND
 from cvkernel_adapters.networks.adapter import Examples
 from cvkernel_adapters.networks.inputs import as_arrays, map_parts, take_batch
 
@@ -85,9 +87,11 @@ def outputs_for(model: Any, feed: Feed, batch_size: int) -> Array:
     """Return the model's output for all rows. Batches are padded to few sizes, to compile few."""
     if model.steps_per_execution != 1:  # on JAX, `predict_on_batch` would take rows for steps
         model.steps_per_execution, model.predict_function = 1, None
+    # TensorFlow would trace a function for each fold's model, and warn about that.
+    apply = partial(model, training=False) if BACKEND == "tensorflow" else model.predict_on_batch
     outputs = []
     for rows in chunks(len(feed), max(batch_size, 256)):
         count = rows.stop - rows.start
         padded = np.arange(max(1 << (count - 1).bit_length(), 32)).clip(max=count - 1)
-        outputs.append(np.asarray(model.predict_on_batch(feed[rows.start + padded]))[:count])
+        outputs.append(np.asarray(apply(feed[rows.start + padded]))[:count])
     return np.concatenate(outputs)
