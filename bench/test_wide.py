@@ -91,6 +91,8 @@ def table_race(rival, variation, n_rows):
 def table_races(n_rows):
     turns = cycle(VARIATIONS)
     for rival in METRICS + SPLITTERS:
+        if rival.name == "LeaveOneOut" and n_rows > 3000:  # its output is quadratic
+            continue
         fitting = (
             name for name in (turns if n_rows > 10**6 else VARIATIONS) if suits(rival, name, n_rows)
         )
@@ -183,11 +185,11 @@ def run_races(n_rows):
         )
 
 
-def own_calls(n_rows):
+def own_calls(n_rows, **variation):
     """Return our names that scikit-learn lacks, each with the nearest thing that it has."""
-    sample = Sample(n_rows, labels="text", container="pandas")
-    y, score, rows = sample.truth, sample.proba[:, 1].copy(), np.empty((n_rows, 0))
-    plan, times = cvk.make_folds(n_rows, stratify=y), np.random.default_rng(0).permutation(n_rows)
+    sample = Sample(n_rows, **variation)
+    y, score, rows = sample.truth, sample.rng(1).random(n_rows), np.empty((n_rows, 0))
+    plan, times = cvk.make_folds(n_rows, stratify=y), cvk.permutation(n_rows)
 
     def by_sorting():
         order = np.argsort(times)
@@ -221,7 +223,13 @@ def own_races(n_rows):
     for name in own_calls(10):
 
         def setup(name=name):
-            return dict(zip((OURS, "NumPy or scikit-learn"), own_calls(n_rows)[name], strict=True))
+            return dict(
+                zip(
+                    (OURS, "NumPy or scikit-learn"),
+                    own_calls(n_rows, **VARIATIONS["pandas text"])[name],
+                    strict=True,
+                )
+            )
 
         yield Race(
             f"`{name}`, {n_rows:,}", setup, ("NumPy or scikit-learn",), seconds=SIZES[n_rows]
@@ -270,21 +278,18 @@ def growing_calls(n_rows):
 
 @pytest.mark.parametrize("name", [name for name, _ in growing_calls(10)])
 def test_growth(name):
-    """Ten times the rows, from a size that is already out of cache for most calls."""
-    times, peaks = [], []
-    for n_rows in (3_000_000, 30_000_000):
+    """Ten times the rows. A call that runs at the speed of memory needs more to be out of cache."""
+
+    def measure(n_rows):
         call = dict(growing_calls(n_rows))[name]()
-        peaks.append(max(allocated(call)[1], 2**20))
-        times.append(
-            min(timeit.repeat(call, number=1, repeat=1 if times and times[0] > 0.03 else 3))
-        )
-        del call
-    slower, larger = times[1] / times[0], peaks[1] / peaks[0]
-    FIGURES.append(
-        (
-            f"`{name}`, 3M to 30M",
-            f"{slower:.1f}× the time, {larger:.1f}× the memory",
-            "13× and 11×",
-            slower <= 13 and larger <= 11,
-        )
-    )
+        peak = max(allocated(call)[1], 2**20)
+        once = timeit.timeit(call, number=1)
+        return min([once, *timeit.repeat(call, number=1, repeat=min(int(0.3 / once), 9))]), peak
+
+    millions, before = 3, measure(3_000_000)
+    if before[0] < 0.001 or name in ("permutation", "ShuffleSplit"):  # 3M rows fit in cache
+        millions, before = 10, measure(10_000_000)
+    slower, larger = np.divide(measure(millions * 10_000_000), before)
+    measured = f"{slower:.1f}× the time, {larger:.1f}× the memory"
+    work = f"`{name}`, {millions}M to {10 * millions}M"
+    FIGURES.append((work, measured, "13× and 11×", slower <= 13 and larger <= 11))

@@ -1,6 +1,7 @@
 """Check that an adapter keeps the contract."""
 
 from collections.abc import Callable
+from itertools import permutations
 from typing import Any
 
 import numpy as np
@@ -76,10 +77,12 @@ def check_adapter(
 def _check_classes(
     result: CVResult, run: Callable[[Array], CVResult], train: Array, codes: Array
 ) -> None:
-    accuracy = float(result.score("accuracy").mean())
+    table = result.scored.count(None, margins=False).sum(axis=0)
+    best = max(table[:, list(order)].trace() for order in permutations(range(len(table))))
+    # A weak model may get any classes wrong, but only misplaced columns are neatly wrong.
+    is_misplaced = best > 0.8 * table.sum() and best - table.trace() > 0.25 * table.sum()
     _require(
-        accuracy > 0.5 / (codes.max() + 1),
-        "the columns don't follow fold.classes: easy classes come out wrong",
+        not is_misplaced, "the columns don't follow fold.classes: easy classes come out swapped"
     )
     if codes.max() > 1:  # a fold that lacks a class must give one column fewer
         run(train[codes[train] != 1])
@@ -112,13 +115,14 @@ class _Watched:
 
 def _make_data(task: TaskHint) -> tuple[Array, Array]:
     rng = np.random.default_rng(0)
-    codes = rng.permutation(np.arange(180) % (2 if task == "binary" else 3))
+    # The classes appear in the reverse of their sorted order.
+    codes = np.arange(180) // 12 % (2 if task == "binary" else 3)
     X = rng.normal(size=(180, 4)) + 4 * np.eye(4)[codes]
     if task == "regression":
         return X, X @ np.array([0.5, -0.25, 0.1, 0.0]) + 5 + rng.normal(scale=0.1, size=180)
     if task == "multilabel":
         return X, (X[:, :3] > 1).astype(int)
-    return X, np.array(["pear", "apple", "quince"])[codes]
+    return X, np.array(["quince", "pear", "apple"])[codes]
 
 
 def _agree(left: Predictions, right: Predictions, tolerance: float = 1e-6) -> bool:

@@ -68,7 +68,9 @@ def forest(kind):
     text = make_column_transformer(
         (encoder, make_column_selector(dtype_exclude="number")), remainder="passthrough"
     )
-    return make_pipeline(text, kind(10, min_samples_leaf=3))
+    return make_pipeline(
+        text, kind(20, min_samples_leaf=30 if kind is RandomForestRegressor else 3)
+    )
 
 
 MODELS = {
@@ -92,8 +94,7 @@ MODELS = {
 @pytest.mark.parametrize("name", FILES)
 def test_trees_beat_a_constant(name, model):
     X, y, metric = load(name)
-    if model == "forest":  # whose encoder reads numbers as positions, and would memorise row ids
-        X = X.rename(columns=str).drop(columns="rxnid", errors="ignore")
+    X = X.rename(columns=str) if model == "forest" else X  # its encoder reads numbers as positions
     result = cvk.evaluate(
         MODELS[model][metric == "mae"], X, y.to_frame(), cv=2, scoring=metric, X_test=X[:9]
     )

@@ -4,12 +4,18 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 from catboost import CatBoostClassifier
+from lightgbm import LGBMRegressor
 from sklearn import model_selection
 from sklearn.datasets import load_diabetes, load_iris
-from sklearn.linear_model import Lasso, LassoCV, Ridge
+from sklearn.ensemble import StackingRegressor, VotingRegressor
+from sklearn.feature_selection import RFECV
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import Lasso, LassoCV, Ridge, RidgeCV, SGDClassifier
+from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeRegressor
 
 import cvkernel as cvk
@@ -179,3 +185,83 @@ def test_other_inner_folds_keep_groups_whole():
     result = cvk.evaluate(LassoCV(), X, Y, groups=groups, cv=2)
     inner = groups[result.plan[0][0]]
     assert all(set(inner[train]).isdisjoint(inner[valid]) for train, valid in result.models[0].cv)
+
+
+SPLITS = []
+
+
+class Spy(Ridge):
+    """Notes the rows of each fit, by their number in the first column."""
+
+    def fit(self, X, y, sample_weight=None):
+        SPLITS.append(X[:, 0].astype(int))
+        return super().fit(X, y, sample_weight)
+
+
+NUMBERED = np.column_stack([np.arange(120), X[:120, :2]])
+SEARCH = model_selection.GridSearchCV(Spy(), {"alpha": [1]}, cv=2)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        VotingRegressor([("search", SEARCH)]),
+        StackingRegressor([("spy", Spy())], cv=2),
+        StackingRegressor([("spy", Spy())], cv=model_selection.GroupKFold(2)),
+        make_pipeline(RFECV(Spy(), cv=2, min_features_to_select=3), Ridge()),
+    ],
+    ids=str,
+)
+def test_groups_reach_the_parts_of_a_model(model):
+    groups = np.arange(120) % 12
+    SPLITS.clear()
+    result = cvk.evaluate(model, NUMBERED, Y[:120], groups=groups, cv=2, n_jobs=1)
+    assert min(map(len, SPLITS)) < 60
+    assert all(len(rows) == 10 * len(set(groups[rows])) for rows in SPLITS)
+    assert "inner folds" not in result.summary()
+
+
+def test_ridge_gives_up_leave_one_out_for_groups_and_time():
+    for options in ({"groups": np.arange(442) % 9}, {"cv": cvk.make_time_folds(np.arange(442))}):
+        assert isinstance(cvk.evaluate(RidgeCV(), X, Y, **options).models[0].cv, cvk.FoldPlan)
+    assert cvk.evaluate(RidgeCV(), X, Y).models[0].cv is None
+
+
+def test_inner_folds_that_are_out_of_reach_are_noted():
+    stack = StackingRegressor([("search", SEARCH)], cv=2)
+    assert (
+        "GridSearchCV ignore the groups"
+        in cvk.evaluate(stack, X, Y, groups=np.arange(442) % 9, cv=2).summary()
+    )
+    assert (
+        "StackingRegressor ignore the time"
+        in cvk.evaluate(stack, X, Y, cv=cvk.TimeSeriesSplit(2)).summary()
+    )
+    assert "frozen" in cvk.evaluate(FrozenEstimator(Ridge().fit(X, Y)), X, Y).summary()
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_nested_search_has_the_outputs_that_all_its_candidates_have():
+    def outputs(base, grid, **options):
+        search = model_selection.GridSearchCV(base, grid, cv=2, scoring="accuracy")
+        return list(cvk.evaluate(search, *IRIS, cv=2, **options).stored.arrays)
+
+    assert outputs(Pipeline([("m", GaussianNB())]), {"m": [GaussianNB(), LinearSVC()]}) == [
+        "values"
+    ]
+    assert outputs(Pipeline([("m", "passthrough")]), {"m": [LinearSVC()]}, task="multiclass") == [
+        "values",
+        "decision",
+    ]
+    assert outputs(SGDClassifier(), {"loss": ["log_loss"], "alpha": [0.1, 1]}) == [
+        "values",
+        "proba",
+    ]
+    assert outputs(
+        Pipeline([("m", GaussianNB())]), {"m__var_smoothing": [1]}, sample_weight=IRIS[0][:, 0]
+    ) == ["values", "proba"]
+
+
+def test_a_misspelt_lightgbm_parameter_is_refused():
+    with pytest.raises(ValueError, match="Did you mean .*'num_leaves'"):
+        cvk.search(LGBMRegressor(), {"num_leafs": [2]}, X, Y)

@@ -178,6 +178,12 @@ CASES = {
     ),
     "random splits": (TREE, *BINARY, {"cv": model_selection.ShuffleSplit(3, random_state=0)}),
     "overlapping rows": (TREE, *BINARY, {"cv": [(np.arange(200), np.arange(50))]}),
+    "scorer that uses the index": (
+        Ridge(),
+        DIABETES[0],
+        pd.Series(DIABETES[1]),
+        {"scoring": metrics.make_scorer(lambda y, p: (y - p).abs().mul(y.index).mean())},
+    ),
     "two jobs": (TREE, *BINARY, {"n_jobs": 2}),
     "some fits fail": (
         LogisticRegression(),

@@ -80,8 +80,15 @@ class BoosterAdapter(EstimatorAdapter, ABC):
         return False
 
     def check(self, X: Any, task: Task | None, weighted: bool, params: Mapping[str, Any]) -> None:
-        """Refuse stop rows of the user's own."""
+        """Refuse stop rows of the user's own, and offsets that the predictions would lack."""
         self.refuse_stop_rows(params)
+        if not self.verbatim and (
+            given := {"baseline", "init_score", "base_margin"} & params.keys()
+        ):
+            raise ValueError(
+                f"fit_params has {min(given)}, but the scored rows would be predicted without it. "
+                "Fit what remains of y after the offset, or pass the offset as a column of X."
+            )
 
     def for_fit_params(self, params: Mapping[str, Any]) -> Self:
         """Return an adapter that stops early if the fit parameters ask for it."""
@@ -245,6 +252,8 @@ def _replace(params: dict[str, Any], names: Sequence[str], value: Any) -> None:
 def weights_of_present(fold: TrainingFold, weights: Mapping[Any, float]) -> list[float]:
     """Return a weight for each class of the training fold. Classes not named weigh 1."""
     assert fold.classes is not None
+    if not isinstance(weights, Mapping):
+        raise ValueError(f"The class weights must be a dict by label, not {weights!r:.40}.")
     known = fold.classes if fold.all_classes is None else fold.all_classes
     if strange := set(weights) - set(known.tolist()):
         raise ValueError(f"The class weights name {sorted(strange, key=str)}, which y lacks.")

@@ -182,7 +182,7 @@ class CatBoostAdapter(BoosterAdapter):
         proba = np.asarray(model.predict(X, prediction_type="Probability", thread_count=threads))
         if fitted.classes is None:
             return proba
-        if "OneVsAll" in str(self.setting(("loss_function", "objective"))) or proba.shape[1] > 2:
+        if not np.allclose(proba.sum(axis=1), 1):  # one-vs-all scores
             proba /= proba.sum(axis=1, keepdims=True)
         return (
             proba[:, np.argsort(model.classes_)] if len(model.classes_) == proba.shape[1] else proba

@@ -31,6 +31,8 @@ def unfitted(model: Any) -> Any:
     ):
         # `clone` needs a constructor to keep its arguments as they are, which CatBoost doesn't.
         return type(model)(**copy.deepcopy(model.get_params(deep=False)))
+    if hasattr(model, "fit") and not hasattr(model, "get_params"):
+        return model  # a network or an adapter, which only its own adapter knows how to copy
     return clone(model, safe=False)
 
 

@@ -10,6 +10,7 @@ from typing import Any
 import lightgbm
 import numpy as np
 
+from cvkernel.data.options import nearest
 from cvkernel.data.targets import TaskHint
 from cvkernel.engine.contract import TrainingFold
 from cvkernel.kernels.jit import Array
@@ -58,6 +59,14 @@ class LightGBMAdapter(BoosterAdapter):
         """Recognise the framework's early stopping callback."""
         return hasattr(callback, "stopping_rounds")
 
+    def with_params(self, params: Mapping[str, Any]) -> Any:
+        """Refuse a misspelt name, which LightGBM would ignore."""
+        aliases = lightgbm.basic._ConfigAliases._get_all_param_aliases()
+        known = {*self.params, *(alias for names in aliases.values() for alias in names)}
+        for name in params.keys() - known:
+            raise ValueError(f"LightGBM has no parameter {name!r}.{nearest(name, known)}")
+        return super().with_params(params)
+
     def learn_columns(
         self, X: Any, params: dict[str, Any], fit_params: dict[str, Any]
     ) -> Columns | None:
@@ -87,8 +96,8 @@ class LightGBMAdapter(BoosterAdapter):
                 params["class_weight"] = dict(
                     enumerate(weights_of_present(fold, params["class_weight"]))
                 )
-            if "num_class" in params and len(fold.classes) > 2:
-                params["num_class"] = len(fold.classes)
+            if (params.get("num_class") or 1) > 1:
+                params["num_class"] = max(len(fold.classes), 2)
         if fold.stop is not None:
             X, y = self.convert(fold.stop.X, columns), fold.encode(fold.stop.y)
             fit_params |= {"eval_X": X, "eval_y": y} if _HAS_EVAL_X else {"eval_set": [(X, y)]}

@@ -10,9 +10,12 @@ from typing import Any
 import numpy as np
 import xgboost
 
+from cvkernel.data import containers
+from cvkernel.data.schema import column_names
 from cvkernel.data.targets import TaskHint
 from cvkernel.engine.contract import TrainingFold
 from cvkernel.kernels.jit import Array
+from cvkernel_adapters import tables
 from cvkernel_adapters.booster import Boosted, BoosterAdapter
 from cvkernel_adapters.tables import Columns
 
@@ -55,6 +58,18 @@ class XGBoostAdapter(BoosterAdapter):
     def is_stop_callback(self, callback: Any) -> bool:
         """Recognise the framework's early stopping callback."""
         return isinstance(callback, xgboost.callback.EarlyStopping)
+
+    def learn_columns(
+        self, X: Any, params: dict[str, Any], fit_params: dict[str, Any]
+    ) -> Columns | None:
+        """Give the constraints by position, since a column's name may change."""
+        constraints = params.get("monotone_constraints")
+        if isinstance(constraints, Mapping) and containers.is_table(X):
+            tables.positions(X, constraints, "monotone_constraints")
+            params["monotone_constraints"] = tuple(
+                constraints.get(name, 0) for name in column_names(X)
+            )
+        return super().learn_columns(X, params, fit_params)
 
     def train(
         self,
@@ -113,10 +128,17 @@ class XGBoostAdapter(BoosterAdapter):
         model._Booster = model.get_booster()[: model.n_estimators]
         return replace(fitted, model=model)
 
+    def write(self, model: Any, file: Path) -> None:
+        """Also save the value that stands for a gap, which XGBoost's format leaves out."""
+        super().write(model, file)
+        file.with_name("missing.txt").write_text(repr(float(model.missing)), "ascii")
+
     @classmethod
     def read(cls, file: Path, is_classifier: bool) -> tuple[Any, Any]:
         """Load XGBoost's own format."""
         kind = xgboost.XGBClassifier if is_classifier else xgboost.XGBRegressor
-        model = kind(enable_categorical=True)
+        model = kind(
+            enable_categorical=True, missing=float(file.with_name("missing.txt").read_text("ascii"))
+        )
         model.load_model(file)
         return kind(), model

@@ -13,7 +13,8 @@ Seed = int | np.random.RandomState | None
 def require_count(value: Any, name: str, minimum: int) -> int:
     """Return `value` as an int, refusing any other type and anything below `minimum`."""
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < minimum:
-        raise ValueError(f"{name} must be an integer of at least {minimum}, but is {value!r:.40}.")
+        found = f"a {type(value).__name__}" if hasattr(value, "__len__") else repr(value)
+        raise ValueError(f"{name} must be an integer of at least {minimum}, but is {found}.")
     return int(value)
 
 

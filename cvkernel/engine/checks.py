@@ -20,7 +20,13 @@ from cvkernel.folds.make import read_groups
 from cvkernel.folds.plan import FoldPlan
 from cvkernel.folds.resolve import default_plan, given_plan, is_fold_count, with_groups
 from cvkernel.metrics.metric import Scorer
-from cvkernel.metrics.scoring import check_scorers, default_scorers, read_scoring, task_hint
+from cvkernel.metrics.scoring import (
+    check_scorers,
+    default_scorers,
+    read_scoring,
+    rehearse,
+    task_hint,
+)
 from cvkernel.results.models import outputs_of
 from cvkernel.results.record import Sheet
 
@@ -82,6 +88,7 @@ def prepare(
     scorers = scorers or default_scorers(target.task, frozenset.intersection(*kinds))
     for outputs in kinds:
         check_scorers(scorers, target, outputs, weights is not None)
+    rehearse(scorers, target, weights)
     X, schema = sliceable(X), schema_of(X)
     plan = _plan(cv, X, y, target, groups, seed)
     job = Job(

@@ -20,9 +20,7 @@ _IN_FLIGHT = 256
 
 def check_executor(executor: Any) -> None:
     """Refuse anything but None, a `concurrent.futures.Executor` or a Dask `Client`."""
-    if not (
-        executor is None or isinstance(executor, Executor) or hasattr(executor, "scheduler_info")
-    ):
+    if not (executor is None or isinstance(executor, Executor) or hasattr(executor, "nthreads")):
         raise TypeError(
             "executor must be a concurrent.futures.Executor or a Dask Client, "
             f"not {type(executor).__name__}."

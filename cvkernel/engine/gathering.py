@@ -59,7 +59,7 @@ class Gatherer:
             fit for fit in map(self.fits.__getitem__, job.folds) if job.predicts_new_rows(fit.fold)
         ]
         members = tuple(fit.model for fit in final if fit.model is not None)
-        name = getattr(self._adapter, "name", None)
+        name, notes = (getattr(self._adapter, key, None) for key in ("name", "notes"))
         training = Training(
             model=name if isinstance(name, str) else type(self._adapter).__name__,
             fit_times=[fit.fit_time for fit in fits],
@@ -68,6 +68,9 @@ class Gatherer:
             histories=[fit.history for fit in fits],
             shortcuts=[fit.shortcut for fit in fits],
             final=job.final,
+            notes=[]
+            if notes is None
+            else notes(job.plan.groups is not None, job.plan.times is not None),
             optimistic=job.stopping == "scored_fold"
             and getattr(self._adapter, "stops_early", False),
         )
@@ -86,5 +89,7 @@ class Gatherer:
             if members
             else None,
             no_models="it was made with keep_models=False",
-            X=job.X if job.keep_models else None,
+            X=(job.X.copy(deep=False) if containers.is_pandas(job.X) else job.X)
+            if job.keep_models
+            else None,
         )

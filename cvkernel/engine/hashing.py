@@ -2,12 +2,16 @@
 
 import dis
 import hashlib
+import importlib
 import pickle
+import re
 import sys
 import sysconfig
 import types
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
+from importlib.util import find_spec, resolve_name
 from itertools import pairwise
 from typing import Any
 
@@ -39,7 +43,14 @@ def _digest(data: Any) -> Any:
         return [data.format, data.shape, *map(_digest, (data.data, data.indices, data.indptr))]
     if containers.is_pandas(data):
         columns = data.items() if data.ndim == 2 else [(data.name, data)]
-        return [(name, repr(column.dtype), _digest(column.to_numpy())) for name, column in columns]
+        labels = (
+            repr(data.index)
+            if type(data.index).__name__ == "RangeIndex"
+            else _digest(data.index.to_numpy())
+        )
+        return labels, [
+            (name, repr(part.dtype), _digest(part.to_numpy())) for name, part in columns
+        ]
     if containers.is_table(data):
         import narwhals as nw
 
@@ -76,6 +87,8 @@ class _CodeHasher(NumpyHasher):  # type: ignore[misc]
             obj = ("tensor", str(obj.dtype), obj.detach().cpu().double().numpy())
         elif isinstance(obj, types.FunctionType | type | types.ModuleType):
             obj = repr(self.describe(obj))
+        elif callable(obj) and "__wrapped__" in getattr(obj, "__dict__", ()):  # such as a cache
+            obj = ("wrapped", obj.__wrapped__)
         elif isinstance(obj, types.MethodType):
             obj = (obj.__func__, obj.__self__)
         super().save(obj)
@@ -120,8 +133,11 @@ def _is_installed(module: str) -> bool:
         return module in sys.builtin_module_names or (
             module != "__main__" and module in sys.modules
         )
-    is_library = file.startswith(_STDLIB) or "site-packages" in file or "dist-packages" in file
-    return is_library or module.partition(".")[0] in _OWN_PACKAGES
+    return _is_library(file) or module.partition(".")[0] in _OWN_PACKAGES
+
+
+def _is_library(file: str) -> bool:
+    return file.startswith(_STDLIB) or "site-packages" in file or "dist-packages" in file
 
 
 def _codes(code: types.CodeType) -> Iterator[types.CodeType]:
@@ -131,16 +147,19 @@ def _codes(code: types.CodeType) -> Iterator[types.CodeType]:
             yield from _codes(constant)
 
 
-def _written(function: types.FunctionType, stores: tuple[str, ...]) -> set[str]:
-    """Name the variables that a function assigns or appends to: its logs, not its settings."""
-    names = set()
+def _logs(function: types.FunctionType, stores: tuple[str, ...]) -> set[str]:
+    """Name the variables that a function assigns, or only appends to. They are not its settings."""
+    assigned, appended, read = set[str](), set[str](), set[str]()
     for code in _codes(function.__code__):
         for step, following in pairwise(dis.get_instructions(code)):
-            if step.opname in stores or (
-                following.argval in _WRITES and "LOAD" in following.opname
-            ):
-                names.add(step.argval)
-    return names
+            if step.opname in stores:
+                assigned.add(step.argval)
+            elif step.opname.startswith("LOAD") and isinstance(step.argval, str):
+                appends = (
+                    following.opname in ("LOAD_METHOD", "LOAD_ATTR") and following.argval in _WRITES
+                )
+                (appended if appends else read).add(step.argval)
+    return assigned | (appended - read)
 
 
 def _function_parts(function: types.FunctionType) -> Iterator[Any]:
@@ -154,23 +173,38 @@ def _function_parts(function: types.FunctionType) -> Iterator[Any]:
         )
     yield function.__defaults__, function.__kwdefaults__
     names = sorted({name for code in codes for name in code.co_names})
-    read = {
+    for value in _values_read(function, codes):
+        yield value
+        if isinstance(value, types.ModuleType) and not _is_installed(value.__name__):
+            yield from (vars(value)[used] for used in names if used in vars(value))
+
+
+def _values_read(function: types.FunctionType, codes: list[types.CodeType]) -> Iterator[Any]:
+    """Yield the globals, the enclosed variables and the user's own modules that a function uses."""
+    steps = [step for code in codes for step in dis.get_instructions(code)]
+    read = {step.argval for step in steps if step.opname == "LOAD_GLOBAL"}
+    texts = [
         step.argval
-        for code in codes
-        for step in dis.get_instructions(code)
-        if step.opname == "LOAD_GLOBAL"
-    }
+        for step in steps
+        if step.opname == "LOAD_CONST" and isinstance(step.argval, str)
+    ]
+    read |= set(re.findall(r"@(\w+)", " ".join(texts)))  # as in DataFrame.query
     variables = {
         name: function.__globals__[name] for name in sorted(read & function.__globals__.keys())
     }
     cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
     variables |= {name: cell.cell_contents for name, cell in cells if cell != types.CellType()}
-    logs = _written(function, ("STORE_GLOBAL", "STORE_DEREF"))
-    for name, value in variables.items():
-        if name not in logs:
-            yield value
-            if isinstance(value, types.ModuleType) and not _is_installed(value.__name__):
-                yield from (vars(value)[used] for used in names if used in vars(value))
+    logs = _logs(function, ("STORE_GLOBAL", "STORE_DEREF"))
+    yield from (value for name, value in variables.items() if name not in logs)
+    for level, step in zip(steps, steps[2:], strict=False):
+        if step.opname == "IMPORT_NAME":
+            with suppress(ImportError, TypeError, ValueError):  # the fit will report a bad import
+                name = resolve_name(
+                    "." * level.argval + step.argval, function.__globals__.get("__package__")
+                )
+                spec = find_spec(name.partition(".")[0])
+                if spec and spec.has_location and not _is_library(spec.origin or ""):
+                    yield importlib.import_module(name)
 
 
 def _class_parts(cls: type) -> Iterator[Any]:
@@ -181,7 +215,7 @@ def _class_parts(cls: type) -> Iterator[Any]:
     }
     members |= {name: m.func for name, m in members.items() if isinstance(m, cached_property)}
     methods = [member for member in members.values() if isinstance(member, types.FunctionType)]
-    logs = set().union(*(_written(method, ("STORE_ATTR",)) for method in methods))
+    logs = set().union(*(_logs(method, ("STORE_ATTR",)) for method in methods))
     for name, member in sorted(members.items()):
         if (
             member in methods

@@ -35,7 +35,7 @@ class Job:
     `target` is None if the targets can't be encoded, which leaves only the `live` scorers. Those
     get the `view` of a model, and `score_params`. `train_scorers` are applied to the training rows.
     `y` is what the fits get, and None stands for the decoded target. `row_params` names the
-    `params` that have an entry per row.
+    `params` that have an entry per row. With `one_at_a_time`, no two fits may overlap.
     """
 
     X: Any

@@ -109,7 +109,8 @@ def _own_turn() -> Iterator[None]:
 def run_in_turn(job: Job, task: Task, threads: int, cancelled: threading.Event) -> Iterator[Fit]:
     """Run a task, taking turns with any other unsafe one. A run nested in a fit has the turn."""
     fits = run_task(job, task, threads, cancelled)
-    free = is_thread_safe(task) or _has_turn.get()
+    # scikit-learn's names with one job leave the caller's own threads to the caller, as it does.
+    free = is_thread_safe(task) or _has_turn.get() or job.one_at_a_time
     while True:
         with nullcontext() if free else _own_turn():
             fit = next(fits, None)

@@ -1,9 +1,14 @@
 """Run tasks in joblib's worker processes, which share large arrays through memory maps."""
 
+import pickle
 import time
 from collections import deque
 from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
 
+import cloudpickle
+import numpy as np
 from joblib import Parallel, delayed
 from joblib.externals.loky.process_executor import TerminatedWorkerError
 
@@ -13,6 +18,7 @@ from cvkernel.engine.job import Job
 from cvkernel.engine.lanes import Lanes
 from cvkernel.engine.limits import run_on_worker
 from cvkernel.engine.sharing import Task
+from cvkernel.kernels.jit import Array
 
 _IDLE_SECONDS = 240
 _last_used = [-float("inf")]
@@ -23,8 +29,41 @@ def start_up_seconds() -> float:
     return 0.1 if time.monotonic() - _last_used[0] < _IDLE_SECONDS else 1.5
 
 
-def _run(job: Job, position: int, task: Task, threads: int) -> tuple[int, list[Fit]]:
-    return position, run_on_worker(job, task, threads)
+class _Cargo(NamedTuple):
+    """A pickled job with its arrays apart, as plain bytes that joblib shares between the workers.
+
+    joblib itself would reopen the file behind any view of a memmap, and gets transposed, reversed
+    and copy-on-write views wrong. So only an `X` that it is sure to get right goes by file name.
+    """
+
+    payload: bytes
+    buffers: list[Array]
+    memmap: Array | None
+
+    @classmethod
+    def of(cls, job: Job) -> "_Cargo":
+        by_name, buffers = _is_plain_memmap(job.X), list[pickle.PickleBuffer]()
+        X = None if by_name else np.asarray(job.X) if isinstance(job.X, np.memmap) else job.X
+        payload = cloudpickle.dumps(replace(job, X=X), 5, buffers.append)
+        arrays = [np.frombuffer(buffer.raw(), np.uint8) for buffer in buffers]
+        return cls(payload, arrays, job.X if by_name else None)
+
+    def job(self) -> Job:
+        job: Job = pickle.loads(self.payload, buffers=self.buffers)
+        return job if self.memmap is None else replace(job, X=self.memmap)
+
+
+def _is_plain_memmap(X: Any) -> bool:
+    if not isinstance(X, np.memmap) or X.mode in (None, "c") or min(X.strides) <= 0:
+        return False
+    whole = X
+    while isinstance(whole.base, np.memmap):
+        whole = whole.base
+    return bool(X.strides[0] >= X.strides[-1]) == whole.flags.c_contiguous
+
+
+def _run(cargo: _Cargo, position: int, task: Task, threads: int) -> tuple[int, list[Fit]]:
+    return position, run_on_worker(cargo.job(), task, threads)
 
 
 def run_in_processes(
@@ -35,10 +74,11 @@ def run_in_processes(
     tasks = list(left.items())
     pool = Parallel(width, backend="loky", return_as="generator_unordered", batch_size="auto")
     try:
+        cargo = _Cargo.of(job)
         with pool:
             # The lane is still on its last task, so the first round leaves it a core.
             for batch in (tasks[: width - 1], tasks[width - 1 :]):
-                calls = (delayed(_run)(job, *entry, threads) for entry in batch)
+                calls = (delayed(_run)(cargo, *entry, threads) for entry in batch)
                 for position, fits in pool(calls):
                     del left[position]
                     yield from fits

@@ -88,7 +88,7 @@ class Forward:
         mask = self.times >= self.cuts[fold]
         if fold + 1 < len(self.cuts):
             mask &= self.times < self.cuts[fold + 1]
-        return mask.nonzero()[0]
+        return np.asarray(mask.nonzero()[0])
 
     def split(self, fold: int) -> tuple[Array, Rows]:
         return self.trains(fold).nonzero()[0], self.valid(fold)

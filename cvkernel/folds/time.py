@@ -123,7 +123,9 @@ def _read_duration(value: Any, name: str, dtype: np.dtype[Any]) -> float:
         amount = int(value) if isinstance(value, numbers.Integral) else float(value)
     elif is_number and (value == 0 or np.datetime_data(dtype)[0] in "YMWD"):
         amount = float(value)
-    elif isinstance(value, str | datetime.timedelta | np.timedelta64):
+    elif isinstance(value, datetime.timedelta | np.timedelta64) or (
+        isinstance(value, str) and not value.replace(".", "").strip().isdigit()
+    ):
         import pandas as pd
 
         unit, count = np.datetime_data(dtype)

@@ -11,6 +11,10 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 from cvkernel.kernels.jit import Array, kernel
 from cvkernel.kernels.threads import map_chunks, whole
@@ -19,8 +23,23 @@ SHORTEST = 4000
 _WORDS = 624
 _LAG = 397
 _BLOCK = 4096
+_AHEAD = 64
 # A stream is one uint32 array: the generator's key, its tempered words, and the next word's place.
 _PLACE = 2 * _WORDS
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _prefetch(typing_context: Any, array: Any, index: Any) -> Any:
+    """Ask the processor to start loading `array[index]` for writing. It never faults."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(hint, [address, *map(cgutils.int32_t, (1, 3, 1))])
+
+    return types.void(array, types.uint64), generate
 
 
 @kernel
@@ -81,6 +100,7 @@ def _shuffle_segments(values: Array, bounds: Array, stream: Array, buffer: Array
             partners = buffer[: min(top, len(buffer))]
             _draw_partners(stream, top, partners)
             for i in range(len(partners)):
+                _prefetch(part, np.uint64(partners[min(i + _AHEAD, len(partners) - 1)]))
                 here, there = np.uint64(top - i), partners[i]
                 part[here], part[there] = part[there], part[here]
             top -= len(partners)
@@ -89,6 +109,7 @@ def _shuffle_segments(values: Array, bounds: Array, stream: Array, buffer: Array
 @kernel
 def _undo_swaps(values: Array, partners: Array) -> None:
     for i in range(len(partners)):
+        _prefetch(values, np.uint64(partners[max(len(partners) - _AHEAD - i, 0)]))
         here, there = np.uint64(i + 1), partners[np.uint64(len(partners) - 1 - i)]
         values[here], values[there] = values[there], values[here]
 

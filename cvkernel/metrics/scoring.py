@@ -1,17 +1,22 @@
 """Read `scoring=`, and check that each metric suits the task and the model."""
 
 import inspect
+import warnings
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
+from cvkernel.data.labels import is_numeric
 from cvkernel.data.options import nearest
-from cvkernel.data.predictions import METHOD_OUTPUTS, Output
+from cvkernel.data.predictions import METHOD_OUTPUTS, Output, Predictions
 from cvkernel.data.targets import Target, Task, TaskHint
+from cvkernel.kernels.jit import Array
 from cvkernel.metrics import bridge
-from cvkernel.metrics.metric import Metric, Scorer, each_segment, scorer_of, takes_keyword
-from cvkernel.metrics.names import BUILT_IN
+from cvkernel.metrics.metric import Metric, Scored, Scorer, each_segment, scorer_of, takes_keyword
+from cvkernel.metrics.names import BUILT_IN, built_in_name
 
 _DEFAULTS: dict[Task, tuple[str, ...]] = {
     "binary": ("accuracy", "roc_auc", "log_loss"),
@@ -129,5 +134,38 @@ def check_scorers(
             )
         if weighted and not scorer.takes_weights:
             raise ValueError(f"The metric {name!r} takes no sample_weight, but weights were given.")
+        if built_in_name(scorer) == "quadratic_kappa" and not is_numeric(
+            np.asarray(target.classes)
+        ):
+            raise ValueError(
+                f"The metric {name!r} needs classes in order, but text sorts alphabetically. "
+                "Pass numbers, such as y.cat.codes."
+            )
         if scorer.takes_logs and target.truth.min() <= -1:
             raise ValueError(f"The metric {name!r} needs targets above -1, but y has lower ones.")
+
+
+def rehearse(scorers: Sequence[Scorer], target: Target, weights: Array | None) -> None:
+    """Try the user's own metrics on a few perfect predictions, so that a slip costs no fits."""
+    own = [s for s in scorers if not built_in_name(s) and {"values", "proba"} & set(s.needs)]
+    if not own:
+        return
+    truth = target.truth[:100]
+    marks = truth if target.classes is None else truth[:, None] == np.arange(len(target.classes))
+    stand_in = Predictions(truth, None if target.task == "regression" else marks.astype(float))
+    part = Scored(
+        replace(target, truth=truth),
+        None if weights is None else weights[:100],
+        stand_in,
+        np.array([0, len(truth)]),
+    )
+    for scorer in own:
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                scorer(part)
+        except (TypeError, AttributeError, NameError) as error:
+            raise TypeError(
+                f"The metric {scorer.name!r} fails on NumPy arrays: {error!r}"
+            ) from error
+        except (ValueError, ArithmeticError, LookupError):
+            continue  # these few rows may not suit it

@@ -69,6 +69,8 @@ def blend(
     """
     first = require_comparable(results)
     require_choice(method, "method", ("fitted", "mean", "rank"))
+    if tuned := [name for name, result in results.items() if result.threshold is not None]:
+        raise ValueError(f"A blend would drop the thresholds of {tuned}. Blend first, then tune.")
     sheet, members = first.sheet, list(results.values())
     _require_outputs(results, method)
     parts = [member.stored for member in members]

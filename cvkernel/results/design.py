@@ -86,7 +86,7 @@ class Shares:
             self._strata = quantile_classes(amounts, 1, 8)
 
     def effects(self, result: CVResult, scorer: Scorer) -> Array:
-        if self._strata is None or scorer.live or scorer.by_segment in _SHARE_FREE:
+        if self._strata is None or scorer.by_segment is None or scorer.by_segment in _SHARE_FREE:
             return np.zeros(1)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # the metric has had its say on the real folds

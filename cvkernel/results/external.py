@@ -21,13 +21,13 @@ from cvkernel.data.schema import column_names, require_same_order
 from cvkernel.data.targets import Target, TaskHint, encode_target
 from cvkernel.folds.make import read_groups
 from cvkernel.folds.plan import FoldPlan
-from cvkernel.folds.resolve import given_plan, with_groups
+from cvkernel.folds.resolve import given_plan, is_fold_count, with_groups
 from cvkernel.kernels.gather import gather
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.labels import integer_range
 from cvkernel.kernels.probability import inspect_probabilities
 from cvkernel.metrics.scoring import check_scorers, default_scorers, read_scoring, task_hint
-from cvkernel.results.models import FoldModel
+from cvkernel.results.models import FoldModel, in_order_of
 from cvkernel.results.record import Sheet
 from cvkernel.results.result import CVResult
 
@@ -73,6 +73,8 @@ def from_predictions(
     if any(scorer.live for scorer in scorers):
         raise ValueError("A scorer that takes the model can't score predictions. Use a Metric.")
     members = None if groups is None else read_groups(groups, n_rows)
+    if is_fold_count(plan):
+        raise TypeError(f"plan must be the folds that the predictions came from, not {plan}.")
     split_args = {} if groups is None else {"groups": groups}
     folds = with_groups(given_plan(plan, n_rows, y, y, **split_args), members)
     repeats = _by_repeat(predictions, folds)
@@ -96,6 +98,11 @@ def from_predictions(
     except ValueError as error:
         raise ValueError(f"predictions doesn't fit y: {error}") from None
     scorers = scorers or default_scorers(target.task, stored.arrays)
+    if stored.decision is not None and any(scorer.needs == ("proba",) for scorer in scorers):
+        raise ValueError(
+            "A metric needs probabilities, but predictions is outside 0..1, or its rows "
+            "don't sum to 1."
+        )
     check_scorers(scorers, target, stored.arrays, sheet.weights is not None)
     return CVResult(sheet, stored, tuple(scorers))
 
@@ -115,11 +122,19 @@ def _by_repeat(predictions: Any, plan: FoldPlan) -> list[Any]:
 
 
 def _scored_rows(predictions: Any, rows: Array, target: Target) -> Array:
-    array = as_array(predictions, "predictions")
-    if containers.is_table(predictions) and target.classes is not None:
-        names, classes = list(column_names(predictions)), target.classes.tolist()
-        if set(names) == set(classes):
-            array = array[:, [names.index(label) for label in classes]]
+    names = target.names if target.classes is None else target.classes
+    array = as_array(in_order_of(names, predictions), "predictions")
+    if target.task == "binary" and array.ndim == 1 and array.dtype.kind == "f":
+        name = (
+            column_names(predictions)[0]
+            if containers.is_table(predictions)
+            else getattr(predictions, "name", None)
+        )
+        if isinstance(name, str) and names is not None and name == names[0]:
+            raise ValueError(
+                f"predictions is named {name!r}, but one column is read as the score of the "
+                f"greater class, {names[1]!r}. Pass that column, or both."
+            )
     part = gather(array, rows)
     if part.dtype.kind in "Of" and missing_mask(part).any():
         gaps = np.zeros(array.shape, bool)
@@ -146,6 +161,8 @@ def _outputs(raw: Array, target: Target, wants_scores: bool) -> dict[Output, Arr
     elif target.task == "multilabel" and not wants_scores and np.isin(raw, (0, 1)).all():
         return {"values": raw}
     outside, gap = inspect_probabilities(raw)
+    if not outside and 1e-3 < gap <= 0.005 * raw.shape[-1] and target.task != "multilabel":
+        raw, gap = raw / raw.sum(axis=1, keepdims=True), 0.0  # rounded to two or three digits
     if outside or (gap > 1e-3 and target.task != "multilabel"):
         if not outputs and not wants_scores and raw.ndim == 1 and integer_range(raw):
             return {"values": raw}  # labels that y lacks, which the caller refuses

@@ -87,6 +87,7 @@ def _permuted(
         parts = zip(result.fold_models, result.scored.segments(), strict=True)
         for (model, part), valid in zip(parts, np.split(rows, bounds[1:-1]), strict=True):
             held_out = take_rows(X, valid)
+            _require_same_rows(model, part, held_out)
             names, shuffles = zip(*shufflers(held_out), strict=True)
             # The same orders for each feature, so that their differences are less noisy.
             orders = [rng.permutation(len(valid)) for _ in range(repeats)]
@@ -97,6 +98,18 @@ def _permuted(
             yield pd.Series(intact - scores.mean(axis=1), _index(names))
 
     return pd.concat(folds(), axis=1).T
+
+
+def _require_same_rows(model: FoldModel, part: Scored, X: Any) -> None:
+    """Refuse an `X` that was changed or reordered, by whether it gives the stored predictions."""
+    output, stored = list(part.predictions.arrays.items())[-1]
+    again = model.predict(X, slice(0, len(stored)), part.target, (output,)).arrays[output]
+    scale = np.abs(stored[np.isfinite(stored)]).max(initial=0)
+    if np.isclose(again, stored, rtol=0, atol=1e-3 * float(scale)).mean() < 0.9:
+        raise ValueError(
+            "X no longer gives the stored predictions, so it was changed or reordered. Pass the "
+            "rows that were evaluated, in their order, as X=."
+        )
 
 
 def _gain(result: CVResult, scorer: Scorer, model: FoldModel, part: Scored, X: Any) -> float:

@@ -10,6 +10,7 @@ from cvkernel.data import containers
 from cvkernel.data.labels import code_dtype, encode_labels, positions_in
 from cvkernel.data.predictions import Output, Predictions, likeliest
 from cvkernel.data.rows import Rows, as_indices, count_rows, take_rows
+from cvkernel.data.schema import column_names
 from cvkernel.data.targets import Target
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.labels import look_up
@@ -75,6 +76,8 @@ class FoldModel:
     def align(self, raw: Mapping[Output, Any], n_rows: int, target: Target) -> Predictions:
         """Check what the adapter predicted, and put it in the columns of `target`."""
         shape = (n_rows, *target.truth.shape[1:])
+        names = target.names if target.classes is None else target.classes[self.seen]
+        raw = {output: in_order_of(names, part) for output, part in raw.items()}
         if target.task == "regression":
             return Predictions(_numbers(raw["values"], shape, "predictions"))
         multilabel = self.seen is None
@@ -104,6 +107,16 @@ class FoldModel:
         if decision is not None and decision.shape[1:] == (2,):
             decision = decision[:, 1] - decision[:, 0]
         return Predictions(values, proba, decision)
+
+
+def in_order_of(names: Any, predictions: Any) -> Any:
+    """Reorder a table whose columns are named after the classes or the outputs."""
+    if names is None or not containers.is_table(predictions):
+        return predictions
+    found, wanted = (list(map(str, side)) for side in (column_names(predictions), names))
+    if found == wanted or sorted(found) != sorted(set(wanted)):
+        return predictions
+    return np.asarray(predictions)[:, [found.index(name) for name in wanted]]
 
 
 def take_columns(X: Any, columns: Array | None) -> Any:

@@ -69,8 +69,8 @@ def resampling_units(sheet: Sheet) -> tuple[Array, int]:
 
 
 def _bootstrap(result: CVResult, scorer: Scorer, level: float) -> Interval:
-    if scorer.live is not None:
-        raise NoIntervalError("a scorer that takes the model can't be resampled")
+    if scorer.by_segment is None:
+        raise NoIntervalError("only this metric's fold scores are known, so it can't be resampled")
     repeats = replace(result.scored, bounds=result.sheet.repeat_bounds)
     draws = resampled_scores(scorer, repeats, *resampling_units(result.sheet), BOOTSTRAP_DRAWS, 0)
     draws = draws[np.isfinite(draws)]
@@ -154,6 +154,13 @@ def compare(
         )
     scorer = first.by_fold(metric)[0]
     scores = {name: result.by_fold(scorer)[1] for name, result in results.items()}
+    for name, result in results.items():
+        if (own := result.fold_scores.get(scorer.name)) is not None:
+            if scorer.by_segment and not np.allclose(own, scores[name], equal_nan=True):
+                raise ValueError(
+                    f"{scorer.name!r} means another metric in {name!r}, such as other costs."
+                )
+            scores[name] = own
     design, shares = design_of(first.sheet, scorer, paired=True), Shares(first.sheet)
     effects = {name: shares.effects(result, scorer) for name, result in results.items()}
     pairs, rows = list(combinations(results, 2)), []

@@ -106,6 +106,12 @@ def _suits(
         target.task == "multilabel" and item in ("neg_log_loss", "neg_brier_score")
     ):
         return False  # scikit-learn reads a multilabel matrix as one-hot classes there
+    if (
+        hasattr(item, "_score_func")
+        and not getattr(item._score_func, "__module__", "").startswith(("sklearn.", "cvkernel."))
+        and isinstance(adapters[0], SklearnAdapter)
+    ):
+        return False  # the user's own function gets `y` as it was given, perhaps with an index
     try:
         for outputs in {frozenset(outputs_of(adapter)) for adapter in adapters}:
             check_scorers([scorer], target, outputs, weighted)

@@ -127,7 +127,7 @@ def cross_val_predict(
     require_choice(method, "method", _METHODS)
     metadata = function_metadata("cross_val_predict", estimator, cv, groups, params)
     adapter = adapt_as(estimator, verbatim=True)
-    if hasattr(estimator, "get_params") and not hasattr(estimator, method):
+    if method != "predict" and getattr(adapter, "task", None) == "regression":
         raise AttributeError(f"{type(estimator).__name__} has no method {method}.")
     call = make_call([adapter], X, y, cv, metadata)
     rows, n_rows = call.job.order[0], call.job.plan.n_rows

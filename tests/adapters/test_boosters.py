@@ -384,3 +384,17 @@ for name in ("CatBoostAdapter", "RNNAdapter"):
     ).stdout.splitlines()
     assert 'pip install "cvkernel[catboost]"' in first
     assert 'pip install "cvkernel[torch]"' in second
+
+
+def test_settings_that_depend_on_the_fold_or_on_names():
+    y = np.append(Y[1:], 2)
+    assert cvk.evaluate(
+        classifier("lightgbm", 3, objective="multiclass", num_class=3), X, y, cv=PLAN
+    ).oof_proba.shape == (300, 3)
+    table = pd.DataFrame({"a[1]": X[:, 0]})
+    result = cvk.evaluate(
+        XGBRegressor(n_estimators=3, monotone_constraints={"a[1]": -1}), table, X[:, 0], cv=PLAN
+    )
+    assert result.predict(table.sort_values("a[1]")).is_monotonic_decreasing
+    with pytest.raises(ValueError, match="predicted without it"):
+        cvk.evaluate(classifier("lightgbm"), X, Y, fit_params={"init_score": X[:, 0]})

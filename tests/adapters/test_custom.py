@@ -52,7 +52,7 @@ class Unseeded(Centroids):
 
 class Reversed(Centroids):
     def fit(self, fold):
-        return np.roll(super().fit(fold), 1, axis=0)
+        return super().fit(fold)[::-1]
 
 
 class AlwaysThreeColumns(Centroids):

@@ -297,3 +297,17 @@ def test_search_sets_fit_arguments_and_build_arguments():
     assert found.best_params == candidates[1]
     assert found.best.models[0].layers[0].units == 16
     assert len(found.best.training.histories[0]["train loss"]) == 9
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_compiled_model_in_a_pipeline():
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    X = np.random.default_rng(0).normal(500, 100, (90, 2))
+    model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(1, "sigmoid")])
+    model.compile(keras.optimizers.Adam(0.5), "binary_crossentropy")
+    pipeline, y = make_pipeline(StandardScaler(), model), np.where(X[:, 0] > 500, "high", "low")
+    result = cvk.evaluate(pipeline, X, y, cv=2, fit_params={"sequential__epochs": 10})
+    assert result.pooled["accuracy"] > 0.85
+    assert (result.models[0].predict(X) == y).mean() > 0.85

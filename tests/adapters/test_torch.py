@@ -291,3 +291,11 @@ def test_a_diverging_loss_names_the_adapter_and_the_fold(share_work):
 def test_bad_input_is_named(call, message):
     with pytest.raises((ValueError, TypeError, FitError), match=message):
         call()
+
+
+def test_a_poisson_loss_gives_counts_and_not_their_logs():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 1))
+    y = rng.poisson(np.exp(1 + 0.7 * X[:, 0]))
+    adapter = TorchAdapter(lambda: nn.Linear(1, 1), loss=nn.PoissonNLLLoss(), learning_rate=0.05)
+    assert cvk.evaluate(adapter, X, y, cv=2).oof.mean() == pytest.approx(y.mean(), rel=0.1)

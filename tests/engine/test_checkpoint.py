@@ -234,3 +234,38 @@ def test_the_key_covers_every_cell_and_name_of_a_table(table):
         for columns in ({"a": ["x", "y"]}, {"a": ["x", "z"]}, {"b": ["x", "y"]}, {"a": ["x", None]})
     }
     assert len(keys) == 4
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "import functools\n@functools.cache\ndef size(): return {}\ndef f(): return size()",
+        "K = {}\ndef f(table): return table.eval('a * @K')",
+        "COLUMNS = [{}]\ndef f():\n    COLUMNS.append(9)\n    return COLUMNS",
+        "def f():\n    from my_features import pick\n    return pick()",
+    ],
+)
+def test_the_key_covers_what_code_reaches_indirectly(code, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+
+    def key(value):
+        (tmp_path / "my_features.py").write_text(f"def pick(): return {value}")
+        monkeypatch.delitem(sys.modules, "my_features", raising=False)
+        names = {"__name__": "__main__"}
+        exec(code.format(value), names)
+        return hash_code(names["f"])
+
+    assert key(1) == key(1) != key(2)
+
+
+def test_the_key_covers_the_index():
+    assert (
+        len(
+            {
+                hash_data([pd.DataFrame({"a": [1, 2]}, index)])
+                for index in (None, [5, 6], ["x", "y"])
+            }
+        )
+        == 3
+    )

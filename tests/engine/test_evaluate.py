@@ -18,7 +18,7 @@ from sklearn.datasets import (
     make_multilabel_classification,
 )
 from sklearn.dummy import DummyClassifier, DummyRegressor
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import RandomForestClassifier, StackingClassifier
 from sklearn.linear_model import Lasso, LogisticRegression, RidgeClassifier
 from sklearn.multiclass import OutputCodeClassifier
 from sklearn.naive_bayes import GaussianNB
@@ -349,3 +349,25 @@ def test_from_predictions_gives_the_same_result():
         cvk.from_predictions(y, result.oof_proba, cvk.make_folds(150))
     with pytest.raises(ValueError, match="which y does not"):
         cvk.from_predictions(y, ["c"] * 150, plan)
+
+
+def test_named_columns_of_predictions_are_matched_by_name():
+    result, plan = cvk.evaluate(GaussianNB(), pd.DataFrame(IRIS[0]), IRIS[1]), cvk.make_folds(150)
+    from_file = result.oof_proba.rename(columns=str)[["2", "0", "1"]].round(2)
+    again = cvk.from_predictions(IRIS[1], from_file, plan)
+    assert again.pooled.to_dict() == pytest.approx(result.pooled.to_dict(), abs=0.3)
+    assert again.pooled["accuracy"] == result.pooled["accuracy"]
+    marks = pd.DataFrame(X[:, :3] > 0, columns=list("xyz"))
+    assert cvk.from_predictions(marks, marks[list("zyx")], plan).pooled["f1_micro"] == 1
+    with pytest.raises(ValueError, match="greater class"):
+        cvk.from_predictions(np.array(["no", "yes"])[Y], pd.Series(Y / 2, name="no"), plan)
+    with pytest.raises(ValueError, match="sum to 1"):
+        cvk.from_predictions(IRIS[1], from_file / 2, plan, scoring="log_loss")
+
+
+def test_stacking_with_its_default_final_estimator():
+    model, plan = StackingClassifier([("bayes", GaussianNB())], cv=2), cvk.make_folds(150, 2)
+    explicit = clone(model).set_params(final_estimator=LogisticRegression())
+    expected = model_selection.cross_val_predict(explicit, X, Y, cv=plan)
+    assert cvk.cross_val_predict(model, X, Y, cv=plan).tolist() == expected.tolist()
+    assert cvk.evaluate(make_pipeline(model), X, Y, cv=plan).oof.tolist() == expected.tolist()

@@ -54,6 +54,8 @@ Y = pd.Series([0, 1] * 6, X.index)
             {"scoring": cvk.Metric(lambda y, p: 0), "sample_weight": X["a"]},
             "takes no sample_weight",
         ),
+        ({"scoring": cvk.Metric(lambda y, p: (y - p).abs().mean())}, "fails on NumPy arrays"),
+        ({"scoring": "quadratic_kappa", "y": X["b"]}, "cat.codes"),
         ({"cv": 13}, "more folds than rows"),
         ({"cv": [(range(8), range(7, 12))]}, "overlap"),
         ({"cv": cvk.make_folds(11)}, "the plan has 11"),

@@ -13,6 +13,7 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 import pytest
 import sklearn
 import threadpoolctl
@@ -206,3 +207,40 @@ def test_only_long_runs_show_a_bar(fit_log, monkeypatch):
     assert sys.stderr.getvalue() == ""
     cvk.evaluate(Logged(), X, VALUES, n_jobs=1)
     assert "5/5" in sys.stderr.getvalue()
+
+
+@several_cores
+def test_views_of_a_memmap_reach_worker_processes_intact(tmp_path, fit_log, monkeypatch):
+    monkeypatch.setattr("cvkernel.engine.schedule.start_up_seconds", lambda: 0)
+    monkeypatch.setenv("FIT_SECONDS", "0.1")
+    values = np.random.default_rng(0).normal(size=(60_000, 4))
+    for name, array in {
+        "C": values,
+        "F": np.asfortranarray(values),
+        "CT": values.T.copy(),
+        "FT": values.T,
+    }.items():
+        np.save(tmp_path / name, array)
+    files = {name: np.load(tmp_path / f"{name}.npy", "r") for name in ("C", "F", "CT", "FT")}
+    edited = np.load(tmp_path / "C.npy", "c")
+    edited[:, 0] *= -1
+    views = [
+        files["C"],
+        files["F"],
+        files["CT"].T,
+        files["FT"].T,
+        edited,
+        pd.DataFrame(files["C"], copy=False),
+    ]
+    for view in [
+        *views,
+        *(
+            files[name][rows]
+            for name in "CF"
+            for rows in (np.s_[::-1], np.s_[7::2, 1:], np.s_[9:], np.s_[:, 2:])
+        ),
+    ]:
+        assert (
+            cvk.evaluate(Logged(0), view, np.asarray(view).sum(axis=1), cv=4).pooled["mae"] < 1e-9
+        )
+    assert len({pid for pid, *_ in logged_fits(fit_log)}) > 1

@@ -183,6 +183,7 @@ def test_datetimes(times):
     [
         (STAMPS.dt.strftime("%m/%d/%y"), {}, "to_datetime"),
         (STAMPS, {"gap": 2}, "needs a unit"),
+        (STAMPS, {"gap": "2"}, "needs a unit"),
         (STAMPS.where(DAYS > 0), {}, "missing"),
         (DAYS, {"gap": "2D"}, "must be one"),
         (DAYS, {"gap": -1}, "zero or more"),

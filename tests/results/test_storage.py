@@ -275,3 +275,32 @@ def test_arrays_that_do_not_fit_together_never_reach_a_kernel(tmp_path_factory, 
     else:
         assert len(loaded.oof) == len(loaded.oof_proba) == 40
         assert len(loaded.score("f1")) == len(loaded.score("log_loss")) == len(list(loaded.plan))
+
+
+def test_xgboost_keeps_its_value_for_a_gap(tmp_path):
+    table = NUMBERS.where(NUMBERS < 0.5, -999)
+    result = cvk.evaluate(XGBClassifier(n_estimators=3, missing=-999), table, Y, cv=2)
+    result.save(tmp_path)
+    assert cvk.load(tmp_path).predict_proba(table).equals(result.predict_proba(table))
+
+
+def test_a_loaded_result_is_summarised_without_the_users_metric(tmp_path):
+    tuned = cvk.evaluate(GaussianNB(), NUMBERS, Y).tune_threshold(costs=[[0, 1], [5, 0]])
+    tuned.save(tmp_path)
+    loaded = cvk.load(tmp_path)
+    assert "cost" in loaded.summary()
+    assert cvk.compare({"loaded": loaded, "live": tuned}, "cost")["difference"].item() == 0
+
+
+def test_analyses_refuse_what_does_not_belong_together():
+    table = NUMBERS.copy()
+    result = cvk.evaluate(GaussianNB(), table, Y)
+    table["added later"] = 1
+    assert result.feature_importances(metric="accuracy").index.tolist() == ["size"]
+    with pytest.raises(ValueError, match="changed or reordered"):
+        result.feature_importances(metric="accuracy", X=NUMBERS[::-1])
+    tuned = {cost: result.tune_threshold(costs=[[0, cost], [5 * cost, 0]]) for cost in (1, 100)}
+    with pytest.raises(ValueError, match="other costs"):
+        cvk.compare(tuned, "cost")
+    with pytest.raises(ValueError, match="Blend first"):
+        cvk.blend(tuned, "f1")

@@ -10,7 +10,7 @@ from scipy.special import expit, softmax
 from cvkernel.engine.contract import TrainingFold
 from cvkernel.kernels.jit import Array
 
-Link = Literal["sigmoid", "softmax"] | None
+Link = Literal["sigmoid", "softmax", "exp"] | None
 _ORDINARY_SPREAD = (0.05, 10.0)
 _ORDINARY_MEAN = 10.0
 
@@ -19,7 +19,7 @@ _ORDINARY_MEAN = 10.0
 class Head:
     """The outputs of one fold's network.
 
-    `shape` is that of one row's output, and `link` turns it into probabilities if it holds logits.
+    `shape` is that of one row's output, and `link` undoes logits, or the logs of rates.
     `columns` places each of the fold's classes among those that the network has outputs for.
     """
 
@@ -48,6 +48,7 @@ class Head:
         """Return values, or probabilities with a column for each of the fold's classes."""
         values = outputs.reshape(len(outputs), -1).astype(np.float64)
         if self.is_regression:
+            values = np.exp(values) if self.link == "exp" else values
             return values[:, 0] if self.width == 1 else values
         if self.link == "softmax":
             return np.asarray(softmax(values[:, self.columns], axis=1))
@@ -86,7 +87,8 @@ def make_head(
     if loss_link == "softmax" and (width == 1 or classes is None):
         raise ValueError(
             f"The loss is for one class among several outputs, but the task is {fold.task} and the "
-            f"network has {width}. Use a binary loss, or an output for each of n_classes."
+            f"network has {width}. Pass y as one label per row, with an output for each of "
+            "n_classes, or use a binary loss."
         )
     columns = None
     if fold.classes is not None and classes is not None:
@@ -101,7 +103,7 @@ def make_head(
             "n_outputs to size its last layer."
         )
     if columns is None and fold.task != "multilabel":
-        return Head(True, shape)
+        return Head(True, shape, "exp" if loss_link == "exp" else None)
     usual: Link = "softmax" if columns is not None and width > 1 else "sigmoid"
     return Head(False, shape, (loss_link or usual) if gives_logits else None, columns)
 

@@ -21,16 +21,17 @@ from cvkernel.engine.sharing import FoldSet, Shortcut
 from cvkernel.kernels.jit import Array
 from cvkernel.results.models import outputs_of
 from cvkernel_adapters.estimators import adapt_as, as_estimator
-from cvkernel_adapters.scikit import settings
+from cvkernel_adapters.scikit import inner_folds, settings
 from cvkernel_adapters.scikit.estimator import SklearnAdapter
 from cvkernel_adapters.scikit.linear import linear_shortcuts
+from cvkernel_adapters.scikit.methods import outputs_when_fitted
 from cvkernel_adapters.scikit.steps import step_shortcuts
 
 
 def can_unroll(pipeline: Any) -> bool:
     """Tell whether the last step is a model, and the pipeline has no options of its own."""
     has_options = pipeline.memory is not None or pipeline.transform_input or pipeline.verbose
-    return not has_options and len(pipeline.steps) > 0 and hasattr(pipeline.steps[-1][1], "predict")
+    return not has_options and "values" in outputs_when_fitted(pipeline)
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,10 +130,11 @@ class _Composite(SklearnAdapter):
         return []
 
     def fresh(self, part: Any, fold: TrainingFold) -> Any:
-        """Copy an unfitted transform, with the fold's seed and threads."""
+        """Copy an unfitted transform, with the fold's seed, threads, groups and times."""
         part = copy.deepcopy(part)
         if not self.verbatim:
             settings.fill_in(part, fold.seed, fold.threads)
+            inner_folds.inherit(part, fold)
         return part
 
 

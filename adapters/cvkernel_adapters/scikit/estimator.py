@@ -2,7 +2,6 @@
 
 import copy
 import inspect
-import numbers
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
@@ -16,19 +15,18 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
 from cvkernel.data import containers
-from cvkernel.data.predictions import METHOD_OUTPUTS, Output
+from cvkernel.data.predictions import Output
 from cvkernel.data.targets import Task, TaskHint
 from cvkernel.engine.contract import TrainingFold
 from cvkernel.engine.limits import at_most
 from cvkernel.engine.sharing import FoldSet, Shortcut
-from cvkernel.folds.make import make_folds
-from cvkernel.folds.time import make_time_folds
 from cvkernel.kernels.jit import Array
 from cvkernel.metrics.metric import takes_keyword
 from cvkernel_adapters.estimators import EstimatorAdapter
 from cvkernel_adapters.prefixes import prefix_shortcuts
-from cvkernel_adapters.scikit import ensembles, settings
+from cvkernel_adapters.scikit import ensembles, inner_folds, settings
 from cvkernel_adapters.scikit.linear import linear_shortcuts
+from cvkernel_adapters.scikit.methods import outputs_when_fitted
 from cvkernel_adapters.scikit.neighbours import neighbour_shortcuts
 
 _PREDICTS_LIKELIEST = {
@@ -100,9 +98,7 @@ class SklearnAdapter(EstimatorAdapter):
     @cached_property
     def outputs(self) -> Collection[Output]:
         """What the estimator has methods for."""
-        found = {output for method, output in METHOD_OUTPUTS.items() if hasattr(self.model, method)}
-        is_by_pair = getattr(self.model, "decision_function_shape", None) == "ovo"
-        return found - {"decision"} if is_by_pair else found
+        return outputs_when_fitted(self.model)
 
     @cached_property
     def thread_safe(self) -> bool:
@@ -130,6 +126,25 @@ class SklearnAdapter(EstimatorAdapter):
         if weighted and not takes_keyword(self.model.fit, "sample_weight"):
             raise ValueError(f"{self.name} takes no sample_weight. Drop the weights, or the model.")
 
+    def notes(self, grouped: bool, timed: bool) -> list[str]:
+        """Say where the model's own parts may make the scores, or its tuning, misleading."""
+        found = []
+        for ignored, applies in (("groups", grouped), ("time order", timed)):
+            names = (
+                inner_folds.out_of_reach(self.model, timed=ignored != "groups") if applies else []
+            )
+            found += [
+                f"The inner folds of {name} ignore the {ignored}. These scores are still honest, "
+                "but what it tunes may be off."
+                for name in dict.fromkeys(names)
+            ]
+        if settings.has_frozen_part(self.model):
+            found.append(
+                "A frozen estimator is not refitted. If it has seen these rows, the scores are "
+                "optimistic."
+            )
+        return found
+
     def fit(self, fold: TrainingFold) -> Any:
         """Fit a fresh copy."""
         return self.fit_copy(self.model, fold)
@@ -139,15 +154,12 @@ class SklearnAdapter(EstimatorAdapter):
         model, params = copy.deepcopy(template), dict(fold.params)
         threaded = [] if self.verbatim else settings.fill_in(model, fold.seed, fold.threads)
         if fold.sample_weight is not None:
-            is_routed = self.config["enable_metadata_routing"] or not isinstance(model, Pipeline)
-            params[f"{'' if is_routed else model.steps[-1][0] + '__'}sample_weight"] = (
-                fold.sample_weight
-            )
+            params[_weight_name(model, self.config["enable_metadata_routing"])] = fold.sample_weight
         if fold.stop is not None:
             params |= {"X_val": fold.stop.X, "y_val": fold.stop.y}
             params["sample_weight_val"] = fold.stop.sample_weight
         if not self.verbatim:
-            _inherit_folds(model, fold, params)
+            inner_folds.inherit(model, fold)
         with self.fitting(fold):
             model.fit(*(fold.X,) if fold.y is None else (fold.X, fold.y), **params)
         if self._is_simple:  # the other folds have the same parameters, which have now passed
@@ -244,23 +256,13 @@ class SklearnAdapter(EstimatorAdapter):
         return None if values is None else (getattr(fitted, "feature_names_in_", None), values)
 
 
-def _inherit_folds(model: Any, fold: TrainingFold, params: dict[str, Any]) -> None:
-    """Make a nested search, or any other inner cross-validation, respect groups and time."""
-    if (fold.groups is None and fold.times is None) or not hasattr(model, "cv"):
-        return
-    is_search = hasattr(model, "refit") and hasattr(model, "error_score")
-    count = 5 if model.cv is None and not type(model).__name__.startswith("Ridge") else model.cv
-    if not isinstance(count, numbers.Integral):
-        if is_search and fold.groups is not None:
-            params.setdefault("groups", fold.groups)
-    elif fold.times is not None and is_search:
-        model.cv = make_time_folds(fold.times, int(count))
-    elif fold.groups is not None:
-        strata = None if fold.classes is None else fold.y
-        count = min(int(count), len(set(fold.groups.tolist())))
-        model.cv = make_folds(
-            len(fold.y), count, stratify=strata, groups=fold.groups, seed=fold.seed
-        )
+def _weight_name(model: Any, is_routed: bool) -> str:
+    """Name the weights after the last step of a pipeline, also one inside scikit-learn's search."""
+    is_search = settings.is_scikit(model) and hasattr(model, "error_score")
+    inner = model.estimator if is_search else model
+    if is_routed or not isinstance(inner, Pipeline):
+        return "sample_weight"
+    return f"{inner.steps[-1][0]}__{_weight_name(inner.steps[-1][1], is_routed)}"
 
 
 def _by_sorted_class(fitted: Any, scores: Any) -> Any:

@@ -22,6 +22,15 @@ def components(model: Any) -> list[Any]:
     return found + [inner for part in parts for inner in components(part)]
 
 
+def has_frozen_part(model: Any) -> bool:
+    """Tell whether the model is, or holds, an estimator that was fitted beforehand."""
+    if isinstance(model, list | tuple):
+        return any(map(has_frozen_part, model))
+    if isinstance(model, FrozenEstimator | type) or not hasattr(model, "get_params"):
+        return isinstance(model, FrozenEstimator)
+    return has_frozen_part(list(settings_of(model).values()))
+
+
 def settings_of(estimator: Any) -> dict[str, Any]:
     """Return an estimator's own parameters. An unfitted one of scikit-learn's stores just those."""
     if is_scikit(estimator):

@@ -23,6 +23,7 @@ _AS_MODULES: dict[Any, type[nn.Module]] = {
     functional.l1_loss: nn.L1Loss,
     functional.huber_loss: nn.HuberLoss,
     functional.smooth_l1_loss: nn.SmoothL1Loss,
+    functional.poisson_nll_loss: nn.PoissonNLLLoss,
     functional.cross_entropy: nn.CrossEntropyLoss,
     functional.nll_loss: nn.NLLLoss,
     functional.binary_cross_entropy: nn.BCELoss,
@@ -53,6 +54,8 @@ def task_of(loss: Loss | None) -> TaskHint | None:
 
 def link_of(loss: Loss | None) -> Link:
     """Tell how a loss reads the outputs."""
+    if isinstance(loss, nn.PoissonNLLLoss):
+        return "exp" if loss.log_input else None
     if isinstance(loss, _FOR_CODES):
         return "softmax"
     return "sigmoid" if isinstance(loss, _FOR_FLAGS) else None

@@ -1,0 +1,79 @@
+"""Make the cross-validation inside an estimator respect the run's groups and time order."""
+
+import numbers
+from collections.abc import Iterator
+from typing import Any
+
+from cvkernel.engine.contract import TrainingFold
+from cvkernel.folds.make import make_folds
+from cvkernel.folds.plan import FoldPlan
+from cvkernel.folds.time import make_time_folds
+from cvkernel_adapters.scikit.settings import components, is_scikit, settings_of
+
+_PASS_ALL_ROWS = (
+    *("Pipeline", "FeatureUnion", "ColumnTransformer", "TransformedTargetRegressor"),
+    *("Voting", "MultiOutput", "OneVsRest", "SelectFromModel", "FixedThreshold"),
+)
+"""The wrappers whose parts are fitted on the same rows as they are."""
+_PREDICT_EVERY_ROW = ("Stacking", "TargetEncoder", "ClassifierChain", "RegressorChain")
+"""These need each row scored once, which time folds don't do."""
+
+
+def _on_all_rows(model: Any) -> Iterator[Any]:
+    if isinstance(model, list | tuple):
+        for part in model:
+            yield from _on_all_rows(part)
+    elif hasattr(model, "get_params") and not isinstance(model, type):
+        yield model
+        if is_scikit(model) and type(model).__name__.startswith(_PASS_ALL_ROWS):
+            yield from _on_all_rows(list(settings_of(model).values()))
+
+
+def _splits_rows(part: Any) -> bool:
+    cv = settings_of(part).get("cv", "none")
+    return not isinstance(cv, str) and not (cv is None and type(part).__name__.endswith("Chain"))
+
+
+def _can_take(part: Any, *, timed: bool) -> bool:
+    """Tell whether we can replace an estimator's folds, or give its splitter the groups."""
+    name, settings = type(part).__name__, settings_of(part)
+    if "cv_object" not in getattr(part, "_parameter_constraints", {}).get("cv", ["cv_object"]):
+        return False
+    if settings.get("store_cv_results") or settings.get("alpha_per_target"):
+        return False  # ridge's options for leave-one-out
+    if hasattr(part.cv, "split"):
+        return not timed and "Group" in type(part.cv).__name__
+    if timed and (name.startswith(_PREDICT_EVERY_ROW) or settings.get("ensemble") is False):
+        return False
+    return part.cv is None or isinstance(part.cv, numbers.Integral)
+
+
+def inherit(model: Any, fold: TrainingFold) -> None:
+    """Give the fold's groups or times to the parts of an unfitted model that split rows."""
+    if fold.groups is None and fold.times is None:
+        return
+    for part in filter(_splits_rows, _on_all_rows(model)):
+        if fold.times is not None and _can_take(part, timed=True):
+            part.cv = make_time_folds(fold.times, part.cv or 5)
+        elif fold.groups is not None and _can_take(part, timed=False):
+            part.cv = _group_folds(part.cv, fold)
+
+
+def _group_folds(cv: Any, fold: TrainingFold) -> FoldPlan:
+    assert fold.groups is not None
+    if hasattr(cv, "split"):
+        return FoldPlan.from_pairs(cv.split(fold.y, fold.y, fold.groups), len(fold.y))
+    count = min(cv or 5, len(set(fold.groups.tolist())))
+    strata = None if fold.classes is None else fold.y
+    return make_folds(len(fold.y), count, stratify=strata, groups=fold.groups, seed=fold.seed)
+
+
+def out_of_reach(model: Any, *, timed: bool) -> list[str]:
+    """Name the parts whose own folds will ignore the groups, or the time order if `timed`."""
+    reached = {id(part) for part in _on_all_rows(model)}
+    return [
+        type(part).__name__
+        for part in filter(_splits_rows, components(model))
+        if not (id(part) in reached and _can_take(part, timed=timed))
+        and not (timed and "TimeSeries" in type(part.cv).__name__)
+    ]
