@@ -121,6 +121,7 @@ class Sample:
         if not self.weighted:
             return {}
         weights = self.rng(9).random(self.n) * (self.rng(10).random(self.n) < 0.9)
+        weights[0] += 0.5  # all zeros are refused, which is one of our listed differences
         return {"sample_weight": self.wrap(weights)}
 
 

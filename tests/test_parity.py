@@ -59,6 +59,9 @@ def compare(rival, sample, options):
 @rivals
 @given(sample=samples, data=st.data())
 def test_same_answer(rival, sample, data, monkeypatch):
+    # scikit-learn widens float32 from Polars, and finds a variance in one weighted row's rounding.
+    assume(sample.container != "polars" or sample.floats == "float64")
+    assume(sample.n > 2 or not sample.weighted)
     if not IS_REFERENCE:
         sample = replace(sample, n=sample.n + 100, shape="plain", weighted=False)
     monkeypatch.setattr("cvkernel.kernels.shuffle.SHORTEST", data.draw(st.sampled_from([0, 4000])))

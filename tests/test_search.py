@@ -263,5 +263,5 @@ def test_a_nested_search_has_the_outputs_that_all_its_candidates_have():
 
 
 def test_a_misspelt_lightgbm_parameter_is_refused():
-    with pytest.raises(ValueError, match="Did you mean .*'num_leaves'"):
+    with pytest.raises(ValueError, match=r"Did you mean .*'num_leaves'"):
         cvk.search(LGBMRegressor(), {"num_leafs": [2]}, X, Y)

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from cvkernel.data.columns import as_array, require_length
-from cvkernel.data.labels import encode_labels
+from cvkernel.data.columns import require_length
+from cvkernel.data.labels import encode_classes, encode_labels
 from cvkernel.data.rows import count_rows
 from cvkernel.folds.kfold import plan_of_groups
 from cvkernel.folds.layouts import Blocks
@@ -69,8 +69,8 @@ class PredefinedSplit(PartitionSplitter):
     """
 
     def __init__(self, test_fold: Any):
-        self.test_fold = as_array(test_fold, "test_fold").astype(int)
-        self._labels = encode_labels(self.test_fold, "test_fold")
+        self._labels = encode_classes(test_fold, "test_fold")
+        self.test_fold = self._labels.classes[self._labels.codes]
         self.unique_folds = self._labels.classes[self._labels.classes != -1]
         self.n_splits = len(self.unique_folds)
 

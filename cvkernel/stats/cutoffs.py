@@ -37,7 +37,10 @@ def best_threshold(curve: Sweep, measure: Measure, without: Ranked | None = None
         return None
 
     def gain(called: Array) -> Array:
-        return measure.gain(np.stack([np.maximum(totals - called, 0), called], axis=2))
+        rest = totals - called
+        return measure.gain(
+            np.stack([np.where(rest > _ROUNDING * totals, rest, 0), called], axis=2)
+        )
 
     best, winner, pieces = -np.inf, 0, 128
     while len(starts):
@@ -63,7 +66,7 @@ def best_threshold(curve: Sweep, measure: Measure, without: Ranked | None = None
 
 
 def _slack(value: float) -> float:
-    return _ROUNDING * abs(value) if np.isfinite(value) else 0.0
+    return _ROUNDING * max(abs(value), 0.01) if np.isfinite(value) else 0.0
 
 
 def _first_best(values: Array, points: Array) -> tuple[float, int]:
