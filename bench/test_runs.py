@@ -253,7 +253,7 @@ test_auto = racing(
             FIXED,
             {"fastest": 0.9},
             close(0.05),
-            1,
+            seconds=5 if work == "LinearSVC" else 1.5,
         )
         for work, model, data in [
             ("small tree", DecisionTreeClassifier(), SMALL),

@@ -135,3 +135,36 @@ def test_a_multilabel_arff_file_whose_labels_load_as_bytes():
     result = cvk.evaluate(RandomForestClassifier(20), X, y, cv=2)
     assert list(result.oof_proba) == list(y)
     assert result.pooled["f1_micro"] > 0.55
+
+
+RNG = np.random.default_rng(0)
+CLEAN = pd.DataFrame({"size": RNG.normal(size=60), "count": RNG.integers(0, 9, 60)})
+SAME = {
+    "nullable": CLEAN.convert_dtypes(),
+    "arrow dtypes": CLEAN.convert_dtypes(dtype_backend="pyarrow"),
+    "objects": CLEAN.astype(object),
+    "repeated index": CLEAN.set_axis([7] * 60),
+    "two index levels": CLEAN.set_axis(pd.MultiIndex.from_product([range(6), range(10)])),
+    "chinese names": CLEAN.set_axis(["大小", "数量"], axis=1),
+    "numeric names": CLEAN.set_axis([10, 20], axis=1),
+    "mixed names": CLEAN.set_axis(["size", 2024], axis=1),
+    "repeated names": CLEAN.set_axis(["2024", "2024"], axis=1),
+    "mixed cells": CLEAN.assign(**{"2024": ["n/a", *range(59)]}),
+    "dates": CLEAN.assign(**{"2024": pd.date_range("2024", periods=60)}),
+    "gaps": CLEAN.assign(**{"2024": pd.array([None, *range(59)], "Int64")}),
+}
+
+
+@pytest.mark.parametrize("make", [Ridge, torch_adapter, keras_adapter])
+@pytest.mark.parametrize("kind", SAME)
+def test_numeric_models_give_the_clean_result_or_name_the_column(make, kind):
+    def run(table):
+        y = pd.DataFrame({"y": CLEAN["size"].to_numpy() + 0.5}, table.index)
+        return cvk.evaluate(make(), table, y, cv=2, X_test=table[:3]).oof.to_numpy()
+
+    try:
+        found = run(SAME[kind])
+    except (ValueError, cvk.FitError) as error:
+        assert "2024" in str(error)
+    else:
+        np.testing.assert_allclose(found, run(CLEAN), 1e-5, 1e-6)

@@ -36,7 +36,7 @@ class BoosterAdapter(EstimatorAdapter, ABC):
     The class variables list a framework's aliases for one setting, the usual name first.
     """
 
-    thread_safe = True
+    thread_safe = interruptible = True
     seed_names: ClassVar[tuple[str, ...]]
     thread_names: ClassVar[tuple[str, ...]]
     round_names: ClassVar[tuple[str, ...]]

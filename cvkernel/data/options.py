@@ -12,7 +12,10 @@ Seed = int | np.random.RandomState | None
 
 def require_count(value: Any, name: str, minimum: int) -> int:
     """Return `value` as an int, refusing any other type and anything below `minimum`."""
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < minimum:
+    is_whole = type(value) is int or (
+        isinstance(value, numbers.Integral) and type(value) is not bool
+    )
+    if not is_whole or value < minimum:
         found = f"a {type(value).__name__}" if hasattr(value, "__len__") else repr(value)
         raise ValueError(f"{name} must be an integer of at least {minimum}, but is {found}.")
     return int(value)

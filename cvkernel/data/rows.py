@@ -30,6 +30,8 @@ def _is_column_store(part: object) -> bool:
 
 def count_rows(data: Any, name: str = "X") -> int:
     """Return the number of rows, refusing what has none to count."""
+    if type(data) is np.ndarray and data.ndim:
+        return len(data)
     if (parts := parts_of(data)) is not None:
         lengths = {f"{name}[{key!r}]": count_rows(part, name) for key, part in parts.items()}
         first, n_rows = next(iter(lengths.items()), (name, 0))

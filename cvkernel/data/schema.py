@@ -163,15 +163,19 @@ def _conform_table(X: Any, columns: tuple[Any, ...], kinds: tuple[Kind, ...], na
 
 
 def suspect_columns(X: Any, schema: Schema, message: str) -> str:
-    """Name the columns behind a model's complaint about text, dates or gaps."""
+    """Name the columns behind a model's complaint about text, dates, gaps or names."""
     if schema.columns is None:
         return ""
-    found = {
+    found: dict[str, list[Any]] = {
         kind: [name for name, own in zip(schema.columns, schema.kinds, strict=True) if own == kind]
         for kind in ("text", "dates")
     }
     if not re.search("convert|float|numeric|dtype|string", message, re.IGNORECASE):
         found = {}
+    if "string names" in message:
+        found = {
+            "names that aren't text": [name for name in schema.columns if not isinstance(name, str)]
+        }
     if re.search("NaN|NAType", message) and containers.is_pandas(X):
         found = {"gaps": list(X.columns[X.isna().any().to_numpy()])}
     notes = [f"the columns {_listed(names)} hold {kind}" for kind, names in found.items() if names]

@@ -20,13 +20,29 @@ from cvkernel.engine.limits import run_on_worker
 from cvkernel.engine.sharing import Task
 from cvkernel.kernels.jit import Array
 
-_IDLE_SECONDS = 240
-_last_used = [-float("inf")]
+_COLD_SECONDS, _WARM_SECONDS, _IDLE_SECONDS = 1.5, 0.1, 240
 
 
-def start_up_seconds() -> float:
-    """Guess what it costs to bring in the workers, which joblib keeps for some minutes."""
-    return 0.1 if time.monotonic() - _last_used[0] < _IDLE_SECONDS else 1.5
+class _Workers:
+    """Guesses what it costs to bring in the workers, which joblib then keeps for some minutes.
+
+    What recent runs lost by doing without them counts towards that cost, so that a series of
+    short runs starts them too.
+    """
+
+    def __init__(self) -> None:
+        self._paid, self._when = 0.0, 0.0
+
+    def start_up_seconds(self) -> float:
+        if time.monotonic() - self._when > _IDLE_SECONDS:
+            self._paid = 0.0
+        return max(_COLD_SECONDS - self._paid, _WARM_SECONDS)
+
+    def pay(self, seconds: float) -> None:
+        self._paid, self._when = self._paid + seconds, time.monotonic()
+
+
+workers = _Workers()
 
 
 class _Cargo(NamedTuple):
@@ -83,7 +99,7 @@ def run_in_processes(
                     del left[position]
                     yield from fits
                 yield from lanes.rest()
-        _last_used[0] = time.monotonic()
+        workers.pay(_COLD_SECONDS)
     except TerminatedWorkerError as error:
         folds = sorted({fold for task in list(left.values())[:width] for _, fold in task.wanted})
         raise FitError(

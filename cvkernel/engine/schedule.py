@@ -18,12 +18,13 @@ from cvkernel.engine.job import Job
 from cvkernel.engine.lanes import Lanes
 from cvkernel.engine.limits import is_thread_safe, process_settings, run_in_turn, thread_settings
 from cvkernel.engine.memory import fits_that_fit
-from cvkernel.engine.processes import run_in_processes, start_up_seconds
+from cvkernel.engine.processes import run_in_processes, workers
 from cvkernel.engine.sharing import Task
 from cvkernel.kernels.threads import usable_cores
 
 _TINY_SECONDS = 0.004
 """Fits quicker than this are mostly Python, and would only queue for the GIL."""
+_SLOW_SECONDS = 0.1
 _SMALL_BYTES = 1 << 16
 """On data this small, no C call is long enough to keep the caller from hearing Ctrl-C."""
 
@@ -87,14 +88,21 @@ class Pace:
     def run(self, wave: Wave) -> Iterator[Fit]:
         """Yield a wave's fits, in any order."""
         waiting = deque(wave.tasks)
+        # A lone fit is faster on the caller, whose OpenMP pool is already there to use.
+        adapters = (adapter for task in waiting for adapter in task.adapters.values())
+        stays = self._serial or (
+            wave.width == 1 and all(getattr(a, "interruptible", False) for a in adapters)
+        )
         with process_settings(wave.threads):
             while waiting:
-                here = self._serial or self._is_tiny
-                yield from (self._on_caller if here else self._on_lanes)(waiting, wave)
+                if stays or self._is_tiny:
+                    yield from self._on_caller(waiting, wave, stays)
+                else:
+                    yield from self._on_lanes(waiting, wave)
 
-    def _on_caller(self, waiting: deque[Task], wave: Wave) -> Iterator[Fit]:
+    def _on_caller(self, waiting: deque[Task], wave: Wave, stays: bool) -> Iterator[Fit]:
         with thread_settings(wave.threads):
-            while waiting and (self._serial or self._is_tiny):
+            while waiting and (stays or self._is_tiny):
                 started = time.perf_counter()
                 yield from run_in_turn(
                     self._job, waiting.popleft(), wave.threads, threading.Event()
@@ -126,12 +134,14 @@ def _widen(job: Job, lanes: Lanes, waiting: deque[Task], wave: Wave) -> Iterator
     """Keep the lanes full. Fits that can't share a process move to others, once that pays."""
     on_threads = all(map(is_thread_safe, waiting))
     may_move = wave.width > 1 and not on_threads
-    started, n_tasks = time.perf_counter(), len(waiting) + 1
+    started, n_tasks, gain = time.perf_counter(), len(waiting) + 1, 1 - 1 / wave.width
     while waiting or lanes.running:
         while waiting and lanes.running < (wave.width if on_threads else 1):
             lanes.start(waiting.popleft())
         yield from lanes.results(0.05)
         each = (time.perf_counter() - started) / (n_tasks - len(waiting))
-        if may_move and each * len(waiting) * (1 - 1 / wave.width) > start_up_seconds():
+        if may_move and each * len(waiting) * gain > workers.start_up_seconds():
             may_move = False
             yield from run_in_processes(job, lanes, waiting, wave.width, wave.threads)
+    if may_move and (elapsed := time.perf_counter() - started) > n_tasks * _SLOW_SECONDS:
+        workers.pay(elapsed * gain)

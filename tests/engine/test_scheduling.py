@@ -211,7 +211,7 @@ def test_only_long_runs_show_a_bar(fit_log, monkeypatch):
 
 @several_cores
 def test_views_of_a_memmap_reach_worker_processes_intact(tmp_path, fit_log, monkeypatch):
-    monkeypatch.setattr("cvkernel.engine.schedule.start_up_seconds", lambda: 0)
+    monkeypatch.setattr("cvkernel.engine.processes.workers.start_up_seconds", lambda: 0)
     monkeypatch.setenv("FIT_SECONDS", "0.1")
     values = np.random.default_rng(0).normal(size=(60_000, 4))
     for name, array in {

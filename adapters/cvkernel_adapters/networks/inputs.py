@@ -83,6 +83,11 @@ def require_numbers(X: Any, name: str = "X") -> None:
     )
     if bad.any():
         advice = "A network can't take those: fill them, for example with an imputer in a Pipeline."
+        if containers.is_table(X):
+            cells = _as_array(take_rows(X, np.flatnonzero(bad)[:1]), name)[0]
+            advice = (
+                f"It is in the column {column_names(X)[np.isfinite(cells).argmin()]!r}. {advice}"
+            )
         refuse_rows(X, bad, name, "missing or infinite", advice)
 
 

@@ -105,6 +105,14 @@ class SklearnAdapter(EstimatorAdapter):
         """Whether every part is known to use no shared generator."""
         return settings.is_thread_safe(self.model)
 
+    @property
+    def interruptible(self) -> bool:
+        """Whether a fit returns to Python often enough to hear Ctrl-C."""
+        is_stepwise = (
+            self.name.startswith("HistGradient") or getattr(self.model, "solver", None) == "lbfgs"
+        )
+        return is_stepwise and settings.is_scikit(self.model)
+
     @cached_property
     def _is_simple(self) -> bool:
         return settings.is_scikit(self.model) and len(settings.components(self.model)) == 1
@@ -176,8 +184,9 @@ class SklearnAdapter(EstimatorAdapter):
             if not (self.verbatim or self.thread_safe):  # such a fit has the process to itself
                 scene.enter_context(settings.global_seed(fold.seed))
             if fold.threads > 1 and getattr(self.model, "solver", None) == "lbfgs":
-                # L-BFGS wakes SciPy's own BLAS pool, which then spins on the cores of NumPy's.
+                # Each step wakes three pools, which spin on each other's cores. Keep NumPy's.
                 scene.enter_context(at_most(1, "blas", folder="scipy.libs"))
+                scene.enter_context(at_most(1, "openmp"))
             yield
 
     def best_iteration(self, fitted: Any) -> int:
