@@ -5,13 +5,12 @@ from typing import TYPE_CHECKING, Any
 from cvkernel.extras import import_extra
 
 if TYPE_CHECKING:
-    from cvkernel_adapters.keras import KerasAdapter
-    from cvkernel_adapters.rnn import RNNAdapter
-    from cvkernel_adapters.torch import TorchAdapter
-
     from cvkernel_adapters.catboost import CatBoostAdapter
+    from cvkernel_adapters.keras import KerasAdapter
     from cvkernel_adapters.lightgbm import LightGBMAdapter
+    from cvkernel_adapters.rnn import RNNAdapter
     from cvkernel_adapters.scikit import SklearnAdapter
+    from cvkernel_adapters.torch import TorchAdapter
     from cvkernel_adapters.xgboost import XGBoostAdapter
 
 __all__ = [
