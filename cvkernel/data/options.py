@@ -13,7 +13,7 @@ Seed = int | np.random.RandomState | None
 def require_count(value: Any, name: str, minimum: int) -> int:
     """Return `value` as an int, refusing any other type and anything below `minimum`."""
     is_whole = type(value) is int or (
-        isinstance(value, numbers.Integral) and type(value) is not bool
+        isinstance(value, numbers.Integral) and not isinstance(value, bool)
     )
     if not is_whole or value < minimum:
         found = f"a {type(value).__name__}" if hasattr(value, "__len__") else repr(value)
