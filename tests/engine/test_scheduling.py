@@ -71,6 +71,17 @@ def test_settings_are_left_as_found():
     assert state() == before
 
 
+@several_cores
+def test_a_fit_on_another_thread_can_still_limit_blas():
+    class Limiter(MeanAdapter):
+        def fit(self, fold):
+            with threadpoolctl.threadpool_limits(1, "blas"):
+                pools = threadpoolctl.threadpool_info()
+                return max(pool["num_threads"] for pool in pools if pool["user_api"] == "blas")
+
+    assert cvk.evaluate(Limiter(), X, VALUES, cv=3, n_jobs=2).models == [1, 1, 1]
+
+
 def test_scikit_learns_configuration_reaches_the_workers():
     with sklearn.config_context(transform_output="pandas"):
         result = cvk.evaluate(make_pipeline(StandardScaler(), LogisticRegression()), X, Y)
@@ -105,7 +116,8 @@ def test_slow_fits_overlap_within_the_budget(
     np.testing.assert_allclose(result.oof, cvk.evaluate(adapter, X, VALUES, n_jobs=1).oof)
 
 
-def test_tiny_fits_skip_the_pool(fit_log):
+def test_tiny_fits_skip_the_pool(fit_log, monkeypatch):
+    monkeypatch.setattr("cvkernel.engine.processes.workers._paid", 0.0)  # as in a new process
     cvk.evaluate(Logged(), X[:50], VALUES[:50])
     assert {pid for pid, *_ in logged_fits(fit_log)} == {os.getpid()}
 
