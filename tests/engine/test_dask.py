@@ -46,7 +46,7 @@ def test_data_travels_per_worker_and_not_per_fold(client, fit_log):
     workers = {file.read_text().split()[0] for file in fit_log.iterdir()}
     assert len(workers) == 2
     arrivals = fit_log.with_name("arrivals").read_text().split()
-    # Each worker has about six fits. Dask may move data once more as it rebalances.
+    # Each worker has about six fits. Rarely, a worker gets the data twice; the cause is unknown.
     assert len(workers) <= sum(arrivals.count(worker) for worker in workers) <= len(workers) + 2
     np.testing.assert_array_equal(result.oof, cvk.evaluate(Logged(), X, Y, cv=12).oof)
 
