@@ -247,14 +247,3 @@ def _replace(params: dict[str, Any], names: Sequence[str], value: Any) -> None:
     for name in names:
         params.pop(name, None)
     params[names[0]] = value
-
-
-def weights_of_present(fold: TrainingFold, weights: Mapping[Any, float]) -> list[float]:
-    """Return a weight for each class of the training fold. Classes not named weigh 1."""
-    assert fold.classes is not None
-    if not isinstance(weights, Mapping):
-        raise ValueError(f"The class weights must be a dict by label, not {weights!r:.40}.")
-    known = fold.classes if fold.all_classes is None else fold.all_classes
-    if strange := set(weights) - set(known.tolist()):
-        raise ValueError(f"The class weights name {sorted(strange, key=str)}, which y lacks.")
-    return [weights.get(label, 1.0) for label in fold.classes.tolist()]

@@ -15,7 +15,8 @@ from cvkernel.engine.contract import TrainingFold
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.threads import usable_cores
 from cvkernel_adapters import tables
-from cvkernel_adapters.booster import Boosted, BoosterAdapter, weights_of_present
+from cvkernel_adapters.booster import Boosted, BoosterAdapter
+from cvkernel_adapters.class_weights import weights_of_present
 from cvkernel_adapters.tables import Columns
 
 _CLASS_LOSSES = ("Logloss", "CrossEntropy", "MultiClass", "MultiLogloss", "MultiCross", "Focal")
@@ -223,9 +224,8 @@ class CatBoostAdapter(BoosterAdapter):
 
 def _fit_class_settings(params: dict[str, Any], fold: TrainingFold) -> None:
     """Cut the settings that have an entry per class down to the classes of this fold."""
-    assert fold.classes is not None
-    present = fold.classes.tolist()
-    known = present if fold.all_classes is None else fold.all_classes.tolist()
+    assert fold.classes is not None and fold.all_classes is not None
+    present, known = fold.classes.tolist(), fold.all_classes.tolist()
     weights = params.get("class_weights")
     if weights is not None and not isinstance(weights, Mapping):
         named = params.get("class_names", known)

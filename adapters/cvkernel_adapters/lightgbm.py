@@ -10,13 +10,14 @@ from typing import Any
 import lightgbm
 import numpy as np
 
-from cvkernel.data.options import nearest
 from cvkernel.data.targets import TaskHint
+from cvkernel.data.wording import nearest
 from cvkernel.engine.contract import TrainingFold
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.threads import usable_cores
 from cvkernel_adapters import tables
-from cvkernel_adapters.booster import Boosted, BoosterAdapter, weights_of_present
+from cvkernel_adapters.booster import Boosted, BoosterAdapter
+from cvkernel_adapters.class_weights import weights_of_present
 from cvkernel_adapters.tables import Columns
 
 _HAS_EVAL_X = "eval_X" in inspect.signature(lightgbm.LGBMModel.fit).parameters

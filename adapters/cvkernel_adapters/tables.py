@@ -36,7 +36,7 @@ class Columns:
     def apply(self, X: Any, *, open_ended: bool = False) -> pd.DataFrame:
         """Convert a table. Gaps and new categories are missing or, if `open_ended`, categories."""
         frame = as_frame(X)
-        plain = [isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in frame.dtypes]
+        plain = list(map(containers.is_plain_number, frame.dtypes))
         frame = frame.set_axis(self.names, axis=1)
         for i, role in enumerate(self.roles):
             if role == "raw" or (role == "number" and plain[i]):
@@ -112,7 +112,7 @@ def learn_columns(
     ]
     if len(set(names)) < len(names):
         names = [f"{name}_{i}" for i, name in enumerate(names)]
-    is_numeric = all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in frame.dtypes)
+    is_numeric = all(map(containers.is_plain_number, frame.dtypes))
     keeps_names = names == [str(name) for name in frame.columns]
     return Columns(names, roles, categories, is_numeric and keeps_names and not categorical)
 

@@ -11,7 +11,7 @@ import numpy as np
 import xgboost
 
 from cvkernel.data import containers
-from cvkernel.data.schema import column_names
+from cvkernel.data.containers import column_names
 from cvkernel.data.targets import TaskHint
 from cvkernel.engine.contract import TrainingFold
 from cvkernel.kernels.jit import Array

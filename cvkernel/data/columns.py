@@ -20,8 +20,7 @@ def as_array(values: Any, name: str) -> Array:
     elif containers.is_sparse(values):
         array = values.toarray()
     elif containers.is_tensor(values):
-        values = values.detach().cpu()
-        array = (values.float() if "bfloat" in str(values.dtype) else values).numpy()
+        array = containers.from_tensor(values)
     elif isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         refuse_rows(values, np.ma.getmaskarray(values), name, "masked")
     elif containers.is_table(values) and values.shape[1] == 1 and containers.is_pandas(values):

@@ -3,6 +3,8 @@
 import sys
 from typing import Any
 
+import numpy as np
+
 
 def _is_instance(value: object, module: str, *names: str) -> bool:
     loaded = sys.modules.get(module)
@@ -55,6 +57,19 @@ def is_tensor(value: object) -> bool:
     return _is_instance(value, "torch", "Tensor")
 
 
+def from_tensor(value: Any) -> Any:
+    """Return a torch tensor as a NumPy array, and anything else as it is."""
+    if not is_tensor(value):
+        return value
+    value = value.detach().cpu()
+    return (value.float() if "bfloat" in str(value.dtype) else value).numpy()
+
+
+def is_plain_number(dtype: object) -> bool:
+    """Tell whether `dtype` is NumPy's own for numbers or booleans, and no extension type."""
+    return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
+
+
 def is_dataset(value: object) -> bool:
     """Tell whether `value` is a torch Dataset."""
     return _is_instance(value, "torch.utils.data", "Dataset")
@@ -71,3 +86,8 @@ def row_index(value: Any) -> Any:
         parts = value.values() if isinstance(value, dict) else value
         return next((part.index for part in parts if is_pandas(part)), None)
     return value.index if is_pandas(value) else None
+
+
+def column_names(table: Any) -> tuple[Any, ...]:
+    """Return a table's column names."""
+    return tuple(table.column_names if is_arrow(table) else table.columns)

@@ -1,8 +1,7 @@
 """Check the scalar arguments that many functions share."""
 
-import difflib
 import numbers
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -33,12 +32,6 @@ def require_choice(value: Any, name: str, choices: Collection[Any]) -> None:
     if not any(value is choice or (np.isscalar(value) and value == choice) for choice in choices):
         listed = ", ".join(map(repr, choices))
         raise ValueError(f"{name} must be one of {listed}, but is {value!r:.40}.")
-
-
-def nearest(name: str, known: Iterable[str]) -> str:
-    """Return a sentence that suggests the known names most like `name`, if there are any."""
-    close = difflib.get_close_matches(name.lower(), list(known), n=3, cutoff=0.5)
-    return f" Did you mean {' or '.join(map(repr, close))}?" if close else ""
 
 
 class _Unseeded(np.random.bit_generator.ISeedSequence):

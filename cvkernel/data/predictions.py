@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 
+from cvkernel.data.labels import code_dtype
 from cvkernel.kernels.jit import Array
 
 Output = Literal["values", "proba", "decision"]
@@ -63,4 +64,4 @@ def likeliest(scores: Array, multilabel: bool, *, cut: float) -> Array:
         return np.asarray(scores > cut).view(np.uint8)
     if scores.shape[1] == 2:
         return np.asarray(scores[:, 1] > scores[:, 0]).view(np.uint8)
-    return np.asarray(scores.argmax(axis=1), np.uint8 if scores.shape[1] <= 256 else np.int32)
+    return np.asarray(scores.argmax(axis=1), code_dtype(scores.shape[1]))

@@ -1,7 +1,7 @@
 """Count and take rows by position, keeping the kind of container."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,18 @@ def parts_of(data: Any) -> dict[Any, Any] | None:
     if isinstance(data, tuple) and data and all(map(_is_column_store, data)):
         return dict(enumerate(data))
     return None
+
+
+def with_parts(data: Any, parts: dict[Any, Any]) -> Any:
+    """Return `parts` in the form that `data` has: a dict or a tuple."""
+    return parts if isinstance(data, Mapping) else tuple(parts.values())
+
+
+def map_parts(function: Callable[[Any], Any], data: Any) -> Any:
+    """Apply `function` to `data`, or to each of its named or numbered inputs."""
+    if (parts := parts_of(data)) is None:
+        return function(data)
+    return with_parts(data, {key: map_parts(function, part) for key, part in parts.items()})
 
 
 def _is_column_store(part: object) -> bool:
@@ -66,9 +78,8 @@ def take_rows(data: Any, rows: Rows) -> Any:
         if isinstance(rows, slice):
             return frozen(data[rows])
         return gather(data, rows) if type(data) in (np.ndarray, np.memmap) else data[rows]
-    if (parts := parts_of(data)) is not None:
-        taken = {key: take_rows(part, rows) for key, part in parts.items()}
-        return taken if isinstance(data, Mapping) else tuple(taken.values())
+    if parts_of(data) is not None:
+        return map_parts(lambda part: take_rows(part, rows), data)
     if containers.is_polars(data) or (containers.is_arrow(data) and isinstance(rows, slice)):
         return data[rows]
     if isinstance(rows, slice) and containers.is_pandas(data) and containers.copies_on_write():
@@ -77,7 +88,7 @@ def take_rows(data: Any, rows: Rows) -> Any:
     if containers.is_pandas(data) or containers.is_pandas_column(data) or containers.is_arrow(data):
         return data.take(indices)
     if containers.is_sparse(data):
-        return (data if data.format in ("csr", "csc") else data.tocsr())[indices]
+        return sliceable(data)[indices]
     if containers.is_dataset(data):
         return containers.subset(data, indices.tolist())
     if hasattr(data, "shape"):
@@ -85,14 +96,13 @@ def take_rows(data: Any, rows: Rows) -> Any:
     return [data[row] for row in indices.tolist()]
 
 
-def sliceable(data: Any) -> Any:
-    """Convert, once, the sparse formats that have no rows to take."""
-    if (parts := parts_of(data)) is not None:
-        ready = {key: sliceable(part) for key, part in parts.items()}
-        return ready if isinstance(data, Mapping) else tuple(ready.values())
-    if containers.is_sparse(data) and data.format not in ("csr", "csc"):
-        return data.tocsr()
-    return data
+def sliceable(data: Any, formats: Collection[str] = ("csr", "csc")) -> Any:
+    """Convert to CSR, once, any sparse input in other `formats`: most have no rows to take."""
+
+    def convert(part: Any) -> Any:
+        return part.tocsr() if containers.is_sparse(part) and part.format not in formats else part
+
+    return map_parts(convert, data)
 
 
 def count_bytes(data: Any) -> int:

@@ -7,7 +7,9 @@ from typing import Any, Literal
 import numpy as np
 
 from cvkernel.data import containers
-from cvkernel.data.rows import count_rows, parts_of, sliceable
+from cvkernel.data.containers import column_names
+from cvkernel.data.rows import count_rows, parts_of, sliceable, with_parts
+from cvkernel.data.wording import listed
 
 Kind = Literal["numbers", "text", "dates", "empty"]
 
@@ -37,20 +39,11 @@ def schema_of(X: Any) -> Schema:
     return Schema(kinds=kinds, shape=tuple(map(int, X.shape[1:])))
 
 
-def column_names(table: Any) -> tuple[Any, ...]:
-    """Return a table's column names."""
-    return tuple(table.column_names if containers.is_arrow(table) else table.columns)
-
-
 def column_kinds(table: Any) -> tuple[Kind, ...]:
     """Tell what each column of a table holds."""
     if containers.is_pandas(table):
         dtypes = table.dtypes.tolist()
-        plain = [
-            i
-            for i, dtype in enumerate(dtypes)
-            if isinstance(dtype, np.dtype) and dtype.kind in "biuf"
-        ]
+        plain = [i for i, dtype in enumerate(dtypes) if containers.is_plain_number(dtype)]
         # Looking at a column costs more than at one row, which shows that most aren't empty.
         first = table.iloc[:1, plain].to_numpy(np.float64).ravel().tolist() or [0.0] * len(plain)
         known = {i for i, value in zip(plain, first, strict=True) if value == value}
@@ -98,7 +91,7 @@ def conform(X: Any, schema: Schema, name: str) -> Any:
         ready = {
             key: conform(parts[key], part, f"{name}[{key!r}]") for key, part in schema.parts.items()
         }
-        return tuple(ready.values()) if isinstance(X, tuple) else ready
+        return with_parts(X, ready)
     if schema.columns is not None:
         if not containers.is_table(X):
             raise ValueError(
@@ -130,7 +123,7 @@ def _conform_table(X: Any, columns: tuple[Any, ...], kinds: tuple[Kind, ...], na
     found = column_names(X)
     if found != columns:
         faults = [
-            f"{verb} {_listed(names)}"
+            f"{verb} {listed(names, 20)}"
             for verb, names in (
                 ("lacks", _without(columns, found)),
                 ("also has", _without(found, columns)),
@@ -178,18 +171,15 @@ def suspect_columns(X: Any, schema: Schema, message: str) -> str:
         }
     if re.search("NaN|NAType", message) and containers.is_pandas(X):
         found = {"gaps": list(X.columns[X.isna().any().to_numpy()])}
-    notes = [f"the columns {_listed(names)} hold {kind}" for kind, names in found.items() if names]
+    notes = [
+        f"the columns {listed(names, 20)} hold {kind}" for kind, names in found.items() if names
+    ]
     return f"\nIn X, {' and '.join(notes)}." if notes else ""
 
 
 def _without(names: tuple[Any, ...], others: tuple[Any, ...]) -> list[Any]:
     known = set(others)
     return [name for name in names if name not in known]
-
-
-def _listed(names: list[Any]) -> str:
-    more = f" and {len(names) - 20} more" if len(names) > 20 else ""
-    return ", ".join(map(repr, names[:20])) + more
 
 
 def require_same_order(index: Any, other: Any, name: str, reference: str = "X") -> None:

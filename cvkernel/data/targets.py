@@ -52,7 +52,7 @@ def encode_target(y: Any, hint: TaskHint | None) -> Target:
     require_choice(hint, "task", (*get_args(Task), "classification", None))
     if y is None:
         raise ValueError("y is None, but scoring needs a target for each row.")
-    names = tuple(getattr(y, "column_names", None) or y.columns) if containers.is_table(y) else None
+    names = containers.column_names(y) if containers.is_table(y) else None
     if hint == "regression":
         require_finite(y, "y")
         return Target(hint, frozen(as_numbers(y, "y").copy()), names=names)

@@ -88,6 +88,10 @@ class TrainingFold:
     all_classes: Array | None = None
     cancelled: threading.Event = field(default_factory=threading.Event)
 
+    def __post_init__(self) -> None:
+        if self.all_classes is None:
+            object.__setattr__(self, "all_classes", self.classes)
+
     def encode(self, y: Any) -> Array:
         """Return `y` as numbers: each label's position in `classes`, or the values as they are."""
         if self.classes is None:

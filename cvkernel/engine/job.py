@@ -15,7 +15,7 @@ from cvkernel.data.rows import Rows, as_indices, take_rows
 from cvkernel.data.targets import Target
 from cvkernel.engine.contract import EarlyStopping, StopRows, TrainingFold
 from cvkernel.folds.holdout import stop_mask
-from cvkernel.folds.layouts import Blocks, Partition, as_slice
+from cvkernel.folds.layouts import ById, as_slice
 from cvkernel.folds.plan import FoldPlan
 from cvkernel.kernels.jit import Array
 from cvkernel.metrics.metric import Scorer
@@ -94,7 +94,7 @@ class Job:
 
     def scored_rows(self, fold: int) -> tuple[Array | None, Rows | None]:
         """Return a fit's `seen` classes and its scored rows, without listing its training rows."""
-        if fold == ALL_ROWS or not isinstance(self.plan.layout, Partition | Blocks):
+        if fold == ALL_ROWS or not isinstance(self.plan.layout, ById):
             train, rest = self.split(fold)
             return self.seen(train), rest
         rows, bounds = self.order

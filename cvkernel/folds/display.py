@@ -1,6 +1,5 @@
 """Show a plan: as a table, a figure or a notebook view."""
 
-from html import escape
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
@@ -8,8 +7,9 @@ import numpy as np
 
 from cvkernel.data.columns import as_numbers, require_length
 from cvkernel.data.labels import Labels
+from cvkernel.data.wording import literal
 from cvkernel.extras import import_extra
-from cvkernel.folds.layouts import Blocks, Partition
+from cvkernel.folds.layouts import ById
 from cvkernel.folds.strata import read_strata
 from cvkernel.kernels.jit import Array
 
@@ -54,7 +54,7 @@ def _roles(plan: "FoldPlan", width: int) -> tuple[Array, Array]:
     if plan.times is not None:
         rows = rows[np.argsort(plan.times[rows], kind="stable")]
     folds = np.unique(np.linspace(0, len(plan) - 1, _SHOWN_FOLDS).round().astype(int))
-    if isinstance(plan.layout, Partition | Blocks):
+    if isinstance(plan.layout, ById):
         repeats, numbers = np.divmod(folds, plan.repeat_bounds[1])
         return folds, 1 + (plan.layout.ids[:, rows][repeats] == numbers[:, None])
     roles = np.zeros((len(folds), len(rows)), np.uint8)
@@ -91,11 +91,6 @@ def draw(plan: "FoldPlan", ax: "Axes | None") -> "Axes":
     keys = [Patch(color=color, label=role) for role, color in _ROLES.items()]
     axes.legend(handles=keys[int(roles.min()) :], loc="upper left", bbox_to_anchor=(1, 1))
     return axes
-
-
-def literal(text: str) -> str:
-    """Escape markup. A dollar gets its own element, where no math renderer can pair it up."""
-    return escape(text).replace("$", "<span>$</span>")
 
 
 def html(plan: "FoldPlan") -> str:

@@ -122,7 +122,9 @@ class Pairs:
         return self.valid_rows, self.valid_bounds
 
 
-Layout: TypeAlias = Partition | Blocks | Forward | Pairs
+ById: TypeAlias = Partition | Blocks
+"""The layouts that have `ids`, and in which a fold trains on all rows that it doesn't score."""
+Layout: TypeAlias = ById | Forward | Pairs
 
 
 def join_rows(parts: list[Array]) -> tuple[Array, Array]:

@@ -14,11 +14,12 @@ from cvkernel.data.columns import require_length
 from cvkernel.data.labels import Labels, encode_classes, is_numeric
 from cvkernel.data.rows import as_indices, count_rows
 from cvkernel.folds import display
-from cvkernel.folds.layouts import Blocks, Forward, Layout, Pairs, Partition, as_slice
+from cvkernel.folds.layouts import Blocks, ById, Forward, Layout, Pairs, Partition, as_slice
 from cvkernel.folds.pairs import layout_of_pairs
 from cvkernel.kernels.assign import id_dtype
 from cvkernel.kernels.jit import Array, frozen
 from cvkernel.kernels.labels import look_up
+from cvkernel.kernels.threads import segments_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -80,7 +81,7 @@ class FoldPlan:
     @property
     def fold_ids(self) -> Array:
         """The fold that scores each row, or -1. With repeats, a row of these per repeat."""
-        if isinstance(self.layout, Partition | Blocks):
+        if isinstance(self.layout, ById):
             ids = self.layout.ids
         else:
             rows, bounds = self.layout.scored()
@@ -95,7 +96,7 @@ class FoldPlan:
         """A number per row that orders it in time, if every fold is scored on later rows."""
         if isinstance(self.layout, Forward):
             return frozen(self.layout.times)
-        if isinstance(self.layout, Partition | Blocks) or len(self) < 2:
+        if isinstance(self.layout, ById) or len(self) < 2:
             return None
         forward = all(train.max() < valid.min() for train, valid in self)
         return frozen(np.arange(self.n_rows)) if forward else None
@@ -104,7 +105,7 @@ class FoldPlan:
     def fingerprint(self) -> str:
         """A hash of the folds, which is the same in every process and on every machine."""
         layout = self.layout
-        state = {"ids": layout.ids} if isinstance(layout, Partition | Blocks) else vars(layout)
+        state = {"ids": layout.ids} if isinstance(layout, ById) else vars(layout)
         digest = hashlib.sha256()
         for name, value in state.items():
             array = np.asarray(-1 if value is None else value)
@@ -119,7 +120,7 @@ class FoldPlan:
         Raises ValueError unless each fold is one run of rows, as with `shuffle=False`.
         """
         if isinstance(self.layout, Blocks):
-            return [slice(*ends) for ends in pairwise(self.layout.bounds.tolist())]
+            return segments_of(self.layout.bounds)
         runs = [as_slice(valid) for _, valid in self]
         slices = [run for run in runs if isinstance(run, slice)]
         if len(slices) < len(runs):

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from cvkernel.data import containers
 from cvkernel.data.columns import require_length
 from cvkernel.data.labels import Labels, encode_labels, read_labels
 from cvkernel.data.options import Seed, as_rng, require_count, require_share
@@ -160,7 +159,7 @@ def train_test_split(
         sides = row_range((0, n_train)), row_range((n_train, n_train + n_test))
     else:
         raise ValueError("stratify needs shuffle=True.")
-    ready = (part.tocsr() if containers.is_sparse(part) else sliceable(part) for part in arrays)
+    ready = (sliceable(array, ["csr"]) for array in arrays)
     return [take_rows(array, rows) for array in ready for rows in sides]
 
 

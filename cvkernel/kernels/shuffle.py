@@ -7,7 +7,6 @@ partners, and a second swaps, so that its cache misses overlap.
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from cvkernel.kernels.jit import Array, kernel
-from cvkernel.kernels.threads import map_chunks, whole
+from cvkernel.kernels.threads import map_chunks, segments_of, whole
 
 SHORTEST = 4000
 _WORDS = 624
@@ -136,8 +135,8 @@ def _leave_to_numpy(size: int, rng: np.random.RandomState) -> bool:
 def shuffle_segments(values: Array, bounds: Array, rng: np.random.RandomState) -> None:
     """Shuffle each `values[bounds[i]:bounds[i + 1]]` in turn, as `rng.shuffle` would."""
     if _leave_to_numpy(len(values) + 100 * len(bounds), rng):
-        for start, stop in pairwise(bounds.tolist()):
-            rng.shuffle(values[start:stop])
+        for segment in segments_of(bounds):
+            rng.shuffle(values[segment])
         return
     with _stream(rng) as stream:
         _shuffle_segments(values, bounds, stream, np.empty(_BLOCK, np.uint32))

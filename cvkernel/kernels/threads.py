@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
+from itertools import pairwise, starmap
 from typing import Any, TypeVar
 
 import numpy as np
@@ -96,6 +97,11 @@ def map_chunks(
 def whole(n_rows: int) -> Array:
     """Return the bounds of one segment that holds all rows."""
     return np.array((0, n_rows))
+
+
+def segments_of(bounds: Array) -> list[slice]:
+    """Return each segment `bounds[i]:bounds[i + 1]` as a slice."""
+    return list(starmap(slice, pairwise(bounds.tolist())))
 
 
 def sum_segments(

@@ -1,14 +1,13 @@
 """Regression errors, as a value for each segment of rows and each output."""
 
 from collections.abc import Callable
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from cvkernel.kernels import losses
 from cvkernel.kernels.jit import Array
-from cvkernel.kernels.threads import CHUNK_ROWS, map_threads
+from cvkernel.kernels.threads import CHUNK_ROWS, map_threads, segments_of
 
 
 class Outputs(NamedTuple):
@@ -112,10 +111,7 @@ def root_squared_log(outputs: Outputs) -> Array:
 def _by_segment(
     statistic: Callable[[Array, Array, Array | None], float], outputs: Outputs
 ) -> Array:
-    segments, weights = (
-        [slice(*ends) for ends in pairwise(outputs.bounds.tolist())],
-        outputs.weights,
-    )
+    segments, weights = segments_of(outputs.bounds), outputs.weights
     parts = [
         (truth[rows], guess[rows], None if weights is None else weights[rows])
         for rows in segments

@@ -3,10 +3,9 @@
 import inspect
 import math
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -16,6 +15,7 @@ from cvkernel.data.predictions import Output, Predictions
 from cvkernel.data.targets import Target, Task
 from cvkernel.kernels import counts
 from cvkernel.kernels.jit import Array
+from cvkernel.kernels.threads import segments_of
 
 Kind = Literal["label", "value", "proba", "score"]
 _OUTPUTS: dict[Kind, tuple[Output, ...]] = {
@@ -117,7 +117,7 @@ class Scored:
 
     def segments(self) -> Iterator["Scored"]:
         """Yield each segment by itself."""
-        return (self.take(slice(*ends)) for ends in pairwise(self.bounds.tolist()))
+        return map(self.take, segments_of(self.bounds))
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,6 +139,10 @@ class Scorer:
     live: Callable[..., Any] | None = None
     takes_weights: bool = True
     takes_logs: bool = False
+
+    def is_served_by(self, outputs: Collection[Output]) -> bool:
+        """Tell whether one of `outputs` is among those that it can score."""
+        return any(need in outputs for need in self.needs)
 
     def __call__(self, scored: Scored) -> Array:
         """Score each segment."""

@@ -255,6 +255,11 @@ def built_in_name(scorer: Scorer) -> str | None:
     return _NAMES.get(scorer.by_segment)
 
 
+def is_thread_safe(scorer: Scorer) -> bool:
+    """Tell a built-in metric from a user's own function, which may not be safe on threads."""
+    return built_in_name(scorer) is not None
+
+
 def _unpickle(key: str | None, name: str, state: bytes) -> Scorer:
     return Scorer(**pickle.loads(state)) if key is None else replace(BUILT_IN[key], name=name)
 

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from cvkernel.data.labels import is_numeric
-from cvkernel.data.options import nearest
 from cvkernel.data.predictions import METHOD_OUTPUTS, Output, Predictions
 from cvkernel.data.targets import Target, Task, TaskHint
+from cvkernel.data.wording import nearest
 from cvkernel.kernels.jit import Array
 from cvkernel.metrics import bridge
 from cvkernel.metrics.metric import Metric, Scored, Scorer, each_segment, scorer_of, takes_keyword
@@ -103,7 +103,7 @@ def _other_name(name: str) -> Scorer:
 def default_scorers(task: Task, outputs: Collection[Output]) -> list[Scorer]:
     """Return the task's usual metrics, less those that the model's outputs can't serve."""
     usual = (BUILT_IN[name] for name in _DEFAULTS[task])
-    return [scorer for scorer in usual if any(need in outputs for need in scorer.needs)]
+    return [scorer for scorer in usual if scorer.is_served_by(outputs)]
 
 
 def task_hint(scorers: Sequence[Scorer]) -> TaskHint | None:
@@ -126,7 +126,7 @@ def check_scorers(
                 f"The metric {name!r} is for {' or '.join(scorer.tasks)} tasks, but this task is "
                 f"{target.task}. Try {' or '.join(map(repr, related or _DEFAULTS[target.task]))}."
             )
-        if scorer.needs and not any(need in outputs for need in scorer.needs):
+        if scorer.needs and not scorer.is_served_by(outputs):
             wanted = "probabilities" + " or decision values" * ("decision" in scorer.needs)
             raise ValueError(
                 f"The metric {name!r} needs {wanted}, which this model does not give. "

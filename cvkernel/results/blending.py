@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import pairwise
 from typing import Any, Literal
 
 import numpy as np
@@ -14,9 +13,9 @@ from cvkernel.data.predictions import Predictions, concatenate
 from cvkernel.data.rows import Rows
 from cvkernel.kernels.gather import gather
 from cvkernel.kernels.jit import Array
-from cvkernel.kernels.threads import chunks
+from cvkernel.kernels.threads import chunks, segments_of
 from cvkernel.metrics.metric import Scorer
-from cvkernel.metrics.names import BUILT_IN
+from cvkernel.metrics.names import built_in_name, is_thread_safe
 from cvkernel.metrics.scoring import check_scorers, default_scorers
 from cvkernel.results.predictor import Predictor, blended_output, from_mean, mix, positive_scores
 from cvkernel.results.record import Sheet, Training
@@ -25,18 +24,12 @@ from cvkernel.results.result import CVResult
 from cvkernel.results.second_stage import fit_each_fold
 from cvkernel.results.uncertainty import require_comparable
 from cvkernel.stats import simplex
-from cvkernel.stats.bootstrap import is_thread_safe
 
 _KNOTS = 1 << 14
 _SEARCH_ROWS = 1 << 17
 _SEARCH_CELLS = 1 << 20
-_SQUARED = {
-    BUILT_IN[name].by_segment
-    for name in ("mse", "neg_mean_squared_error", "brier", "neg_brier_score")
-}
-_SQUARED_PER_OUTPUT = {
-    BUILT_IN[name].by_segment for name in ("rmse", "neg_root_mean_squared_error", "r2")
-}
+_SQUARED = ("mse", "neg_mean_squared_error", "brier", "neg_brier_score")
+_SQUARED_PER_OUTPUT = ("rmse", "neg_root_mean_squared_error", "r2")
 
 
 def blend(
@@ -83,7 +76,7 @@ def blend(
         fit = partial(_fit, sheet, parts, scorers[0])
         by_fold = fit_each_fold(sheet, fit, threads=is_thread_safe(scorers[0]))
         unfitted = [fold for fold, found in enumerate(by_fold) if found is None]
-        folds = [slice(*ends) for ends in pairwise(sheet.order[1].tolist())]
+        folds = segments_of(sheet.order[1])
         stored = concatenate(
             [
                 mix([p.rows(rows) for p in parts], even if own is None else own, None, sheet.target)
@@ -143,7 +136,7 @@ def _require_outputs(results: Mapping[Any, CVResult], method: str) -> None:
 def _scorers(first: CVResult, metric: Any, outputs: Any) -> tuple[Scorer, ...]:
     """Return `metric`, then those of the first result's metrics that the blend can serve."""
     target = first.sheet.target
-    usable = [s for s in first.scorers if any(need in outputs for need in s.needs)]
+    usable = [s for s in first.scorers if s.is_served_by(outputs)]
     if metric is None:
         return tuple(usable or default_scorers(target.task, outputs))
     scorer = first.by_fold(metric)[0]
@@ -171,9 +164,8 @@ def _fit(sheet: Sheet, parts: Sequence[Predictions], scorer: Scorer, barred: Row
     if not len(rows):
         return None
     arrays = [part.arrays[blended_output(target)] for part in parts]
-    if scorer.by_segment in _SQUARED or (
-        scorer.by_segment in _SQUARED_PER_OUTPUT and blank.truth.ndim == 1
-    ):
+    name = built_in_name(scorer)
+    if name in _SQUARED or (name in _SQUARED_PER_OUTPUT and blank.truth.ndim == 1):
         return simplex.least_squares(_error_products(sheet, arrays, rows))
     most = min(_SEARCH_ROWS, max(_SEARCH_CELLS // arrays[0][0].size, 4096))
     if len(rows) > most:

@@ -10,12 +10,12 @@ import warnings
 import numpy as np
 
 from cvkernel.data.labels import Labels
-from cvkernel.folds.layouts import Blocks, Partition
+from cvkernel.folds.layouts import ById
 from cvkernel.folds.strata import quantile_classes
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.labels import count_values
 from cvkernel.metrics.metric import Scorer
-from cvkernel.metrics.names import BUILT_IN
+from cvkernel.metrics.names import built_in_name
 from cvkernel.results.record import Sheet
 from cvkernel.results.result import CVResult
 from cvkernel.stats.intervals import Design
@@ -23,13 +23,13 @@ from cvkernel.stats.strata import hidden_variance, share_effects
 
 _AMPLE_FOR_SCORE = 200
 _AMPLE_FOR_GAP = 100  # a paired difference is less skewed than a score
-_SHARE_FREE = {BUILT_IN[name].by_segment for name in ("roc_auc", "recall", "balanced_accuracy")}
+_SHARE_FREE = ("roc_auc", "recall", "balanced_accuracy")
 
 
 def valid_per_train(sheet: Sheet) -> float:
     """Return the ratio of the folds' valid rows to their training rows."""
     plan, n_valid = sheet.plan, int(sheet.order[1][-1])
-    if isinstance(plan.layout, Partition | Blocks):
+    if isinstance(plan.layout, ById):
         return n_valid / (len(plan) * plan.n_rows - n_valid)
     return n_valid / sum(len(train) for train, _ in plan)
 
@@ -61,7 +61,7 @@ def _follows_the_cut(sheet: Sheet, scorer: Scorer) -> bool:
     That moves with the sample, and in all folds alike, so no number of repeats averages it out.
     Accuracy is spared, since models cut where it peaks.
     """
-    is_accuracy = scorer.by_segment is BUILT_IN["accuracy"].by_segment
+    is_accuracy = built_in_name(scorer) == "accuracy"
     return sheet.target.task != "regression" and scorer.needs == ("values",) and not is_accuracy
 
 
@@ -86,7 +86,11 @@ class Shares:
             self._strata = quantile_classes(amounts, 1, 8)
 
     def effects(self, result: CVResult, scorer: Scorer) -> Array:
-        if self._strata is None or scorer.by_segment is None or scorer.by_segment in _SHARE_FREE:
+        if (
+            self._strata is None
+            or scorer.by_segment is None
+            or built_in_name(scorer) in _SHARE_FREE
+        ):
             return np.zeros(1)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # the metric has had its say on the real folds

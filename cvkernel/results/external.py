@@ -1,6 +1,5 @@
 """`from_predictions`: a result for predictions that were made elsewhere."""
 
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -14,10 +13,11 @@ from cvkernel.data.columns import (
     refuse_rows,
     require_length,
 )
+from cvkernel.data.containers import column_names
 from cvkernel.data.labels import encode_labels, is_numeric, positions_in
 from cvkernel.data.predictions import Output
 from cvkernel.data.rows import count_rows
-from cvkernel.data.schema import column_names, require_same_order
+from cvkernel.data.schema import require_same_order
 from cvkernel.data.targets import Target, TaskHint, encode_target
 from cvkernel.folds.make import read_groups
 from cvkernel.folds.plan import FoldPlan
@@ -26,6 +26,7 @@ from cvkernel.kernels.gather import gather
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.labels import integer_range
 from cvkernel.kernels.probability import inspect_probabilities
+from cvkernel.kernels.threads import segments_of
 from cvkernel.metrics.scoring import check_scorers, default_scorers, read_scoring, task_hint
 from cvkernel.results.models import FoldModel, in_order_of
 from cvkernel.results.record import Sheet
@@ -85,8 +86,8 @@ def from_predictions(
     sheet = Sheet(folds, target, as_weights(sample_weight, n_rows, "y"), index)
     rows = sheet.order[0]
     parts = [
-        _scored_rows(part, rows[start:stop], target)
-        for part, (start, stop) in zip(repeats, pairwise(sheet.repeat_bounds), strict=True)
+        _scored_rows(part, rows[repeat], target)
+        for part, repeat in zip(repeats, segments_of(sheet.repeat_bounds), strict=True)
     ]
     raw = parts[0] if len(parts) == 1 else np.concatenate(parts)
     seen = None if target.classes is None else np.arange(len(target.classes))

@@ -1,7 +1,7 @@
 """`result.plot`: pick the arrays for each figure out of a result."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -210,7 +210,7 @@ class ResultPlots:
         names, scored = self._classes("This curve"), self.result.scored
         if scored.predictions.proba is None and scored.predictions.decision is None:
             raise ValueError("This curve needs probabilities or decision values, not only labels.")
-        pooled = replace(scored, bounds=self.result.sheet.repeat_bounds)
+        pooled = self.result.sheet.pooled(self.result.stored)
         bundles = []
         for code in self._chosen(label):
             # Folds too small to hold both classes, as with leave-one-out, are pooled.

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from cvkernel.data import containers
+from cvkernel.data.containers import column_names
 from cvkernel.data.labels import code_dtype, encode_labels, positions_in
 from cvkernel.data.predictions import Output, Predictions, likeliest
 from cvkernel.data.rows import Rows, as_indices, count_rows, take_rows
-from cvkernel.data.schema import column_names
 from cvkernel.data.targets import Target
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.labels import look_up

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from cvkernel.data import containers
+from cvkernel.data.containers import column_names
 from cvkernel.data.predictions import Output, Predictions, likeliest
 from cvkernel.data.rows import count_rows
-from cvkernel.data.schema import Schema, column_names, conform
+from cvkernel.data.schema import Schema, conform
 from cvkernel.data.targets import Target
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.threads import map_chunks

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from cvkernel.folds.plan import FoldPlan
 from cvkernel.kernels.gather import gather
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.split import row_range
+from cvkernel.kernels.threads import segments_of
 from cvkernel.metrics.metric import Scored
 from cvkernel.results.averaging import Average
 
@@ -61,6 +61,10 @@ class Sheet:
         """Pair predictions, which are in fold order, with their targets."""
         return replace(self.blank, predictions=predictions)
 
+    def pooled(self, predictions: Predictions) -> Scored:
+        """As `scored`, with each repeat as one segment."""
+        return replace(self.blank, predictions=predictions, bounds=self.repeat_bounds)
+
     def scored_folds(self, folds: Sequence[int], predictions: Predictions) -> Scored:
         """As `scored`, for the predictions of some of the folds, in increasing order."""
         if len(folds) == len(self.plan):
@@ -84,8 +88,8 @@ class Sheet:
 
             return predictions.map(scatter)
         average = Average(self.target, self.plan.n_rows)
-        for ends in pairwise(self.repeat_bounds):
-            average.add(predictions.rows(slice(*ends)), rows[slice(*ends)])
+        for repeat in segments_of(self.repeat_bounds):
+            average.add(predictions.rows(repeat), rows[repeat])
         return average.mean()
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from cvkernel.folds.display import literal
+from cvkernel.data.wording import literal
 
 
 class Report(str):

@@ -1,9 +1,8 @@
 """`CVResult`: the stored predictions of a run, and everything that follows from them."""
 
 import os
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields
 from functools import cached_property
-from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from cvkernel.data import containers
 from cvkernel.data.predictions import Output, Predictions
 from cvkernel.folds.plan import FoldPlan
 from cvkernel.kernels.jit import Array
+from cvkernel.kernels.threads import segments_of
 from cvkernel.metrics.metric import Scored, Scorer
 from cvkernel.metrics.scoring import check_scorers, read_metric
 from cvkernel.results.frames import labelled, with_gaps
@@ -58,7 +58,7 @@ class CVResult:
     threshold: float | None = None
 
     def __post_init__(self) -> None:
-        whole = replace(self.scored, bounds=self.sheet.repeat_bounds)
+        whole = self.sheet.pooled(self.stored)
         for scorer in self.scorers:
             if scorer.name not in self.fold_scores:
                 self.fold_scores[scorer.name] = scorer(self.scored)
@@ -157,9 +157,9 @@ class CVResult:
         rows, values = self.sheet.order[0], self.stored.arrays["values"]
         table = np.zeros((self.plan.n_rows, self.plan.n_repeats, *values.shape[1:]), values.dtype)
         mask = np.zeros(table.shape[:2], bool)
-        for repeat, (start, stop) in enumerate(pairwise(self.sheet.repeat_bounds)):
-            table[rows[start:stop], repeat] = values[start:stop]
-            mask[rows[start:stop], repeat] = True
+        for repeat, part in enumerate(segments_of(self.sheet.repeat_bounds)):
+            table[rows[part], repeat] = values[part]
+            mask[rows[part], repeat] = True
         table = with_gaps(self.sheet.target.decode(table), mask)
         if self.sheet.index is None or table.ndim == 3:
             return table

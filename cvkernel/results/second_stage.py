@@ -7,8 +7,8 @@ from typing import TypeVar
 import numpy as np
 
 from cvkernel.data.rows import Rows
-from cvkernel.folds.layouts import Blocks, Partition
-from cvkernel.kernels.threads import map_threads
+from cvkernel.folds.layouts import ById
+from cvkernel.kernels.threads import map_threads, segments_of
 from cvkernel.results.record import Sheet
 
 _THREADED_ROWS = 1 << 15
@@ -31,8 +31,8 @@ def _barred_positions(sheet: Sheet) -> Iterator[Rows]:
     every repeat, and with time folds so are the gap and all that comes later.
     """
     plan, (rows, bounds) = sheet.plan, sheet.order
-    folds = [slice(*ends) for ends in pairwise(bounds.tolist())]
-    if not isinstance(plan.layout, Partition | Blocks):
+    folds = segments_of(bounds)
+    if not isinstance(plan.layout, ById):
         for train, _ in plan:
             barred = np.ones(plan.n_rows, bool)
             barred[train] = False

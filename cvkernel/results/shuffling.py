@@ -1,14 +1,14 @@
 """Copy an `X` with one feature's rows in another order, keeping the kind of container."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from cvkernel.data import containers
-from cvkernel.data.rows import parts_of, take_rows
-from cvkernel.data.schema import column_names
+from cvkernel.data.containers import column_names
+from cvkernel.data.rows import parts_of, take_rows, with_parts
 from cvkernel.kernels.jit import Array
 
 Shuffler = Callable[[Array], Any]
@@ -50,8 +50,7 @@ def _is_list_of_rows(X: Any) -> bool:
 
 
 def _with_part(X: Any, parts: dict[Any, Any], key: Any, shuffle: Shuffler, order: Array) -> Any:
-    changed = parts | {key: shuffle(order)}
-    return changed if isinstance(X, Mapping) else tuple(changed.values())
+    return with_parts(X, parts | {key: shuffle(order)})
 
 
 def _table_column(X: Any, position: int, order: Array) -> Any:

@@ -63,7 +63,7 @@ def summarise(result: CVResult) -> Report:
 def _baseline(scorer: Scorer, constants: list[Scored]) -> float:
     """Return the score of the best constant, other than one that the metric can't fault."""
     sign = 1 if scorer.greater_is_better else -1
-    usable = [c for c in constants if any(need in c.predictions.arrays for need in scorer.needs)]
+    usable = [c for c in constants if scorer.is_served_by(c.predictions.arrays)]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:

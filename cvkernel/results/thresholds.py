@@ -4,7 +4,6 @@ import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from cvkernel.data.targets import Target
 from cvkernel.kernels.counts import ACTUAL, HITS, table_margins
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.ranking import Ranked, rank_scores, sweep
+from cvkernel.kernels.threads import segments_of
 from cvkernel.metrics.metric import Scored, Scorer
 from cvkernel.results.predictor import at_threshold, positive_scores
 from cvkernel.results.report import name_folds, number
@@ -41,9 +41,8 @@ def tune_threshold(result: CVResult, metric: Any, costs: Any) -> CVResult:
     threshold, by_fold = _choose(result, scores, scorer)
     stored = result.stored
     labels = stored.arrays["values"].astype(np.uint8)
-    for ends, cut in zip(pairwise(result.scored.bounds.tolist()), by_fold, strict=True):
+    for rows, cut in zip(segments_of(result.scored.bounds), by_fold, strict=True):
         if cut is not None:
-            rows = slice(*ends)
             labels[rows] = at_threshold(stored.rows(rows), cut, target).arrays["values"]
     # A scorer that takes the model has scored the model's own labels, so it can't stay.
     others = [s for s in result.scorers if s.live is None and s.name != scorer.name]

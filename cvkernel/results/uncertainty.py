@@ -3,7 +3,6 @@
 import math
 import warnings
 from collections.abc import Mapping
-from dataclasses import replace
 from itertools import combinations, pairwise
 from typing import Any
 
@@ -13,7 +12,7 @@ import pandas as pd
 from cvkernel.data.options import require_choice, require_share
 from cvkernel.kernels.jit import Array
 from cvkernel.metrics.metric import Scorer
-from cvkernel.metrics.names import BUILT_IN
+from cvkernel.metrics.names import built_in_name
 from cvkernel.results.design import Shares, design_of, rarer_class
 from cvkernel.results.predictor import positive_scores
 from cvkernel.results.record import Sheet
@@ -71,7 +70,7 @@ def resampling_units(sheet: Sheet) -> tuple[Array, int]:
 def _bootstrap(result: CVResult, scorer: Scorer, level: float) -> Interval:
     if scorer.by_segment is None:
         raise NoIntervalError("only this metric's fold scores are known, so it can't be resampled")
-    repeats = replace(result.scored, bounds=result.sheet.repeat_bounds)
+    repeats = result.sheet.pooled(result.stored)
     draws = resampled_scores(scorer, repeats, *resampling_units(result.sheet), BOOTSTRAP_DRAWS, 0)
     draws = draws[np.isfinite(draws)]
     if len(draws) < BOOTSTRAP_DRAWS / 2 or not np.ptp(draws):
@@ -82,7 +81,7 @@ def _bootstrap(result: CVResult, scorer: Scorer, level: float) -> Interval:
 
 def _influence(result: CVResult, scorer: Scorer, scores: Array, level: float) -> Interval:
     sheet, scored = result.sheet, result.scored
-    if scorer.by_segment is not BUILT_IN["roc_auc"].by_segment or result.task != "binary":
+    if built_in_name(scorer) != "roc_auc" or result.task != "binary":
         raise NoIntervalError("the influence curve is for a binary task's roc_auc")
     if sheet.weights is not None or np.isnan(scores).any():
         raise NoIntervalError("the influence curve needs both classes in each fold, and no weights")

@@ -80,8 +80,7 @@ class Board:
         self.done[candidate] = stage[-1] + 1
         mean = mean_known(self.scores[first.name][candidate])
         if math.isnan(mean) and self.done[candidate] == len(sheet.plan):  # such as R² of one row
-            whole = replace(sheet.scored(self.shelf.get(candidate)), bounds=sheet.repeat_bounds)
-            mean = mean_known(first(whole))
+            mean = mean_known(first(sheet.pooled(self.shelf.get(candidate))))
         self.merits[candidate] = -np.inf if math.isnan(mean) else self.sign * mean
         self.fits.setdefault(candidate, []).extend(fits)
         if len(self.fits) > self._kept:

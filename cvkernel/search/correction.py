@@ -5,7 +5,6 @@ predictions picks its own winner, which is then scored on the rows that the draw
 """
 
 from collections.abc import Iterable
-from dataclasses import replace
 
 import numpy as np
 
@@ -29,7 +28,7 @@ def corrected_score(
     start, bounds = int(sheet.order[1][first_fold]), sheet.repeat_bounds
     best, left_out = np.full(draws, -np.inf), np.full(draws, np.nan)
     for predictions in candidates:
-        scored = replace(sheet.scored(predictions), bounds=bounds)
+        scored = sheet.pooled(predictions)
         merits = sign * resampled_scores(scorer, scored, units, n_units, draws, seed)
         if (wins := merits > best).any():
             later = scored.take(slice(start, None), np.unique(np.maximum(bounds - start, 0)))

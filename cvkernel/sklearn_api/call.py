@@ -11,7 +11,6 @@ import sklearn
 from sklearn.metrics import check_scoring
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
-from cvkernel.data import containers
 from cvkernel.data.columns import as_weights, require_length, require_rows
 from cvkernel.data.rows import count_rows, sliceable
 from cvkernel.data.targets import Target, encode_target
@@ -145,7 +144,7 @@ def make_call(
     require_rows(n_rows, "X")
     if y is not None:
         require_length(count_rows(y, "y"), "y", n_rows, "X")
-    X, y = (part.tocsr() if containers.is_sparse(part) else sliceable(part) for part in (X, y))
+    X, y = sliceable(X, ["csr"]), sliceable(y, ["csr"])
     params, weights = dict(metadata.fit), None
     if not metadata.is_routed and params.get("sample_weight") is not None:
         with suppress(ValueError):  # the estimator may take weights that we don't

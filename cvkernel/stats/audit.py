@@ -12,6 +12,7 @@ from cvkernel.data.labels import Labels, encode_labels, has_fractions, read_labe
 from cvkernel.data.rows import count_rows, take_rows
 from cvkernel.data.schema import require_same_order
 from cvkernel.data.targets import Target, TaskHint, encode_target
+from cvkernel.data.wording import listed
 from cvkernel.folds.make import read_groups
 from cvkernel.folds.plan import FoldPlan
 from cvkernel.folds.resolve import default_plan, given_plan, is_fold_count
@@ -262,16 +263,16 @@ def _rare_classes(target: Target, plan: FoldPlan) -> Iterator[Finding]:
     else:
         names, counts = labels.classes.tolist(), labels.counts
         rows = np.flatnonzero((untrained | unscored)[labels.codes])
-    listed = ", ".join(
-        f"{names[c]!r} ({counts[c]:,} row{'s' * int(counts[c] != 1)})" for c in scarce[:10]
-    ) + f" and {len(scarce) - 10:,} more" * (len(scarce) > 10)
+    rare = listed(
+        scarce, 10, lambda c: f"{names[c]!r} ({counts[c]:,} row{'s' * int(counts[c] != 1)})"
+    )
     side = "training rows" if untrained[scarce].all() else "scored rows"
     side = "training or scored rows" if untrained.any() and side == "scored rows" else side
     too_few = counts[scarce].min() < plan.repeat_bounds[1]
     yield Finding(
         "rare_class",
         f"Some classes are too rare or too bunched for the plan, and missing from a fold's {side}: "
-        f"{listed}.",
+        f"{rare}.",
         "Use fewer folds, merge those classes, or read the pooled scores."
         if too_few
         else "Make the folds with stratify=y.",

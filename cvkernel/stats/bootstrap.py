@@ -1,14 +1,15 @@
 """Score resamples of the stored predictions. A unit, a row or a group, is drawn whole."""
 
-from itertools import pairwise
+from dataclasses import replace
 
 import numpy as np
 
+from cvkernel.data.predictions import Predictions
 from cvkernel.kernels import resampling
 from cvkernel.kernels.jit import Array
-from cvkernel.kernels.threads import chunks, map_threads
+from cvkernel.kernels.threads import chunks, map_threads, segments_of
 from cvkernel.metrics.metric import Scored, Scorer
-from cvkernel.metrics.names import BUILT_IN
+from cvkernel.metrics.names import built_in_name, is_thread_safe
 
 _BATCH_ROWS = 1 << 18
 
@@ -30,10 +31,8 @@ def resampled_scores(
     """
     seeds = np.random.SeedSequence(seed).generate_state(draws, np.uint64)
     totals = [
-        _one_segment(
-            scorer, scored.take(slice(*ends)), units[slice(*ends)], n_units, seeds, out_of_bag
-        )
-        for ends in pairwise(scored.bounds.tolist())
+        _one_segment(scorer, scored.take(rows), units[rows], n_units, seeds, out_of_bag)
+        for rows in segments_of(scored.bounds)
     ]
     known = ~np.isnan(totals)
     with np.errstate(invalid="ignore"):
@@ -43,7 +42,7 @@ def resampled_scores(
 def _one_segment(
     scorer: Scorer, part: Scored, units: Array, n_units: int, seeds: Array, out_of_bag: bool
 ) -> Array:
-    if scorer.by_segment is BUILT_IN["roc_auc"].by_segment and part.target.task == "binary":
+    if built_in_name(scorer) == "roc_auc" and part.target.task == "binary":
         scores = part.first_of("decision", "proba")
         column = scores if scores.ndim == 1 else scores[:, 1]
         return resampling.resampled_aucs(
@@ -51,9 +50,7 @@ def _one_segment(
         )
     arrays = part.predictions.arrays
     output = next(need for need in scorer.needs if need in arrays)
-    lean = Scored(
-        part.target, part.weights, type(part.predictions)(**{output: arrays[output]}), part.bounds
-    )
+    lean = replace(part, predictions=Predictions(**{output: arrays[output]}))
 
     def score(batch: slice) -> Array:
         rows, bounds = resampling.resampled_rows(units, n_units, seeds[batch], out_of_bag)
@@ -66,8 +63,3 @@ def _one_segment(
     batches = chunks(len(seeds), max(_BATCH_ROWS // len(units), 1))
     run = map_threads if is_thread_safe(scorer) else map
     return np.concatenate([*run(score, batches)])
-
-
-def is_thread_safe(scorer: Scorer) -> bool:
-    """Tell a built-in metric from a user's own function, which may not be safe on threads."""
-    return scorer.by_segment in {own.by_segment for own in BUILT_IN.values()}

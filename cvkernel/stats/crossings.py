@@ -3,7 +3,7 @@
 import numpy as np
 
 from cvkernel.data.labels import Labels
-from cvkernel.folds.layouts import Blocks, Partition
+from cvkernel.folds.layouts import ById
 from cvkernel.folds.plan import FoldPlan
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.labels import count_values, first_rows
@@ -14,7 +14,7 @@ _MOST_FOLDS = 1000
 def crossing_rows(codes: Array, n_codes: int, plan: FoldPlan) -> Array:
     """Return the rows that are scored by a model which was trained on a row with the same code."""
     crossing = np.zeros(plan.n_rows, bool)
-    if isinstance(plan.layout, Partition | Blocks):
+    if isinstance(plan.layout, ById):
         leaders = first_rows(codes, n_codes)[codes]
         for ids in plan.layout.ids:
             split = np.zeros(n_codes, bool)

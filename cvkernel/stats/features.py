@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from cvkernel.data import containers
+from cvkernel.data.containers import column_names
 from cvkernel.data.rows import count_rows, parts_of
-from cvkernel.data.schema import column_names, pandas_kind
+from cvkernel.data.schema import pandas_kind
 from cvkernel.kernels.hashing import hash_rows
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.labels import number_rows
@@ -37,8 +38,7 @@ def readable(X: Any) -> Any:
     if containers.is_table(X):
         return X
     if containers.is_tensor(X):
-        X = X.detach().cpu()
-        return (X.double() if X.is_floating_point() else X).numpy()
+        return containers.from_tensor(X)
     if containers.is_pandas(X):
         return X.to_frame()
     try:
@@ -95,10 +95,6 @@ def _column(table: Any, position: int) -> "pd.Series[Any]":
     return pd.Series(values if values.ndim == 1 else list(values), copy=False)
 
 
-def _is_plain(column: "pd.Series[Any]") -> bool:
-    return isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf"
-
-
 def _factorize(column: "pd.Series[Any]") -> tuple[Array, Any]:
     """Return a code per row, which is -1 for a gap, and the distinct values."""
     try:
@@ -109,7 +105,7 @@ def _factorize(column: "pd.Series[Any]") -> tuple[Array, Any]:
 
 
 def _feature(name: Any, column: "pd.Series[Any]") -> Feature:
-    if _is_plain(column):
+    if containers.is_plain_number(column.dtype):
         return Feature(name, "numbers", column.to_numpy())
     codes, distinct = _factorize(column)
     levels = pd.Series(np.asarray(distinct) if column.dtype == "category" else distinct)
@@ -161,7 +157,11 @@ def _row_hashes(X: Any, hashes: Array) -> Array:
     elif containers.is_table(X):
         for position in range(X.shape[1]):
             column = _column(X, position)
-            values = column.to_numpy() if _is_plain(column) else _factorize(column)[0]
+            values = (
+                column.to_numpy()
+                if containers.is_plain_number(column.dtype)
+                else _factorize(column)[0]
+            )
             hash_rows(values[:, None], hashes)
     else:
         hash_rows(X.reshape(len(X), -1), hashes)

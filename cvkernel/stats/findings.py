@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from cvkernel.data.wording import listed
 from cvkernel.kernels.jit import Array
 
 Kind = Literal["duplicates", "groups", "entity", "giveaway", "time", "rare_class"]
@@ -46,5 +47,4 @@ class Finding:
 
 def name_rows(rows: Array) -> str:
     """List the first few row positions."""
-    more = f" and {len(rows) - 5:,} more" * (len(rows) > 5)
-    return f"row{'s' * (len(rows) > 1)} {', '.join(map(str, rows[:5].tolist()))}{more}"
+    return f"row{'s' * (len(rows) > 1)} {listed(rows, 5, str)}"

@@ -25,8 +25,7 @@ def share_effects(scorer: Scorer, scored: Scored, strata: Labels) -> Array:
     Rows are repeated, not weighted, so that any metric will do. Large inputs are sampled, and of
     many strata only some are tried, which then stand for the rest.
     """
-    arrays = scored.predictions.arrays
-    width = next(arrays[need] for need in scorer.needs if need in arrays)[0].size
+    width = scored.first_of(*scorer.needs)[0].size
     rows, most = np.arange(len(strata)), max(_MOST_CELLS // width, 2048)
     if len(rows) > most:
         rows = np.random.default_rng(0).integers(0, len(rows), most)

@@ -13,12 +13,13 @@ import numpy as np
 
 from cvkernel.data import containers
 from cvkernel.data.options import require_choice, require_count
+from cvkernel.data.rows import map_parts
 from cvkernel.data.targets import TaskHint
 from cvkernel.engine.contract import TrainingFold
 from cvkernel.engine.sharing import FoldSet, Shortcut
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.threads import usable_cores
-from cvkernel_adapters.booster import weights_of_present
+from cvkernel_adapters.class_weights import weights_of_present
 from cvkernel_adapters.keras import anatomy, feeding, training
 from cvkernel_adapters.keras.blueprint import Blueprint, adapt_to, reseed_frozen
 from cvkernel_adapters.keras.feeding import Feed
@@ -29,7 +30,7 @@ from cvkernel_adapters.networks import storage
 from cvkernel_adapters.networks.adapter import Examples, NetworkAdapter, Start, make_start
 from cvkernel_adapters.networks.batches import Batching
 from cvkernel_adapters.networks.heads import Scale, far_scale, make_head
-from cvkernel_adapters.networks.inputs import input_sizes, map_parts, require_numbers, take_batch
+from cvkernel_adapters.networks.inputs import input_sizes, require_numbers, take_batch
 from cvkernel_adapters.networks.stacking import is_small, stack_shortcuts
 
 _STACKABLE = ("epochs", "batch_size", "shuffle", "class_weight", "scale_targets")

@@ -9,13 +9,13 @@ import keras
 import numpy as np
 
 from cvkernel.data import containers
-from cvkernel.data.rows import count_rows
+from cvkernel.data.rows import count_rows, map_parts
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.threads import chunks
 from cvkernel_adapters.keras.anatomy import layers_of
 from cvkernel_adapters.keras.session import BACKEND
 from cvkernel_adapters.networks.adapter import Examples
-from cvkernel_adapters.networks.inputs import as_arrays, map_parts, take_batch
+from cvkernel_adapters.networks.inputs import as_arrays, take_batch
 
 _TAKE_INTEGERS = (
     keras.layers.Embedding,
@@ -27,11 +27,7 @@ _TAKE_INTEGERS = (
 
 def read(X: Any) -> Any:
     """Return each input as an array or a sparse matrix."""
-    return as_arrays(
-        map_parts(
-            lambda part: part.detach().cpu().numpy() if containers.is_tensor(part) else part, X
-        )
-    )
+    return as_arrays(map_parts(containers.from_tensor, X))
 
 
 @dataclass(frozen=True, eq=False)

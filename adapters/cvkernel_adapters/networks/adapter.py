@@ -8,8 +8,8 @@ from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
-from cvkernel.data.options import nearest
 from cvkernel.data.targets import Task
+from cvkernel.data.wording import nearest
 from cvkernel.engine.contract import TrainingFold
 from cvkernel.kernels.jit import Array
 from cvkernel_adapters.networks.batches import Batching

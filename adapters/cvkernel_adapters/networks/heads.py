@@ -68,13 +68,9 @@ class Head:
         return np.asarray(present / present.sum(axis=1, keepdims=True))
 
 
-def _known_classes(fold: TrainingFold) -> Array | None:
-    return fold.classes if fold.all_classes is None else fold.all_classes
-
-
 def output_sizes(fold: TrainingFold) -> dict[str, int]:
     """Return the sizes of the output, as `build` may ask for them."""
-    if (classes := _known_classes(fold)) is None:
+    if (classes := fold.all_classes) is None:
         return dict.fromkeys(("n_outputs", "n_classes"), math.prod(np.shape(fold.y)[1:]))
     return {"n_outputs": 1 if len(classes) == 2 else len(classes), "n_classes": len(classes)}
 
@@ -83,7 +79,7 @@ def make_head(
     fold: TrainingFold, shape: tuple[int, ...], *, gives_logits: bool, loss_link: Link
 ) -> Head:
     """Match a network's outputs to the task. `loss_link` is what its loss assumes, if known."""
-    width, sizes, classes = math.prod(shape), output_sizes(fold), _known_classes(fold)
+    width, sizes, classes = math.prod(shape), output_sizes(fold), fold.all_classes
     if loss_link == "softmax" and (width == 1 or classes is None):
         raise ValueError(
             f"The loss is for one class among several outputs, but the task is {fold.task} and the "
@@ -121,13 +117,18 @@ class Scale:
         return np.asarray(flat.reshape(targets.shape))
 
 
-def far_scale(fold: TrainingFold, bias: Array) -> Scale | None:
-    """Return the scale of targets that a fresh network, with this last `bias`, is far from."""
-    values = np.asarray(fold.y, np.float64).reshape(len(fold.y), -1)
+def column_scale(values: Array) -> Scale:
+    """Return each column's mean and spread. A constant column gets a spread of 1."""
     mean, spread = values.mean(axis=0), values.std(axis=0)
     spread[spread <= 1e-12 * np.abs(mean)] = 1
-    low, high = _ORDINARY_SPREAD
+    return Scale(mean, spread)
+
+
+def far_scale(fold: TrainingFold, bias: Array) -> Scale | None:
+    """Return the scale of targets that a fresh network, with this last `bias`, is far from."""
+    scale = column_scale(np.asarray(fold.y, np.float64).reshape(len(fold.y), -1))
+    mean, spread, (low, high) = scale.mean, scale.spread, _ORDINARY_SPREAD
     is_far = ((spread < low) | (spread > high) | (np.abs(mean) > _ORDINARY_MEAN)).any()
     # A large bias means that `build` has placed the outputs itself.
     is_fresh = bias.shape == mean.shape and np.abs(bias).max() <= 1
-    return Scale(mean, spread) if is_far and is_fresh else None
+    return scale if is_far and is_fresh else None

@@ -1,27 +1,19 @@
 """Turn the user's `X` into arrays of numbers, and say why where that can't be done."""
 
 import math
-from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
 from cvkernel.data import containers
 from cvkernel.data.columns import missing_mask, refuse_rows
-from cvkernel.data.rows import count_rows, parts_of, take_rows
-from cvkernel.data.schema import column_kinds, column_names
+from cvkernel.data.containers import column_names
+from cvkernel.data.rows import count_rows, map_parts, parts_of, take_rows
+from cvkernel.data.schema import column_kinds
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.threads import chunks
 
 _ROWS_CHECKED_AT_ONCE = 1 << 14
-
-
-def map_parts(function: Callable[[Any], Any], X: Any) -> Any:
-    """Apply `function` to `X`, or to each of its named or numbered inputs."""
-    if (parts := parts_of(X)) is None:
-        return function(X)
-    mapped = {key: map_parts(function, part) for key, part in parts.items()}
-    return mapped if isinstance(X, Mapping) else tuple(mapped.values())
 
 
 def as_arrays(X: Any) -> Any:

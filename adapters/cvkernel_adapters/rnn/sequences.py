@@ -14,6 +14,7 @@ import torch
 from cvkernel.data import containers
 from cvkernel.data.rows import parts_of
 from cvkernel.kernels.jit import Array
+from cvkernel_adapters.networks.heads import column_scale
 from cvkernel_adapters.torch.feeding import Source
 
 PADDING, UNKNOWN = 0, 1
@@ -34,7 +35,7 @@ def rows_of(X: Any) -> list[Any]:
             "RNNAdapter takes one sequence per row. For other inputs use TorchAdapter."
         )
     if containers.is_tensor(X):
-        X = X.detach().cpu().numpy()
+        X = containers.from_tensor(X)
     elif containers.is_table(X):
         X = np.asarray(X)
         if X.dtype.kind not in "biuf" and X.shape[1] > 1:
@@ -59,7 +60,7 @@ def _as_sequence(row: Any, number: int) -> Any:
     if isinstance(row, list | tuple) and (not row or isinstance(row[0], str)):
         return list(row)
     try:
-        steps = row.detach().cpu().numpy() if containers.is_tensor(row) else np.asarray(row)
+        steps = np.asarray(containers.from_tensor(row))
     except ValueError as error:
         raise ValueError(f"The steps of X's row {number} differ in size.") from error
     if steps.ndim == 1 and (steps.dtype.kind in "iuUT" or all(isinstance(s, str) for s in steps)):
@@ -107,10 +108,8 @@ class SequenceReader:
         if (width := count_features(rows)) is None:
             counts = Counter(chain.from_iterable(self._tokens(rows)))
             return replace(self, vocabulary=[t for t, n in counts.most_common() if n >= min_count])
-        steps = np.concatenate(self._steps(rows, width))
-        mean, spread = steps.mean(axis=0), steps.std(axis=0)
-        spread[spread <= 1e-12 * np.abs(mean)] = 1
-        return replace(self, mean=mean.tolist(), spread=spread.tolist())
+        scale = column_scale(np.concatenate(self._steps(rows, width)))
+        return replace(self, mean=scale.mean.tolist(), spread=scale.spread.tolist())
 
     def _tokens(self, rows: list[Any]) -> list[Sequence[Any]]:
         split = TOKENIZERS[self.tokenizer] if isinstance(self.tokenizer, str) else self.tokenizer

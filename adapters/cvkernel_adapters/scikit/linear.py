@@ -14,11 +14,11 @@ import numpy as np
 import pandas as pd
 
 from cvkernel.data import containers
-from cvkernel.data.schema import column_names
+from cvkernel.data.containers import column_names
 from cvkernel.engine.contract import TrainingFold
 from cvkernel.engine.job import ALL_ROWS, Job
 from cvkernel.engine.sharing import Answer, FoldSet, Shortcut
-from cvkernel.folds.layouts import Blocks, Partition
+from cvkernel.folds.layouts import ById
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.moments import Moments
 from cvkernel.kernels.threads import chunks
@@ -91,7 +91,7 @@ def _suits(job: Job) -> bool:
         target is None
         or target.task == "multilabel"
         or job.params
-        or not isinstance(job.plan.layout, Partition | Blocks)
+        or not isinstance(job.plan.layout, ById)
     ):
         return False
     if containers.is_table(X):
@@ -100,9 +100,7 @@ def _suits(job: Job) -> bool:
         dtypes = [X.dtype]
     else:
         return False
-    if not dtypes or not all(
-        isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes
-    ):
+    if not dtypes or not all(map(containers.is_plain_number, dtypes)):
         return False
     common = np.result_type(*set(dtypes))  # scikit-learn keeps float32, and rounds accordingly
     n_classes = 0 if target.classes is None else len(target.classes)

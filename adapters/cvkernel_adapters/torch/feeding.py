@@ -13,9 +13,9 @@ from torch.nn.utils.rnn import PackedSequence
 from torch.utils.data import default_collate
 
 from cvkernel.data import containers
-from cvkernel.data.rows import count_rows, parts_of
+from cvkernel.data.rows import count_rows, map_parts, parts_of
 from cvkernel.kernels.jit import Array
-from cvkernel_adapters.networks.inputs import as_arrays, input_sizes, map_parts, take_batch
+from cvkernel_adapters.networks.inputs import as_arrays, input_sizes, take_batch
 
 
 @dataclass(frozen=True, eq=False)
