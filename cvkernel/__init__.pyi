@@ -30,15 +30,15 @@ from .folds.series import TimeSeriesSplit as TimeSeriesSplit
 from .folds.time import make_time_folds as make_time_folds
 from .metrics.metric import Metric as Metric
 from .results.blending import blend as blend
+from .results.comparison import compare as compare
 from .results.external import from_predictions as from_predictions
 from .results.result import CVResult as CVResult
 from .results.storage import load as load
-from .results.uncertainty import compare as compare
 from .search.outcome import SearchResult as SearchResult
 from .search.run import search as search
 from .sklearn_api.grid import GridSearchCV as GridSearchCV
 from .sklearn_api.grid import RandomizedSearchCV as RandomizedSearchCV
-from .sklearn_api.validation import cross_val_predict as cross_val_predict
+from .sklearn_api.prediction import cross_val_predict as cross_val_predict
 from .sklearn_api.validation import cross_val_score as cross_val_score
 from .sklearn_api.validation import cross_validate as cross_validate
 from .stats.audit import Finding as Finding

@@ -8,17 +8,8 @@ An adapter takes part with `prefix_family()`, which gives its other settings and
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from cvkernel.engine.hashing import hash_code
 from cvkernel.engine.sharing import Answer, FoldSet, Shortcut
-
-
-def families(keys: Sequence[Any], least: int = 2) -> list[tuple[int, ...]]:
-    """Group the positions whose keys are equal and not None."""
-    found: dict[Any, list[int]] = {}
-    for position, key in enumerate(keys):
-        if key is not None:
-            found.setdefault(hash_code(key) if len(keys) > 1 else 0, []).append(position)
-    return [tuple(members) for members in found.values() if len(members) >= least]
+from cvkernel_adapters.families import families
 
 
 def prefix_shortcuts(adapters: Sequence[Any], folds: FoldSet) -> list[Shortcut]:

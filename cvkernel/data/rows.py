@@ -116,3 +116,16 @@ def count_bytes(data: Any) -> int:
     if hasattr(data, "nbytes"):
         return int(data.nbytes)
     return 8 * math.prod(data.shape if hasattr(data, "shape") else [len(data)])
+
+
+def require_same_order(index: Any, other: Any, name: str, reference: str = "X") -> None:
+    """Refuse a pandas input that has the labels of `index` in another order."""
+    labels = containers.row_index(other)
+    if index is None or labels is None or len(index) != len(labels) or index.equals(labels):
+        return
+    if index.isin(labels).all() and labels.isin(index).all():
+        raise ValueError(
+            f"{reference} and {name} have the same index labels in a different order, and rows are "
+            f"matched by position. Align them with {name}.loc[{reference}.index], or pass "
+            f"{name}.to_numpy() if the positions are right."
+        )

@@ -1,6 +1,5 @@
 """The shape and columns of `X`, against which new rows are checked."""
 
-import re
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -155,41 +154,6 @@ def _conform_table(X: Any, columns: tuple[Any, ...], kinds: tuple[Kind, ...], na
     return X
 
 
-def suspect_columns(X: Any, schema: Schema, message: str) -> str:
-    """Name the columns behind a model's complaint about text, dates, gaps or names."""
-    if schema.columns is None:
-        return ""
-    found: dict[str, list[Any]] = {
-        kind: [name for name, own in zip(schema.columns, schema.kinds, strict=True) if own == kind]
-        for kind in ("text", "dates")
-    }
-    if not re.search("convert|float|numeric|dtype|string", message, re.IGNORECASE):
-        found = {}
-    if "string names" in message:
-        found = {
-            "names that aren't text": [name for name in schema.columns if not isinstance(name, str)]
-        }
-    if re.search("NaN|NAType", message) and containers.is_pandas(X):
-        found = {"gaps": list(X.columns[X.isna().any().to_numpy()])}
-    notes = [
-        f"the columns {listed(names, 20)} hold {kind}" for kind, names in found.items() if names
-    ]
-    return f"\nIn X, {' and '.join(notes)}." if notes else ""
-
-
 def _without(names: tuple[Any, ...], others: tuple[Any, ...]) -> list[Any]:
     known = set(others)
     return [name for name in names if name not in known]
-
-
-def require_same_order(index: Any, other: Any, name: str, reference: str = "X") -> None:
-    """Refuse a pandas input that has the labels of `index` in another order."""
-    labels = containers.row_index(other)
-    if index is None or labels is None or len(index) != len(labels) or index.equals(labels):
-        return
-    if index.isin(labels).all() and labels.isin(index).all():
-        raise ValueError(
-            f"{reference} and {name} have the same index labels in a different order, and rows are "
-            f"matched by position. Align them with {name}.loc[{reference}.index], or pass "
-            f"{name}.to_numpy() if the positions are right."
-        )

@@ -14,8 +14,9 @@ from typing import Any
 
 import cloudpickle
 
+from cvkernel.engine.code_hashing import hash_code
 from cvkernel.engine.fitting import Fit, apply_model
-from cvkernel.engine.hashing import hash_code, hash_data
+from cvkernel.engine.hashing import hash_data
 from cvkernel.engine.job import ALL_ROWS, Job
 from cvkernel.results.files import write_atomically
 from cvkernel.results.models import FoldModel

@@ -10,8 +10,8 @@ from cvkernel.data import containers
 from cvkernel.data.columns import as_weights, require_length, require_rows
 from cvkernel.data.options import as_rng, require_choice
 from cvkernel.data.predictions import Output
-from cvkernel.data.rows import count_rows, sliceable
-from cvkernel.data.schema import Schema, conform, require_same_order, schema_of
+from cvkernel.data.rows import count_rows, require_same_order, sliceable
+from cvkernel.data.schema import Schema, conform, schema_of
 from cvkernel.data.targets import Target, TaskHint, encode_target
 from cvkernel.engine.contract import EarlyStopping, adapter_name
 from cvkernel.engine.job import Final, Job, per_row_params
@@ -19,7 +19,7 @@ from cvkernel.engine.memory import require_room
 from cvkernel.folds.make import read_groups
 from cvkernel.folds.plan import FoldPlan
 from cvkernel.folds.resolve import default_plan, given_plan, is_fold_count, with_groups
-from cvkernel.metrics.metric import Scorer
+from cvkernel.metrics.scorer import Scorer
 from cvkernel.metrics.scoring import (
     check_scorers,
     default_scorers,

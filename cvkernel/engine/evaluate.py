@@ -8,7 +8,8 @@ from typing import Any
 from cvkernel.data.targets import TaskHint
 from cvkernel.engine.checks import Run, prepare
 from cvkernel.engine.contract import EarlyStopping, for_fit_params
-from cvkernel.engine.gathering import Gatherer, failure
+from cvkernel.engine.failures import failure
+from cvkernel.engine.gathering import Gatherer
 from cvkernel.engine.job import Final, Job, Stopping
 from cvkernel.engine.runner import Runner
 from cvkernel.engine.schedule import read_budget

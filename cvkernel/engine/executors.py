@@ -12,8 +12,8 @@ import cloudpickle
 
 from cvkernel.engine.fitting import Fit
 from cvkernel.engine.job import Job
-from cvkernel.engine.limits import run_on_worker
-from cvkernel.engine.sharing import Task
+from cvkernel.engine.tasks import Task
+from cvkernel.engine.turns import run_on_worker
 
 _IN_FLIGHT = 256
 

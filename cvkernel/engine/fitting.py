@@ -12,7 +12,8 @@ from cvkernel.engine.contract import EarlyStopping
 from cvkernel.engine.job import Job, cut_params, per_row_params
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.threads import whole
-from cvkernel.metrics.metric import Scored, Scorer
+from cvkernel.metrics.scorer import Scored, Scorer
+from cvkernel.results.alignment import align
 from cvkernel.results.models import FoldModel
 
 
@@ -33,6 +34,13 @@ class Fit:
     train_scores: dict[str, Any] = field(default_factory=dict)
     shortcut: str | None = None
     error: Exception | None = None
+
+    def note_training(self, adapter: Any, fitted: Any) -> None:
+        """Record the training curves and the stopping point, if the adapter has them."""
+        if hasattr(adapter, "history"):
+            self.history = adapter.history(fitted)
+        if getattr(adapter, "stops_early", False) and hasattr(adapter, "best_iteration"):
+            self.best_iteration = adapter.best_iteration(fitted)
 
 
 def fit_fold(job: Job, adapter: Any, fit: Fit, threads: int, cancelled: threading.Event) -> Fit:
@@ -64,12 +72,9 @@ def _train(
         job.hold_out(train, valid) if getattr(adapter, "stops_early", False) else (train, None)
     )
     fitted = adapter.fit(job.training(rows, threads, cancelled, stop=stop, pairwise=pairwise))
-    if hasattr(adapter, "history"):
-        fit.history = adapter.history(fitted)
+    fit.note_training(adapter, fitted)
     if stop is None:
         return fitted, rows
-    if hasattr(adapter, "best_iteration"):
-        fit.best_iteration = adapter.best_iteration(fitted)
     wanted = job.stopping.refit if isinstance(job.stopping, EarlyStopping) else valid is None
     if wanted and getattr(adapter, "refit", None) and not cancelled.is_set():
         return adapter.refit(
@@ -93,7 +98,7 @@ def apply_model(
             found = model.predict(job.X, valid, target, outputs)
         else:
             n_rows = valid.stop - valid.start if isinstance(valid, slice) else len(valid)
-            found = model.align(answer, n_rows, target)
+            found = align(answer, n_rows, target, model.seen)
         arrays = found.arrays
         fit.valid = Predictions(**{output: arrays[output] for output in outputs})
     predict_test(job, model, fit)

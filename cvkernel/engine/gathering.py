@@ -7,27 +7,12 @@ import numpy as np
 from cvkernel.data import containers
 from cvkernel.data.predictions import Predictions, concatenate
 from cvkernel.data.rows import count_rows
-from cvkernel.data.schema import suspect_columns
 from cvkernel.engine.checks import Run
-from cvkernel.engine.contract import FitError, adapter_name
 from cvkernel.engine.fitting import Fit
-from cvkernel.engine.job import ALL_ROWS
 from cvkernel.results.averaging import Average
 from cvkernel.results.predictor import Predictor
 from cvkernel.results.record import Training
 from cvkernel.results.result import CVResult
-
-
-def failure(run: Run, adapter: Any, fit: Fit) -> FitError:
-    """Describe a failed fit, with the original error as its cause."""
-    where = "the refit on all rows" if fit.fold == ALL_ROWS else f"fold {fit.fold}"
-    message = f"{adapter_name(adapter)} failed in {where}: {type(fit.error).__name__}: {fit.error}"
-    error = FitError(
-        message + suspect_columns(run.job.X, run.schema, str(fit.error)),
-        None if fit.fold == ALL_ROWS else fit.fold,
-    )
-    error.__cause__ = fit.error
-    return error
 
 
 class Gatherer:

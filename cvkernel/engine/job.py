@@ -18,7 +18,7 @@ from cvkernel.folds.holdout import stop_mask
 from cvkernel.folds.layouts import ById, as_slice
 from cvkernel.folds.plan import FoldPlan
 from cvkernel.kernels.jit import Array
-from cvkernel.metrics.metric import Scorer
+from cvkernel.metrics.scorer import Scorer
 from cvkernel.results.models import FoldModel, outputs_of, take_columns
 
 ALL_ROWS = -1

@@ -10,8 +10,9 @@ from queue import Empty, Full, Queue
 
 from cvkernel.engine.fitting import Fit
 from cvkernel.engine.job import Job
-from cvkernel.engine.limits import run_in_turn, thread_settings
-from cvkernel.engine.sharing import Task
+from cvkernel.engine.limits import thread_settings
+from cvkernel.engine.tasks import Task
+from cvkernel.engine.turns import run_in_turn
 
 _GRACE_SECONDS = 2.0
 _BEAT_SECONDS = 0.2

@@ -16,8 +16,8 @@ from cvkernel.engine.contract import FitError
 from cvkernel.engine.fitting import Fit
 from cvkernel.engine.job import Job
 from cvkernel.engine.lanes import Lanes
-from cvkernel.engine.limits import run_on_worker
-from cvkernel.engine.sharing import Task
+from cvkernel.engine.tasks import Task
+from cvkernel.engine.turns import run_on_worker
 from cvkernel.kernels.jit import Array
 
 _COLD_SECONDS, _WARM_SECONDS, _IDLE_SECONDS = 1.5, 0.1, 240

@@ -11,7 +11,7 @@ from cvkernel.engine.fitting import Fit
 from cvkernel.engine.job import Job
 from cvkernel.engine.progress import Progress
 from cvkernel.engine.schedule import Budget, Pace, Wave, plan_waves
-from cvkernel.engine.sharing import Task, make_tasks
+from cvkernel.engine.tasks import Task, make_tasks
 
 
 class Runner:

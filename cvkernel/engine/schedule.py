@@ -16,10 +16,11 @@ from cvkernel.data.rows import count_bytes
 from cvkernel.engine.fitting import Fit
 from cvkernel.engine.job import Job
 from cvkernel.engine.lanes import Lanes
-from cvkernel.engine.limits import is_thread_safe, process_settings, run_in_turn, thread_settings
+from cvkernel.engine.limits import process_settings, thread_settings
 from cvkernel.engine.memory import fits_that_fit
 from cvkernel.engine.processes import run_in_processes, workers
-from cvkernel.engine.sharing import Task
+from cvkernel.engine.tasks import Task
+from cvkernel.engine.turns import is_thread_safe, run_in_turn
 from cvkernel.kernels.threads import usable_cores
 
 _TINY_SECONDS = 0.004

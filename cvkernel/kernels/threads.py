@@ -39,8 +39,13 @@ def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(_machine_cores(), thread_name_prefix="cvkernel-kernel")
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_pool.cache_clear)
+def after_fork(renew: Callable[[], object]) -> None:
+    """Call `renew` in each forked child, which has none of its parent's other threads."""
+    if hasattr(os, "register_at_fork"):  # Windows has no fork
+        os.register_at_fork(after_in_child=renew)
+
+
+after_fork(_pool.cache_clear)
 
 
 def usable_cores() -> int:

@@ -9,7 +9,7 @@ from cvkernel.data.predictions import METHOD_OUTPUTS
 from cvkernel.kernels.jit import Array
 
 if TYPE_CHECKING:
-    from cvkernel.metrics.metric import Scored
+    from cvkernel.metrics.scorer import Scored
 
 
 def warn_undefined(message: str) -> None:

@@ -17,7 +17,7 @@ from cvkernel.kernels.jit import Array
 from cvkernel.kernels.losses import sum_rows
 from cvkernel.kernels.ranking import rank_scores
 from cvkernel.metrics import agreement, areas, deviations, overlap, probability
-from cvkernel.metrics.metric import Scored, Scorer, each_segment
+from cvkernel.metrics.scorer import Scored, Scorer, each_segment
 from cvkernel.metrics.tally import occurring
 
 _SINGLE: tuple[Task, ...] = ("binary", "multiclass")

@@ -15,8 +15,9 @@ from cvkernel.data.targets import Target, Task, TaskHint
 from cvkernel.data.wording import nearest
 from cvkernel.kernels.jit import Array
 from cvkernel.metrics import bridge
-from cvkernel.metrics.metric import Metric, Scored, Scorer, each_segment, scorer_of, takes_keyword
+from cvkernel.metrics.metric import Metric, scorer_of, takes_keyword
 from cvkernel.metrics.names import BUILT_IN, built_in_name
+from cvkernel.metrics.scorer import Scored, Scorer, each_segment
 
 _DEFAULTS: dict[Task, tuple[str, ...]] = {
     "binary": ("accuracy", "roc_auc", "log_loss"),

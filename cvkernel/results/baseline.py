@@ -5,7 +5,7 @@ import numpy as np
 from cvkernel.data.predictions import Predictions, likeliest
 from cvkernel.kernels.jit import Array
 from cvkernel.metrics.deviations import weighted_median
-from cvkernel.metrics.metric import Scored
+from cvkernel.metrics.scorer import Scored
 from cvkernel.results.record import Sheet
 
 _MOST_FOLDS = 200

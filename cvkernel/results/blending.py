@@ -1,7 +1,6 @@
 """`blend`: one result from several, by their mean, their mean rank or fitted weights."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping
 from functools import partial
 from typing import Any, Literal
 
@@ -10,26 +9,21 @@ import pandas as pd
 
 from cvkernel.data.options import require_choice
 from cvkernel.data.predictions import Predictions, concatenate
-from cvkernel.data.rows import Rows
-from cvkernel.kernels.gather import gather
 from cvkernel.kernels.jit import Array
-from cvkernel.kernels.threads import chunks, segments_of
-from cvkernel.metrics.metric import Scorer
-from cvkernel.metrics.names import built_in_name, is_thread_safe
+from cvkernel.kernels.threads import segments_of
+from cvkernel.metrics.names import is_thread_safe
+from cvkernel.metrics.scorer import Scorer
 from cvkernel.metrics.scoring import check_scorers, default_scorers
-from cvkernel.results.predictor import Predictor, blended_output, from_mean, mix, positive_scores
-from cvkernel.results.record import Sheet, Training
+from cvkernel.results.blend_weights import fit_weights
+from cvkernel.results.comparison import require_comparable
+from cvkernel.results.mixing import blended_output, mix, positive_scores
+from cvkernel.results.predictor import Predictor
+from cvkernel.results.record import Training
 from cvkernel.results.report import name_folds
 from cvkernel.results.result import CVResult
 from cvkernel.results.second_stage import fit_each_fold
-from cvkernel.results.uncertainty import require_comparable
-from cvkernel.stats import simplex
 
 _KNOTS = 1 << 14
-_SEARCH_ROWS = 1 << 17
-_SEARCH_CELLS = 1 << 20
-_SQUARED = ("mse", "neg_mean_squared_error", "brier", "neg_brier_score")
-_SQUARED_PER_OUTPUT = ("rmse", "neg_root_mean_squared_error", "r2")
 
 
 def blend(
@@ -73,7 +67,7 @@ def blend(
     scorers = _scorers(first, metric, outputs)
     unfitted: list[int] = []
     if method == "fitted":
-        fit = partial(_fit, sheet, parts, scorers[0])
+        fit = partial(fit_weights, sheet, parts, scorers[0])
         by_fold = fit_each_fold(sheet, fit, threads=is_thread_safe(scorers[0]))
         unfitted = [fold for fold, found in enumerate(by_fold) if found is None]
         folds = segments_of(sheet.order[1])
@@ -153,48 +147,6 @@ def _knots(part: Predictions) -> Array:
 
 def _evenly(count: int, most: int) -> Array:
     return np.linspace(0, count - 1, min(count, most)).round().astype(np.intp)
-
-
-def _fit(sheet: Sheet, parts: Sequence[Predictions], scorer: Scorer, barred: Rows) -> Array | None:
-    """Fit the weights on all positions but `barred`. Returns None if that leaves nothing."""
-    blank, target = sheet.blank, sheet.target
-    allowed = np.ones(len(blank.truth), bool) if blank.weights is None else blank.weights > 0
-    allowed[barred] = False
-    rows = np.flatnonzero(allowed)
-    if not len(rows):
-        return None
-    arrays = [part.arrays[blended_output(target)] for part in parts]
-    name = built_in_name(scorer)
-    if name in _SQUARED or (name in _SQUARED_PER_OUTPUT and blank.truth.ndim == 1):
-        return simplex.least_squares(_error_products(sheet, arrays, rows))
-    most = min(_SEARCH_ROWS, max(_SEARCH_CELLS // arrays[0][0].size, 4096))
-    if len(rows) > most:
-        rows = np.sort(np.random.default_rng(0).choice(rows, most, replace=False, shuffle=False))
-    sample, stack = blank.take(rows), np.array([gather(array, rows) for array in arrays], float)
-    sign = 1 if scorer.greater_is_better else -1
-
-    def gain(weights: Array) -> float:
-        mean = np.einsum("m,m...", weights, stack)  # BLAS would start threads of its own
-        return sign * float(scorer(replace(sample, predictions=from_mean(mean, target)))[0])
-
-    return simplex.climb(gain, simplex.least_squares(_error_products(sheet, arrays, rows)))
-
-
-def _error_products(sheet: Sheet, arrays: Sequence[Array], rows: Array) -> Array:
-    """Sum the products of each two members' errors."""
-    blank, classes = sheet.blank, sheet.target.classes
-    products = np.zeros((len(arrays), len(arrays)))
-    for block in chunks(len(rows), max((1 << 15) // arrays[0][0].size, 1)):
-        some = rows[block]
-        truth = blank.truth[some]
-        errors = np.array([array.take(some, axis=0) for array in arrays], float)
-        errors -= truth if classes is None else truth[:, None] == np.arange(len(classes))
-        errors = errors.reshape(len(arrays), len(some), -1)
-        if blank.weights is not None:
-            errors *= np.sqrt(blank.weights[some])[:, None]
-        flat = errors.reshape(len(arrays), -1)
-        products += flat @ flat.T
-    return products
 
 
 def _tests(results: Mapping[Any, CVResult]) -> list[Predictions]:

@@ -14,8 +14,8 @@ from cvkernel.folds.layouts import ById
 from cvkernel.folds.strata import quantile_classes
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.labels import count_values
-from cvkernel.metrics.metric import Scorer
 from cvkernel.metrics.names import built_in_name
+from cvkernel.metrics.scorer import Scorer
 from cvkernel.results.record import Sheet
 from cvkernel.results.result import CVResult
 from cvkernel.stats.intervals import Design

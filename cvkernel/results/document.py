@@ -12,8 +12,8 @@ from cvkernel.data.targets import Target
 from cvkernel.folds.layouts import Blocks, Forward, Layout, Pairs, Partition
 from cvkernel.folds.plan import FoldPlan
 from cvkernel.kernels.jit import Array
-from cvkernel.metrics.metric import Scorer
 from cvkernel.metrics.names import BUILT_IN, built_in_name
+from cvkernel.metrics.scorer import Scorer
 from cvkernel.results.record import Sheet, Training
 from cvkernel.results.result import CVResult
 

@@ -16,8 +16,7 @@ from cvkernel.data.columns import (
 from cvkernel.data.containers import column_names
 from cvkernel.data.labels import encode_labels, is_numeric, positions_in
 from cvkernel.data.predictions import Output
-from cvkernel.data.rows import count_rows
-from cvkernel.data.schema import require_same_order
+from cvkernel.data.rows import count_rows, require_same_order
 from cvkernel.data.targets import Target, TaskHint, encode_target
 from cvkernel.folds.make import read_groups
 from cvkernel.folds.plan import FoldPlan
@@ -28,7 +27,7 @@ from cvkernel.kernels.labels import integer_range
 from cvkernel.kernels.probability import inspect_probabilities
 from cvkernel.kernels.threads import segments_of
 from cvkernel.metrics.scoring import check_scorers, default_scorers, read_scoring, task_hint
-from cvkernel.results.models import FoldModel, in_order_of
+from cvkernel.results.alignment import align, in_order_of
 from cvkernel.results.record import Sheet
 from cvkernel.results.result import CVResult
 
@@ -93,9 +92,7 @@ def from_predictions(
     seen = None if target.classes is None else np.arange(len(target.classes))
     wants_scores = any("values" not in scorer.needs for scorer in scorers)
     try:
-        stored = FoldModel(None, None, seen).align(
-            _outputs(raw, target, wants_scores), len(raw), target
-        )
+        stored = align(_outputs(raw, target, wants_scores), len(raw), target, seen)
     except ValueError as error:
         raise ValueError(f"predictions doesn't fit y: {error}") from None
     scorers = scorers or default_scorers(target.task, stored.arrays)

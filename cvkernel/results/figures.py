@@ -12,12 +12,12 @@ from cvkernel.kernels.jit import Array
 from cvkernel.kernels.labels import count_values
 from cvkernel.kernels.ranking import Ranked, rank_scores
 from cvkernel.kernels.threads import map_threads, whole
-from cvkernel.metrics.metric import Scored
+from cvkernel.metrics.scorer import Scored, mean_known
 from cvkernel.plots import curves, errors, scores
 from cvkernel.plots.canvas import shorten
-from cvkernel.results.predictor import positive_scores
-from cvkernel.results.result import CVResult, mean_known
-from cvkernel.results.uncertainty import compare
+from cvkernel.results.comparison import compare
+from cvkernel.results.mixing import positive_scores
+from cvkernel.results.result import CVResult
 from cvkernel.stats.curves import precision_points, reliability, roc_points
 from cvkernel.stats.intervals import NoIntervalError
 

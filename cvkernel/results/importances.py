@@ -12,9 +12,9 @@ from cvkernel.data.options import as_rng, require_choice, require_count
 from cvkernel.data.rows import count_rows, sliceable, take_rows
 from cvkernel.data.schema import conform
 from cvkernel.kernels.jit import Array
-from cvkernel.metrics.metric import Scored, Scorer
+from cvkernel.metrics.scorer import Scored, Scorer
+from cvkernel.results.mixing import at_threshold
 from cvkernel.results.models import FoldModel
-from cvkernel.results.predictor import at_threshold
 from cvkernel.results.result import CVResult
 from cvkernel.results.shuffling import shufflers
 

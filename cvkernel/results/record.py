@@ -14,7 +14,7 @@ from cvkernel.kernels.gather import gather
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.split import row_range
 from cvkernel.kernels.threads import segments_of
-from cvkernel.metrics.metric import Scored
+from cvkernel.metrics.scorer import Scored
 from cvkernel.results.averaging import Average
 
 

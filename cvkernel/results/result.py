@@ -13,7 +13,7 @@ from cvkernel.data.predictions import Output, Predictions
 from cvkernel.folds.plan import FoldPlan
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.threads import segments_of
-from cvkernel.metrics.metric import Scored, Scorer
+from cvkernel.metrics.scorer import Scored, Scorer, mean_known
 from cvkernel.metrics.scoring import check_scorers, read_metric
 from cvkernel.results.frames import labelled, with_gaps
 from cvkernel.results.models import FoldModel
@@ -297,9 +297,3 @@ class CVResult:
 
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()
-
-
-def mean_known(scores: Array) -> float:
-    """Average the scores that are not NaN."""
-    known = scores[~np.isnan(scores)]
-    return float(known.mean()) if len(known) else float("nan")

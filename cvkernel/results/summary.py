@@ -7,10 +7,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from cvkernel.data.targets import lookalike_classes
-from cvkernel.metrics.metric import Scored, Scorer
+from cvkernel.metrics.scorer import Scored, Scorer, mean_known
 from cvkernel.results.baseline import constant_predictions
 from cvkernel.results.report import Report, name_folds, number, report
-from cvkernel.results.result import CVResult, mean_known
+from cvkernel.results.result import CVResult
 from cvkernel.results.uncertainty import interval
 from cvkernel.stats.intervals import NoIntervalError
 

@@ -16,8 +16,8 @@ from cvkernel.kernels.counts import ACTUAL, HITS, table_margins
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.ranking import Ranked, rank_scores, sweep
 from cvkernel.kernels.threads import segments_of
-from cvkernel.metrics.metric import Scored, Scorer
-from cvkernel.results.predictor import at_threshold, positive_scores
+from cvkernel.metrics.scorer import Scored, Scorer
+from cvkernel.results.mixing import at_threshold, positive_scores
 from cvkernel.results.report import name_folds, number
 from cvkernel.results.result import CVResult
 from cvkernel.results.second_stage import fit_each_fold

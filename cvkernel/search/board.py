@@ -11,7 +11,7 @@ from cvkernel.data.predictions import Predictions, concatenate
 from cvkernel.engine.checks import Run
 from cvkernel.engine.fitting import Fit
 from cvkernel.kernels.jit import Array
-from cvkernel.results.result import mean_known
+from cvkernel.metrics.scorer import mean_known
 from cvkernel.search.shelf import Shelf
 
 

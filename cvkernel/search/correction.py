@@ -9,9 +9,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from cvkernel.data.predictions import Predictions
-from cvkernel.metrics.metric import Scorer
+from cvkernel.metrics.scorer import Scorer, mean_known
 from cvkernel.results.record import Sheet
-from cvkernel.results.result import mean_known
 from cvkernel.results.uncertainty import resampling_units
 from cvkernel.stats.bootstrap import resampled_scores
 

@@ -9,8 +9,9 @@ from typing import Any
 from cvkernel.engine.checks import Run
 from cvkernel.engine.contract import FitError
 from cvkernel.engine.evaluate import evaluate, start
+from cvkernel.engine.failures import failure
 from cvkernel.engine.fitting import predict_test
-from cvkernel.engine.gathering import Gatherer, failure
+from cvkernel.engine.gathering import Gatherer
 from cvkernel.engine.runner import Runner
 from cvkernel.plugins import adapt
 from cvkernel.results.result import CVResult

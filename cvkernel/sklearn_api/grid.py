@@ -1,22 +1,20 @@
 """`GridSearchCV` and `RandomizedSearchCV`: scikit-learn's own classes, with our engine in `fit`."""
 
 import numbers
-import warnings
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
 from typing import Any, Self
 
-import numpy as np
-import scipy.stats
 from sklearn import model_selection
 from sklearn.base import BaseEstimator
 from sklearn.metrics import check_scoring, get_scorer
 
 from cvkernel.engine.job import ALL_ROWS
-from cvkernel.kernels.jit import Array
 from cvkernel.search.candidates import require_few, with_params
-from cvkernel.sklearn_api.call import Call, Metadata, make_call, routing_is_on
+from cvkernel.sklearn_api.call import Call, make_call
+from cvkernel.sklearn_api.cv_results import cv_results
+from cvkernel.sklearn_api.metadata import Metadata, routing_is_on
 from cvkernel.sklearn_api.scorers import is_multimetric
 from cvkernel.sklearn_api.scores import Scores
 from cvkernel_adapters.estimators import adapt_as
@@ -61,7 +59,7 @@ class _EngineSearch:
             scores = Scores(call, runner, self.error_score)
             self.n_splits_ = len(call.job.plan)
             self.multimetric_ = is_multimetric(self.scoring) or scores.has_dicts
-            self.cv_results_ = _results(candidates, scores)
+            self.cv_results_ = cv_results(candidates, scores)
             if self.refit or not self.multimetric_:
                 self._choose(self._deciding_metric(list(scores.test), self.multimetric_))
             if self.refit:
@@ -163,42 +161,3 @@ class RandomizedSearchCV(_EngineSearch, model_selection.RandomizedSearchCV):  # 
         return model_selection.ParameterSampler(
             self.param_distributions, self.n_iter, random_state=self.random_state
         )
-
-
-def _results(candidates: list[dict[str, Any]], scores: Scores) -> dict[str, Any]:
-    """Lay out `cv_results_`."""
-
-    def spread(name: str, table: Array) -> dict[str, Array]:
-        return {f"mean_{name}": table.mean(axis=1), f"std_{name}": table.std(axis=1)}
-
-    def by_fold(name: str, table: Array) -> dict[str, Array]:
-        return {f"split{fold}_{name}": column for fold, column in enumerate(table.T)} | spread(
-            name, table
-        )
-
-    results: dict[str, Any] = spread("fit_time", scores.fit_times) | spread(
-        "score_time", scores.score_times
-    )
-    for name in dict.fromkeys(name for params in candidates for name in params):
-        results[f"param_{name}"] = _masked_column(candidates, name)
-    results["params"] = candidates
-    for name, table in scores.test.items():
-        results |= by_fold(f"test_{name}", table)
-        means = results[f"mean_test_{name}"]
-        if not np.isfinite(means).all():
-            warnings.warn(f"One or more of the test scores are non-finite: {means}", stacklevel=3)
-        ranks = scipy.stats.rankdata(np.where(np.isnan(means), np.inf, -means), method="min")
-        results[f"rank_test_{name}"] = ranks.astype(np.int32)
-        if name in scores.train:
-            results |= by_fold(f"train_{name}", scores.train[name])
-    return results
-
-
-def _masked_column(candidates: list[dict[str, Any]], name: str) -> Any:
-    given = {position: params[name] for position, params in enumerate(candidates) if name in params}
-    is_numeric = all(isinstance(value, numbers.Real | np.bool_) for value in given.values())
-    dtype = np.array(list(given.values())).dtype if is_numeric else object
-    column: Any = np.ma.MaskedArray(np.empty(len(candidates), dtype), mask=True)
-    for position, value in given.items():
-        column[position] = value
-    return column

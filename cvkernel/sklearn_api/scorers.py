@@ -10,7 +10,8 @@ from sklearn.metrics import check_scoring, get_scorer
 from sklearn.pipeline import Pipeline
 
 from cvkernel.data.targets import Target
-from cvkernel.metrics.metric import Metric, Scorer
+from cvkernel.metrics.metric import Metric
+from cvkernel.metrics.scorer import Scorer
 from cvkernel.metrics.scoring import check_scorers, live_scorer, read_metric, read_scoring
 from cvkernel.results.models import outputs_of
 from cvkernel_adapters.scikit import SklearnAdapter

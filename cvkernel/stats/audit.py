@@ -9,8 +9,7 @@ import numpy as np
 from cvkernel.data import containers
 from cvkernel.data.columns import as_numbers, require_length
 from cvkernel.data.labels import Labels, encode_labels, has_fractions, read_labels
-from cvkernel.data.rows import count_rows, take_rows
-from cvkernel.data.schema import require_same_order
+from cvkernel.data.rows import count_rows, require_same_order, take_rows
 from cvkernel.data.targets import Target, TaskHint, encode_target
 from cvkernel.data.wording import listed
 from cvkernel.folds.make import read_groups

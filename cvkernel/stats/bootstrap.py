@@ -8,8 +8,8 @@ from cvkernel.data.predictions import Predictions
 from cvkernel.kernels import resampling
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.threads import chunks, map_threads, segments_of
-from cvkernel.metrics.metric import Scored, Scorer
 from cvkernel.metrics.names import built_in_name, is_thread_safe
+from cvkernel.metrics.scorer import Scored, Scorer
 
 _BATCH_ROWS = 1 << 18
 

@@ -12,7 +12,7 @@ import numpy as np
 from cvkernel.data.labels import Labels
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.labels import look_up
-from cvkernel.metrics.metric import Scored, Scorer
+from cvkernel.metrics.scorer import Scored, Scorer
 
 _MOST_STRATA = 16
 _MOST_CELLS = 1 << 15

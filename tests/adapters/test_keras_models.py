@@ -10,7 +10,7 @@ import pytest
 from joblib.externals.loky import ProcessPoolExecutor
 
 import cvkernel as cvk
-from cvkernel.engine.hashing import hash_code
+from cvkernel.engine.code_hashing import hash_code
 from cvkernel.plugins import adapt
 from tests.adapters.test_keras import (
     AMOUNTS,

@@ -16,7 +16,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 import cvkernel as cvk
-from cvkernel.engine.hashing import hash_code, hash_data
+from cvkernel.engine.code_hashing import hash_code
+from cvkernel.engine.hashing import hash_data
 from tests.engine.adapters import Logged
 
 X = np.random.default_rng(0).normal(size=(200, 4))
@@ -209,7 +210,8 @@ from catboost import CatBoostClassifier
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
-from cvkernel.engine.hashing import hash_code, hash_data
+from cvkernel.engine.hashing import hash_data
+from cvkernel.engine.code_hashing import hash_code
 table = {"a": ["x", None, "y"] * 9, "b": [0.5, 1, None] * 9}
 step = FunctionTransformer(lambda X: X in {"a", "b", "c"})
 print(hash_data([pd.DataFrame(table), pl.DataFrame(table, strict=False)]))

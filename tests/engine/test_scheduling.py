@@ -27,7 +27,7 @@ from sklearn.svm import LinearSVC
 import cvkernel as cvk
 from cvkernel.engine.job import Job
 from cvkernel.engine.schedule import Budget, plan_waves
-from cvkernel.engine.sharing import make_tasks
+from cvkernel.engine.tasks import make_tasks
 from cvkernel.kernels.threads import usable_cores
 from tests.engine.adapters import Logged, MeanAdapter
 

@@ -1,28 +1,22 @@
 """Lend the global generators and torch's threads to one fit at a time, and give them back."""
 
-import os
-import random
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-import numpy as np
+from cvkernel.kernels.threads import after_fork
+from cvkernel_adapters.global_seed import global_seed
 
 _lock = [threading.RLock()]
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=lambda: _lock.__setitem__(0, threading.RLock()))
+after_fork(lambda: _lock.append(threading.RLock()))
 
 
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
-    """Seed the global generators of Python and NumPy."""
-    with _lock[0], ExitStack() as undo:
-        undo.callback(random.setstate, random.getstate())
-        undo.callback(np.random.set_state, np.random.get_state(legacy=False))
-        random.seed(seed)
-        np.random.seed(seed)
+    """Seed the global generators of Python and NumPy, for this thread alone to draw from."""
+    with _lock[-1], global_seed(seed):
         yield
 
 

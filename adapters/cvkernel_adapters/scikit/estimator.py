@@ -23,6 +23,7 @@ from cvkernel.engine.sharing import FoldSet, Shortcut
 from cvkernel.kernels.jit import Array
 from cvkernel.metrics.metric import takes_keyword
 from cvkernel_adapters.estimators import EstimatorAdapter
+from cvkernel_adapters.global_seed import global_seed
 from cvkernel_adapters.prefixes import prefix_shortcuts
 from cvkernel_adapters.scikit import ensembles, inner_folds, settings
 from cvkernel_adapters.scikit.linear import linear_shortcuts
@@ -182,7 +183,7 @@ class SklearnAdapter(EstimatorAdapter):
         """Set the scene for a fit."""
         with sklearn.config_context(**self.config), ExitStack() as scene:
             if not (self.verbatim or self.thread_safe):  # such a fit has the process to itself
-                scene.enter_context(settings.global_seed(fold.seed))
+                scene.enter_context(global_seed(fold.seed))
             if fold.threads > 1 and getattr(self.model, "solver", None) == "lbfgs":
                 # Each step wakes three pools, which spin on each other's cores. Keep NumPy's.
                 scene.enter_context(at_most(1, "blas", folder="scipy.libs"))

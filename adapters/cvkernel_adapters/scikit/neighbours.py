@@ -10,7 +10,7 @@ from cvkernel.data.predictions import Output
 from cvkernel.data.rows import take_rows
 from cvkernel.engine.sharing import Answer, FoldSet, Shortcut
 from cvkernel.kernels.jit import Array
-from cvkernel_adapters.prefixes import families
+from cvkernel_adapters.families import families
 from cvkernel_adapters.scikit.settings import is_scikit, settings_of
 
 _SPARE = 4

@@ -1,7 +1,5 @@
 """Read and fill in the settings of an estimator and of all the estimators inside it."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -97,14 +95,3 @@ def fill_in(model: Any, seed: int, threads: int) -> list[Any]:
         elif changes:
             part.set_params(**changes)
     return threaded
-
-
-@contextmanager
-def global_seed(seed: int) -> Iterator[None]:
-    """Seed NumPy's global generator for code that takes no seed, and put its state back after."""
-    state = np.random.get_state()
-    np.random.seed(seed)
-    try:
-        yield
-    finally:
-        np.random.set_state(state)

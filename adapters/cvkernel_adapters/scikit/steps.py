@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from cvkernel.data.rows import count_rows, take_rows
+from cvkernel.engine.code_hashing import hash_code
 from cvkernel.engine.contract import TrainingFold
-from cvkernel.engine.hashing import hash_code
 from cvkernel.engine.limits import at_most
 from cvkernel.engine.sharing import Answer, FoldSet, Shortcut
 from cvkernel.kernels.threads import chunks, map_threads, usable_cores
 from cvkernel.results.models import FoldModel
-from cvkernel_adapters.prefixes import families
+from cvkernel_adapters.families import families
 
 
 def step_shortcuts(

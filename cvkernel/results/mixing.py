@@ -1,0 +1,67 @@
+"""Make new predictions from stored ones: at a threshold, or as a weighted mix."""
+
+import operator
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import reduce
+
+import numpy as np
+
+from cvkernel.data.predictions import Output, Predictions, likeliest
+from cvkernel.data.targets import Target
+from cvkernel.kernels.jit import Array
+from cvkernel.kernels.threads import map_chunks
+
+
+def positive_scores(predictions: Predictions, positive: int) -> Array:
+    """Return each row's score for one of two classes."""
+    if predictions.proba is not None:
+        return predictions.proba[:, positive]
+    if predictions.decision is None:
+        raise ValueError("This needs probabilities or decision values, but there are only labels.")
+    return predictions.decision if positive else -predictions.decision
+
+
+def at_threshold(predictions: Predictions, threshold: float | Array, target: Target) -> Predictions:
+    """Call the positive class where its score is at least `threshold`."""
+    called = positive_scores(predictions, target.positive) >= np.asarray(threshold, np.float64)
+    return replace(predictions, values=(called == target.positive).view(np.uint8))
+
+
+def blended_output(target: Target) -> Output:
+    """Tell which output a blend averages."""
+    return "values" if target.task == "regression" else "proba"
+
+
+def from_mean(mean: Array, target: Target) -> Predictions:
+    """Turn blended values or probabilities, which this may change, into predictions."""
+    if target.task == "regression":
+        return Predictions(mean)
+    np.minimum(mean, 1, out=mean)  # the weights' sum may round to just over one
+    return Predictions(likeliest(mean, target.classes is None, cut=0.5), mean)
+
+
+def mix(
+    parts: list[Predictions], weights: Array, knots: Array | None, target: Target
+) -> Predictions:
+    """Blend values, probabilities, or the ranks of scores among `knots`."""
+
+    def mean(arrays: Iterable[Array]) -> Array:
+        weighted = (np.multiply(a, w, dtype=float) for a, w in zip(arrays, weights, strict=True))
+        return np.asarray(reduce(operator.iadd, weighted))
+
+    if knots is None:
+        return from_mean(mean(part.arrays[blended_output(target)] for part in parts), target)
+    decision = mean(map(_ranks, knots, parts))
+    # Ranks say nothing of where the classes part, so the members vote, and ranks break a tie.
+    votes = mean(part.arrays["values"] for part in parts) + 1e-9 * (decision - 0.5)
+    return Predictions(likeliest(votes, False, cut=0.5), None, decision)
+
+
+def _ranks(knots: Array, part: Predictions) -> Array:
+    """Place scores from 0 to 1 among sorted `knots`. Tied knots share their middle rank."""
+    distinct, first, counts = np.unique(knots, return_index=True, return_counts=True)
+    places, scores = (first + counts / 2) / len(knots), positive_scores(part, 1)
+    return np.concatenate(
+        map_chunks(lambda rows: np.interp(scores[rows], distinct, places), len(scores))
+    )

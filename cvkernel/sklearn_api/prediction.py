@@ -1,0 +1,112 @@
+"""`cross_val_predict`."""
+
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from cvkernel.data import containers
+from cvkernel.data.columns import as_array
+from cvkernel.data.options import require_choice
+from cvkernel.kernels.jit import Array
+from cvkernel.metrics.scoring import live_scorer
+from cvkernel.sklearn_api.call import make_call
+from cvkernel.sklearn_api.metadata import function_metadata
+from cvkernel_adapters.estimators import adapt_as
+
+_METHODS = ("predict", "predict_proba", "predict_log_proba", "decision_function")
+
+
+def cross_val_predict(
+    estimator: Any,
+    X: Any,
+    y: Any = None,
+    *,
+    groups: Any = None,
+    cv: Any = None,
+    n_jobs: int | None = None,
+    verbose: int = 0,
+    params: dict[str, Any] | None = None,
+    pre_dispatch: int | str = "2*n_jobs",
+    method: str = "predict",
+) -> Any:
+    """Return each row's out-of-fold output of `method`. `cv` must score every row exactly once.
+
+    Examples
+    --------
+    >>> from sklearn.dummy import DummyRegressor
+    >>> cvk.cross_val_predict(DummyRegressor(), [[0]] * 4, [1, 3, 5, 9], cv=2).tolist()
+    [7.0, 7.0, 2.0, 2.0]
+    """
+    require_choice(method, "method", _METHODS)
+    metadata = function_metadata("cross_val_predict", estimator, cv, groups, params)
+    adapter = adapt_as(estimator, verbatim=True)
+    if method != "predict" and getattr(adapter, "task", None) == "regression":
+        raise AttributeError(f"{type(estimator).__name__} has no method {method}.")
+    call = make_call([adapter], X, y, cv, metadata)
+    rows, n_rows = call.job.order[0], call.job.plan.n_rows
+    if len(rows) != n_rows or not np.bincount(rows, minlength=n_rows).all():
+        raise ValueError(
+            "cross_val_predict only works for partitions, which score each row once. "
+            "For repeats or time folds, use evaluate and its oof."
+        )
+    classes = None if method == "predict" or y is None else _classes(call.job.target, y)
+    output = live_scorer(method, partial(_output, method, classes))
+    call = replace(call, job=replace(call.job, live=(output,)))
+    parts = [None] * len(call.job.plan)
+    with (
+        closing(call.runner(n_jobs, verbose)) as runner,
+        closing(runner.fits(call.adapters, call.job.folds)) as fits,
+    ):
+        for fit in fits:
+            if fit.error is not None:
+                raise fit.error
+            parts[fit.fold] = fit.live[method]
+    places = np.empty(n_rows, np.intp)
+    places[rows] = np.arange(n_rows)
+    return _join(parts, places)
+
+
+def _classes(target: Any, y: Any) -> Any:
+    """Return the classes, or those of each column."""
+    if target is not None and target.classes is not None:
+        return target.classes
+    values = as_array(y, "y")
+    return np.unique(values) if values.ndim == 1 else [np.unique(column) for column in values.T]
+
+
+def _output(method: str, classes: Any, model: Any, X: Any, y: Any) -> Any:
+    output = getattr(model, method)(X)
+    if isinstance(classes, list) and isinstance(output, list):
+        return [
+            _widen(*parts, method) for parts in zip(output, model.classes_, classes, strict=True)
+        ]
+    if isinstance(classes, np.ndarray) and hasattr(model, "classes_"):
+        return _widen(output, np.asarray(model.classes_), classes, method)
+    return output
+
+
+def _widen(output: Array, seen: Array, classes: Array, method: str) -> Array:
+    """Give a class that the fold lacks a column with the lowest possible value."""
+    if len(seen) == len(classes):
+        return output
+    if output.shape[1:] != seen.shape:
+        raise ValueError(
+            f"A training fold has {len(seen)} of the {len(classes)} classes, so its {method} "
+            "has no column per class. Use stratified folds, or evaluate."
+        )
+    lowest = 0 if method == "predict_proba" else np.finfo(output.dtype).min
+    wide = np.full((len(output), len(classes)), lowest, output.dtype)
+    wide[:, np.searchsorted(classes, seen)] = output
+    return wide
+
+
+def _join(parts: list[Any], places: Array) -> Any:
+    if isinstance(parts[0], list) and np.ndim(parts[0][0]) == 2:
+        return [_join(list(column), places) for column in zip(*parts, strict=True)]
+    if containers.is_sparse(parts[0]):
+        return scipy.sparse.vstack(parts, format=parts[0].format)[places]
+    return np.concatenate(parts)[places]
