@@ -1,5 +1,6 @@
 """Check `evaluate`'s inputs and make a job of them. Everything here runs before the first fit."""
 
+import numbers
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, get_args
@@ -12,13 +13,12 @@ from cvkernel.data.options import as_rng, require_choice
 from cvkernel.data.predictions import Output
 from cvkernel.data.rows import count_rows, require_same_order, sliceable
 from cvkernel.data.schema import Schema, conform, schema_of
-from cvkernel.data.targets import Target, TaskHint, encode_target
+from cvkernel.data.targets import TaskHint, encode_target
 from cvkernel.engine.contract import EarlyStopping, adapter_name
 from cvkernel.engine.job import Final, Job, per_row_params
 from cvkernel.engine.memory import require_room
 from cvkernel.folds.make import read_groups
-from cvkernel.folds.plan import FoldPlan
-from cvkernel.folds.resolve import default_plan, given_plan, is_fold_count, with_groups
+from cvkernel.folds.resolve import plan_for, with_groups
 from cvkernel.metrics.scorer import Scorer
 from cvkernel.metrics.scoring import (
     check_scorers,
@@ -69,7 +69,7 @@ def prepare(
             "early at all is set on the model."
         )
     rng = as_rng(seed)
-    seed = int(seed if is_fold_count(seed) else rng.randint(2**31))
+    seed = int(seed if isinstance(seed, numbers.Integral) else rng.randint(2**31))
     n_rows, index = count_rows(X), containers.row_index(X)
     require_rows(n_rows, "X")
     params = dict(fit_params or {})
@@ -90,7 +90,8 @@ def prepare(
         check_scorers(scorers, target, outputs, weights is not None)
     rehearse(scorers, target, weights)
     X, schema = sliceable(X), schema_of(X)
-    plan = _plan(cv, X, y, target, groups, seed)
+    members = None if groups is None else read_groups(groups, n_rows)
+    plan = with_groups(plan_for(cv, X, y, groups, target, members, seed), members)
     job = Job(
         X,
         target,
@@ -147,13 +148,3 @@ def _task_hint(adapter: Any, task: TaskHint | None, scorers: list[Scorer]) -> Ta
     if task is not None and own is not None and (task == "regression") != (own == "regression"):
         raise ValueError(f"task is {task!r}, but {adapter_name(adapter)} is a model for {own}.")
     return task or own or task_hint(scorers)
-
-
-def _plan(cv: Any, X: Any, y: Any, target: Target, groups: Any, seed: int) -> FoldPlan:
-    n_rows = len(target.truth)
-    members = None if groups is None else read_groups(groups, n_rows)
-    if is_fold_count(cv):
-        strata = target.truth if target.task == "multilabel" else target.labels
-        return default_plan(cv, n_rows, strata, members, seed)
-    split_args = {} if groups is None else {"groups": groups}
-    return with_groups(given_plan(cv, n_rows, X, y, **split_args), members)

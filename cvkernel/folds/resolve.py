@@ -10,12 +10,12 @@ import numpy as np
 from cvkernel.data.columns import require_length
 from cvkernel.data.labels import Labels
 from cvkernel.data.options import as_rng, require_count
+from cvkernel.data.targets import Target
 from cvkernel.folds.layouts import Partition
 from cvkernel.folds.make import plan_folds
 from cvkernel.folds.pairs import layout_of_pairs
 from cvkernel.folds.plan import FoldPlan
 from cvkernel.folds.splitter import PartitionSplitter
-from cvkernel.kernels.jit import Array
 from cvkernel.kernels.labels import first_rows, look_up
 
 
@@ -24,12 +24,18 @@ def is_fold_count(cv: object) -> bool:
     return isinstance(cv, numbers.Integral)
 
 
-def default_plan(
-    cv: Any, n_rows: int, strata: Labels | Array | None, groups: Labels | None, seed: int | None
+def plan_for(
+    cv: Any, X: Any, y: Any, groups: Any, target: Target, members: Labels | None, seed: int
 ) -> FoldPlan:
-    """Make `cv` folds. They are shuffled unless `seed` is None."""
-    rng = None if seed is None else as_rng(seed)
-    return plan_folds(n_rows, require_count(cv, "cv", 2), strata, groups, 1, rng)
+    """Make `cv` shuffled folds that suit the target, or else read the folds that `cv` gives.
+
+    A splitter gets `y` and `groups` as the user gave them. `target` and `members` encode those.
+    """
+    n_rows = len(target.truth)
+    if not is_fold_count(cv):
+        return given_plan(cv, n_rows, X, y, **({} if groups is None else {"groups": groups}))
+    strata = target.truth if target.task == "multilabel" else target.labels
+    return plan_folds(n_rows, require_count(cv, "cv", 2), strata, members, 1, as_rng(seed))
 
 
 def given_plan(

@@ -14,7 +14,7 @@ from cvkernel.data.targets import Target, TaskHint, encode_target
 from cvkernel.data.wording import listed
 from cvkernel.folds.make import read_groups
 from cvkernel.folds.plan import FoldPlan
-from cvkernel.folds.resolve import default_plan, given_plan, is_fold_count
+from cvkernel.folds.resolve import plan_for
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.labels import number_rows
 from cvkernel.stats.crossings import crossing_rows, scarce_classes
@@ -62,10 +62,7 @@ def audit(
     target = encode_target(y, task or _guess_task(y))
     require_length(len(target.truth), "y", n_rows, "X")
     members = None if groups is None else read_groups(groups, n_rows)
-    if is_fold_count(plan):
-        folds = default_plan(plan, n_rows, target.labels, members, 0)
-    else:
-        folds = given_plan(plan, n_rows, X, y, **({} if groups is None else {"groups": groups}))
+    folds = plan_for(plan, X, y, groups, target, members, seed=0)
     case = _Case(readable(X), target, folds)
     codes, originals = identical_rows(case.X)
     duplicates = list(_duplicates(case, codes, len(originals)))

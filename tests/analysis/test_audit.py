@@ -202,3 +202,11 @@ def test_bad_input_is_named():
     ]:
         with pytest.raises(ValueError, match=reason):
             cvk.audit(*arguments)
+
+
+def test_a_number_of_folds_means_those_of_evaluate():
+    X, _ = noise(200)
+    labels = np.zeros((200, 2), int)
+    labels[:100, 0] = labels[:5, 1] = 1  # only stratified folds give each fold the rare label
+    assert found(X, labels, cvk.make_folds(200))[-1][0] == "rare_class"
+    assert "rare_class" not in dict(found(X, labels, 5))
