@@ -11,6 +11,7 @@ import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -256,3 +257,14 @@ def test_views_of_a_memmap_reach_worker_processes_intact(tmp_path, fit_log, monk
             cvk.evaluate(Logged(0), view, np.asarray(view).sum(axis=1), cv=4).pooled["mae"] < 1e-9
         )
     assert len({pid for pid, *_ in logged_fits(fit_log)}) > 1
+
+
+@several_cores
+def test_an_exclusive_model_fits_alone_in_a_pipeline_too(fit_log, monkeypatch):
+    class Exclusive(SafeLogged):
+        exclusive = True
+
+    monkeypatch.setenv("FIT_SECONDS", "0.05")
+    cvk.evaluate(make_pipeline(StandardScaler(), Exclusive()), X, VALUES, cv=4)
+    spans = sorted(fit[2:] for fit in logged_fits(fit_log))
+    assert all(end <= start for (_, end), (start, _) in pairwise(spans))

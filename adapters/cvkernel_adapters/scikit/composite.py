@@ -68,6 +68,10 @@ class _Composite(SklearnAdapter):
     def threads(self) -> int | None:
         return getattr(self.inner, "threads", None)
 
+    @property
+    def exclusive(self) -> bool:
+        return bool(getattr(self.inner, "exclusive", False))
+
     @cached_property
     def shell(self) -> Any:
         """The unfitted model with a placeholder for the inner one."""
