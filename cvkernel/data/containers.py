@@ -84,7 +84,7 @@ def row_index(value: Any) -> Any:
     """Return the pandas index of `value`, or of the first of its parts that has one, or None."""
     if isinstance(value, dict | tuple):
         parts = value.values() if isinstance(value, dict) else value
-        return next((part.index for part in parts if is_pandas(part)), None)
+        return next((index for index in map(row_index, parts) if index is not None), None)
     return value.index if is_pandas(value) else None
 
 

@@ -118,12 +118,16 @@ def count_bytes(data: Any) -> int:
     return 8 * math.prod(data.shape if hasattr(data, "shape") else [len(data)])
 
 
+def is_reordered(index: Any, other: Any) -> bool:
+    """Tell whether two pandas indexes have the same labels in different orders."""
+    if index is None or other is None or len(index) != len(other) or index.equals(other):
+        return False
+    return bool(index.isin(other).all() and other.isin(index).all())
+
+
 def require_same_order(index: Any, other: Any, name: str, reference: str = "X") -> None:
     """Refuse a pandas input that has the labels of `index` in another order."""
-    labels = containers.row_index(other)
-    if index is None or labels is None or len(index) != len(labels) or index.equals(labels):
-        return
-    if index.isin(labels).all() and labels.isin(index).all():
+    if is_reordered(index, containers.row_index(other)):
         raise ValueError(
             f"{reference} and {name} have the same index labels in a different order, and rows are "
             f"matched by position. Align them with {name}.loc[{reference}.index], or pass "

@@ -1,9 +1,11 @@
 """`make_folds` and `permutation`."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from cvkernel.data import containers
 from cvkernel.data.columns import require_length, require_rows
 from cvkernel.data.labels import Labels, encode_labels
 from cvkernel.data.options import Seed, as_rng, require_count
@@ -71,7 +73,8 @@ def make_folds(
     if strata is not None:
         require_length(len(strata), "stratify", n_rows, "The data")
     members = None if groups is None else read_groups(groups, n_rows)
-    return plan_folds(n_rows, n_splits, strata, members, repeats, as_rng(seed) if shuffle else None)
+    plan = plan_folds(n_rows, n_splits, strata, members, repeats, as_rng(seed) if shuffle else None)
+    return plan if groups is None else replace(plan, index=containers.row_index(groups))
 
 
 def plan_folds(

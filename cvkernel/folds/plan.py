@@ -3,13 +3,14 @@
 import hashlib
 import operator
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from cvkernel.data import containers
 from cvkernel.data.columns import require_length
 from cvkernel.data.labels import Labels, encode_classes, is_numeric
 from cvkernel.data.rows import as_indices, count_rows
@@ -43,6 +44,8 @@ class FoldPlan:
     layout: Layout
     scheme: str = "given"
     groups: Labels | None = None
+    index: Any = None
+    """The pandas index of the groups, times or ids that it was made from."""
 
     @classmethod
     def from_ids(cls, ids: Any) -> "FoldPlan":
@@ -56,7 +59,8 @@ class FoldPlan:
         counts = {count for _, count in numbered}
         if len(counts) != 1:
             raise ValueError("Each repeat in ids, a row of the matrix, needs as many folds.")
-        return cls(Partition(np.stack([row for row, _ in numbered]), counts.pop()))
+        layout = Partition(np.stack([row for row, _ in numbered]), counts.pop())
+        return cls(layout, index=None if is_matrix else containers.row_index(ids))
 
     @classmethod
     def from_pairs(cls, pairs: Iterable[Any], n_rows: int) -> "FoldPlan":
@@ -171,7 +175,7 @@ class FoldPlan:
         return hash(self.fingerprint)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"layout": self.layout, "scheme": self.scheme, "groups": self.groups}
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def __str__(self) -> str:
         folds = f"{len(self):,} fold{'s' * (len(self) > 1)}"

@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from cvkernel.data import containers
 from cvkernel.data.columns import require_length
 from cvkernel.data.labels import Labels
 from cvkernel.data.options import as_rng, require_count
+from cvkernel.data.rows import is_reordered
 from cvkernel.data.targets import Target
 from cvkernel.folds.layouts import Partition
 from cvkernel.folds.make import plan_folds
@@ -29,13 +31,24 @@ def plan_for(
 ) -> FoldPlan:
     """Make `cv` shuffled folds that suit the target, or else read the folds that `cv` gives.
 
-    A splitter gets `y` and `groups` as the user gave them. `target` and `members` encode those.
+    `target` and `members` encode `y` and `groups`, which a splitter gets as the user gave them.
     """
     n_rows = len(target.truth)
     if not is_fold_count(cv):
-        return given_plan(cv, n_rows, X, y, **({} if groups is None else {"groups": groups}))
+        return matching_plan(cv, n_rows, X, y, groups)
     strata = target.truth if target.task == "multilabel" else target.labels
     return plan_folds(n_rows, require_count(cv, "cv", 2), strata, members, 1, as_rng(seed))
+
+
+def matching_plan(cv: Any, n_rows: int, X: Any, y: Any, groups: Any) -> FoldPlan:
+    """As `given_plan`, but refuse a plan that was made for the same rows in another order."""
+    if isinstance(cv, FoldPlan) and is_reordered(cv.index, containers.row_index((X, y))):
+        raise ValueError(
+            "The plan was made from a column with the data's index labels in a different order, "
+            "and rows are matched by position. Make it from the rows as they are now, or from "
+            "the column's to_numpy() if the positions are right."
+        )
+    return given_plan(cv, n_rows, X, y, **({} if groups is None else {"groups": groups}))
 
 
 def given_plan(

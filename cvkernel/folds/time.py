@@ -42,11 +42,11 @@ def make_time_folds(times: Any, n_splits: int = 5, *, gap: Any = 0, window: Any 
     lag = _read_duration(gap, "gap", values.dtype)
     reach = None if window is None else _read_duration(window, "window", values.dtype)
     number = np.float64 if values.dtype.kind == "f" else np.int64
-    return plan_time_folds(values.astype(number), n_splits, lag, reach)
+    layout = _forward(values.astype(number), n_splits, lag, reach)
+    return FoldPlan(layout, "forward in time", index=containers.row_index(times))
 
 
-def plan_time_folds(times: Array, n_splits: int, gap: float, window: float | None) -> FoldPlan:
-    """Make time folds from numbers."""
+def _forward(times: Array, n_splits: int, gap: float, window: float | None) -> Forward:
     ordered = np.sort(times)
     distinct = ordered[np.concatenate([[True], ordered[1:] != ordered[:-1]])]
     if len(distinct) <= n_splits:
@@ -69,7 +69,7 @@ def plan_time_folds(times: Array, n_splits: int, gap: float, window: float | Non
                 f"Fold {fold} has no training rows. Use a shorter gap, a longer window or "
                 "fewer folds."
             )
-    return FoldPlan(Forward(times, cuts, gap, window), "forward in time")
+    return Forward(times, cuts, gap, window)
 
 
 def _read_times(times: Any) -> Array:

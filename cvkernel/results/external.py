@@ -20,7 +20,7 @@ from cvkernel.data.rows import count_rows, require_same_order
 from cvkernel.data.targets import Target, TaskHint, encode_target
 from cvkernel.folds.make import read_groups
 from cvkernel.folds.plan import FoldPlan
-from cvkernel.folds.resolve import given_plan, is_fold_count, with_groups
+from cvkernel.folds.resolve import is_fold_count, matching_plan, with_groups
 from cvkernel.kernels.gather import gather
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.labels import integer_range
@@ -75,8 +75,7 @@ def from_predictions(
     members = None if groups is None else read_groups(groups, n_rows)
     if is_fold_count(plan):
         raise TypeError(f"plan must be the folds that the predictions came from, not {plan}.")
-    split_args = {} if groups is None else {"groups": groups}
-    folds = with_groups(given_plan(plan, n_rows, y, y, **split_args), members)
+    folds = with_groups(matching_plan(plan, n_rows, y, y, groups), members)
     repeats = _by_repeat(predictions, folds)
     is_matrix = np.ndim(repeats[0]) == 2 and np.shape(repeats[0])[1] > 1 and np.ndim(y) == 1
     target = encode_target(

@@ -142,3 +142,26 @@ def test_wrong_output_names_the_adapter_and_the_fold(output, message):
 
     with pytest.raises(cvk.FitError, match=f"Careless failed in fold 0: .*{message}"):
         cvk.evaluate(Careless(), X, Y, cv=4, n_jobs=1)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda column: cvk.make_folds(12, 2, groups=column),
+        lambda column: cvk.make_time_folds(column, 2),
+        cvk.FoldPlan.from_ids,
+    ],
+    ids=["groups", "times", "ids"],
+)
+def test_a_plan_for_another_order_of_the_rows(make):
+    column, y = X["a"] // 4, X["a"] / 2
+    for call in (
+        lambda plan: cvk.evaluate(MeanAdapter(), X, y.to_numpy(), cv=plan),
+        lambda plan: cvk.evaluate(MeanAdapter(), X.to_numpy(), y, cv=plan),
+        lambda plan: cvk.from_predictions(y, y, plan, scoring="mae"),
+        lambda plan: cvk.audit(X, y, plan),
+    ):
+        with pytest.raises(ValueError, match="plan was made from a column"):
+            call(make(column[::-1]))
+        call(make(column))
+        call(make(column[::-1].to_numpy()))
