@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from cvkernel.data import containers
 from cvkernel.data.targets import Task, TaskHint
 from cvkernel.engine.contract import TrainingFold
 from cvkernel.engine.sharing import FoldSet, Shortcut
@@ -18,6 +19,8 @@ from cvkernel_adapters import tables
 from cvkernel_adapters.estimators import Adapted, EstimatorAdapter
 from cvkernel_adapters.prefixes import prefix_shortcuts
 from cvkernel_adapters.tables import Columns
+
+_STARTING_MODELS = ("init_model", "xgb_model")
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +40,7 @@ class BoosterAdapter(EstimatorAdapter, ABC):
     """
 
     thread_safe = interruptible = True
+    goes_on_from_a_model = False
     seed_names: ClassVar[tuple[str, ...]]
     thread_names: ClassVar[tuple[str, ...]]
     round_names: ClassVar[tuple[str, ...]]
@@ -95,7 +99,13 @@ class BoosterAdapter(EstimatorAdapter, ABC):
         twin = type(self)(self.model, verbatim=self.verbatim)
         has_own_rows = bool({"eval_set", "eval_X"} & params.keys())
         twin.stops_early = (self.stops_early or self.is_set_to_stop(params)) and not has_own_rows
+        twin.goes_on_from_a_model = any(params.get(n) is not None for n in _STARTING_MODELS)
         return twin
+
+    def notes(self, grouped: bool, timed: bool) -> list[str]:
+        """Say that a model to start from is not refitted."""
+        note = "Each fit goes on from a given model. If that has seen these rows, the scores are"
+        return [f"{note} optimistic."] if self.goes_on_from_a_model else []
 
     def fit(self, fold: TrainingFold) -> Boosted:
         """Fit a fresh model, stopping on `fold.stop` if there is one."""
@@ -124,7 +134,25 @@ class BoosterAdapter(EstimatorAdapter, ABC):
         self, X: Any, params: dict[str, Any], fit_params: dict[str, Any]
     ) -> Columns | None:
         """Find what the columns need, and put it in the settings."""
-        return None if tables.is_plain(X) else tables.learn_columns(X, self.forbidden_in_names)
+        if tables.is_plain(X) or (self.verbatim and self._takes_as_it_is(X)):
+            return None
+        return tables.learn_columns(X, self.forbidden_in_names)
+
+    def _takes_as_it_is(self, X: Any) -> bool:
+        """Tell whether the framework reads a table by itself, as it would under scikit-learn."""
+        if not containers.is_pandas(X) or X.ndim != 2:
+            return False
+        names = tables.safe_names(X.columns, self.forbidden_in_names)
+        spelt = [str(name) for name in X.columns]
+        return names in (spelt, [name.replace(" ", "_") for name in spelt]) and all(
+            containers.is_plain_number(dtype) or (dtype == "category" and self.reads_categories)
+            for dtype in X.dtypes
+        )
+
+    @property
+    def reads_categories(self) -> bool:
+        """Whether the model, as the user set it, takes pandas categories."""
+        return bool(self.params.get("enable_categorical", True))
 
     def convert(self, X: Any, columns: Columns | None) -> Any:
         """Return `X` as the framework takes it."""
@@ -221,6 +249,7 @@ class BoosterAdapter(EstimatorAdapter, ABC):
             "columns": fitted.columns and asdict(fitted.columns),
             "classes": None if fitted.classes is None else fitted.classes.tolist(),
             "is_classifier": fitted.is_classifier,
+            "importance_type": getattr(fitted.model, "importance_type", None),
         }
         (folder / "booster.json").write_text(json.dumps(state, default=str), "utf-8")
 
@@ -231,6 +260,8 @@ class BoosterAdapter(EstimatorAdapter, ABC):
         columns = state["columns"] and Columns(**state["columns"])
         classes = None if state["classes"] is None else np.array(state["classes"])
         template, model = cls.read(folder / cls.model_file, state["is_classifier"])
+        if state.get("importance_type"):  # which the frameworks' own formats leave out
+            model.importance_type = state["importance_type"]
         return cls(template), Boosted(model, columns, classes, state["is_classifier"])
 
     def write(self, model: Any, file: Path) -> None:

@@ -8,7 +8,9 @@ from typing import Any
 
 import catboost
 import numpy as np
+import scipy.sparse
 
+from cvkernel.data import containers
 from cvkernel.data.rows import count_bytes
 from cvkernel.data.targets import Task, TaskHint
 from cvkernel.engine.contract import TrainingFold
@@ -93,15 +95,17 @@ class CatBoostAdapter(BoosterAdapter):
             params["cat_features"] = given["cat_features"]
             return None
         declared, texts, embeddings = (tables.positions(X, v, name) for name, v in given.items())
-        columns = tables.learn_columns(X, categorical=declared, raw=texts + embeddings)
+        columns = tables.learn_columns(
+            X, categorical=declared, raw=texts + embeddings, reads_text=True
+        )
         found = columns.categorical, texts, embeddings
         params |= {name: chosen for name, chosen in zip(given, found, strict=True) if chosen}
         return columns
 
     def convert(self, X: Any, columns: Columns | None) -> Any:
-        """Make gaps a category, since CatBoost refuses them."""
+        """Make gaps a category, and a sparse array a matrix: CatBoost refuses both."""
         if columns is None:
-            return X
+            return scipy.sparse.csr_matrix(X) if containers.is_sparse(X) else X
         frame = columns.apply(X, open_ended=True)
         raw = (
             name for name, role in zip(columns.names, columns.roles, strict=True) if role == "raw"
@@ -193,9 +197,10 @@ class CatBoostAdapter(BoosterAdapter):
         """Return each metric's value per round."""
         return dict(model.get_evals_result())
 
-    def native(self, fitted: Boosted) -> Any:
-        """Return the CatBoost model, which knows the user's own labels."""
-        return fitted.model
+    def importances(self, fitted: Boosted) -> tuple[None, Array]:
+        """Return each column's importance. A loaded model has to compute them again."""
+        found = fitted.model.feature_importances_
+        return None, np.asarray(found if np.ndim(found) else fitted.model.get_feature_importance())
 
     def prefix_family(self) -> tuple[Any, int] | None:
         """A prefix is exact only if nothing else moves with the number of rounds."""

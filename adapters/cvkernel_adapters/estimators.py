@@ -102,7 +102,14 @@ class Adapted(BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Refuse, since this stands for one finished fit."""
-        raise TypeError("This is a fitted fold model. To fit again, use the model that you passed.")
+        raise TypeError(
+            "This model was fitted through an adapter, and can't be fitted again. "
+            "Use the model that you passed, with any parameters that a search chose."
+        )
+
+    def convert(self, X: Any) -> Any:
+        """Return a table as a booster's own `model` takes it."""
+        return self.adapter.convert(X, self.fitted.columns)
 
     def predict(self, X: Any) -> Array:
         """Predict labels or values."""

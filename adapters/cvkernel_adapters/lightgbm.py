@@ -10,6 +10,7 @@ from typing import Any
 import lightgbm
 import numpy as np
 
+from cvkernel.data import containers
 from cvkernel.data.targets import TaskHint
 from cvkernel.data.wording import nearest
 from cvkernel.engine.contract import TrainingFold
@@ -80,6 +81,12 @@ class LightGBMAdapter(BoosterAdapter):
         fit_params["categorical_feature"] = columns.categorical
         return columns
 
+    def convert(self, X: Any, columns: Columns | None) -> Any:
+        """Also make sparse counts floats, the only sparse values that LightGBM takes."""
+        if containers.is_sparse(X) and X.dtype.kind != "f":
+            return X.astype(np.float64)
+        return super().convert(X, columns)
+
     def train(
         self,
         fold: TrainingFold,
@@ -87,21 +94,28 @@ class LightGBMAdapter(BoosterAdapter):
         fit_params: dict[str, Any],
         columns: Columns | None,
     ) -> Any:
-        """Fit on each label's position: LightGBM doesn't encode the labels of the stop rows."""
+        """Fit on each label's position, which is faster, and which the stop rows need.
+
+        scikit-learn's names keep the labels where they can, to return the model that it would.
+        """
+        y = fold.y if self.verbatim and fold.stop is None else fold.encode(fold.y)
         if not {"verbose", "verbosity"} & params.keys():
             params["verbose"] = -1
         if not {"force_row_wise", "force_col_wise"} & params.keys() and not self.verbatim:
             params["force_col_wise"] = True  # otherwise a race between the two picks one
         if fold.classes is not None:
             if isinstance(params.get("class_weight"), Mapping):
-                params["class_weight"] = dict(
-                    enumerate(weights_of_present(fold, params["class_weight"]))
-                )
+                weights = weights_of_present(fold, params["class_weight"])
+                labels = fold.classes.tolist() if y is fold.y else range(len(weights))
+                params["class_weight"] = dict(zip(labels, weights, strict=True))
             if (params.get("num_class") or 1) > 1:
                 params["num_class"] = max(len(fold.classes), 2)
         if fold.stop is not None:
-            X, y = self.convert(fold.stop.X, columns), fold.encode(fold.stop.y)
-            fit_params |= {"eval_X": X, "eval_y": y} if _HAS_EVAL_X else {"eval_set": [(X, y)]}
+            stop = {
+                "eval_X": self.convert(fold.stop.X, columns),
+                "eval_y": fold.encode(fold.stop.y),
+            }
+            fit_params |= stop if _HAS_EVAL_X else {"eval_set": [tuple(stop.values())]}
             if fold.stop.sample_weight is not None:
                 fit_params["eval_sample_weight"] = [fold.stop.sample_weight]
 
@@ -112,7 +126,7 @@ class LightGBMAdapter(BoosterAdapter):
         fit_params["callbacks"] = [*copy.deepcopy(fit_params.get("callbacks") or ()), interrupt]
         fit_params.setdefault("sample_weight", fold.sample_weight)
         model = type(self.model)(**params)
-        return model.fit(self.convert(fold.X, columns), fold.encode(fold.y), **fit_params)
+        return model.fit(self.convert(fold.X, columns), y, **fit_params)
 
     def best_iteration(self, fitted: Boosted) -> int:
         """Return the number of rounds with the best score on the stop rows."""
@@ -120,8 +134,6 @@ class LightGBMAdapter(BoosterAdapter):
 
     def scores(self, fitted: Boosted, X: Any) -> Array:
         """Predict through the booster, which is all that a loaded model has."""
-        if isinstance(X, np.ndarray) or tables.is_plain(X):
-            X = X if X.dtype.kind == "f" else X.astype(np.float64)
         scores = np.asarray(_booster(fitted.model).predict(X, num_threads=usable_cores()))
         if fitted.is_classifier and scores.ndim == 2:  # one-vs-all scores don't sum to 1
             scores /= scores.sum(axis=1, keepdims=True)

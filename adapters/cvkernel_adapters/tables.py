@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from cvkernel.data import containers
-from cvkernel.data.schema import pandas_kind
+from cvkernel.data.kinds import pandas_kind
 
 Role = Literal["number", "date", "category", "ordered", "empty", "raw"]
 MISSING = "<missing>"
@@ -43,14 +43,10 @@ class Columns:
                 continue
             column = frame.iloc[:, i]
             values: Any
-            if role == "empty" or (role == "date" and column.isna().all()):
+            if role == "empty":
                 values = np.full(len(frame), np.nan)
             elif role == "number":
-                values = (
-                    column.astype(object).where(column.notna(), np.nan).to_numpy(np.float64)
-                    if column.dtype.kind == "O"
-                    else column.to_numpy(np.float64, na_value=np.nan)
-                )
+                values = _numbers(column)
             elif role == "date":
                 values = _seconds(column)
             else:
@@ -89,32 +85,52 @@ def positions(X: Any, wanted: Iterable[Any] | None, setting: str) -> list[int]:
 
 
 def learn_columns(
-    X: Any, forbidden: str = "", *, categorical: Collection[int] = (), raw: Collection[int] = ()
+    X: Any,
+    forbidden: str = "",
+    *,
+    categorical: Collection[int] = (),
+    raw: Collection[int] = (),
+    reads_text: bool = False,
 ) -> Columns:
-    """Give each column a role. Names lose any `forbidden` characters, and become distinct."""
+    """Give each column a role. Names lose any `forbidden` characters, and become distinct.
+
+    A framework that `reads_text` itself needs no conversion of strings or integers without gaps.
+    """
     frame = as_frame(X)
+    names = safe_names(frame.columns, forbidden)
+    is_unchanged = names == [str(name) for name in frame.columns]
     roles: list[Role] = []
     categories: list[list[str]] = []
-    for i, dtype in enumerate(frame.dtypes):
-        column, role, levels = frame.iloc[:, i], _role(frame.iloc[:, i]), []
-        if i in raw or i in categorical:
-            role = "raw" if i in raw else "ordered" if role == "ordered" else "category"
-        if role == "ordered":
-            levels = _texts(dtype.categories)
-        elif role == "category":
-            distinct = column.dropna().unique().tolist()
-            is_numeric = all(isinstance(value, int | float) for value in distinct)
-            levels = _texts(sorted(distinct)) if is_numeric else sorted(_texts(distinct))
+    for i, (_, column) in enumerate(frame.items()):
+        role = "raw" if i in raw else _role(column)
+        if i in categorical and role not in ("raw", "ordered"):
+            role = "category"
+        levels = _levels(column, role)
+        if role in ("category", "ordered", "raw"):
+            is_spelt_alike = all(type(level) in (str, int) for level in levels)
+            is_unchanged = is_unchanged and reads_text and is_spelt_alike and not column.hasnans
+        else:
+            is_unchanged = is_unchanged and containers.is_plain_number(column.dtype)
         roles.append(role)
-        categories.append(list(dict.fromkeys(levels)))
-    names = [
-        re.sub(f"[{re.escape(forbidden)}\n\r\t]", "_", str(name)) or "_" for name in frame.columns
-    ]
-    if len(set(names)) < len(names):
-        names = [f"{name}_{i}" for i, name in enumerate(names)]
-    is_numeric = all(map(containers.is_plain_number, frame.dtypes))
-    keeps_names = names == [str(name) for name in frame.columns]
-    return Columns(names, roles, categories, is_numeric and keeps_names and not categorical)
+        categories.append(list(dict.fromkeys(map(_text, levels))))
+    return Columns(names, roles, categories, is_unchanged)
+
+
+def safe_names(names: Iterable[Any], forbidden: str) -> list[str]:
+    """Return column names as distinct texts, without the `forbidden` characters."""
+    texts = [re.sub(f"[{re.escape(forbidden)}\n\r\t]", "_", str(name)) or "_" for name in names]
+    return texts if len(set(texts)) == len(texts) else [f"{t}_{i}" for i, t in enumerate(texts)]
+
+
+def _levels(column: "pd.Series[Any]", role: Role) -> list[Any]:
+    """Return a column's categories in order. There is always one, which XGBoost needs."""
+    if role not in ("category", "ordered"):
+        return []
+    if role == "ordered":
+        return list(column.cat.categories.tolist()) or [MISSING]
+    distinct = column.dropna().unique().tolist() or [MISSING]
+    is_numeric = all(isinstance(value, int | float) for value in distinct)
+    return sorted(distinct, key=None if is_numeric else _text)
 
 
 def _role(column: "pd.Series[Any]") -> Role:
@@ -132,22 +148,34 @@ def _role(column: "pd.Series[Any]") -> Role:
     return roles[kind]
 
 
-def _texts(values: Iterable[Any]) -> list[str]:
-    """Spell categories so that 1 and 1.0 agree: one gap turns a column of integers into floats."""
-    return [str(int(v)) if isinstance(v, float) and v.is_integer() else str(v) for v in values]
+def _text(value: Any) -> str:
+    """Spell a category so that 1 and 1.0 agree: one gap turns a column of integers into floats."""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
 def _categorical(
     column: "pd.Series[Any]", known: list[str], ordered: bool, open_ended: bool
 ) -> Any:
     codes, distinct = column.factorize()
-    texts = [*_texts(distinct.tolist()), MISSING]  # the code of a gap is -1
+    texts = [*map(_text, distinct.tolist()), MISSING]  # the code of a gap is -1
     levels = pd.Index(dict.fromkeys([*known, *texts]) if open_ended else known, dtype=object)
     table = levels.get_indexer(pd.Index(texts, dtype=object))
     return pd.Categorical.from_codes(table[codes], levels, ordered and not open_ended)
 
 
+def _numbers(column: "pd.Series[Any]") -> Any:
+    """Return floats. Text that the training rows lacked is a gap, as a new category is."""
+    if column.dtype.kind in "OU":
+        column = pd.to_numeric(column.astype(object), errors="coerce")
+    return column.to_numpy(np.float64, na_value=np.nan)
+
+
 def _seconds(column: "pd.Series[Any]") -> Any:
+    """Return dates and durations as seconds, with any text as a gap."""
+    if pandas_kind(column) == "text":
+        column = column.astype(object).mask(np.array([isinstance(cell, str) for cell in column]))
+    if column.isna().all():
+        return np.full(len(column), np.nan)
     if isinstance(column.dtype, pd.PeriodDtype):
         column = column.dt.to_timestamp()
     if pd.api.types.infer_dtype(column) == "time":

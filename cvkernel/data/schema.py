@@ -1,26 +1,31 @@
 """The shape and columns of `X`, against which new rows are checked."""
 
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
+import scipy.sparse
 
 from cvkernel.data import containers
 from cvkernel.data.containers import column_names
+from cvkernel.data.kinds import Kind, clock_of, column_kinds
 from cvkernel.data.rows import count_rows, parts_of, sliceable, with_parts
 from cvkernel.data.wording import listed
-
-Kind = Literal["numbers", "text", "dates", "empty"]
 
 
 @dataclass(frozen=True)
 class Schema:
-    """A table's `columns` and their `kinds`, an array's `shape` per row, or several `parts`."""
+    """A table's `columns` and their `kinds`, an array's `shape` per row, or several `parts`.
+
+    `clocks` says more of the columns of dates, by position. `is_sparse` is None if unknown.
+    """
 
     columns: tuple[Any, ...] | None = None
     kinds: tuple[Kind, ...] = ()
     shape: tuple[int, ...] | None = None
     parts: dict[Any, "Schema"] | None = None
+    clocks: dict[int, str] = field(default_factory=dict)
+    is_sparse: bool | None = None
 
 
 def schema_of(X: Any) -> Schema:
@@ -28,54 +33,18 @@ def schema_of(X: Any) -> Schema:
     if (parts := parts_of(X)) is not None:
         return Schema(parts={key: schema_of(part) for key, part in parts.items()})
     if containers.is_table(X):
-        return Schema(column_names(X), column_kinds(X))
+        found = column_kinds(X)
+        clocks = {i: clock_of(X, i) for i, kind in enumerate(found) if kind == "dates"}
+        return Schema(column_names(X), found, clocks=clocks)
     if not hasattr(X, "shape"):
         return Schema()
     kind = {"U": "text", "S": "text", "b": "numbers", "i": "numbers", "f": "numbers"}.get(
         X.dtype.kind if isinstance(X, np.ndarray) else ""
     )
     kinds: tuple[Any, ...] = () if kind is None else (kind,)
-    return Schema(kinds=kinds, shape=tuple(map(int, X.shape[1:])))
-
-
-def column_kinds(table: Any) -> tuple[Kind, ...]:
-    """Tell what each column of a table holds."""
-    if containers.is_pandas(table):
-        dtypes = table.dtypes.tolist()
-        plain = [i for i, dtype in enumerate(dtypes) if containers.is_plain_number(dtype)]
-        # Looking at a column costs more than at one row, which shows that most aren't empty.
-        first = table.iloc[:1, plain].to_numpy(np.float64).ravel().tolist() or [0.0] * len(plain)
-        known = {i for i, value in zip(plain, first, strict=True) if value == value}
-        return tuple(
-            "numbers" if i in known else pandas_kind(table.iloc[:, i]) for i in range(len(dtypes))
-        )
-    import narwhals as nw
-
-    frame = nw.from_native(table, eager_only=True)
-
-    def kind(column: Any) -> Kind:
-        if column.null_count() == len(column):
-            return "empty"
-        if column.dtype.is_numeric() or column.dtype == nw.Boolean:
-            return "numbers"
-        return "dates" if column.dtype.is_temporal() else "text"
-
-    return tuple(map(kind, frame.iter_columns()))
-
-
-def pandas_kind(column: Any) -> Kind:
-    """Tell what a pandas column holds, whatever its dtype calls it."""
-    import pandas as pd
-
-    if not len(column) or (pd.isna(column.array[0]) is True and column.isna().all()):
-        return "empty"
-    values = column.cat.categories if isinstance(column.dtype, pd.CategoricalDtype) else column
-    if values.dtype.kind in "biuf":
-        return "numbers"
-    found = pd.api.types.infer_dtype(values)
-    if found in ("integer", "floating", "mixed-integer-float", "boolean", "decimal"):
-        return "numbers"
-    return "dates" if found.startswith(("date", "time", "period")) else "text"
+    return Schema(
+        kinds=kinds, shape=tuple(map(int, X.shape[1:])), is_sparse=containers.is_sparse(X)
+    )
 
 
 def conform(X: Any, schema: Schema, name: str) -> Any:
@@ -97,9 +66,14 @@ def conform(X: Any, schema: Schema, name: str) -> Any:
                 f"{name} is a {type(X).__name__}, but the training data is a table. "
                 "Pass a table with the same columns."
             )
-        return _conform_table(X, schema.columns, schema.kinds, name)
+        return _conform_types(_in_order(X, schema.columns, name), schema, name)
     if schema.shape is not None and hasattr(X, "shape"):
         _check_array(X, schema.shape, schema.kinds, name)
+        # To XGBoost a zero that isn't stored is a gap, so the two forms must not be mixed.
+        if schema.is_sparse and not containers.is_sparse(X):
+            return scipy.sparse.csr_array(np.asarray(X))
+        if schema.is_sparse is False and containers.is_sparse(X):
+            return X.toarray()
     return sliceable(X)
 
 
@@ -118,28 +92,28 @@ def _check_array(X: Any, shape: tuple[int, ...], kinds: tuple[Kind, ...], name: 
         )
 
 
-def _conform_table(X: Any, columns: tuple[Any, ...], kinds: tuple[Kind, ...], name: str) -> Any:
+def _in_order(X: Any, columns: tuple[Any, ...], name: str) -> Any:
     found = column_names(X)
-    if found != columns:
-        faults = [
-            f"{verb} {listed(names, 20)}"
-            for verb, names in (
-                ("lacks", _without(columns, found)),
-                ("also has", _without(found, columns)),
-            )
-            if names
-        ]
-        if faults or len(set(found)) < len(found) or len(found) != len(columns):
-            detail = " and ".join(faults) or "repeats a name, in another order"
-            raise ValueError(f"{name} has other columns than the training data: it {detail}.")
-        order = [found.index(column) for column in columns]
-        X = X.iloc[:, order] if containers.is_pandas(X) else X.select(list(columns))
-    pairs = list(zip(kinds, column_kinds(X), strict=True))
-    clashes = [
-        f"{column!r} holds {new}, not {old}"
-        for column, (old, new) in zip(columns, pairs, strict=True)
-        if old != new and "empty" not in (old, new)
-    ]
+    if found == columns:
+        return X
+    odd = {"lacks": _without(columns, found), "also has": _without(found, columns)}
+    faults = [f"{verb} {listed(names, 20)}" for verb, names in odd.items() if names]
+    if faults or len(set(found)) < len(found) or len(found) != len(columns):
+        detail = " and ".join(faults) or "repeats a name, in another order"
+        raise ValueError(f"{name} has other columns than the training data: it {detail}.")
+    order = [found.index(column) for column in columns]
+    return X.iloc[:, order] if containers.is_pandas(X) else X.select(list(columns))
+
+
+def _conform_types(X: Any, schema: Schema, name: str) -> Any:
+    found, clashes = schema_of(X), []
+    pairs = list(zip(schema.kinds, found.kinds, strict=True))
+    for position, column in enumerate(column_names(X)):
+        pair: tuple[str, str] = pairs[position]
+        if position in schema.clocks and position in found.clocks:
+            pair = schema.clocks[position], found.clocks[position]
+        if pair[0] != pair[1] and "empty" not in pair:
+            clashes.append(f"{column!r} holds {pair[1]}, not {pair[0]}")
     if clashes:
         raise ValueError(
             f"{name} has other types than the training data: {'; '.join(clashes)}. "
@@ -149,7 +123,7 @@ def _conform_table(X: Any, columns: tuple[Any, ...], kinds: tuple[Kind, ...], na
         X = X.copy(deep=False)
         for position, (old, new) in enumerate(pairs):
             # No model has learnt from a column that was empty, and pandas reads gaps as floats.
-            if old != new and (old == "empty" or old == "text"):
+            if old != new and old in ("empty", "text"):
                 X.isetitem(position, np.full(len(X), np.nan, object if old == "text" else float))
     return X
 

@@ -2,7 +2,7 @@
 
 import numbers
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, get_args
 
 import numpy as np
@@ -90,6 +90,8 @@ def prepare(
         check_scorers(scorers, target, outputs, weights is not None)
     rehearse(scorers, target, weights)
     X, schema = sliceable(X), schema_of(X)
+    if getattr(adapters[0], "pairwise", False):  # a distance that isn't stored is not zero
+        schema = replace(schema, is_sparse=None)
     members = None if groups is None else read_groups(groups, n_rows)
     plan = with_groups(plan_for(cv, X, y, groups, target, members, seed), members)
     job = Job(

@@ -25,7 +25,8 @@ from cvkernel.results.files import write_atomically
 from cvkernel.results.model_files import ModelWriter, read_model, read_predictor
 from cvkernel.results.result import CVResult
 
-FORMAT, VERSION = "cvkernel result", 1
+FORMAT, VERSION = "cvkernel result", 2
+"""Version 1 lacks only fields that have a default, so one reader serves both."""
 _MANIFEST = "result.json"
 _DATA_FOLDER = re.compile(r"data-[0-9a-f]{32}")
 
@@ -94,10 +95,10 @@ def _read_manifest(root: Path) -> dict[str, Any]:
         manifest = None
     if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
         raise ValueError(f"{root / _MANIFEST} is damaged, or is not from a saved result.")
-    if manifest.get("version") != VERSION:
+    if manifest.get("version") not in range(1, VERSION + 1):
         raise ValueError(
             f"{root} has format version {manifest.get('version')!r}, and this cvkernel reads "
-            f"version {VERSION}. Upgrade cvkernel."
+            f"up to version {VERSION}. Upgrade cvkernel."
         )
     if not _DATA_FOLDER.fullmatch(str(manifest.get("data"))) or not isinstance(
         manifest.get("sha256"), dict

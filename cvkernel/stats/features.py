@@ -9,8 +9,8 @@ import pandas as pd
 
 from cvkernel.data import containers
 from cvkernel.data.containers import column_names
+from cvkernel.data.kinds import pandas_kind
 from cvkernel.data.rows import count_rows, parts_of
-from cvkernel.data.schema import pandas_kind
 from cvkernel.kernels.hashing import hash_rows
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.labels import number_rows

@@ -304,11 +304,14 @@ def test_new_categories_and_empty_columns_in_the_test_rows(name):
 
 
 @boosters
-def test_sparse_input(name):
-    assert (
-        cvk.evaluate(classifier(name, 9), scipy.sparse.coo_matrix(X), Y, cv=PLAN).pooled["roc_auc"]
-        > 0.7
-    )
+@pytest.mark.parametrize("kind", [scipy.sparse.coo_matrix, scipy.sparse.csr_array])
+def test_sparse_input(name, kind):
+    counts = X.round().astype(int)
+    result = cvk.evaluate(classifier(name, 9), kind(counts), Y, cv=PLAN, X_test=counts)
+    assert result.pooled["roc_auc"] > 0.7
+    np.testing.assert_array_equal(result.test_proba, result.predict_proba(kind(counts)))
+    dense = cvk.evaluate(classifier(name, 9), counts, Y, cv=PLAN, X_test=kind(counts))
+    np.testing.assert_array_equal(dense.test_proba, dense.predict_proba(counts))
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """`evaluate` against a plain loop, and the cases that other tools get wrong."""
 
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -22,6 +23,7 @@ from sklearn.ensemble import RandomForestClassifier, StackingClassifier
 from sklearn.linear_model import Lasso, LogisticRegression, RidgeClassifier
 from sklearn.multiclass import OutputCodeClassifier
 from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import SVC, LinearSVC
@@ -371,3 +373,14 @@ def test_stacking_with_its_default_final_estimator():
     expected = model_selection.cross_val_predict(explicit, X, Y, cv=plan)
     assert cvk.cross_val_predict(model, X, Y, cv=plan).tolist() == expected.tolist()
     assert cvk.evaluate(make_pipeline(model), X, Y, cv=plan).oof.tolist() == expected.tolist()
+
+
+def test_a_sparse_graph_of_test_distances_stays_sparse():
+    points = np.random.default_rng(0).normal(size=(40, 1))
+    distances, y = abs(points - points.T), points[:, 0]
+    graph = scipy.sparse.csr_array(distances + 1e-9)
+    graph.data[graph.data > np.quantile(distances, 0.9, axis=1).repeat(40)] = 0
+    graph.eliminate_zeros()
+    result = cvk.evaluate(KNeighborsRegressor(2, metric="precomputed"), distances, y)
+    with warnings.catch_warnings(action="ignore"):  # that the graph is not sorted
+        np.testing.assert_allclose(result.predict(graph), result.predict(distances))

@@ -219,6 +219,17 @@ def test_version_1_opens_whole():
     np.testing.assert_allclose(loaded.predict_proba(new_rows), loaded.test_proba)
 
 
+def test_version_2_opens_whole():
+    """As above. It adds the clocks of dates, and a booster's `importance_type`."""
+    loaded = cvk.load(VERSION_1.with_name("version_2"))
+    days = pd.to_datetime(["2024-01-02", "2024-02-20"])
+    new_rows = pd.DataFrame({"day": days.tz_localize("UTC")})
+    np.testing.assert_allclose(loaded.predict(new_rows), loaded.test_pred)
+    assert loaded.feature_importances().loc["day", "mean"] > 1000  # a gain, and no count of splits
+    with pytest.raises(ValueError, match="without a time zone"):
+        loaded.predict(pd.DataFrame({"day": days}))
+
+
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
@@ -229,7 +240,7 @@ def test_version_1_opens_whole():
         (lambda root: next(root.glob("*/model-1/model.txt")).unlink(), "model.txt is missing"),
         (
             lambda root: (root / "result.json").write_text(
-                '{"format": "cvkernel result", "version": 2}'
+                '{"format": "cvkernel result", "version": 99}'
             ),
             "Upgrade",
         ),

@@ -8,8 +8,8 @@ import numpy as np
 from cvkernel.data import containers
 from cvkernel.data.columns import missing_mask, refuse_rows
 from cvkernel.data.containers import column_names
+from cvkernel.data.kinds import column_kinds
 from cvkernel.data.rows import count_rows, map_parts, parts_of, take_rows
-from cvkernel.data.schema import column_kinds
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.threads import chunks
 

@@ -93,6 +93,10 @@ class _Composite(SklearnAdapter):
         if hasattr(self.inner, "check"):
             self.inner.check(None, task, weighted, self.inner_params(params))
 
+    def notes(self, grouped: bool, timed: bool) -> list[str]:
+        inner = self.inner.notes(grouped, timed) if hasattr(self.inner, "notes") else []
+        return list(dict.fromkeys([*super().notes(grouped, timed), *inner]))
+
     def for_fit_params(self, params: Mapping[str, Any]) -> "_Composite":
         twin = type(self)(self.model, verbatim=self.verbatim)
         twin.inner = for_fit_params(twin.inner, self.inner_params(params))
