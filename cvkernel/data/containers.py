@@ -7,8 +7,11 @@ import numpy as np
 
 
 def _is_instance(value: object, module: str, *names: str) -> bool:
-    loaded = sys.modules.get(module)
-    return loaded is not None and isinstance(value, tuple(getattr(loaded, n, ()) for n in names))
+    if (loaded := sys.modules.get(module)) is not None:
+        for name in names:  # a generator would cost more than the checks
+            if isinstance(value, getattr(loaded, name, ())):
+                return True
+    return False
 
 
 def is_pandas(value: object) -> bool:

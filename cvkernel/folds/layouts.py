@@ -1,13 +1,16 @@
 """The four ways in which a plan stores its folds. Index arrays are made on demand."""
 
+import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
 
 from cvkernel.data.rows import Rows
 from cvkernel.kernels.assign import block_ids
-from cvkernel.kernels.jit import Array
+from cvkernel.kernels.jit import Array, plain
+from cvkernel.kernels.periods import Spans, split_by_time
 from cvkernel.kernels.split import is_increasing, row_range, rows_around, rows_by_id, split_indices
 
 
@@ -21,6 +24,10 @@ class Partition:
     @property
     def n_rows(self) -> int:
         return int(self.ids.shape[1])
+
+    @property
+    def n_folds(self) -> int:
+        return len(self.ids) * self.n_splits
 
     @property
     def repeat_bounds(self) -> Array:
@@ -47,16 +54,21 @@ class Blocks:
         return int(self.bounds[-1])
 
     @property
+    def n_folds(self) -> int:
+        return len(self.bounds) - 1
+
+    @property
     def repeat_bounds(self) -> Array:
-        return np.array([0, len(self.bounds) - 1])
+        return np.array([0, self.n_folds])
 
     @property
     def ids(self) -> Array:
         return block_ids(self.bounds)[None]
 
     def split(self, fold: int) -> tuple[Array, Rows]:
-        start, stop = self.bounds[fold : fold + 2].tolist()
-        return rows_around(start, stop, self.n_rows), slice(start, stop)
+        item = self.bounds.item
+        start, stop = item(fold), item(fold + 1)
+        return rows_around(start, stop, item(-1)), slice(start, stop)
 
     def scored(self) -> tuple[Array, Array]:
         return row_range((0, self.n_rows)), self.bounds
@@ -76,25 +88,40 @@ class Forward:
         return len(self.times)
 
     @property
+    def n_folds(self) -> int:
+        return len(self.cuts)
+
+    @property
     def repeat_bounds(self) -> Array:
-        return np.array([0, len(self.cuts)])
+        return np.array([0, self.n_folds])
 
-    def trains(self, fold: int) -> Array:
-        end = self.cuts[fold].item() - self.gap
-        mask: Array = self.times < end
-        return mask if self.window is None else mask & (self.times >= end - self.window)
+    @cached_property
+    def _for_kernels(self) -> tuple[Array, list[Spans]]:
+        """The times, and each fold's spans with both ends included, all in one type."""
+        times, cuts = plain(self.times), self.cuts.tolist()
+        is_whole, gap, window, spans = times.dtype.kind == "i", self.gap, self.window, []
+        earliest, latest = (-(2**63), 2**63 - 1) if is_whole else (-math.inf, math.inf)
 
-    def valid(self, fold: int) -> Array:
-        mask = self.times >= self.cuts[fold]
-        if fold + 1 < len(self.cuts):
-            mask &= self.times < self.cuts[fold + 1]
-        return np.asarray(mask.nonzero()[0])
+        def before(time: float) -> float:
+            return time - 1 if is_whole else math.nextafter(time, -math.inf)
+
+        for cut, last in zip(cuts, [*map(before, cuts[1:]), latest], strict=True):
+            oldest = earliest if window is None else max(cut - gap - window, earliest)
+            spans.append((oldest, before(cut - gap), cut, last))
+        return times, spans
 
     def split(self, fold: int) -> tuple[Array, Rows]:
-        return self.trains(fold).nonzero()[0], self.valid(fold)
+        times, spans = self._for_kernels
+        return split_by_time(times, spans[fold])
 
     def scored(self) -> tuple[Array, Array]:
-        return join_rows([self.valid(fold) for fold in range(len(self.cuts))])
+        times, spans = self._for_kernels
+        # A span that ends before it starts has no rows, which spares listing the training ones.
+        valids = [
+            split_by_time(times, (first, before, first, last))[1]
+            for _, before, first, last in spans
+        ]
+        return join_rows(valids)
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,6 +137,10 @@ class Pairs:
     valid_rows: Array
     valid_bounds: Array
     repeat_bounds: Array
+
+    @property
+    def n_folds(self) -> int:
+        return len(self.valid_bounds) - 1
 
     def split(self, fold: int) -> tuple[Array, Rows]:
         train = self.train_rows[self.train_bounds[fold] : self.train_bounds[fold + 1]]

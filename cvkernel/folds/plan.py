@@ -3,7 +3,7 @@
 import hashlib
 import operator
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
@@ -13,6 +13,7 @@ import numpy as np
 from cvkernel.data import containers
 from cvkernel.data.columns import require_length
 from cvkernel.data.labels import Labels, encode_classes, is_numeric
+from cvkernel.data.records import field_values
 from cvkernel.data.rows import as_indices, count_rows
 from cvkernel.folds import display
 from cvkernel.folds.layouts import Blocks, ById, Forward, Layout, Pairs, Partition, as_slice
@@ -109,7 +110,7 @@ class FoldPlan:
     def fingerprint(self) -> str:
         """A hash of the folds, which is the same in every process and on every machine."""
         layout = self.layout
-        state = {"ids": layout.ids} if isinstance(layout, ById) else vars(layout)
+        state = {"ids": layout.ids} if isinstance(layout, ById) else field_values(layout)
         digest = hashlib.sha256()
         for name, value in state.items():
             array = np.asarray(-1 if value is None else value)
@@ -155,7 +156,7 @@ class FoldPlan:
         return len(self)
 
     def __len__(self) -> int:
-        return int(self.repeat_bounds[-1])
+        return self.layout.n_folds
 
     def __getitem__(self, fold: int) -> tuple[Array, Array]:
         if not -len(self) <= operator.index(fold) < len(self):
@@ -164,9 +165,8 @@ class FoldPlan:
         return train, as_indices(valid)
 
     def __iter__(self) -> Iterator[tuple[Array, Array]]:
-        return (
-            (train, as_indices(valid)) for train, valid in map(self.layout.split, range(len(self)))
-        )
+        for train, valid in map(self.layout.split, range(len(self))):
+            yield train, as_indices(valid)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, FoldPlan) and self.fingerprint == other.fingerprint
@@ -175,7 +175,7 @@ class FoldPlan:
         return hash(self.fingerprint)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return field_values(self)
 
     def __str__(self) -> str:
         folds = f"{len(self):,} fold{'s' * (len(self) > 1)}"

@@ -13,6 +13,7 @@ from cvkernel.data.options import require_count
 from cvkernel.folds.layouts import Forward
 from cvkernel.folds.plan import FoldPlan
 from cvkernel.kernels.jit import Array
+from cvkernel.kernels.periods import period_starts
 
 
 def make_time_folds(times: Any, n_splits: int = 5, *, gap: Any = 0, window: Any = None) -> FoldPlan:
@@ -47,24 +48,17 @@ def make_time_folds(times: Any, n_splits: int = 5, *, gap: Any = 0, window: Any 
 
 
 def _forward(times: Array, n_splits: int, gap: float, window: float | None) -> Forward:
-    ordered = np.sort(times)
-    distinct = ordered[np.concatenate([[True], ordered[1:] != ordered[:-1]])]
+    distinct, cuts = period_starts(times, n_splits)
     if len(distinct) <= n_splits:
         raise ValueError(
             f"{n_splits:,} time folds need {n_splits + 1:,} distinct times, but there are "
             f"{len(distinct):,}. Ask for fewer folds."
         )
-    folds = np.arange(n_splits)
-    starts = len(times) - (n_splits - folds) * (len(times) // (n_splits + 1))
-    # Heavy ties can put several cuts on one time. Push them apart, and leave room at both ends.
-    slack = np.maximum.accumulate(np.searchsorted(distinct, ordered[starts]) - folds)
-    cuts = distinct[np.minimum(np.maximum(slack, 1), len(distinct) - n_splits) + folds]
-    for fold, cut in enumerate(cuts.tolist()):
+    for fold, cut in enumerate(cuts.tolist() if gap or window is not None else ()):
         end = cut - gap
-        latest = (
-            distinct[distinct.searchsorted(end) - 1].item() if end > distinct[0].item() else None
-        )
-        if latest is None or (window is not None and latest < end - window):
+        if end <= distinct.item(0) or (
+            window is not None and distinct.item(distinct.searchsorted(end) - 1) < end - window
+        ):
             raise ValueError(
                 f"Fold {fold} has no training rows. Use a shorter gap, a longer window or "
                 "fewer folds."

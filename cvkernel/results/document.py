@@ -1,6 +1,6 @@
 """A result's scores, predictions and plan as plain data, and back, checked on the way in."""
 
-from dataclasses import asdict, fields, replace
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ import pandas as pd
 
 from cvkernel.data.labels import Labels
 from cvkernel.data.predictions import Predictions
+from cvkernel.data.records import field_values
 from cvkernel.data.targets import Target
 from cvkernel.folds.layouts import Blocks, Forward, Layout, Pairs, Partition
 from cvkernel.folds.plan import FoldPlan
@@ -25,19 +26,15 @@ _LAYOUTS: dict[str, Any] = {
 }
 
 
-def _values(record: Any) -> dict[str, Any]:
-    return {field.name: getattr(record, field.name) for field in fields(record)}
-
-
 def to_document(result: CVResult) -> dict[str, Any]:
     """Describe everything but the models."""
     sheet, plan = result.sheet, result.plan
     return {
         "layout": next(name for name, kind in _LAYOUTS.items() if type(plan.layout) is kind),
-        "folds": _values(plan.layout),
+        "folds": field_values(plan.layout),
         "scheme": plan.scheme,
-        "groups": None if plan.groups is None else _values(plan.groups),
-        "target": _values(sheet.target),
+        "groups": None if plan.groups is None else field_values(plan.groups),
+        "target": field_values(sheet.target),
         "sample_weight": sheet.weights,
         "index": sheet.index,
         "predictions": result.stored.arrays,

@@ -1,7 +1,7 @@
 """`CVResult`: the stored predictions of a run, and everything that follows from them."""
 
 import os
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +10,7 @@ import pandas as pd
 
 from cvkernel.data import containers
 from cvkernel.data.predictions import Output, Predictions
+from cvkernel.data.records import field_values
 from cvkernel.folds.plan import FoldPlan
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.threads import segments_of
@@ -289,7 +290,7 @@ class CVResult:
 
     def __getstate__(self) -> dict[str, Any]:
         # A pickle holds neither the caches nor the user's whole table.
-        return {item.name: getattr(self, item.name) for item in fields(self)} | {"X": None}
+        return field_values(self) | {"X": None}
 
     def __repr__(self) -> str:
         means = ", ".join(f"{name} {mean_known(s):.4g}" for name, s in self.fold_scores.items())

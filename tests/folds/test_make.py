@@ -153,6 +153,20 @@ def test_equal_times_stay_together_in_any_order(times, n_splits):
         assert np.isin(times, times[valid]).sum() == len(valid)
 
 
+@pytest.mark.parametrize("n_rows", [40, 600_000])
+@pytest.mark.parametrize(("unit", "window"), [(1, 7), (0.25, 1.75), (1, 1e30), (2**58, None)])
+def test_time_folds_are_the_plain_masks(n_rows, unit, window):
+    times = (np.random.default_rng(0).permutation(n_rows) % 40 - 20) * unit
+    if window is None:
+        times[0] = np.iinfo(np.int64).max  # which pandas uses for "no end yet"
+    plan = cvk.make_time_folds(times, 3, gap=unit, window=window)
+    starts = [times[valid].min().item() for _, valid in plan]
+    for (train, valid), start, stop in zip(plan, starts, [*starts[1:], np.inf], strict=True):
+        is_recent = times >= start - unit - (window or np.inf)
+        np.testing.assert_array_equal(train, np.flatnonzero((times < start - unit) & is_recent))
+        np.testing.assert_array_equal(valid, np.flatnonzero((times >= start) & (times < stop)))
+
+
 DAYS = np.random.default_rng(0).permutation(60) // 2
 STAMPS = pd.Series(pd.Timestamp("2020-03-10") + pd.to_timedelta(DAYS, "D"))
 
