@@ -11,6 +11,7 @@ from cvkernel.data.columns import as_indicator, as_numbers, require_finite
 from cvkernel.data.labels import Labels, encode_classes, has_fractions, read_labels
 from cvkernel.data.options import require_choice
 from cvkernel.kernels.jit import Array, frozen
+from cvkernel.kernels.labels import look_up
 
 Task = Literal["binary", "multiclass", "multilabel", "regression"]
 TaskHint = Task | Literal["classification"]
@@ -43,7 +44,8 @@ class Target:
     def decode(self, values: Array) -> Array:
         """Turn encoded values back into what the user would call them."""
         if self.classes is not None:
-            return self.classes[values]
+            is_long = values.ndim == 1 and len(values) > 4096 and self.classes.dtype.kind in "biu"
+            return look_up(self.classes, values) if is_long else self.classes.take(values)
         return values.astype(np.int64) if self.task == "multilabel" else values
 
 

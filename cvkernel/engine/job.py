@@ -18,6 +18,7 @@ from cvkernel.folds.holdout import stop_mask
 from cvkernel.folds.layouts import ById, as_slice
 from cvkernel.folds.plan import FoldPlan
 from cvkernel.kernels.jit import Array
+from cvkernel.kernels.labels import codes_among
 from cvkernel.metrics.scorer import Scorer
 from cvkernel.results.models import FoldModel, outputs_of, take_columns
 
@@ -118,7 +119,7 @@ class Job:
         """Return the classes that the rows hold, as positions among all classes."""
         if self.target is None or self.target.classes is None:
             return None
-        return np.flatnonzero(Labels(self.target.classes, self.target.truth[rows]).counts)
+        return codes_among(self.target.truth, len(self.target.classes), rows)
 
     def hold_out(self, train: Array, valid: Rows | None) -> tuple[Array, Array]:
         """Return the rows to fit on while stopping early, and the rows to stop on."""

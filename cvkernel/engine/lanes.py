@@ -1,10 +1,10 @@
-"""Run each task on a thread of its own, while the caller stays free to hear Ctrl-C."""
+"""Run tasks on other threads, while the caller stays free to hear Ctrl-C."""
 
 import contextvars
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from queue import Empty, Full, Queue
 
@@ -28,10 +28,10 @@ class Lanes:
         self._lanes: list[threading.Thread] = []
         self.running = 0
 
-    def start(self, task: Task) -> None:
-        """Start a task."""
+    def start(self, tasks: Iterable[Task]) -> None:
+        """Start a lane, which does `tasks` in turn."""
         lane = threading.Thread(
-            target=contextvars.copy_context().run, args=(self._work, task), daemon=True
+            target=contextvars.copy_context().run, args=(self._work, tasks), daemon=True
         )
         self._lanes = [*filter(threading.Thread.is_alive, self._lanes), lane]
         self.running += 1
@@ -47,7 +47,7 @@ class Lanes:
         def join_in() -> None:
             has_joined.set()
             for _ in range(min(count, len(waiting))):
-                self.start(waiting.popleft())
+                self.start([waiting.popleft()])
 
         timer = threading.Timer(seconds, contextvars.copy_context().run, [join_in])
         timer.start()
@@ -58,7 +58,7 @@ class Lanes:
             timer.join()
 
     def results(self, seconds: float) -> Iterator[Fit]:
-        """Yield fits as they come, until a task ends or none has come for `seconds`."""
+        """Yield fits as they come, until a lane ends or none has come for `seconds`."""
         with suppress(Empty):
             while (item := self._done.get(timeout=seconds)) is not None:
                 if isinstance(item, BaseException):
@@ -67,7 +67,7 @@ class Lanes:
             self.running -= 1
 
     def rest(self) -> Iterator[Fit]:
-        """Yield fits until all tasks have ended."""
+        """Yield fits until all lanes have ended."""
         while self.running:
             yield from self.results(_BEAT_SECONDS)
 
@@ -78,11 +78,14 @@ class Lanes:
         for lane in self._lanes if self.running else ():
             lane.join(max(deadline - time.perf_counter(), 0))
 
-    def _work(self, task: Task) -> None:
+    def _work(self, tasks: Iterable[Task]) -> None:
         try:
             with thread_settings(self._threads):
-                for fit in run_in_turn(self._job, task, self._threads, self._cancelled):
-                    if not self._hand_over(fit):
+                for task in tasks:
+                    for fit in run_in_turn(self._job, task, self._threads, self._cancelled):
+                        if not self._hand_over(fit):
+                            return
+                    if self._cancelled.is_set():
                         return
         except BaseException as error:
             self._hand_over(error)

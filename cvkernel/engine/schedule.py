@@ -9,7 +9,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Any, NamedTuple
 
 from cvkernel.data.rows import count_bytes
@@ -23,8 +23,8 @@ from cvkernel.engine.tasks import Task
 from cvkernel.engine.turns import is_thread_safe, run_in_turn
 from cvkernel.kernels.threads import usable_cores
 
-_TINY_SECONDS = 0.004
-"""Fits quicker than this are mostly Python, and would only queue for the GIL."""
+_TINY_SECONDS = {"small data": 0.004, "other": 0.0015}
+"""Quicker fits are mostly Python, and would only queue for the GIL. More data means more C."""
 _SLOW_SECONDS = 0.1
 _SMALL_BYTES = 1 << 16
 """On data this small, no C call is long enough to keep the caller from hearing Ctrl-C."""
@@ -84,6 +84,8 @@ class Pace:
 
     def __init__(self, job: Job, serial: bool):
         self._job, self._serial = job, serial
+        self._is_small = count_bytes(job.X) < _SMALL_BYTES
+        self._tiny_seconds = _TINY_SECONDS["small data" if self._is_small else "other"]
         self._is_tiny = False
 
     def run(self, wave: Wave) -> Iterator[Fit]:
@@ -108,27 +110,34 @@ class Pace:
                 yield from run_in_turn(
                     self._job, waiting.popleft(), wave.threads, threading.Event()
                 )
-                self._is_tiny = time.perf_counter() - started < 2 * _TINY_SECONDS
+                self._is_tiny = time.perf_counter() - started < 2 * self._tiny_seconds
 
     def _on_lanes(self, waiting: deque[Task], wave: Wave) -> Iterator[Fit]:
         """Time the first task, and bring in the other cores unless it is tiny."""
         job, first = self._job, waiting.popleft()
         width = fits_that_fit(job, min(wave.width, len(waiting) + 1), now=True)
         with closing(Lanes(job, wave.threads)) as lanes:
-            if count_bytes(job.X) < _SMALL_BYTES and is_thread_safe(first):
+            if self._is_small and is_thread_safe(first):
                 # Handing over to a thread would cost more than a tiny fit, so the caller does it.
                 with (
-                    lanes.joining_after(_TINY_SECONDS, waiting, width - 1) as is_slow,
+                    lanes.joining_after(self._tiny_seconds, waiting, width - 1) as is_slow,
                     thread_settings(wave.threads),
                 ):
                     yield from run_in_turn(job, first, wave.threads, threading.Event())
                 self._is_tiny = not is_slow.is_set()
             else:
-                lanes.start(first)
-                yield from lanes.results(_TINY_SECONDS)
+                lanes.start([first])
+                yield from lanes.results(self._tiny_seconds)
                 self._is_tiny = not lanes.running
             if not self._is_tiny:
                 yield from _widen(job, lanes, waiting, wave._replace(width=width))
+
+
+def _draw_from(waiting: deque[Task]) -> Iterator[Task]:
+    """Yield tasks until none is left. Other threads draw from the same queue."""
+    with suppress(IndexError):
+        while True:
+            yield waiting.popleft()
 
 
 def _widen(job: Job, lanes: Lanes, waiting: deque[Task], wave: Wave) -> Iterator[Fit]:
@@ -137,8 +146,8 @@ def _widen(job: Job, lanes: Lanes, waiting: deque[Task], wave: Wave) -> Iterator
     may_move = wave.width > 1 and not on_threads
     started, n_tasks, gain = time.perf_counter(), len(waiting) + 1, 1 - 1 / wave.width
     while waiting or lanes.running:
-        while waiting and lanes.running < (wave.width if on_threads else 1):
-            lanes.start(waiting.popleft())
+        for _ in range(min(len(waiting), (wave.width if on_threads else 1) - lanes.running)):
+            lanes.start(_draw_from(waiting) if on_threads else [waiting.popleft()])
         yield from lanes.results(0.05)
         each = (time.perf_counter() - started) / (n_tasks - len(waiting))
         if may_move and each * len(waiting) * gain > workers.start_up_seconds():

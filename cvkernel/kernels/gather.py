@@ -32,10 +32,10 @@ def gather(array: Array, rows: Array) -> Array:
     """Return `array[rows]` as a new array, in the memory order that `array` has."""
     row_bytes = array.nbytes // max(len(array), 1)
     by_column = array.ndim == 2 and array.flags.f_contiguous and not array.flags.c_contiguous
-    if row_bytes * len(rows) <= _CHUNK_BYTES or array.dtype.hasobject or array.dtype.kind == "T":
-        return array.T.take(rows, axis=1).T if by_column else np.asarray(array)[rows]
     if not (by_column or array.flags.c_contiguous):
-        return np.asarray(array)[rows]
+        return np.asarray(array)[rows]  # `take` would first copy the whole
+    if row_bytes * len(rows) <= _CHUNK_BYTES or array.dtype.hasobject or array.dtype.kind == "T":
+        return np.asarray(array.T.take(rows, axis=1).T if by_column else array.take(rows, axis=0))
     out = np.empty((len(rows), *array.shape[1:]), array.dtype, "F" if by_column else "C")
     item_bytes = array.itemsize if by_column else row_bytes
     word = next(kind for size, kind in _WORDS.items() if item_bytes % size == 0)

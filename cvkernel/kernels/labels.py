@@ -86,6 +86,24 @@ def first_rows(codes: Array, n_codes: int) -> Array:
 
 
 @kernel
+def _mark_present(codes: Array, rows: Array, present: Array) -> None:
+    missing = len(present)
+    for row in rows:
+        if not present[codes[row]]:
+            present[codes[row]] = True
+            missing -= 1
+            if missing == 0:
+                return
+
+
+def codes_among(codes: Array, n_codes: int, rows: Array) -> Array:
+    """Return the codes that some `rows` have. The search ends as soon as it has met them all."""
+    present = np.zeros(n_codes, bool)
+    _mark_present(plain(codes), plain(rows), present)
+    return present.nonzero()[0]
+
+
+@kernel
 def _number_rows(words: Array, slots: Array, codes: Array, first: Array) -> int:
     mask = np.uint64(len(slots) - 1)
     distinct = 0

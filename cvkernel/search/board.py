@@ -21,7 +21,8 @@ class Board:
     def __init__(self, run: Run, n_candidates: int, kept: int):
         self._run, self._kept = run, kept
         self._waiting: dict[int, dict[int, Fit]] = defaultdict(dict)
-        shape = (n_candidates, len(run.job.plan))
+        self.n_folds = len(run.job.plan)
+        shape = (n_candidates, self.n_folds)
         self.scores = {scorer.name: np.full(shape, np.nan) for scorer in run.scorers}
         self.merits = np.full(n_candidates, -np.inf)
         """The first metric's mean so far, with the sign that makes greater better."""

@@ -8,11 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from cvkernel.engine.checks import Run
 from cvkernel.plots.search import search_scores
 from cvkernel.results.report import Report, number, report
 from cvkernel.results.result import CVResult
-from cvkernel.search.board import Board
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -121,37 +119,3 @@ def _label(params: dict[str, Any]) -> str:
         for name, value in params.items()
     )
     return " ".join(", ".join(shown).split()) or "defaults"
-
-
-def tabulate(
-    run: Run, board: Board, candidates: list[dict[str, Any]], errors: dict[int, str]
-) -> pd.DataFrame:
-    """Make the table. Complete candidates rank first, then those that lasted longest."""
-    status = np.where(board.done == len(run.job.plan), "complete", "dropped").astype(object)
-    status[list(errors)] = "failed"
-    columns: dict[str, Any] = {"params": candidates}
-    for name in dict.fromkeys(name for params in candidates for name in params):
-        columns[f"param_{name}"] = pd.Series(
-            [params.get(name) for params in candidates], dtype=object
-        ).infer_objects()
-    for name, scores in board.scores.items():
-        folds = pd.DataFrame(np.where((status == "failed")[:, None], np.nan, scores))
-        columns |= {f"mean_{name}": folds.mean(axis=1), f"std_{name}": folds.std(axis=1)}
-    first = f"mean_{run.scorers[0].name}"
-    pooled = np.where(
-        np.isfinite(board.merits) & (status == "complete"), board.sign * board.merits, np.nan
-    )
-    columns[first] = columns[first].fillna(pd.Series(pooled))
-    lasted = np.where(status == "failed", -1, board.done)
-    standing = pd.Series(list(zip(-lasted, -board.merits, strict=True)))
-    return pd.DataFrame(
-        columns
-        | {
-            "rank": standing.rank(method="min").astype(int),
-            "status": status,
-            "folds": board.done,
-            "fit_time": board.fit_times,
-            "shortcut": board.shortcuts,
-            "error": [errors.get(candidate) for candidate in range(len(candidates))],
-        }
-    ).rename_axis("candidate")

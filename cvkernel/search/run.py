@@ -19,7 +19,8 @@ from cvkernel.search import racing
 from cvkernel.search.board import Board
 from cvkernel.search.candidates import read_candidates, with_params
 from cvkernel.search.correction import corrected_score
-from cvkernel.search.outcome import SearchResult, tabulate
+from cvkernel.search.outcome import SearchResult
+from cvkernel.search.table import tabulate
 
 _RACE_LEADERS = 8
 
@@ -75,9 +76,7 @@ def search(
     # The first folds of a race chose the survivors, and so can't also judge them.
     first_fold = racing.BURN_IN if len(finishers) + len(errors) < len(adapters) else 0
     return SearchResult(
-        tabulate(
-            run, board, listed, {candidate: str(error) for candidate, error in errors.items()}
-        ),
+        tabulate(board, listed, {candidate: str(error) for candidate, error in errors.items()}),
         listed[winner],
         best,
         lambda: corrected_score(sheet, scorer, map(shelf.get, finishers), seed, first_fold),

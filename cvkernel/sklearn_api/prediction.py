@@ -48,7 +48,9 @@ def cross_val_predict(
         raise AttributeError(f"{type(estimator).__name__} has no method {method}.")
     call = make_call([adapter], X, y, cv, metadata)
     rows, n_rows = call.job.order[0], call.job.plan.n_rows
-    if len(rows) != n_rows or not np.bincount(rows, minlength=n_rows).all():
+    scored = np.zeros(n_rows, bool)
+    scored[rows] = True
+    if len(rows) != n_rows or not scored.all():
         raise ValueError(
             "cross_val_predict only works for partitions, which score each row once. "
             "For repeats or time folds, use evaluate and its oof."
@@ -65,9 +67,7 @@ def cross_val_predict(
             if fit.error is not None:
                 raise fit.error
             parts[fit.fold] = fit.live[method]
-    places = np.empty(n_rows, np.intp)
-    places[rows] = np.arange(n_rows)
-    return _join(parts, places)
+    return _join(parts, rows)
 
 
 def _classes(target: Any, y: Any) -> Any:
@@ -104,9 +104,13 @@ def _widen(output: Array, seen: Array, classes: Array, method: str) -> Array:
     return wide
 
 
-def _join(parts: list[Any], places: Array) -> Any:
+def _join(parts: list[Any], rows: Array) -> Any:
+    """Put the folds' outputs, which are for `rows`, in row order."""
     if isinstance(parts[0], list) and np.ndim(parts[0][0]) == 2:
-        return [_join(list(column), places) for column in zip(*parts, strict=True)]
+        return [_join(list(column), rows) for column in zip(*parts, strict=True)]
     if containers.is_sparse(parts[0]):
-        return scipy.sparse.vstack(parts, format=parts[0].format)[places]
-    return np.concatenate(parts)[places]
+        return scipy.sparse.vstack(parts, format=parts[0].format)[np.argsort(rows)]
+    joined = np.concatenate(parts)
+    in_order = np.empty_like(joined)
+    in_order[rows] = joined
+    return in_order

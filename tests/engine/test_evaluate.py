@@ -28,8 +28,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import SVC, LinearSVC
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from sklearn.utils import all_estimators
 
 import cvkernel as cvk
+from cvkernel_adapters.scikit.methods import _PREDICTS_LIKELIEST
 from tests.engine.adapters import MeanAdapter, Recorder
 
 X, Y = make_classification(150, 5, random_state=0)
@@ -384,3 +386,20 @@ def test_a_sparse_graph_of_test_distances_stays_sparse():
     result = cvk.evaluate(KNeighborsRegressor(2, metric="precomputed"), distances, y)
     with warnings.catch_warnings(action="ignore"):  # that the graph is not sorted
         np.testing.assert_allclose(result.predict(graph), result.predict(distances))
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize(
+    "model",
+    [
+        *(kind() for name, kind in all_estimators("classifier") if name in _PREDICTS_LIKELIEST),
+        *(DummyClassifier(strategy=name) for name in ("stratified", "uniform", "most_frequent")),
+    ],
+    ids=str,
+)
+def test_labels_from_probabilities_are_the_models_own(model, n_classes):
+    rng = np.random.default_rng(0)
+    X, y = rng.integers(0, 4, (120, 3)), np.array(list("cab"))[rng.integers(0, n_classes, 120)]
+    result = cvk.evaluate(model, X, y, cv=[(range(80), range(80, 120))], scoring="accuracy")
+    assert result.oof[80:].tolist() == result.models[0].predict(X[80:]).tolist()

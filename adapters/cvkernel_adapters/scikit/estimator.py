@@ -27,24 +27,8 @@ from cvkernel_adapters.global_seed import global_seed
 from cvkernel_adapters.prefixes import prefix_shortcuts
 from cvkernel_adapters.scikit import ensembles, inner_folds, settings
 from cvkernel_adapters.scikit.linear import linear_shortcuts
-from cvkernel_adapters.scikit.methods import outputs_when_fitted
+from cvkernel_adapters.scikit.methods import outputs_when_fitted, predicts_likeliest
 from cvkernel_adapters.scikit.neighbours import neighbour_shortcuts
-
-_PREDICTS_LIKELIEST = {
-    "BernoulliNB",
-    "DecisionTreeClassifier",
-    "ExtraTreeClassifier",
-    "ExtraTreesClassifier",
-    "GaussianNB",
-    "GradientBoostingClassifier",
-    "HistGradientBoostingClassifier",
-    "KNeighborsClassifier",
-    "LogisticRegression",
-    "MLPClassifier",
-    "MultinomialNB",
-    "RandomForestClassifier",
-}
-"""Classifiers whose label is the likeliest class, so that one call serves all metrics."""
 
 
 class SklearnAdapter(EstimatorAdapter):
@@ -214,12 +198,7 @@ class SklearnAdapter(EstimatorAdapter):
                 found["proba"] = _by_sorted_class(fitted, fitted.predict_proba(X))
             if "decision" in outputs:
                 found["decision"] = _by_sorted_class(fitted, fitted.decision_function(X))
-            is_implied = (
-                "proba" in outputs
-                and self.name in _PREDICTS_LIKELIEST
-                and settings.is_scikit(fitted)
-            )
-            if "values" in outputs and not is_implied:
+            if "values" in outputs and not ("proba" in outputs and predicts_likeliest(fitted)):
                 found["values"] = fitted.predict(X)
         return found
 

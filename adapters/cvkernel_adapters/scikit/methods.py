@@ -1,4 +1,4 @@
-"""Tell which prediction methods an estimator will have once it is fitted."""
+"""Tell which prediction methods an estimator will have once it is fitted, and how they agree."""
 
 from contextlib import suppress
 from typing import Any
@@ -12,6 +12,34 @@ from cvkernel_adapters.estimators import unfitted
 from cvkernel_adapters.scikit.settings import is_scikit
 
 _MOST_VARIANTS = 50
+_PREDICTS_LIKELIEST = {
+    "BaggingClassifier",
+    "BernoulliNB",
+    "CalibratedClassifierCV",
+    "CategoricalNB",
+    "ComplementNB",
+    "DecisionTreeClassifier",
+    "DummyClassifier",
+    "ExtraTreeClassifier",
+    "ExtraTreesClassifier",
+    "GaussianNB",
+    "GradientBoostingClassifier",
+    "HistGradientBoostingClassifier",
+    "KNeighborsClassifier",
+    "LinearDiscriminantAnalysis",
+    "LogisticRegression",
+    "LogisticRegressionCV",
+    "MLPClassifier",
+    "MultinomialNB",
+    "QuadraticDiscriminantAnalysis",
+    "RandomForestClassifier",
+}
+
+
+def predicts_likeliest(model: Any) -> bool:
+    """Tell whether the label is the likeliest class, so that one call serves all metrics."""
+    is_known = type(model).__name__ in _PREDICTS_LIKELIEST and is_scikit(model)
+    return is_known and getattr(model, "strategy", None) != "uniform"
 
 
 def outputs_when_fitted(model: Any) -> set[Output]:
