@@ -21,8 +21,9 @@ from cvkernel.kernels.threads import map_chunks, segments_of, whole
 SHORTEST = 4000
 _WORDS = 624
 _LAG = 397
-_BLOCK = 4096
-_AHEAD = 64
+_BLOCK = 32768
+_AHEAD = 256
+"""Swaps between asking for a partner and using it: enough to cover a miss to main memory."""
 # A stream is one uint32 array: the generator's key, its tempered words, and the next word's place.
 _PLACE = 2 * _WORDS
 

@@ -33,7 +33,9 @@ def test_another_bit_generator():
     np.testing.assert_array_equal(cvk.permutation(9000, ours), theirs.permutation(9000))
 
 
-@given(st.integers(0, 70) | st.sampled_from([623, 624, 625, 4096, 4097, 2**16 + 1]), seeds)
+@given(
+    st.integers(0, 70) | st.sampled_from([623, 624, 625, 2**15 + 1, 2**15 + 2, 2**16 + 1]), seeds
+)
 def test_permutation_is_numpys(n, seed):
     ours, theirs = cvk.permutation(n, seed), np.random.RandomState(seed).permutation(n)
     assert ours.dtype == theirs.dtype
