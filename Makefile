@@ -55,7 +55,7 @@ test-oldest: | .venv-oldest/bin/python
 	KERAS_BACKEND=torch .venv-oldest/bin/pytest -q -n auto --maxprocesses 4
 
 bench: $(VENV)/.bench
-	$(BENCH) bench --ignore bench/test_wide.py
+	$(BENCH) bench --ignore bench/test_wide.py --ignore bench/test_growth.py
 
 bench-wide: $(VENV)/.bench
-	$(BENCH) bench/test_wide.py --worst-first
+	$(BENCH) bench/test_wide.py bench/test_growth.py --worst-first

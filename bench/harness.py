@@ -33,9 +33,10 @@ class Race:
     seconds: float = 0.5
 
 
-def allocated(call):
+def allocated(call, *, is_compiled=False):
     """Return the bytes that the value of `call` holds, and the peak, once compiled."""
-    call()
+    if not is_compiled:
+        call()
     tracemalloc.start()
     try:
         value = call()  # noqa: F841 (it must be alive to be counted)

@@ -1,12 +1,8 @@
-"""Every public name beside its peer, at three sizes, on inputs that nothing was tuned to.
+"""Every public name beside its peer, at three sizes, on inputs that nothing was tuned to."""
 
-Small and medium inputs meet every variation. Large ones take the variations in turn.
-"""
-
-import timeit
 from dataclasses import replace
 from functools import partial
-from itertools import cycle
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -19,7 +15,7 @@ from sklearn.linear_model import Ridge
 from sklearn.naive_bayes import MultinomialNB
 
 import cvkernel as cvk
-from bench.harness import FIGURES, OURS, Race, allocated, racing
+from bench.harness import OURS, Race, racing
 from bench.test_folds import glance
 from tests.rivals import METRICS, SPLITTERS, Sample, SplitterRival, assert_same
 
@@ -89,15 +85,11 @@ def table_race(rival, variation, n_rows):
 
 
 def table_races(n_rows):
-    turns = cycle(VARIATIONS)
     for rival in METRICS + SPLITTERS:
-        if rival.name == "LeaveOneOut" and n_rows > 3000:  # its output is quadratic
-            continue
-        fitting = (
-            name for name in (turns if n_rows > 10**6 else VARIATIONS) if suits(rival, name, n_rows)
-        )
-        for variation in [next(fitting)] if n_rows > 10**6 else fitting:
-            yield table_race(rival, variation, n_rows)
+        if rival.name != "LeaveOneOut" or n_rows <= 3000:  # its output is quadratic
+            yield from (
+                table_race(rival, name, n_rows) for name in VARIATIONS if suits(rival, name, n_rows)
+            )
 
 
 def _text_table(X):
@@ -178,11 +170,9 @@ def run_race(name, variation, n_rows):
 
 
 def run_races(n_rows):
-    turns = cycle(list(TABLES)[:-1])
-    for name in run_calls(None, None, None, None):
-        yield from (
-            run_race(name, table, n_rows) for table in ([next(turns)] if n_rows > 10**6 else TABLES)
-        )
+    for name, table in product(run_calls(None, None, None, None), TABLES):
+        if table != "100 folds" or n_rows < 10**6:
+            yield run_race(name, table, n_rows)
 
 
 def own_calls(n_rows, **variation):
@@ -239,57 +229,3 @@ def own_races(n_rows):
 test_small, test_medium, test_large = (
     racing(*table_races(n), *run_races(n), *own_races(n)) for n in SIZES
 )
-
-
-def growing_calls(n_rows):
-    """Yield each public call's name, and a maker of the call at this size."""
-    for rival in METRICS + SPLITTERS:
-        if not rival.variant and rival.name != "LeaveOneOut":  # whose output is quadratic
-            keywords = {"consume": glance} if isinstance(rival, SplitterRival) else {}
-            yield (
-                rival.name,
-                lambda r=rival, k=keywords: r.calls(
-                    Sample(n_rows, classes=r.classes), r.options[0], **k
-                )[0],
-            )
-
-    def inputs():
-        X = np.random.default_rng(0).random((n_rows, 4))
-        return X, (X[:, 0] > X[:, 1]).astype(int)
-
-    def analysis(call):
-        (X, y), plan = inputs(), cvk.make_folds(n_rows)
-        results = {column: cvk.from_predictions(y, X[:, column], plan) for column in (0, 2)}
-        return partial(call, X=X, y=y, plan=plan, results=results)
-
-    for name in run_calls(None, None, None, None):
-        yield name, lambda name=name: partial(run_calls(Ridge(), *inputs(), 5)[name], cvk)
-    for name in own_calls(10):
-        yield name, lambda name=name: own_calls(n_rows)[name][0]
-    for name, call in {
-        "summary": lambda results, **_: results[0].summary(),
-        "compare": lambda results, **_: cvk.compare(results, "brier"),
-        "blend": lambda results, **_: cvk.blend(results, "log_loss"),
-        "tune_threshold": lambda results, **_: results[0].tune_threshold("f1"),
-        "audit": lambda X, y, plan, **_: cvk.audit(X, y, plan),
-    }.items():
-        yield name, partial(analysis, call)
-
-
-@pytest.mark.parametrize("name", [name for name, _ in growing_calls(10)])
-def test_growth(name):
-    """Ten times the rows. A call that runs at the speed of memory needs more to be out of cache."""
-
-    def measure(n_rows):
-        call = dict(growing_calls(n_rows))[name]()
-        peak = max(allocated(call)[1], 2**20)
-        once = timeit.timeit(call, number=1)
-        return min([once, *timeit.repeat(call, number=1, repeat=min(int(0.3 / once), 9))]), peak
-
-    millions, before = 3, measure(3_000_000)
-    if before[0] < 0.001 or name in ("permutation", "ShuffleSplit"):  # 3M rows fit in cache
-        millions, before = 10, measure(10_000_000)
-    slower, larger = np.divide(measure(millions * 10_000_000), before)
-    measured = f"{slower:.1f}× the time, {larger:.1f}× the memory"
-    work = f"`{name}`, {millions}M to {10 * millions}M"
-    FIGURES.append((work, measured, "13× and 11×", slower <= 13 and larger <= 11))
