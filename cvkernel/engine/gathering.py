@@ -44,20 +44,20 @@ class Gatherer:
             fit for fit in map(self.fits.__getitem__, job.folds) if job.predicts_new_rows(fit.fold)
         ]
         members = tuple(fit.model for fit in final if fit.model is not None)
-        name, notes = (getattr(self._adapter, key, None) for key in ("name", "notes"))
+        adapter, plan = self._adapter, job.plan
+        name, notes = getattr(adapter, "name", None), getattr(adapter, "notes", None)
+        table = job.X.copy(deep=False) if containers.is_pandas(job.X) else job.X
+        predictor = Predictor(members, job.outputs(adapter), run.schema) if members else None
         training = Training(
-            model=name if isinstance(name, str) else type(self._adapter).__name__,
+            model=name if isinstance(name, str) else type(adapter).__name__,
             fit_times=[fit.fit_time for fit in fits],
             predict_times=[fit.predict_time for fit in fits],
             best_iterations=[fit.best_iteration for fit in fits],
             histories=[fit.history for fit in fits],
             shortcuts=[fit.shortcut for fit in fits],
             final=job.final,
-            notes=[]
-            if notes is None
-            else notes(job.plan.groups is not None, job.plan.times is not None),
-            optimistic=job.stopping == "scored_fold"
-            and getattr(self._adapter, "stops_early", False),
+            notes=[] if notes is None else notes(plan.groups is not None, plan.times is not None),
+            optimistic=job.stopping == "scored_fold" and getattr(adapter, "stops_early", False),
         )
         return CVResult(
             run.sheet,
@@ -70,11 +70,7 @@ class Gatherer:
             test=final[0].test if self._average is None else self._average.mean(),
             test_index=containers.row_index(job.X_test),
             fold_models=tuple(fit.model for fit in fits if fit.model and job.keep_models),
-            predictor=Predictor(members, job.outputs(self._adapter), run.schema)
-            if members
-            else None,
+            predictor=predictor,
             no_models="it was made with keep_models=False",
-            X=(job.X.copy(deep=False) if containers.is_pandas(job.X) else job.X)
-            if job.keep_models
-            else None,
+            X=table if job.keep_models else None,
         )

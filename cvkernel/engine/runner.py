@@ -29,12 +29,8 @@ class Runner:
         progress: Any = False,
     ):
         check_executor(executor)
-        self._job, self._budget, self._executor, self._share_work = (
-            job,
-            budget,
-            executor,
-            share_work,
-        )
+        self._job, self._budget = job, budget
+        self._executor, self._share_work = executor, share_work
         self._pace = Pace(job, budget.serial)
         self._checkpoint = None if checkpoint is None else Checkpoint(checkpoint, job)
         self.progress = Progress(progress, n_candidates * len(job.folds))

@@ -184,9 +184,8 @@ def variances(outputs: Outputs, *, centred: bool) -> tuple[Array, Array]:
     )
     total = _variance(losses.TRUTH, outputs, truth)
     with np.errstate(invalid="ignore"):
-        return _variance(losses.ERROR, outputs, truth - guess) if centred else squared(
-            outputs
-        ), total
+        residual = _variance(losses.ERROR, outputs, truth - guess) if centred else squared(outputs)
+    return residual, total
 
 
 def _variance(kind: int, outputs: Outputs, first: Array) -> Array:

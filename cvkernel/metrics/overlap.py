@@ -34,9 +34,8 @@ def class_average(
     ratios, undefined = counts.overlap(margins, terms, fill)
     if seen is not None:
         ratios[~seen] = np.nan
-    return nan_average(
-        ratios, margins[:, counts.ACTUAL] if average == "weighted" else None
-    ), undefined
+    weights = margins[:, counts.ACTUAL] if average == "weighted" else None
+    return nan_average(ratios, weights), undefined
 
 
 def nan_average(values: Array, weights: Array | None) -> Array:

@@ -45,12 +45,8 @@ def _rank(
             "Pass the positive class's column, such as proba[:, 1]."
         )
     ranked = rank_scores(labels, positive, scores, weights)
-    for side in ranked[:2]:
-        if (
-            side is not None
-            and len(side)
-            and not (math.isfinite(side[0]) and math.isfinite(side[-1]))
-        ):
+    for side in (ranked.negative, ranked.positive):
+        if len(side) and not (math.isfinite(side[0]) and math.isfinite(side[-1])):
             require_finite(y_score, "y_score")
     return ranked
 

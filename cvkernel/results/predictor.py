@@ -1,6 +1,5 @@
 """What predicts new rows: fold models, or other predictors that are blended or thresholded."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,15 +35,24 @@ class Predictor:
         if self.schema is not None:
             X = conform(X, self.schema, "X")
         rows = slice(0, count_rows(X))
-        return self.combine(
-            (
-                member.predict(member._own_columns(X), target)
-                if isinstance(member, Predictor)
-                else member.predict(X, rows, target, self.outputs)
-                for member in self.members
-            ),
-            target,
+        parts = (
+            member.predict(member._own_columns(X), target)
+            if isinstance(member, Predictor)
+            else member.predict(X, rows, target, self.outputs)
+            for member in self.members
         )
+        if self.weights is not None:
+            combined = mix(list(parts), self.weights, self.knots, target)
+        elif len(self.members) <= 1:
+            combined = next(iter(parts))
+        else:
+            average = Average(target, rows.stop)
+            for part in parts:
+                average.add(part)
+            combined = average.mean()
+        if self.threshold is None:
+            return combined
+        return at_threshold(combined, self.threshold, target)
 
     def _own_columns(self, X: Any) -> Any:
         """Leave out the columns of a table that are there for a blend's other members."""
@@ -55,20 +63,3 @@ class Predictor:
         if containers.is_pandas(X):
             return X.iloc[:, [position for position, name in enumerate(names) if name in own]]
         return X.select([name for name in names if name in own])
-
-    def combine(self, parts: Iterable[Predictions], target: Target) -> Predictions:
-        """Turn the members' predictions into this predictor's."""
-        if self.weights is not None:
-            combined = mix(list(parts), self.weights, self.knots, target)
-        elif len(self.members) <= 1:
-            combined = next(iter(parts))
-        else:
-            average = None
-            for part in parts:
-                average = average or Average(target, len(part.arrays["values"]))
-                average.add(part)
-            assert average is not None
-            combined = average.mean()
-        return (
-            combined if self.threshold is None else at_threshold(combined, self.threshold, target)
-        )
