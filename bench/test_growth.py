@@ -19,6 +19,8 @@ from bench.test_folds import glance
 from bench.test_wide import own_calls, run_calls
 from tests.rivals import METRICS, SPLITTERS, Sample, SplitterRival
 
+ROUNDS = 8
+"""The same at both sizes: a virtual machine's cost of fresh memory swings widely between rounds."""
 SHUFFLES = ("permutation", "ShuffleSplit", "StratifiedShuffleSplit")
 """These jump about in four bytes per row, so the cache serves much of a smaller size."""
 
@@ -61,9 +63,8 @@ def growing_calls(n_rows):
 def measure(name, n_rows):
     """Return the best time and the peak memory."""
     call = dict(growing_calls(n_rows))[name]()
-    first = timeit.timeit(call, number=1)
-    peak = max(allocated(call, is_compiled=True)[1], 2**20)
-    return min([first, *timeit.repeat(call, number=1, repeat=min(int(1 / first) + 1, 20))]), peak
+    seconds = min(timeit.repeat(call, number=1, repeat=ROUNDS))
+    return seconds, max(allocated(call, is_compiled=True)[1], 2**20)
 
 
 @pytest.mark.parametrize("name", [name for name, _ in growing_calls(10)])
