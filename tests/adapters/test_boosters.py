@@ -1,8 +1,5 @@
 """The boosters equal a plain loop doing the same fits, take real tables, and never leak."""
 
-import subprocess
-import sys
-
 import lightgbm
 import numpy as np
 import pandas as pd
@@ -23,6 +20,7 @@ from xgboost import XGBClassifier, XGBRegressor
 import cvkernel as cvk
 from tests.adapters.leaks import sees_scored_targets
 from tests.engine.adapters import Recorder
+from tests.scripts import run_script
 
 X, Y = make_classification(300, 6, flip_y=0.2, random_state=0)
 RNG = np.random.default_rng(0)
@@ -382,9 +380,7 @@ for name in ("CatBoostAdapter", "RNNAdapter"):
     except ImportError as error:
         print(error)
 """
-    first, second = subprocess.run(
-        [sys.executable, "-c", script], capture_output=True, text=True
-    ).stdout.splitlines()
+    first, second = run_script(script).splitlines()
     assert 'pip install "cvkernel[catboost]"' in first
     assert 'pip install "cvkernel[torch]"' in second
 

@@ -1,9 +1,5 @@
 """Other people's adapters: registering one, and `check_adapter` catching broken ones."""
 
-import os
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 from scipy.special import softmax
@@ -16,6 +12,7 @@ from sklearn.svm import LinearSVC
 import cvkernel as cvk
 from cvkernel.testing import check_adapter
 from tests.adapters.leaks import sees_scored_targets
+from tests.scripts import run_script
 
 
 class Centroids:
@@ -146,10 +143,4 @@ class ToyAdapter:
     script = (
         "import cvkernel, toy; print(cvkernel.evaluate(toy.Model(), [[0]] * 5, [1] * 5).oof[0])"
     )
-    done = subprocess.run(
-        [sys.executable, "-c", script],
-        env=os.environ | {"PYTHONPATH": str(tmp_path)},
-        capture_output=True,
-        text=True,
-    )
-    assert done.stdout == "7.0\n", done.stderr
+    assert run_script(script, PYTHONPATH=str(tmp_path)) == "7.0\n"

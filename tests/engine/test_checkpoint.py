@@ -19,6 +19,7 @@ import cvkernel as cvk
 from cvkernel.engine.code_hashing import hash_code
 from cvkernel.engine.hashing import hash_data
 from tests.engine.adapters import Logged
+from tests.scripts import run_script
 
 X = np.random.default_rng(0).normal(size=(200, 4))
 Y = X.sum(axis=1)
@@ -217,15 +218,7 @@ step = FunctionTransformer(lambda X: X in {"a", "b", "c"})
 print(hash_data([pd.DataFrame(table), pl.DataFrame(table, strict=False)]))
 print(hash_code([make_pipeline(step, RandomForestClassifier()), CatBoostClassifier(depth=2)]))
 """
-    keys = [
-        subprocess.run(
-            [sys.executable, "-c", script],
-            env=os.environ | {"PYTHONHASHSEED": seed},
-            capture_output=True,
-            check=True,
-        ).stdout
-        for seed in "12"
-    ]
+    keys = [run_script(script, PYTHONHASHSEED=seed) for seed in "12"]
     assert keys[0] == keys[1]
 
 

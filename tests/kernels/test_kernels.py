@@ -2,8 +2,6 @@
 
 import multiprocessing
 import os
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -15,6 +13,7 @@ import cvkernel as cvk
 from cvkernel.data.labels import encode_labels
 from cvkernel.kernels.gather import gather
 from cvkernel.kernels.threads import CHUNK_ROWS, core_budget
+from tests.scripts import run_script
 
 pytestmark = pytest.mark.kernels
 LONG = 2 * CHUNK_ROWS + 12_345
@@ -131,11 +130,7 @@ def test_threads_and_forks_change_no_bit():
 
 
 def run(script, **env):
-    done = subprocess.run(
-        [sys.executable, "-c", script], env=os.environ | env, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr
-    return done.stdout.split()
+    return run_script(script, **env).split()
 
 
 def test_import_and_the_core_load_no_framework():

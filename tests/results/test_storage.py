@@ -1,8 +1,6 @@
 import hashlib
 import json
 import shutil
-import subprocess
-import sys
 import threading
 from pathlib import Path
 
@@ -19,6 +17,7 @@ from xgboost import XGBClassifier
 
 import cvkernel as cvk
 from tests.engine.adapters import MeanAdapter
+from tests.scripts import run_script
 
 RNG = np.random.default_rng(0)
 X = pd.DataFrame({"size": RNG.normal(size=60), "kind: 类": RNG.choice(["a", "b", None], 60)})
@@ -54,13 +53,7 @@ def assert_equal(left, right):
 
 
 def in_new_process(script):
-    done = subprocess.run(
-        [sys.executable, "-c", "import sys, pandas as pd, cvkernel as cvk\n" + script],
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 0, done.stderr
-    return done.stdout
+    return run_script("import sys, pandas as pd, cvkernel as cvk\n" + script)
 
 
 @pytest.mark.parametrize(
