@@ -3,10 +3,11 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from cvkernel.data.records import field_values
 from cvkernel.data.rows import Rows
 from cvkernel.kernels.assign import block_ids
 from cvkernel.kernels.jit import Array, plain
@@ -122,6 +123,9 @@ class Forward:
             for _, before, first, last in spans
         ]
         return join_rows(valids)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return field_values(self)  # the cache would be a second copy of the times
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,4 +1,5 @@
 import datetime
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -165,6 +166,13 @@ def test_time_folds_are_the_plain_masks(n_rows, unit, window):
         is_recent = times >= start - unit - (window or np.inf)
         np.testing.assert_array_equal(train, np.flatnonzero((times < start - unit) & is_recent))
         np.testing.assert_array_equal(valid, np.flatnonzero((times >= start) & (times < stop)))
+
+
+def test_using_a_time_plan_adds_nothing_to_its_pickle():
+    plan = cvk.make_time_folds(np.arange(1000))
+    fresh, train = pickle.dumps(plan), plan[0][0]
+    assert pickle.dumps(plan) == fresh
+    np.testing.assert_array_equal(pickle.loads(fresh)[0][0], train)
 
 
 DAYS = np.random.default_rng(0).permutation(60) // 2
