@@ -1,14 +1,13 @@
 """Make the cross-validation inside an estimator respect the run's groups and time order."""
 
 import numbers
-from collections.abc import Iterator
 from typing import Any
 
 from cvkernel.engine.contract import TrainingFold
 from cvkernel.folds.make import make_folds
 from cvkernel.folds.plan import FoldPlan
 from cvkernel.folds.time import make_time_folds
-from cvkernel_adapters.scikit.settings import components, is_scikit, settings_of
+from cvkernel_adapters.scikit.settings import components, is_scikit, settings_of, walk
 
 _PASS_ALL_ROWS = (
     *("Pipeline", "FeatureUnion", "ColumnTransformer", "TransformedTargetRegressor"),
@@ -19,14 +18,10 @@ _PREDICT_EVERY_ROW = ("Stacking", "TargetEncoder", "ClassifierChain", "Regressor
 """These need each row scored once, which time folds don't do."""
 
 
-def _on_all_rows(model: Any) -> Iterator[Any]:
-    if isinstance(model, list | tuple):
-        for part in model:
-            yield from _on_all_rows(part)
-    elif hasattr(model, "get_params") and not isinstance(model, type):
-        yield model
-        if is_scikit(model) and type(model).__name__.startswith(_PASS_ALL_ROWS):
-            yield from _on_all_rows(list(settings_of(model).values()))
+def _on_all_rows(model: Any) -> list[Any]:
+    return walk(
+        model, lambda part: is_scikit(part) and type(part).__name__.startswith(_PASS_ALL_ROWS)
+    )
 
 
 def _splits_rows(part: Any) -> bool:

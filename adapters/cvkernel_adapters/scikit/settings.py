@@ -1,5 +1,6 @@
 """Read and fill in the settings of an estimator and of all the estimators inside it."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,23 +11,27 @@ _PURE_FUNCTIONS = {"f_classif", "f_regression", "r_regression", "chi2"}
 _THREADED = ("sklearn.ensemble._forest", "sklearn.neighbors")
 
 
+def walk(model: Any, enters: Callable[[Any], bool] = lambda part: True) -> list[Any]:
+    """List the model and, outermost first, the estimators inside each that it `enters`.
+
+    A frozen estimator is listed, but never entered.
+    """
+    if isinstance(model, list | tuple):
+        return [inner for part in model for inner in walk(part, enters)]
+    if not hasattr(model, "get_params") or isinstance(model, type):
+        return []
+    is_open = not isinstance(model, FrozenEstimator) and enters(model)
+    return [model, *walk(list(settings_of(model).values()), enters)] if is_open else [model]
+
+
 def components(model: Any) -> list[Any]:
-    """List the model and the estimators inside it, outermost first."""
-    is_open = not isinstance(model, type | FrozenEstimator)
-    found = [model] if is_open and hasattr(model, "get_params") else []
-    parts = (
-        model if isinstance(model, list | tuple) else settings_of(model).values() if found else ()
-    )
-    return found + [inner for part in parts for inner in components(part)]
+    """List the estimators that a fit of the model fits, outermost first."""
+    return [part for part in walk(model) if not isinstance(part, FrozenEstimator)]
 
 
 def has_frozen_part(model: Any) -> bool:
     """Tell whether the model is, or holds, an estimator that was fitted beforehand."""
-    if isinstance(model, list | tuple):
-        return any(map(has_frozen_part, model))
-    if isinstance(model, FrozenEstimator | type) or not hasattr(model, "get_params"):
-        return isinstance(model, FrozenEstimator)
-    return has_frozen_part(list(settings_of(model).values()))
+    return any(isinstance(part, FrozenEstimator) for part in walk(model))
 
 
 def settings_of(estimator: Any) -> dict[str, Any]:
