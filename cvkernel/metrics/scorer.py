@@ -13,7 +13,7 @@ from cvkernel.data.predictions import Output, Predictions
 from cvkernel.data.targets import Target, Task
 from cvkernel.kernels import counts
 from cvkernel.kernels.jit import Array
-from cvkernel.kernels.threads import segments_of
+from cvkernel.kernels.threads import segments_of, whole
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +65,7 @@ class Scored:
             replace(self.target, truth=truth),
             None if self.weights is None else self.weights[rows],
             self.predictions.rows(rows),
-            np.array([0, len(truth)]) if bounds is None else bounds,
+            whole(len(truth)) if bounds is None else bounds,
             self.lenient,
         )
 

@@ -14,6 +14,7 @@ from cvkernel.data.predictions import METHOD_OUTPUTS, Output, Predictions
 from cvkernel.data.targets import Target, Task, TaskHint
 from cvkernel.data.wording import nearest
 from cvkernel.kernels.jit import Array
+from cvkernel.kernels.threads import whole
 from cvkernel.metrics import bridge
 from cvkernel.metrics.metric import Metric, scorer_of, takes_keyword
 from cvkernel.metrics.names import BUILT_IN, built_in_name
@@ -158,7 +159,7 @@ def rehearse(scorers: Sequence[Scorer], target: Target, weights: Array | None) -
         replace(target, truth=truth),
         None if weights is None else weights[:100],
         stand_in,
-        np.array([0, len(truth)]),
+        whole(len(truth)),
     )
     for scorer in own:
         try:

@@ -15,7 +15,7 @@ from cvkernel.data.targets import Target
 from cvkernel.kernels.counts import ACTUAL, HITS, table_margins
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.ranking import Ranked, rank_scores, sweep
-from cvkernel.kernels.threads import segments_of
+from cvkernel.kernels.threads import segments_of, whole
 from cvkernel.metrics.scorer import Scored, Scorer
 from cvkernel.results.mixing import at_threshold, positive_scores
 from cvkernel.results.report import name_folds, number
@@ -102,7 +102,7 @@ def _score_table(scorer: Scorer, target: Target, table: Array) -> float:
         replace(target, truth=cells // 2),
         table.ravel() if scorer.takes_weights else None,
         Predictions(cells % 2),
-        np.array([0, len(cells)]),
+        whole(len(cells)),
     )
     try:
         return float(scorer(rows)[0])

@@ -13,6 +13,7 @@ from cvkernel.data.columns import as_array
 from cvkernel.data.options import require_choice
 from cvkernel.kernels.jit import Array
 from cvkernel.metrics.scoring import live_scorer
+from cvkernel.results.alignment import widen
 from cvkernel.sklearn_api.call import make_call
 from cvkernel.sklearn_api.metadata import function_metadata
 from cvkernel_adapters.estimators import adapt_as
@@ -82,14 +83,15 @@ def _output(method: str, classes: Any, model: Any, X: Any, y: Any) -> Any:
     output = getattr(model, method)(X)
     if isinstance(classes, list) and isinstance(output, list):
         return [
-            _widen(*parts, method) for parts in zip(output, model.classes_, classes, strict=True)
+            _with_all_classes(*parts, method)
+            for parts in zip(output, model.classes_, classes, strict=True)
         ]
     if isinstance(classes, np.ndarray) and hasattr(model, "classes_"):
-        return _widen(output, np.asarray(model.classes_), classes, method)
+        return _with_all_classes(output, np.asarray(model.classes_), classes, method)
     return output
 
 
-def _widen(output: Array, seen: Array, classes: Array, method: str) -> Array:
+def _with_all_classes(output: Array, seen: Array, classes: Array, method: str) -> Array:
     """Give a class that the fold lacks a column with the lowest possible value."""
     if len(seen) == len(classes):
         return output
@@ -99,9 +101,7 @@ def _widen(output: Array, seen: Array, classes: Array, method: str) -> Array:
             "has no column per class. Use stratified folds, or evaluate."
         )
     lowest = 0 if method == "predict_proba" else np.finfo(output.dtype).min
-    wide = np.full((len(output), len(classes)), lowest, output.dtype)
-    wide[:, np.searchsorted(classes, seen)] = output
-    return wide
+    return widen(output, np.searchsorted(classes, seen), len(classes), lowest)
 
 
 def _join(parts: list[Any], rows: Array) -> Any:
