@@ -125,6 +125,7 @@ def test_share_of_memory_bandwidth():
     def rate(bytes_per_row, call):
         return bytes_per_row * n_rows / min(timeit.repeat(call, number=1, repeat=9)) / 1e9
 
+    by_time = cvk.make_time_folds(left)
     limit = rate(16, lambda: map_threads(np.bitwise_or.reduce, [truth, guess]))
     FIGURES.append(
         (
@@ -143,6 +144,7 @@ def test_share_of_memory_bandwidth():
         ("AUC", 16, lambda: cvk.metrics.roc_auc_score(truth, left)),
         ("Row gather", 2 * table.nbytes * 0.8 / n_rows, lambda: gather(table, train)),
         ("Index pairs", 9, lambda: plan[0]),
+        ("Index pairs by time", 16, lambda: by_time[-1]),
         ("Stratified assignment", 9, lambda: cvk.make_folds(n_rows, stratify=truth)),
         ("Permutation", 8, lambda: cvk.permutation(n_rows, 0)),
     ]:
