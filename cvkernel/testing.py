@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from cvkernel.contract.adapter import FitError
+from cvkernel.contract.plugins import adapt
 from cvkernel.data.predictions import Predictions
 from cvkernel.data.targets import TaskHint
-from cvkernel.engine.contract import FitError
+from cvkernel.engine.checkpoint.data_hashing import hash_data
 from cvkernel.engine.evaluate import evaluate
-from cvkernel.engine.hashing import hash_data
 from cvkernel.folds.make import make_folds
 from cvkernel.kernels.jit import Array
-from cvkernel.plugins import adapt
 from cvkernel.results.result import CVResult
 
 

@@ -19,7 +19,7 @@ from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeRegressor
 
 import cvkernel as cvk
-from cvkernel.search import shelf
+from cvkernel.tuning import prediction_store
 from tests.engine.adapters import Logged, MeanAdapter
 
 X, Y = load_diabetes(return_X_y=True)
@@ -156,7 +156,7 @@ def test_predictions_that_overflow_to_disk_give_the_same_correction(monkeypatch)
         return cvk.search(Ridge(), {"alpha": [0.01, 0.1, 1]}, X, Y)
 
     expected = run().corrected_score
-    monkeypatch.setattr(shelf, "MEMORY_BYTES", 4000)
+    monkeypatch.setattr(prediction_store, "MEMORY_BYTES", 4000)
     assert pickle.loads(pickle.dumps(run())).corrected_score == expected
 
 

@@ -10,14 +10,14 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from cvkernel.contract.adapter import TrainingFold
+from cvkernel.contract.shortcut import FoldSet, Shortcut
 from cvkernel.data import containers
 from cvkernel.data.targets import Task, TaskHint
-from cvkernel.engine.contract import TrainingFold
-from cvkernel.engine.sharing import FoldSet, Shortcut
 from cvkernel.kernels.jit import Array
 from cvkernel_adapters import tables
 from cvkernel_adapters.estimators import Adapted, EstimatorAdapter
-from cvkernel_adapters.prefixes import prefix_shortcuts
+from cvkernel_adapters.shortcuts.prefixes import prefix_shortcuts
 from cvkernel_adapters.tables import Columns
 
 _STARTING_MODELS = ("init_model", "xgb_model")

@@ -10,10 +10,10 @@ import catboost
 import numpy as np
 import scipy.sparse
 
+from cvkernel.contract.adapter import TrainingFold
 from cvkernel.data import containers
 from cvkernel.data.rows import count_bytes
 from cvkernel.data.targets import Task, TaskHint
-from cvkernel.engine.contract import TrainingFold
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.threads import usable_cores
 from cvkernel_adapters import tables

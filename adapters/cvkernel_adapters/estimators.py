@@ -9,10 +9,10 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.pipeline import Pipeline
 
+from cvkernel.contract.plugins import adapt
 from cvkernel.data.predictions import likeliest
 from cvkernel.kernels.jit import Array
 from cvkernel.metrics import accuracy_score, r2_score
-from cvkernel.plugins import adapt
 
 _OWN_STOP_ROWS = {"eval_set", "eval_X", "eval_y", "X_val", "y_val"}
 

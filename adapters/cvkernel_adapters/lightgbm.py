@@ -10,10 +10,10 @@ from typing import Any
 import lightgbm
 import numpy as np
 
+from cvkernel.contract.adapter import TrainingFold
 from cvkernel.data import containers
 from cvkernel.data.targets import TaskHint
 from cvkernel.data.wording import nearest
-from cvkernel.engine.contract import TrainingFold
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.threads import usable_cores
 from cvkernel_adapters import tables

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import xgboost
 
+from cvkernel.contract.adapter import TrainingFold
 from cvkernel.data import containers
 from cvkernel.data.containers import column_names
 from cvkernel.data.targets import TaskHint
-from cvkernel.engine.contract import TrainingFold
 from cvkernel.kernels.jit import Array
 from cvkernel_adapters import tables
 from cvkernel_adapters.booster import Boosted, BoosterAdapter

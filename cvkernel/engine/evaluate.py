@@ -5,15 +5,15 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from typing import Any
 
+from cvkernel.contract.adapter import EarlyStopping, for_fit_params
+from cvkernel.contract.job import Final, Job, Stopping
+from cvkernel.contract.plugins import adapt
 from cvkernel.data.targets import TaskHint
-from cvkernel.engine.checks import Run, prepare
-from cvkernel.engine.contract import EarlyStopping, for_fit_params
 from cvkernel.engine.failures import failure
 from cvkernel.engine.gathering import Gatherer
-from cvkernel.engine.job import Final, Job, Stopping
+from cvkernel.engine.parallel.scheduler import read_budget
+from cvkernel.engine.prepare import Run, prepare
 from cvkernel.engine.runner import Runner
-from cvkernel.engine.schedule import read_budget
-from cvkernel.plugins import adapt
 from cvkernel.results.result import CVResult
 
 DEFAULT_STOPPING = EarlyStopping()

@@ -3,13 +3,13 @@
 import re
 from typing import Any
 
+from cvkernel.contract.adapter import FitError, adapter_name
+from cvkernel.contract.job import ALL_ROWS
 from cvkernel.data import containers
 from cvkernel.data.schema import Schema
 from cvkernel.data.wording import listed
-from cvkernel.engine.checks import Run
-from cvkernel.engine.contract import FitError, adapter_name
 from cvkernel.engine.fitting import Fit
-from cvkernel.engine.job import ALL_ROWS
+from cvkernel.engine.prepare import Run
 
 
 def failure(run: Run, adapter: Any, fit: Fit) -> FitError:

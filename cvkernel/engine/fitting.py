@@ -6,15 +6,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from cvkernel.contract.adapter import EarlyStopping
+from cvkernel.contract.job import Job, cut_params, per_row_params
 from cvkernel.data.predictions import Output, Predictions
 from cvkernel.data.rows import Rows, as_indices, count_rows
-from cvkernel.engine.contract import EarlyStopping
-from cvkernel.engine.job import Job, cut_params, per_row_params
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.threads import whole
 from cvkernel.metrics.scorer import Scored, Scorer
-from cvkernel.results.alignment import align
-from cvkernel.results.models import FoldModel
+from cvkernel.record.alignment import align
+from cvkernel.record.models import FoldModel
 
 
 @dataclass(eq=False)

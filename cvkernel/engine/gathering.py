@@ -7,11 +7,11 @@ import numpy as np
 from cvkernel.data import containers
 from cvkernel.data.predictions import Predictions, concatenate
 from cvkernel.data.rows import count_rows
-from cvkernel.engine.checks import Run
 from cvkernel.engine.fitting import Fit
-from cvkernel.results.averaging import Average
-from cvkernel.results.predictor import Predictor
-from cvkernel.results.record import Training
+from cvkernel.engine.prepare import Run
+from cvkernel.record.averaging import Average
+from cvkernel.record.predictor import Predictor
+from cvkernel.record.scored_rows import Training
 from cvkernel.results.result import CVResult
 
 

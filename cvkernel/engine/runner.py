@@ -5,13 +5,13 @@ from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from cvkernel.engine.checkpoint import Checkpoint
-from cvkernel.engine.executors import check_executor, run_on_executor
+from cvkernel.contract.job import Job
+from cvkernel.engine.batches import Task, make_tasks
+from cvkernel.engine.checkpoint.store import Checkpoint
 from cvkernel.engine.fitting import Fit
-from cvkernel.engine.job import Job
+from cvkernel.engine.parallel.executors import check_executor, run_on_executor
+from cvkernel.engine.parallel.scheduler import Budget, Pace, Wave, plan_waves
 from cvkernel.engine.progress import Progress
-from cvkernel.engine.schedule import Budget, Pace, Wave, plan_waves
-from cvkernel.engine.tasks import Task, make_tasks
 
 
 class Runner:

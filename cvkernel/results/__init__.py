@@ -1,1 +1,1 @@
-"""`CVResult`, its summary and storage, and what is computed from stored predictions."""
+"""`CVResult`, and the public functions that return one."""

@@ -16,14 +16,14 @@ from cvkernel.kernels.jit import Array
 from cvkernel.kernels.threads import segments_of
 from cvkernel.metrics.scorer import Scored, Scorer, mean_known
 from cvkernel.metrics.scoring import check_scorers, read_metric
+from cvkernel.record.models import FoldModel
+from cvkernel.record.predictor import Predictor
+from cvkernel.record.scored_rows import Sheet, Training
 from cvkernel.results.frames import labelled, with_gaps
-from cvkernel.results.models import FoldModel
-from cvkernel.results.predictor import Predictor
-from cvkernel.results.record import Sheet, Training
 
 if TYPE_CHECKING:
-    from cvkernel.results.figures import ResultPlots
-    from cvkernel.results.report import Report
+    from cvkernel.analysis.figures import ResultPlots
+    from cvkernel.analysis.report import Report
     from cvkernel.stats.intervals import Interval
 
 
@@ -207,7 +207,7 @@ class CVResult:
 
     def summary(self) -> "Report":
         """Report the plan, the scores with intervals and a constant baseline, and any notes."""
-        from cvkernel.results.summary import summarise
+        from cvkernel.analysis.summary import summarise
 
         return summarise(self)
 
@@ -218,7 +218,7 @@ class CVResult:
 
         `method` is "corrected_t" (the default), "influence" (AUC only) or "bootstrap".
         """
-        from cvkernel.results.uncertainty import interval
+        from cvkernel.analysis.uncertainty import interval
 
         return interval(self, metric, level, method)
 
@@ -228,7 +228,7 @@ class CVResult:
         The new result predicts with its `.threshold`. Each of its folds is scored at a threshold
         that was chosen without that fold's rows.
         """
-        from cvkernel.results.thresholds import tune_threshold
+        from cvkernel.analysis.thresholds import tune_threshold
 
         return tune_threshold(self, metric, costs)
 
@@ -247,20 +247,20 @@ class CVResult:
         "permutation" for what `metric` loses when the column is shuffled among the held-out rows.
         Giving a `metric` chooses that, and a loaded result needs `X` again for it.
         """
-        from cvkernel.results.importances import feature_importances
+        from cvkernel.analysis.importances import feature_importances
 
         return feature_importances(self, method, metric, self.X if X is None else X, repeats, seed)
 
     @property
     def plot(self) -> "ResultPlots":
         """The figures, such as `result.plot.roc()`. Each takes and returns a matplotlib `Axes`."""
-        from cvkernel.results.figures import ResultPlots
+        from cvkernel.analysis.figures import ResultPlots
 
         return ResultPlots(self)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the result to a folder, which `cvk.load` reads."""
-        from cvkernel.results.storage import save
+        from cvkernel.storage.folder import save
 
         save(self, path)
 

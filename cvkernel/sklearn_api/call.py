@@ -10,21 +10,21 @@ import joblib
 import sklearn
 from sklearn.metrics import check_scoring
 
+from cvkernel.contract.adapter import for_fit_params
+from cvkernel.contract.job import Job, per_row_params
 from cvkernel.data.columns import as_weights, require_length, require_rows
 from cvkernel.data.rows import count_rows, sliceable
 from cvkernel.data.targets import Target, encode_target
-from cvkernel.engine.checks import check_job
-from cvkernel.engine.contract import for_fit_params
-from cvkernel.engine.job import Job, per_row_params
+from cvkernel.engine.parallel.scheduler import Budget, read_budget
+from cvkernel.engine.prepare import check_job
 from cvkernel.engine.runner import Runner
-from cvkernel.engine.schedule import Budget, read_budget
 from cvkernel.folds.kfold import GroupKFold, KFold, StratifiedGroupKFold, StratifiedKFold
 from cvkernel.folds.make import read_groups
 from cvkernel.folds.plan import FoldPlan
 from cvkernel.folds.resolve import given_plan, is_fold_count, with_groups
 from cvkernel.metrics.scorer import Scorer
 from cvkernel.metrics.scoring import read_scoring, task_hint
-from cvkernel.results.models import FoldModel
+from cvkernel.record.models import FoldModel
 from cvkernel.sklearn_api.metadata import Metadata
 from cvkernel.sklearn_api.scorers import guarded, read_scorers
 from cvkernel_adapters.estimators import as_estimator

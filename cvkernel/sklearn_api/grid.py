@@ -10,13 +10,13 @@ from sklearn import model_selection
 from sklearn.base import BaseEstimator
 from sklearn.metrics import check_scoring, get_scorer
 
-from cvkernel.engine.job import ALL_ROWS
-from cvkernel.search.candidates import require_few, with_params
+from cvkernel.contract.job import ALL_ROWS
 from cvkernel.sklearn_api.call import Call, make_call
 from cvkernel.sklearn_api.cv_results import cv_results
 from cvkernel.sklearn_api.metadata import Metadata, routing_is_on
 from cvkernel.sklearn_api.scorers import is_multimetric
 from cvkernel.sklearn_api.scores import Scores
+from cvkernel.tuning.candidates import require_few, with_params
 from cvkernel_adapters.estimators import adapt_as
 
 

@@ -13,7 +13,7 @@ from cvkernel.data.columns import as_array
 from cvkernel.data.options import require_choice
 from cvkernel.kernels.jit import Array
 from cvkernel.metrics.scoring import live_scorer
-from cvkernel.results.alignment import widen
+from cvkernel.record.alignment import widen
 from cvkernel.sklearn_api.call import make_call
 from cvkernel.sklearn_api.metadata import function_metadata
 from cvkernel_adapters.estimators import adapt_as

@@ -13,7 +13,7 @@ from cvkernel.data.targets import Target
 from cvkernel.metrics.metric import Metric
 from cvkernel.metrics.scorer import Scorer
 from cvkernel.metrics.scoring import check_scorers, live_scorer, read_metric, read_scoring
-from cvkernel.results.models import outputs_of
+from cvkernel.record.models import outputs_of
 from cvkernel_adapters.scikit import SklearnAdapter
 
 _USUAL_SCORE = {

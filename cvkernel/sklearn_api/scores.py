@@ -13,7 +13,7 @@ from cvkernel.data.predictions import Predictions, concatenate
 from cvkernel.engine.fitting import Fit
 from cvkernel.engine.runner import Runner
 from cvkernel.kernels.jit import Array
-from cvkernel.results.record import Sheet
+from cvkernel.record.scored_rows import Sheet
 from cvkernel.sklearn_api.call import Call
 from cvkernel.sklearn_api.scorers import failed_score
 

@@ -8,7 +8,7 @@ import pytest
 from scipy import sparse, special
 
 import cvkernel as cvk
-from cvkernel.engine.contract import FitError, StopRows
+from cvkernel.contract.adapter import FitError, StopRows
 from tests.adapters.leaks import sees_scored_targets
 from tests.adapters.networks import linear_data, outputs
 

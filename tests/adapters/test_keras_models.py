@@ -10,8 +10,8 @@ import pytest
 from joblib.externals.loky import ProcessPoolExecutor
 
 import cvkernel as cvk
-from cvkernel.engine.code_hashing import hash_code
-from cvkernel.plugins import adapt
+from cvkernel.contract.plugins import adapt
+from cvkernel.engine.checkpoint.code_hashing import hash_code
 from tests.adapters.test_keras import (
     AMOUNTS,
     NAMES,

@@ -4,7 +4,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import cvkernel as cvk
-from cvkernel.engine.sharing import FoldSet
+from cvkernel.contract.shortcut import FoldSet
 from tests.adapters.networks import QUIRKS, STACKED, TASKS, awkward_run, both_ways
 from tests.adapters.test_keras import (
     AMOUNTS,

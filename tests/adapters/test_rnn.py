@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import cvkernel as cvk
-from cvkernel.engine.contract import FitError
+from cvkernel.contract.adapter import FitError
 from tests.adapters.leaks import sees_scored_targets
 
 torch = pytest.importorskip("torch")

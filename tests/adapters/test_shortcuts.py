@@ -23,9 +23,9 @@ from sklearn.preprocessing import StandardScaler
 from xgboost import XGBRegressor
 
 import cvkernel as cvk
+from cvkernel.contract.plugins import adapt
 from cvkernel.engine.evaluate import start
-from cvkernel.plugins import adapt
-from cvkernel.search.candidates import read_candidates
+from cvkernel.tuning.candidates import read_candidates
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 KINDS = ("plain", "offset", "collinear", "constant", "tied", "outlying", "scaled")

@@ -8,7 +8,7 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.model_selection import cross_val_score
 
 import cvkernel as cvk
-from cvkernel.results.report import number
+from cvkernel.analysis.report import number
 from tests.analysis.made import MARKUP, binary_result, labels
 
 

@@ -16,8 +16,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 import cvkernel as cvk
-from cvkernel.engine.code_hashing import hash_code
-from cvkernel.engine.hashing import hash_data
+from cvkernel.engine.checkpoint.code_hashing import hash_code
+from cvkernel.engine.checkpoint.data_hashing import hash_data
 from tests.engine.adapters import Logged
 from tests.scripts import run_script
 
@@ -211,8 +211,8 @@ from catboost import CatBoostClassifier
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
-from cvkernel.engine.hashing import hash_data
-from cvkernel.engine.code_hashing import hash_code
+from cvkernel.engine.checkpoint.data_hashing import hash_data
+from cvkernel.engine.checkpoint.code_hashing import hash_code
 table = {"a": ["x", None, "y"] * 9, "b": [0.5, 1, None] * 9}
 step = FunctionTransformer(lambda X: X in {"a", "b", "c"})
 print(hash_data([pd.DataFrame(table), pl.DataFrame(table, strict=False)]))

@@ -26,9 +26,9 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
 import cvkernel as cvk
-from cvkernel.engine.job import Job
-from cvkernel.engine.schedule import Budget, plan_waves
-from cvkernel.engine.tasks import make_tasks
+from cvkernel.contract.job import Job
+from cvkernel.engine.batches import make_tasks
+from cvkernel.engine.parallel.scheduler import Budget, plan_waves
 from cvkernel.kernels.threads import usable_cores
 from tests.engine.adapters import Logged, MeanAdapter
 
@@ -118,7 +118,9 @@ def test_slow_fits_overlap_within_the_budget(
 
 
 def test_tiny_fits_skip_the_pool(fit_log, monkeypatch):
-    monkeypatch.setattr("cvkernel.engine.processes.workers._paid", 0.0)  # as in a new process
+    monkeypatch.setattr(
+        "cvkernel.engine.parallel.processes.workers._paid", 0.0
+    )  # as in a new process
     cvk.evaluate(Logged(), X[:50], VALUES[:50])
     assert {pid for pid, *_ in logged_fits(fit_log)} == {os.getpid()}
 
@@ -224,7 +226,7 @@ def test_only_long_runs_show_a_bar(fit_log, monkeypatch):
 
 @several_cores
 def test_views_of_a_memmap_reach_worker_processes_intact(tmp_path, fit_log, monkeypatch):
-    monkeypatch.setattr("cvkernel.engine.processes.workers.start_up_seconds", lambda: 0)
+    monkeypatch.setattr("cvkernel.engine.parallel.processes.workers.start_up_seconds", lambda: 0)
     monkeypatch.setenv("FIT_SECONDS", "0.1")
     values = np.random.default_rng(0).normal(size=(60_000, 4))
     for name, array in {

@@ -138,7 +138,7 @@ def test_import_and_the_core_load_no_framework():
     script = f"""
 import sys, cvkernel as cvk
 y = [0, 1] * 10
-import cvkernel.search.run
+import cvkernel.tuning.search
 assert callable(cvk.search) and cvk.evaluate and cvk.adapters
 cvk.from_predictions(y, y, cvk.make_folds(20, stratify=y), scoring="f1").summary()
 print(*{heavy} & sys.modules.keys())

@@ -11,16 +11,16 @@ from typing import Any, Self
 import keras
 import numpy as np
 
+from cvkernel.contract.adapter import TrainingFold
+from cvkernel.contract.shortcut import FoldSet, Shortcut
 from cvkernel.data import containers
 from cvkernel.data.options import require_choice, require_count
 from cvkernel.data.rows import map_parts
 from cvkernel.data.targets import TaskHint
-from cvkernel.engine.contract import TrainingFold
-from cvkernel.engine.sharing import FoldSet, Shortcut
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.threads import usable_cores
 from cvkernel_adapters.class_weights import weights_of_present
-from cvkernel_adapters.keras import anatomy, feeding, training
+from cvkernel_adapters.keras import feeding, introspection, training
 from cvkernel_adapters.keras.blueprint import Blueprint, adapt_to, reseed_frozen
 from cvkernel_adapters.keras.feeding import Feed
 from cvkernel_adapters.keras.fitted import FILE, KerasNetwork, Recipe, load_model
@@ -102,7 +102,7 @@ class KerasAdapter(NetworkAdapter):
     def task(self) -> TaskHint | None:
         """What the model's loss says, if a model can be built before the data is known."""
         with suppress(Exception), self.scope(0, 1):
-            return anatomy.task_of(self.new_model({n: _ANY_SIZES[n] for n in self.asks_for}))
+            return introspection.task_of(self.new_model({n: _ANY_SIZES[n] for n in self.asks_for}))
         return None
 
     @property
@@ -149,9 +149,9 @@ class KerasAdapter(NetworkAdapter):
         """Name the optimiser, and the layers that have state or may get some when first called."""
         parts = {
             id(layer): f"the layer {layer.name!r}"
-            for layer in anatomy.layers_of(model)
+            for layer in introspection.layers_of(model)
             if layer.trainable_weights
-            or (layer.trainable and layer.variables and len(anatomy.layers_of(layer)) == 1)
+            or (layer.trainable and layer.variables and len(introspection.layers_of(layer)) == 1)
             or (not layer.built and (layer.trainable or hasattr(layer, "adapt")))
         }
         return {id(model.optimizer): "its optimiser"} | parts
@@ -180,8 +180,8 @@ class KerasAdapter(NetworkAdapter):
         head = make_head(
             fold,
             tuple(outputs[0].shape[1:]),
-            gives_logits=fold.task != "regression" and anatomy.gives_logits(model),
-            loss_link=anatomy.loss_link(model),
+            gives_logits=fold.task != "regression" and introspection.gives_logits(model),
+            loss_link=introspection.loss_link(model),
         )
         size = self.batching(len(feed)).size
         network = KerasNetwork(model, head, size, fold.threads, Recipe(self, arguments, blank))
@@ -191,7 +191,7 @@ class KerasAdapter(NetworkAdapter):
             feed,
             lambda X: Feed.of(model, feeding.read(X)),
             scale if head.is_regression else None,
-            as_codes="sparse" in anatomy.loss_name(model),
+            as_codes="sparse" in introspection.loss_name(model),
         )
         if "class_weight" not in self.settings:
             return start
@@ -199,10 +199,10 @@ class KerasAdapter(NetworkAdapter):
         return replace(start, train=replace(start.train, weights=weights))
 
     def _scale(self, fold: TrainingFold, model: Any, blank: Any) -> Scale | None:
-        is_error = anatomy.loss_name(model) in ("meansquarederror", "meanabsoluteerror")
+        is_error = introspection.loss_name(model) in ("meansquarederror", "meanabsoluteerror")
         if not (is_error and self.settings.get("scale_targets", True)):
             return None
-        last = anatomy.linear_ending(model, blank)
+        last = introspection.linear_ending(model, blank)
         return None if last is None else far_scale(fold, last.get_weights()[1])
 
     def _twin(self, start: Start, steps_per_call: int) -> Any:
@@ -218,7 +218,7 @@ class KerasAdapter(NetworkAdapter):
         """Put the targets' scale into the last layer."""
         network: KerasNetwork = start.network
         if (scale := start.scale) is not None:
-            last = anatomy.linear_ending(network.model, start.network.recipe.blank)
+            last = introspection.linear_ending(network.model, start.network.recipe.blank)
             kernel, bias = last.get_weights()
             last.set_weights([kernel * scale.spread, bias * scale.spread + scale.mean])
         if "fold" in self.asks_for:
@@ -249,7 +249,7 @@ class KerasAdapter(NetworkAdapter):
 
     def save_fitted(self, fitted: KerasNetwork, folder: Path) -> None:
         """Save a model that is made of Keras's own parts, in Keras's format."""
-        if custom := anatomy.custom_objects(fitted.model):
+        if custom := introspection.custom_objects(fitted.model):
             raise NotImplementedError(f"The model has code of its own: {', '.join(custom)}.")
         fitted.model.save(folder / FILE)
         try:

@@ -8,7 +8,7 @@ import keras
 import numpy as np
 
 from cvkernel.kernels.jit import Array
-from cvkernel_adapters.keras.anatomy import custom_objects, layers_of, signature, watch
+from cvkernel_adapters.keras.introspection import custom_objects, layers_of, signature, watch
 from cvkernel_adapters.keras.session import Session
 
 _ASK_FOR_BUILD = "Pass KerasAdapter(build), with a function that makes and compiles a new model."

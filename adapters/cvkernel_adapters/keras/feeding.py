@@ -12,7 +12,7 @@ from cvkernel.data import containers
 from cvkernel.data.rows import count_rows, map_parts
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.threads import chunks
-from cvkernel_adapters.keras.anatomy import layers_of
+from cvkernel_adapters.keras.introspection import layers_of
 from cvkernel_adapters.keras.session import BACKEND
 from cvkernel_adapters.networks.adapter import Examples
 from cvkernel_adapters.networks.inputs import as_arrays, take_batch

@@ -8,8 +8,8 @@ from typing import Any
 import keras
 
 from cvkernel.kernels.jit import Array
-from cvkernel_adapters.keras.anatomy import custom_objects
 from cvkernel_adapters.keras.blueprint import settle
+from cvkernel_adapters.keras.introspection import custom_objects
 from cvkernel_adapters.keras.session import Session
 from cvkernel_adapters.networks.adapter import Network
 

@@ -7,7 +7,7 @@ import numpy as np
 from keras import layers
 
 from cvkernel.kernels.jit import Array
-from cvkernel_adapters.keras import anatomy
+from cvkernel_adapters.keras import introspection
 from cvkernel_adapters.keras.training import variables_of
 from cvkernel_adapters.networks.adapter import Examples, Start
 
@@ -41,19 +41,19 @@ def _is_per_row(step: Any) -> bool:
 
 def describe(start: Start) -> Any:
     """Describe a fold's compiled model if it is known to stack, or return None."""
-    model, loss = start.network.model, anatomy.loss_of(start.network.model)
+    model, loss = start.network.model, introspection.loss_of(start.network.model)
     if not (
         isinstance(start.train.inputs.arrays, np.ndarray)
         and len(start.network.head.shape) == 1
         and _is_per_row(model)
-        and anatomy.loss_name(model) in _LOSSES
+        and introspection.loss_name(model) in _LOSSES
         and getattr(loss, "reduction", "mean") in ("mean", "sum_over_batch_size")
-        and all(layer.compute_dtype == "float32" for layer in anatomy.layers_of(model))
+        and all(layer.compute_dtype == "float32" for layer in introspection.layers_of(model))
         and not model.run_eagerly
-        and not anatomy.custom_objects(model)
+        and not introspection.custom_objects(model)
     ):
         return None
-    return anatomy.signature(keras.saving.serialize_keras_object(model))
+    return introspection.signature(keras.saving.serialize_keras_object(model))
 
 
 class KerasStack:

@@ -9,10 +9,10 @@ import keras
 import numpy as np
 from keras import callbacks as stock
 
-from cvkernel.engine.contract import TrainingFold
+from cvkernel.contract.adapter import TrainingFold
 from cvkernel.kernels.jit import Array
-from cvkernel_adapters.keras.anatomy import custom_objects, layers_of, signature
 from cvkernel_adapters.keras.feeding import Batches
+from cvkernel_adapters.keras.introspection import custom_objects, layers_of, signature
 from cvkernel_adapters.keras.session import BACKEND
 from cvkernel_adapters.networks.adapter import Start, require_finite_loss
 from cvkernel_adapters.networks.batches import Batching

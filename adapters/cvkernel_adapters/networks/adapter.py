@@ -8,9 +8,9 @@ from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
+from cvkernel.contract.adapter import TrainingFold
 from cvkernel.data.targets import Task
 from cvkernel.data.wording import nearest
-from cvkernel.engine.contract import TrainingFold
 from cvkernel.kernels.jit import Array
 from cvkernel_adapters.networks.batches import Batching
 from cvkernel_adapters.networks.heads import Head, Scale, output_sizes

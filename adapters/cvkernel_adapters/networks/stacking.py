@@ -12,8 +12,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from cvkernel.contract.shortcut import Answer, FoldSet, Shortcut
 from cvkernel.data.rows import count_bytes
-from cvkernel.engine.sharing import Answer, FoldSet, Shortcut
 from cvkernel.kernels.jit import Array
 from cvkernel_adapters.networks.adapter import Examples, Start, require_finite_loss
 from cvkernel_adapters.networks.batches import Batching

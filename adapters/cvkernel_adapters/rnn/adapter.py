@@ -8,8 +8,8 @@ from typing import Any, Self
 from torch import nn
 from torch.optim import Optimizer
 
+from cvkernel.contract.adapter import TrainingFold
 from cvkernel.data.options import require_choice, require_count, require_share
-from cvkernel.engine.contract import TrainingFold
 from cvkernel_adapters.networks import storage
 from cvkernel_adapters.networks.batches import Batching
 from cvkernel_adapters.rnn.network import CELLS, SequenceNetwork

@@ -14,18 +14,18 @@ import sklearn
 from sklearn.dummy import DummyRegressor
 from sklearn.pipeline import Pipeline
 
+from cvkernel.contract.adapter import TrainingFold, for_fit_params
+from cvkernel.contract.shortcut import FoldSet, Shortcut
 from cvkernel.data.predictions import Output
 from cvkernel.data.targets import Task, TaskHint
-from cvkernel.engine.contract import TrainingFold, for_fit_params
-from cvkernel.engine.sharing import FoldSet, Shortcut
 from cvkernel.kernels.jit import Array
-from cvkernel.results.models import outputs_of
+from cvkernel.record.models import outputs_of
 from cvkernel_adapters.estimators import adapt_as, as_estimator
 from cvkernel_adapters.scikit import inner_folds, settings
 from cvkernel_adapters.scikit.estimator import SklearnAdapter
-from cvkernel_adapters.scikit.linear import linear_shortcuts
 from cvkernel_adapters.scikit.methods import outputs_when_fitted
-from cvkernel_adapters.scikit.steps import step_shortcuts
+from cvkernel_adapters.shortcuts.linear import linear_shortcuts
+from cvkernel_adapters.shortcuts.steps import step_shortcuts
 
 
 def can_unroll(pipeline: Any) -> bool:

@@ -14,21 +14,22 @@ from sklearn.compose import TransformedTargetRegressor
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
+from cvkernel.contract.adapter import TrainingFold
+from cvkernel.contract.shortcut import FoldSet, Shortcut
 from cvkernel.data import containers
 from cvkernel.data.predictions import Output
 from cvkernel.data.targets import Task, TaskHint
-from cvkernel.engine.contract import TrainingFold
-from cvkernel.engine.limits import at_most
-from cvkernel.engine.sharing import FoldSet, Shortcut
 from cvkernel.kernels.jit import Array
+from cvkernel.kernels.limits import at_most
 from cvkernel.metrics.metric import takes_keyword
 from cvkernel_adapters.estimators import EstimatorAdapter
 from cvkernel_adapters.global_seed import global_seed
-from cvkernel_adapters.prefixes import prefix_shortcuts
-from cvkernel_adapters.scikit import ensembles, inner_folds, settings
-from cvkernel_adapters.scikit.linear import linear_shortcuts
+from cvkernel_adapters.scikit import inner_folds, settings
 from cvkernel_adapters.scikit.methods import outputs_when_fitted, predicts_likeliest
-from cvkernel_adapters.scikit.neighbours import neighbour_shortcuts
+from cvkernel_adapters.shortcuts import ensembles
+from cvkernel_adapters.shortcuts.linear import linear_shortcuts
+from cvkernel_adapters.shortcuts.neighbours import neighbour_shortcuts
+from cvkernel_adapters.shortcuts.prefixes import prefix_shortcuts
 
 
 class SklearnAdapter(EstimatorAdapter):

@@ -3,7 +3,7 @@
 import numbers
 from typing import Any
 
-from cvkernel.engine.contract import TrainingFold
+from cvkernel.contract.adapter import TrainingFold
 from cvkernel.folds.make import make_folds
 from cvkernel.folds.plan import FoldPlan
 from cvkernel.folds.time import make_time_folds

@@ -5,10 +5,10 @@ from typing import Any, Self
 
 from torch import nn
 
+from cvkernel.contract.adapter import TrainingFold
+from cvkernel.contract.shortcut import FoldSet, Shortcut
 from cvkernel.data import containers
 from cvkernel.data.options import require_count
-from cvkernel.engine.contract import TrainingFold
-from cvkernel.engine.sharing import FoldSet, Shortcut
 from cvkernel_adapters.networks import storage
 from cvkernel_adapters.networks.adapter import Examples, Start
 from cvkernel_adapters.networks.batches import Batching

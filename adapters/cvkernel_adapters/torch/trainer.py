@@ -13,8 +13,8 @@ import torch
 from torch import nn
 from torch.optim import Optimizer
 
+from cvkernel.contract.adapter import TrainingFold
 from cvkernel.data.options import require_count
-from cvkernel.engine.contract import TrainingFold
 from cvkernel.kernels.jit import Array
 from cvkernel_adapters.networks import storage
 from cvkernel_adapters.networks.adapter import Examples, Network, NetworkAdapter, Start, make_start

@@ -1,0 +1,114 @@
+"""Answer a grid over `n_neighbors` from one neighbour query per fold."""
+
+import copy
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from cvkernel.contract.shortcut import Answer, FoldSet, Shortcut
+from cvkernel.data.predictions import Output
+from cvkernel.data.rows import take_rows
+from cvkernel.kernels.jit import Array
+from cvkernel_adapters.scikit.settings import is_scikit, settings_of
+from cvkernel_adapters.shortcuts.families import families
+
+_SPARE = 4
+"""Neighbours asked for beyond the largest count, to see where a tie ends."""
+_ROWS_PER_THREAD = 1024
+
+
+def neighbour_shortcuts(adapters: Sequence[Any], folds: FoldSet) -> list[Shortcut]:
+    """Find the k-nearest-neighbour candidates that differ only in k."""
+    target = folds.job.target
+    if len(adapters) < 2 or target is None or target.task == "multilabel" or folds.job.params:
+        return []
+    return [
+        Shortcut("one neighbour query", found, _answer)
+        for found in families([_family(a.model) for a in adapters])
+    ]
+
+
+def _family(model: Any) -> Any:
+    if not is_scikit(model) or type(model).__name__ not in (
+        "KNeighborsClassifier",
+        "KNeighborsRegressor",
+    ):
+        return None
+    settings = settings_of(model)
+    count = settings.pop("n_neighbors")
+    is_plain = settings["weights"] in ("uniform", "distance") and isinstance(
+        settings["metric"], str
+    )
+    is_count = isinstance(count, int | np.integer) and count > 0
+    return (type(model).__name__, settings) if is_plain and is_count else None
+
+
+def _answer(adapters: Sequence[Any], folds: FoldSet) -> Iterator[Answer]:
+    for number in folds.numbers:
+        fold, X = folds.training(number), folds.scored_inputs(number)
+        # With half the rows as neighbours, scikit-learn switches to another algorithm.
+        counts = {
+            m: a.model.n_neighbors
+            for m, a in enumerate(adapters)
+            if a.model.n_neighbors < len(fold.y) // 2
+        }
+        if X is None or not counts:
+            continue
+        fitted, targets = adapters[next(iter(counts))].fit(fold), fold.encode(fold.y)
+        distances, rows = fitted.kneighbors(X, min(max(counts.values()) + _SPARE, len(targets)))
+        near = targets[rows]
+        # Distances by matrix product are rounded at the size of the squared norms.
+        slack = (
+            1e-4
+            if distances.dtype == np.float32 or getattr(fitted._fit_X, "dtype", None) == np.float32
+            else 1e-9
+        )
+        is_level = np.diff(distances, axis=1) <= slack * distances[:, 1:]
+        for member, count in counts.items():
+            model = copy.copy(fitted)
+            model.n_neighbors = count
+            output: Output = "values" if fold.classes is None else "proba"
+            found = _vote(near[:, :count], distances[:, :count], model.weights, fold.classes)
+            again = _unsure(is_level, near, count)
+            if again.any():
+                # A brute search of few rows splits its work another way, which moves the ties.
+                if fold.threads > 1 and fitted._fit_method == "brute":
+                    again[: _ROWS_PER_THREAD * fold.threads + 1] |= (
+                        len(again) > _ROWS_PER_THREAD * fold.threads
+                    )
+                answers = adapters[member].predict(model, take_rows(X, np.flatnonzero(again)))
+                found[again] = answers.reshape(found[again].shape)
+            yield Answer(member, number, model, {output: found})
+
+
+def _vote(near: Array, distances: Array, weighting: str, classes: Array | None) -> Array:
+    if weighting == "uniform":
+        if classes is None:
+            return np.asarray(near.mean(axis=1))
+        weights = np.ones(distances.shape)
+    else:  # neighbours at distance zero share all of the weight
+        exact = distances == 0
+        weights = np.divide(
+            1, distances, out=exact.astype(distances.dtype), where=~exact.any(axis=1)[:, None]
+        )
+    if classes is None:
+        shaped = weights.reshape(weights.shape + (1,) * (near.ndim - 2))
+        return np.asarray((near * shaped).sum(axis=1) / shaped.sum(axis=1), np.float64)
+    cells = near + len(classes) * np.arange(len(near))[:, None]
+    votes = np.bincount(cells.ravel(), weights.ravel(), len(near) * len(classes)).reshape(
+        len(near), -1
+    )
+    return np.asarray(votes / votes.sum(axis=1, keepdims=True))
+
+
+def _unsure(is_level: Array, near: Array, count: int) -> Array:
+    """Mark the rows where a tie spans the `count`-th neighbour, and its breaking could matter."""
+    unsure: Array = is_level[:, count - 1].copy()
+    level, targets = is_level[unsure], near[unsure]
+    if len(level):
+        runs = np.column_stack([np.zeros(len(level), int), np.cumsum(~level, axis=1)])
+        in_tie = runs == runs[:, [count]]
+        differs = (targets != targets[:, [count]]).reshape(*in_tie.shape, -1).any(axis=2)
+        unsure[unsure.copy()] = in_tie[:, -1] | (in_tie & differs).any(axis=1)
+    return unsure

@@ -1,0 +1,1 @@
+"""Functions of a record: the summary, intervals, comparisons, blends and thresholds."""

@@ -1,0 +1,192 @@
+"""`blend`: one result from several, by their mean, their mean rank or fitted weights."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from cvkernel.analysis.blend_weights import fit_weights
+from cvkernel.analysis.comparison import require_comparable
+from cvkernel.analysis.report import name_folds
+from cvkernel.analysis.second_stage import fit_each_fold
+from cvkernel.data.options import require_choice
+from cvkernel.data.predictions import Predictions, concatenate
+from cvkernel.kernels.jit import Array
+from cvkernel.kernels.threads import segments_of
+from cvkernel.metrics.names import is_thread_safe
+from cvkernel.metrics.scorer import Scorer
+from cvkernel.metrics.scoring import check_scorers, default_scorers
+from cvkernel.record.mixing import blended_output, mix, positive_scores
+from cvkernel.record.predictor import Predictor
+from cvkernel.record.scored_rows import Training
+from cvkernel.results.result import CVResult
+
+_KNOTS = 1 << 14
+
+
+def blend(
+    results: Mapping[Any, CVResult],
+    metric: Any = None,
+    *,
+    method: Literal["fitted", "mean", "rank"] = "fitted",
+) -> CVResult:
+    """Blend results that share a plan and a target, with no refit.
+
+    Parameters
+    ----------
+    results
+        A name for each `CVResult`.
+    metric
+        What the weights are fitted for, and the blend's first score. By default, the first
+        result's first metric.
+    method
+        "fitted" finds weights that are zero or more and add up to one. Each fold is scored with
+        weights that were fitted without its rows, and `.weights`, fitted on all rows, predict new
+        ones. "mean" weighs all alike. "rank" averages the ranks of two-class scores, whatever
+        their scales, and gives decision values.
+
+    Examples
+    --------
+    >>> y, plan = np.arange(6) / 2, cvk.make_folds(6, 3)
+    >>> low, high = cvk.from_predictions(y, y - 1, plan), cvk.from_predictions(y, y + 3, plan)
+    >>> cvk.blend({"low": low, "high": high}, "rmse").weights.round(2).to_dict()
+    {'low': 0.75, 'high': 0.25}
+    """
+    first = require_comparable(results)
+    require_choice(method, "method", ("fitted", "mean", "rank"))
+    if tuned := [name for name, result in results.items() if result.threshold is not None]:
+        raise ValueError(f"A blend would drop the thresholds of {tuned}. Blend first, then tune.")
+    sheet, members = first.sheet, list(results.values())
+    _require_outputs(results, method)
+    parts = [member.stored for member in members]
+    knots = np.array([_knots(part) for part in parts]) if method == "rank" else None
+    weights = even = np.full(len(parts), 1 / len(parts))
+    outputs = mix([part.rows(slice(1)) for part in parts], even, knots, sheet.target).arrays
+    scorers = _scorers(first, metric, outputs)
+    unfitted: list[int] = []
+    if method == "fitted":
+        fit = partial(fit_weights, sheet, parts, scorers[0])
+        by_fold = fit_each_fold(sheet, fit, threads=is_thread_safe(scorers[0]))
+        unfitted = [fold for fold, found in enumerate(by_fold) if found is None]
+        folds = segments_of(sheet.order[1])
+        stored = concatenate(
+            [
+                mix([p.rows(rows) for p in parts], even if own is None else own, None, sheet.target)
+                for rows, own in zip(folds, by_fold, strict=True)
+            ]
+        )
+        overall = fit(slice(0))
+        weights = even if overall is None else overall
+    else:
+        stored = mix(parts, weights, knots, sheet.target)
+    shares = pd.Series(weights, list(results), name="weight", copy=True)
+    tests = _tests(results)
+    predictors = tuple(member.predictor for member in members if member.predictor is not None)
+    return CVResult(
+        sheet,
+        stored,
+        scorers,
+        Training(
+            model=f"Blend of {', '.join(map(str, results))}",
+            optimistic=any(member.training.optimistic for member in members),
+            notes=_notes(results, shares, method, scorers[0], unfitted),
+        ),
+        test=mix(tests, weights, knots, sheet.target) if tests else None,
+        test_index=first.test_index if tests else None,
+        predictor=Predictor(predictors, weights=weights, knots=knots)
+        if len(predictors) == len(members)
+        else None,
+        no_models=next(
+            (
+                f"{name!r} has none, as {r.no_models}"
+                for name, r in results.items()
+                if not r.predictor
+            ),
+            "it is a blend",
+        ),
+        weights=shares,
+    )
+
+
+def _require_outputs(results: Mapping[Any, CVResult], method: str) -> None:
+    for name, result in results.items():
+        stored = result.stored
+        if method == "rank" and result.task != "binary":
+            raise ValueError(f'method="rank" is for two classes, but this task is {result.task}.')
+        ranks = stored.proba is not None or stored.decision is not None
+        if not (
+            ranks if method == "rank" else blended_output(result.sheet.target) in stored.arrays
+        ):
+            advice = (
+                'Use method="rank", which takes decision values.'
+                if ranks and result.task == "binary"
+                else "Evaluate a model that has predict_proba."
+            )
+            raise ValueError(f"{name!r} has no probabilities to blend. {advice}")
+
+
+def _scorers(first: CVResult, metric: Any, outputs: Any) -> tuple[Scorer, ...]:
+    """Return `metric`, then those of the first result's metrics that the blend can serve."""
+    target = first.sheet.target
+    usable = [s for s in first.scorers if s.is_served_by(outputs)]
+    if metric is None:
+        return tuple(usable or default_scorers(target.task, outputs))
+    scorer = first.by_fold(metric)[0]
+    if scorer.live is not None:
+        raise ValueError("A scorer that takes the model can't score a blend. Use a Metric.")
+    check_scorers([scorer], target, outputs, first.sheet.weights is not None)
+    return (scorer, *(other for other in usable if other.name != scorer.name))
+
+
+def _knots(part: Predictions) -> Array:
+    scores = np.sort(positive_scores(part, 1)).astype(np.float64)
+    return np.asarray(scores[_evenly(len(scores), _KNOTS)])
+
+
+def _evenly(count: int, most: int) -> Array:
+    return np.linspace(0, count - 1, min(count, most)).round().astype(np.intp)
+
+
+def _tests(results: Mapping[Any, CVResult]) -> list[Predictions]:
+    """Return every member's test predictions, or nothing unless all have some."""
+    tests = [result.test for result in results.values() if result.test is not None]
+    if len(tests) < len(results):
+        return []
+    (first_name, first), *others = results.items()
+    for (name, other), test in zip(others, tests[1:], strict=True):
+        indexed = first.test_index is not None and other.test_index is not None
+        if len(test.arrays["values"]) != len(tests[0].arrays["values"]) or (
+            indexed and not first.test_index.equals(other.test_index)
+        ):
+            raise ValueError(
+                f"{first_name!r} and {name!r} predicted different test rows. "
+                "Evaluate both with the same rows in X_test."
+            )
+    return tests
+
+
+def _notes(
+    results: Mapping[Any, CVResult],
+    shares: "pd.Series[float]",
+    method: str,
+    scorer: Scorer,
+    unfitted: list[int],
+) -> list[str]:
+    notes = [f"The blend is the members' mean{' rank' * (method == 'rank')}."]
+    if method == "fitted":
+        listed = ", ".join(f"{name} {share:.3f}" for name, share in shares.items())
+        notes = [
+            f"Weights for new rows, fitted for {scorer.name}: {listed}. "
+            "Folds are scored with weights fitted without their rows."
+        ]
+    if unfitted:
+        notes.append(
+            f"The weights are equal in {name_folds(unfitted)}: the training rows have no "
+            "predictions to fit them on."
+        )
+    untested = [str(name) for name, result in results.items() if result.test is None]
+    if 0 < len(untested) < len(results):
+        notes.append(f"There are no test predictions, as {', '.join(untested)} had no X_test.")
+    return notes

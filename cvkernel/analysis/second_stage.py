@@ -1,0 +1,48 @@
+"""Which stored predictions may be used to fit a threshold or blend weights for each fold."""
+
+from collections.abc import Callable, Iterator
+from itertools import islice, pairwise
+from typing import TypeVar
+
+import numpy as np
+
+from cvkernel.data.rows import Rows
+from cvkernel.folds.layouts import ById
+from cvkernel.kernels.threads import map_threads, segments_of
+from cvkernel.record.scored_rows import Sheet
+
+_THREADED_ROWS = 1 << 15
+_Fitted = TypeVar("_Fitted")
+
+
+def fit_each_fold(sheet: Sheet, fit: Callable[[Rows], _Fitted], *, threads: bool) -> list[_Fitted]:
+    """Call `fit` with each fold's barred positions: on `threads` if allowed, and worth it."""
+    run = map_threads if threads and sheet.order[1][-1] > _THREADED_ROWS else map
+    barred, found = _barred_positions(sheet), list[_Fitted]()
+    while batch := list(islice(barred, 16)):
+        found += run(fit, batch)
+    return found
+
+
+def _barred_positions(sheet: Sheet) -> Iterator[Rows]:
+    """Yield, for each fold, the positions among the stored predictions that it must not learn from.
+
+    A fold may learn from the rows that its model was trained on. So its own rows are barred in
+    every repeat, and with time folds so are the gap and all that comes later.
+    """
+    plan, (rows, bounds) = sheet.plan, sheet.order
+    folds = segments_of(bounds)
+    if not isinstance(plan.layout, ById):
+        for train, _ in plan:
+            barred = np.ones(plan.n_rows, bool)
+            barred[train] = False
+            yield np.flatnonzero(barred[rows])
+    elif plan.n_repeats == 1:
+        yield from folds
+    else:
+        positions = np.full((plan.n_repeats, plan.n_rows), -1)
+        for line, (start, stop) in zip(positions, pairwise(sheet.repeat_bounds), strict=True):
+            line[rows[start:stop]] = np.arange(start, stop)
+        for fold in folds:
+            found = positions[:, rows[fold]]
+            yield found[found >= 0]

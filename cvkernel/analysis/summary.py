@@ -1,0 +1,105 @@
+"""The summary of a result: scores, intervals, a constant baseline, and what to be wary of."""
+
+import math
+import warnings
+from collections.abc import Iterator
+
+import numpy as np
+
+from cvkernel.analysis.baseline import constant_predictions
+from cvkernel.analysis.report import Report, name_folds, number, report
+from cvkernel.analysis.uncertainty import interval
+from cvkernel.data.targets import lookalike_classes
+from cvkernel.metrics.scorer import Scored, Scorer, mean_known
+from cvkernel.results.result import CVResult
+from cvkernel.stats.intervals import NoIntervalError
+
+_FINALS = {
+    "last": "the last fold's model",
+    "refit": "a refit on all rows",
+}
+
+
+def summarise(result: CVResult) -> Report:
+    """Build the summary."""
+    constants = constant_predictions(result.sheet)
+    table = [["metric", "mean ± std", "pooled", "95% interval", "constant"]]
+    notes = list(_run_notes(result))
+    without: dict[str, list[str]] = {}
+    for scorer in result.scorers:
+        name, scores = scorer.name, result.fold_scores[scorer.name]
+        known = scores[~np.isnan(scores)]
+        mean, baseline = mean_known(scores), _baseline(scorer, constants)
+        spread = f" ± {number(float(known.std(ddof=1)))}" if len(known) > 1 else ""
+        try:
+            found = interval(result, name, 0.95, None)
+            ends = f"{number(found.low)} to {number(found.high)}"
+        except NoIntervalError as reason:
+            ends = "none"
+            without.setdefault(reason.why, []).append(str(name))
+        if result.training.optimistic:
+            name = f"{name} (optimistic)"
+        table.append(
+            [
+                str(name),
+                number(mean) + spread,
+                number(result.pooled_scores[scorer.name]),
+                ends,
+                number(baseline),
+            ]
+        )
+        if len(known) < len(scores):
+            where = name_folds(np.flatnonzero(np.isnan(scores)).tolist())
+            rest = " The mean is over the other folds." if len(known) else ""
+            notes.append(f"{scorer.name} is undefined (NaN) in {where}: {scorer.undefined}.{rest}")
+        level = math.isclose(mean, baseline)
+        if level or (mean < baseline if scorer.greater_is_better else mean > baseline):
+            verdict = "no better than" if level else "worse than"
+            notes.append(f"By {scorer.name}, the model is {verdict} a constant baseline.")
+    notes += [f"No interval for {', '.join(names)}: {why}." for why, names in without.items()]
+    return report(f"{result.training.model}: {_task(result)}", [str(result.plan)], table, notes)
+
+
+def _baseline(scorer: Scorer, constants: list[Scored]) -> float:
+    """Return the score of the best constant, other than one that the metric can't fault."""
+    sign = 1 if scorer.greater_is_better else -1
+    usable = [c for c in constants if scorer.is_served_by(c.predictions.arrays)]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        try:
+            scores = [mean_known(scorer(constant)) for constant in usable]
+        except (ValueError, AttributeError, ArithmeticError):  # a user's metric may refuse these
+            return math.nan
+    # Always calling the positive class has a perfect recall, which is no mark to beat.
+    perfect = scorer.limits[scorer.greater_is_better]
+    fair = [sign * score for score in scores if score == score and score != perfect]
+    return sign * max(fair) if fair else next(iter(scores), math.nan)
+
+
+def _task(result: CVResult) -> str:
+    target = result.sheet.target
+    if target.classes is None:
+        width = target.truth.shape[1:]
+        return target.task + "".join(f", {count} outputs" for count in width)
+    if target.task == "binary":
+        return f"binary, positive class {target.classes.tolist()[target.positive]!r}"
+    return f"multiclass, {len(target.classes):,} classes"
+
+
+def _run_notes(result: CVResult) -> Iterator[str]:
+    sheet, training = result.sheet, result.training
+    if training.optimistic:
+        yield "These scores are optimistic: each fit stopped early on the fold that scores it."
+    yield from training.notes
+    if sheet.target.classes is not None:
+        for labels in lookalike_classes(sheet.target.classes)[:10]:
+            listed = ", ".join(map(repr, labels))
+            yield f"The labels {listed} look like one class, but count as {len(labels)}."
+    if unscored := np.count_nonzero(~sheet.mask):
+        yield f"{unscored:,} rows are never scored, and are missing in oof."
+    if rounds := [count for count in training.best_iterations if count is not None]:
+        yield f"Early stopping kept {min(rounds):,} to {max(rounds):,} iterations."
+    if result.shortcut:
+        yield f"Shared work: {result.shortcut}."
+    if training.final in _FINALS:
+        yield f"New rows are predicted by {_FINALS[training.final]}."

@@ -1,0 +1,99 @@
+"""How sure a score is."""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from cvkernel.analysis.design import Shares, design_of, rarer_class
+from cvkernel.data.options import require_choice, require_share
+from cvkernel.kernels.jit import Array
+from cvkernel.metrics.names import built_in_name
+from cvkernel.metrics.scorer import Scorer, mean_known
+from cvkernel.record.mixing import positive_scores
+from cvkernel.record.scored_rows import Sheet
+from cvkernel.results.result import CVResult
+from cvkernel.stats import intervals
+from cvkernel.stats.bootstrap import resampled_scores
+from cvkernel.stats.intervals import Interval, NoIntervalError
+
+BOOTSTRAP_DRAWS = 1000
+_FEW_ROWS = 20
+
+
+def interval(result: CVResult, metric: Any, level: float, method: str | None) -> Interval:
+    """Return an interval within the metric's range, or raise `NoIntervalError`."""
+    require_choice(method, "method", ("corrected_t", "influence", "bootstrap", None))
+    level = require_share(level, "level")
+    scorer, scores = result.by_fold(metric)
+    if result.training.optimistic:
+        raise NoIntervalError("the scores are optimistic")
+    if method in ("bootstrap", "influence") and result.plan.times is not None:
+        raise NoIntervalError(f"the {method} method needs independent rows, not a series in time")
+    if method == "bootstrap":
+        found = _bootstrap(result, scorer, level)
+    elif method == "influence":
+        found = _influence(result, scorer, scores, level)
+    else:
+        known = finite_scores(scores)
+        shares = Shares(result.sheet)
+        hidden = shares.hidden_variance(shares.effects(result, scorer))
+        found = intervals.corrected_t(
+            known, design_of(result.sheet, scorer, paired=False), hidden, level
+        )
+        if found.std_error <= 1e-12 * abs(found.estimate):
+            raise NoIntervalError("every fold has the same score, so there is no spread to go by")
+        if scorer.limits == (0, 1) and rarer_class(result.sheet) < _FEW_ROWS:
+            found = intervals.allow_for_skew(found)
+    return found.within(*scorer.limits)
+
+
+def finite_scores(scores: Array) -> Array:
+    """Return the folds' scores that are defined, of which an interval needs two."""
+    known: Array = scores[np.isfinite(scores)]
+    if len(known) < 2:
+        raise NoIntervalError("fewer than two folds have a score")
+    return known
+
+
+def resampling_units(sheet: Sheet) -> tuple[Array, int]:
+    """Return each scored row's group, or else its row, numbered from 0, and how many there are."""
+    rows, groups = sheet.order[0], sheet.plan.groups
+    units = rows if groups is None else groups.codes[rows]
+    present = np.bincount(units) > 0
+    return (np.cumsum(present) - 1)[units], int(present.sum())
+
+
+def _bootstrap(result: CVResult, scorer: Scorer, level: float) -> Interval:
+    if scorer.by_segment is None:
+        raise NoIntervalError("only this metric's fold scores are known, so it can't be resampled")
+    repeats = result.sheet.pooled(result.stored)
+    draws = resampled_scores(scorer, repeats, *resampling_units(result.sheet), BOOTSTRAP_DRAWS, 0)
+    draws = draws[np.isfinite(draws)]
+    if len(draws) < BOOTSTRAP_DRAWS / 2 or not np.ptp(draws):
+        raise NoIntervalError("the resamples have no score, or all have the same one")
+    low, high = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2]).tolist()
+    return Interval(mean_known(scorer(repeats)), low, high, float(draws.std(ddof=1)), "bootstrap")
+
+
+def _influence(result: CVResult, scorer: Scorer, scores: Array, level: float) -> Interval:
+    sheet, scored = result.sheet, result.scored
+    if built_in_name(scorer) != "roc_auc" or result.task != "binary":
+        raise NoIntervalError("the influence curve is for a binary task's roc_auc")
+    if sheet.weights is not None or np.isnan(scores).any():
+        raise NoIntervalError("the influence curve needs both classes in each fold, and no weights")
+    values, found = positive_scores(result.stored, 1), []
+    groups = None if sheet.plan.groups is None else sheet.plan.groups.codes[sheet.order[0]]
+    for first, last in pairwise(sheet.plan.repeat_bounds):
+        bounds = scored.bounds[first : last + 1]
+        rows = slice(bounds[0], bounds[-1])
+        members = None if groups is None else groups[rows]
+        found.append(
+            intervals.influence_auc(
+                scored.truth[rows], values[rows], bounds - bounds[0], members, level
+            )[:4]
+        )
+    estimate, low, high, error = np.mean(found, axis=0).tolist()  # repeats bring no new rows
+    if error == 0:
+        raise NoIntervalError("every pair of rows is ranked the same way")
+    return Interval(estimate, low, high, error, "influence")

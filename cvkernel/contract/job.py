@@ -1,0 +1,193 @@
+"""A job: the checked data and folds of a run, from which each training fold is cut."""
+
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from operator import attrgetter
+from typing import Any, Literal
+
+import numpy as np
+
+from cvkernel.contract.adapter import EarlyStopping, StopRows, TrainingFold
+from cvkernel.data.labels import Labels
+from cvkernel.data.predictions import Output
+from cvkernel.data.rows import Rows, as_indices, take_rows
+from cvkernel.data.targets import Target
+from cvkernel.folds.holdout import stop_mask
+from cvkernel.folds.layouts import ById, as_slice
+from cvkernel.folds.plan import FoldPlan
+from cvkernel.kernels.jit import Array
+from cvkernel.kernels.labels import codes_among
+from cvkernel.metrics.scorer import Scorer
+from cvkernel.record.models import FoldModel, outputs_of, take_columns
+
+ALL_ROWS = -1
+"""The number of the fit on all rows that `final="refit"` adds."""
+
+Stopping = EarlyStopping | Literal["scored_fold"]
+Final = Literal["average", "last", "refit"]
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """Everything about a run but its models. It travels to a worker once.
+
+    `target` is None if the targets can't be encoded, which leaves only the `live` scorers. Those
+    get the `view` of a model, and `score_params`. `train_scorers` are applied to the training rows.
+    `y` is what the fits get, and None stands for the decoded target. `row_params` names the
+    `params` that have an entry per row. With `one_at_a_time`, no two fits may overlap.
+    """
+
+    X: Any
+    target: Target | None
+    plan: FoldPlan
+    needs: tuple[tuple[Output, ...], ...]
+    y: Any = None
+    weights: Array | None = None
+    score_params: dict[str, Any] = field(default_factory=dict)
+    params: dict[str, Any] = field(default_factory=dict)
+    row_params: frozenset[str] = frozenset()
+    X_test: Any = None
+    stopping: Stopping = field(default_factory=EarlyStopping)
+    final: Final = "average"
+    seed: int = 0
+    keep_models: bool = True
+    live: tuple[Scorer, ...] = ()
+    train_scorers: tuple[Scorer, ...] = ()
+    view: Callable[[FoldModel], Any] = attrgetter("native")
+    one_at_a_time: bool = False
+
+    def outputs(self, adapter: Any) -> tuple[Output, ...]:
+        """Return what to predict: of each need, the first output that the adapter has."""
+        has = (
+            ("values",) if self.target and self.target.task == "regression" else outputs_of(adapter)
+        )
+        chosen = (next((output for output in need if output in has), None) for need in self.needs)
+        return tuple(dict.fromkeys(filter(None, chosen)))
+
+    @property
+    def folds(self) -> list[int]:
+        """The numbers of the fits that one model needs."""
+        return [*range(len(self.plan)), *[ALL_ROWS] * (self.final == "refit")]
+
+    def predicts_new_rows(self, fold: int) -> bool:
+        """Tell whether a fold's model is among those that `final` chose."""
+        if self.final == "average":
+            return True
+        return fold == (ALL_ROWS if self.final == "refit" else len(self.plan) - 1)
+
+    def keeps(self, fold: int) -> bool:
+        """Tell whether a fold's model is wanted after the fit."""
+        return self.keep_models or (self.final != "average" and self.predicts_new_rows(fold))
+
+    def split(self, fold: int) -> tuple[Array, Rows | None]:
+        """Return a fit's training rows and its scored rows."""
+        if fold == ALL_ROWS:
+            return np.arange(self.plan.n_rows), None
+        train, valid = self.plan.layout.split(fold)
+        return train, as_slice(valid)
+
+    @cached_property
+    def order(self) -> tuple[Array, Array]:
+        """The scored row numbers, fold after fold, and the bounds of the folds among them."""
+        return self.plan.layout.scored()
+
+    def scored_rows(self, fold: int) -> tuple[Array | None, Rows | None]:
+        """Return a fit's `seen` classes and its scored rows, without listing its training rows."""
+        if fold == ALL_ROWS or not isinstance(self.plan.layout, ById):
+            train, rest = self.split(fold)
+            return self.seen(train), rest
+        rows, bounds = self.order
+        valid, labels = rows[bounds[fold] : bounds[fold + 1]], self._labels
+        if labels is None:
+            return None, as_slice(valid)
+        held_out = np.bincount(labels.codes[valid], minlength=len(labels.classes))
+        return np.flatnonzero(labels.counts > held_out), as_slice(valid)
+
+    @cached_property
+    def _labels(self) -> Labels | None:
+        return None if self.target is None else self.target.labels
+
+    def targets(self, rows: Rows) -> Any:
+        """Return some rows' targets, in the user's own labels."""
+        if self.y is not None or self.target is None:
+            return take_rows(self.y, as_indices(rows))
+        return self.target.decode(take_rows(self.target.truth, as_indices(rows)))
+
+    def seen(self, rows: Array) -> Array | None:
+        """Return the classes that the rows hold, as positions among all classes."""
+        if self.target is None or self.target.classes is None:
+            return None
+        return codes_among(self.target.truth, len(self.target.classes), rows)
+
+    def hold_out(self, train: Array, valid: Rows | None) -> tuple[Array, Array]:
+        """Return the rows to fit on while stopping early, and the rows to stop on."""
+        labels = self._labels
+        if self.stopping == "scored_fold" and valid is not None:
+            stop = as_indices(valid)
+            if labels is not None:
+                stop = stop[np.isin(labels.codes[stop], labels.codes[train])]
+            return train, stop
+        strata: Labels | Array | None = None if labels is None else labels.take(train)
+        if strata is None and self.target is not None:
+            truth = self.target.truth[train]
+            strata = truth if truth.ndim == 1 or self.target.task == "multilabel" else None
+        groups, times = self.plan.groups, self.plan.times
+        mask = stop_mask(
+            len(train),
+            (EarlyStopping() if isinstance(self.stopping, str) else self.stopping).holdout,
+            strata,
+            None if groups is None else groups.take(train),
+            None if times is None else times[train],
+            self.seed,
+        )
+        return train[~mask], train[mask]
+
+    def training(
+        self,
+        rows: Array,
+        threads: int,
+        cancelled: threading.Event,
+        *,
+        stop: Array | None = None,
+        pairwise: bool = False,
+    ) -> TrainingFold:
+        """Copy out a training fold."""
+        columns = rows if pairwise else None
+
+        def cut(part: Array) -> tuple[Any, Any, Array | None]:
+            X = take_columns(take_rows(self.X, part), columns)
+            return X, self.targets(part), take_rows(self.weights, part)
+
+        groups, target, seen = self.plan.groups, self.target, self.seen(rows)
+        return TrainingFold(
+            *cut(rows),
+            groups=None if groups is None else groups.classes[groups.codes[rows]],
+            classes=None if target is None or target.classes is None else target.classes[seen],
+            stop=None if stop is None else StopRows(*cut(stop)),
+            seed=self.seed,
+            threads=threads,
+            task=None if target is None else target.task,
+            params=cut_params(self.params, self.row_params, rows),
+            times=take_rows(self.plan.times, rows),
+            all_classes=None if target is None else target.classes,
+            cancelled=cancelled,
+        )
+
+
+def per_row_params(params: Mapping[str, Any], n_rows: int) -> frozenset[str]:
+    """Name the fit parameters that have an entry per row."""
+    return frozenset(
+        name
+        for name, value in params.items()
+        if (isinstance(value, list | tuple) and len(value) == n_rows)
+        or tuple(getattr(value, "shape", ()))[:1] == (n_rows,)
+    )
+
+
+def cut_params(params: Mapping[str, Any], per_row: frozenset[str], rows: Array) -> dict[str, Any]:
+    """Cut the values that have an entry per row."""
+    return {
+        name: take_rows(value, rows) if name in per_row else value for name, value in params.items()
+    }

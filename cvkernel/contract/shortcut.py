@@ -1,0 +1,75 @@
+"""The optional capability "I can answer these fits together".
+
+An adapter declares it with `shortcuts(adapters, folds)`, which gets the candidates of its own
+class and returns `Shortcut`s. Any fit that a shortcut doesn't answer takes the ordinary path.
+"""
+
+import threading
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from cvkernel.contract.adapter import TrainingFold
+from cvkernel.contract.job import Job
+from cvkernel.data.predictions import Output
+from cvkernel.data.rows import take_rows
+
+
+@dataclass(frozen=True, eq=False)
+class FoldSet:
+    """The folds that a shortcut is asked about. `job` has the whole data, for streaming passes.
+
+    A fold's number is its place in the plan, or -1 for a fit on all rows.
+    """
+
+    job: Job
+    numbers: Sequence[int]
+    threads: int = 1
+    cancelled: threading.Event = field(default_factory=threading.Event)
+
+    def training(self, fold: int, *, stops_early: bool = False) -> TrainingFold:
+        """Copy out one fold's training rows, as the ordinary path would."""
+        train, valid = self.job.split(fold)
+        rows, stop = self.job.hold_out(train, valid) if stops_early else (train, None)
+        return self.job.training(rows, self.threads, self.cancelled, stop=stop)
+
+    def scored_inputs(self, fold: int) -> Any:
+        """Return `X` for the rows that a fold scores, or None for the fit on all rows."""
+        valid = self.job.split(fold)[1]
+        return None if valid is None else take_rows(self.job.X, valid)
+
+
+@dataclass(frozen=True, eq=False)
+class Answer:
+    """One fit that a shortcut answered. `member` is a position in the adapters that it was given.
+
+    `valid` may hold the outputs for the scored rows, as `respond` would give them.
+    """
+
+    member: int
+    fold: int
+    fitted: Any
+    valid: Mapping[Output, Any] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Shortcut:
+    """A way to answer the fits of some candidates, `members`, together.
+
+    `run(adapters, folds)` gets some or all of those members, with all folds if `joins_folds`, or
+    else with one fold at a time.
+
+    Examples
+    --------
+    >>> def run(adapters, folds):  # one fit serves all candidates
+    ...     for fold in folds.numbers:
+    ...         fitted = adapters[0].fit(folds.training(fold))
+    ...         yield from (cvk.Answer(member, fold, fitted) for member in range(len(adapters)))
+    >>> cvk.Shortcut("one fit", (0, 1), run).joins_folds
+    False
+    """
+
+    name: str
+    members: tuple[int, ...]
+    run: Callable[[Sequence[Any], FoldSet], Iterable[Answer]]
+    joins_folds: bool = False

@@ -1,0 +1,1 @@
+"""Where a fit runs, and on how many threads."""

@@ -1,0 +1,1 @@
+"""A run's stored predictions and fold models, as plain values."""

@@ -1,0 +1,65 @@
+"""What predicts new rows: fold models, or other predictors that are blended or thresholded."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from cvkernel.data import containers
+from cvkernel.data.containers import column_names
+from cvkernel.data.predictions import Output, Predictions
+from cvkernel.data.rows import count_rows
+from cvkernel.data.schema import Schema, conform
+from cvkernel.data.targets import Target
+from cvkernel.kernels.jit import Array
+from cvkernel.record.averaging import Average
+from cvkernel.record.mixing import at_threshold, mix
+from cvkernel.record.models import FoldModel
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    """The mean of its `members`.
+
+    A blend has `weights`, and `knots` if it averages ranks: each member's score at evenly spaced
+    quantiles. With a `threshold`, the positive class is called from that score upwards.
+    """
+
+    members: tuple["FoldModel | Predictor", ...]
+    outputs: tuple[Output, ...] = ()
+    schema: Schema | None = None
+    weights: Array | None = None
+    knots: Array | None = None
+    threshold: float | None = None
+
+    def predict(self, X: Any, target: Target) -> Predictions:
+        """Predict all rows of `X`."""
+        if self.schema is not None:
+            X = conform(X, self.schema, "X")
+        rows = slice(0, count_rows(X))
+        parts = (
+            member.predict(member._own_columns(X), target)
+            if isinstance(member, Predictor)
+            else member.predict(X, rows, target, self.outputs)
+            for member in self.members
+        )
+        if self.weights is not None:
+            combined = mix(list(parts), self.weights, self.knots, target)
+        elif len(self.members) <= 1:
+            combined = next(iter(parts))
+        else:
+            average = Average(target, rows.stop)
+            for part in parts:
+                average.add(part)
+            combined = average.mean()
+        if self.threshold is None:
+            return combined
+        return at_threshold(combined, self.threshold, target)
+
+    def _own_columns(self, X: Any) -> Any:
+        """Leave out the columns of a table that are there for a blend's other members."""
+        if self.schema is None or self.schema.columns is None or not containers.is_table(X):
+            return X
+        own = set(self.schema.columns)
+        names = column_names(X)
+        if containers.is_pandas(X):
+            return X.iloc[:, [position for position, name in enumerate(names) if name in own]]
+        return X.select([name for name in names if name in own])

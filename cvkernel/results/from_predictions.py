@@ -1,0 +1,168 @@
+"""`from_predictions`: a result for predictions that were made elsewhere."""
+
+from typing import Any
+
+import numpy as np
+
+from cvkernel.data import containers
+from cvkernel.data.columns import (
+    as_array,
+    as_numbers,
+    as_weights,
+    missing_mask,
+    refuse_rows,
+    require_length,
+)
+from cvkernel.data.containers import column_names
+from cvkernel.data.labels import encode_labels, is_numeric, positions_in
+from cvkernel.data.predictions import Output
+from cvkernel.data.rows import count_rows, require_same_order
+from cvkernel.data.targets import Target, TaskHint, encode_target
+from cvkernel.folds.make import read_groups
+from cvkernel.folds.plan import FoldPlan
+from cvkernel.folds.resolve import is_fold_count, matching_plan, with_groups
+from cvkernel.kernels.gather import gather
+from cvkernel.kernels.jit import Array
+from cvkernel.kernels.labels import integer_range
+from cvkernel.kernels.probability import inspect_probabilities
+from cvkernel.kernels.threads import segments_of
+from cvkernel.metrics.scoring import check_scorers, default_scorers, read_scoring, task_hint
+from cvkernel.record.alignment import align, in_order_of
+from cvkernel.record.scored_rows import Sheet
+from cvkernel.results.result import CVResult
+
+
+def from_predictions(
+    y: Any,
+    predictions: Any,
+    plan: Any,
+    *,
+    scoring: Any = None,
+    groups: Any = None,
+    sample_weight: Any = None,
+    task: TaskHint | None = None,
+) -> CVResult:
+    """Score out-of-fold predictions that were made elsewhere, all folds in one pass.
+
+    Parameters
+    ----------
+    y, predictions
+        An entry per row. `predictions` holds values, labels, a probability matrix with a column
+        per sorted class, or one score per row for the greater of two classes. Rows that the plan
+        never scores may be missing. A plan with repeats takes a list of these, one per repeat.
+    plan
+        A `FoldPlan`, a splitter or index pairs: the folds that the predictions came from.
+    scoring, groups, sample_weight, task
+        As for `evaluate`. The metrics asked for tell which task it is.
+
+    Examples
+    --------
+    >>> plan = cvk.FoldPlan.from_ids([0, 0, 1, 1])
+    >>> result = cvk.from_predictions([0, 1, 0, 1], [0.2, 0.9, 0.6, 0.4], plan, scoring="roc_auc")
+    >>> result.scores["roc_auc"].tolist()
+    [1.0, 0.0]
+    """
+    n_rows, index = count_rows(y, "y"), containers.row_index(y)
+    for name, other in (
+        ("predictions", predictions),
+        ("groups", groups),
+        ("sample_weight", sample_weight),
+    ):
+        require_same_order(index, other, name, "y")
+    scorers = [] if scoring is None else read_scoring(scoring)
+    if any(scorer.live for scorer in scorers):
+        raise ValueError("A scorer that takes the model can't score predictions. Use a Metric.")
+    members = None if groups is None else read_groups(groups, n_rows)
+    if is_fold_count(plan):
+        raise TypeError(f"plan must be the folds that the predictions came from, not {plan}.")
+    folds = with_groups(matching_plan(plan, n_rows, y, y, groups), members)
+    repeats = _by_repeat(predictions, folds)
+    is_matrix = np.ndim(repeats[0]) == 2 and np.shape(repeats[0])[1] > 1 and np.ndim(y) == 1
+    target = encode_target(
+        y, task or task_hint(scorers) or ("classification" if is_matrix else None)
+    )
+    sheet = Sheet(folds, target, as_weights(sample_weight, n_rows, "y"), index)
+    rows = sheet.order[0]
+    parts = [
+        _scored_rows(part, rows[repeat], target)
+        for part, repeat in zip(repeats, segments_of(sheet.repeat_bounds), strict=True)
+    ]
+    raw = parts[0] if len(parts) == 1 else np.concatenate(parts)
+    seen = None if target.classes is None else np.arange(len(target.classes))
+    wants_scores = any("values" not in scorer.needs for scorer in scorers)
+    try:
+        stored = align(_outputs(raw, target, wants_scores), len(raw), target, seen)
+    except ValueError as error:
+        raise ValueError(f"predictions doesn't fit y: {error}") from None
+    scorers = scorers or default_scorers(target.task, stored.arrays)
+    if stored.decision is not None and any(scorer.needs == ("proba",) for scorer in scorers):
+        raise ValueError(
+            "A metric needs probabilities, but predictions is outside 0..1, or its rows "
+            "don't sum to 1."
+        )
+    check_scorers(scorers, target, stored.arrays, sheet.weights is not None)
+    return CVResult(sheet, stored, tuple(scorers))
+
+
+def _by_repeat(predictions: Any, plan: FoldPlan) -> list[Any]:
+    repeats = [predictions]
+    if plan.n_repeats > 1:
+        if count_rows(predictions, "predictions") != plan.n_repeats:
+            raise ValueError(
+                f"The plan has {plan.n_repeats} repeats, so predictions must be a list of "
+                f"{plan.n_repeats} arrays, each with an entry per row."
+            )
+        repeats = list(predictions)
+    for part in repeats:
+        require_length(count_rows(part, "predictions"), "predictions", plan.n_rows, "y")
+    return repeats
+
+
+def _scored_rows(predictions: Any, rows: Array, target: Target) -> Array:
+    names = target.names if target.classes is None else target.classes
+    array = as_array(in_order_of(names, predictions), "predictions")
+    if target.task == "binary" and array.ndim == 1 and array.dtype.kind == "f":
+        name = (
+            column_names(predictions)[0]
+            if containers.is_table(predictions)
+            else getattr(predictions, "name", None)
+        )
+        if isinstance(name, str) and names is not None and name == names[0]:
+            raise ValueError(
+                f"predictions is named {name!r}, but one column is read as the score of the "
+                f"greater class, {names[1]!r}. Pass that column, or both."
+            )
+    part = gather(array, rows)
+    if part.dtype.kind in "Of" and missing_mask(part).any():
+        gaps = np.zeros(array.shape, bool)
+        gaps[rows] = missing_mask(part)
+        refuse_rows(predictions, gaps, "predictions", "missing", "The plan scores those rows.")
+    if part.dtype.kind == "O" and not isinstance(part.flat[0], str | bytes):
+        return as_numbers(part, "predictions")
+    return part
+
+
+def _outputs(raw: Array, target: Target, wants_scores: bool) -> dict[Output, Array]:
+    """Tell labels from probabilities and from other scores."""
+    if target.task == "regression" or not is_numeric(raw):
+        return {"values": raw}
+    outputs: dict[Output, Array] = {}
+    if target.classes is not None and raw.ndim == 1:
+        if (
+            integer_range(raw)
+            and (positions_in(target.classes, encode_labels(raw, "predictions").classes) >= 0).all()
+        ):
+            outputs["values"] = raw
+        if target.task == "multiclass" or (outputs and not wants_scores):
+            return {"values": raw}
+    elif target.task == "multilabel" and not wants_scores and np.isin(raw, (0, 1)).all():
+        return {"values": raw}
+    outside, gap = inspect_probabilities(raw)
+    if not outside and 1e-3 < gap <= 0.005 * raw.shape[-1] and target.task != "multilabel":
+        raw, gap = raw / raw.sum(axis=1, keepdims=True), 0.0  # rounded to two or three digits
+    if outside or (gap > 1e-3 and target.task != "multilabel"):
+        if not outputs and not wants_scores and raw.ndim == 1 and integer_range(raw):
+            return {"values": raw}  # labels that y lacks, which the caller refuses
+        return outputs | {"decision": raw}
+    shares = raw if raw.dtype.kind == "f" else raw.astype(np.float64)
+    return outputs | {"proba": np.column_stack([1 - shares, shares]) if raw.ndim == 1 else shares}

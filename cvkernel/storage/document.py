@@ -1,0 +1,172 @@
+"""A result's scores, predictions and plan as plain data, and back, checked on the way in."""
+
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cvkernel.data.labels import Labels
+from cvkernel.data.predictions import Predictions
+from cvkernel.data.records import field_values
+from cvkernel.data.targets import Target
+from cvkernel.folds.layouts import Blocks, Forward, Layout, Pairs, Partition
+from cvkernel.folds.plan import FoldPlan
+from cvkernel.kernels.jit import Array
+from cvkernel.metrics.names import BUILT_IN, built_in_name
+from cvkernel.metrics.scorer import Scorer
+from cvkernel.record.scored_rows import Sheet, Training
+from cvkernel.results.result import CVResult
+
+_LAYOUTS: dict[str, Any] = {
+    "partition": Partition,
+    "blocks": Blocks,
+    "forward": Forward,
+    "pairs": Pairs,
+}
+
+
+def to_document(result: CVResult) -> dict[str, Any]:
+    """Describe everything but the models."""
+    sheet, plan = result.sheet, result.plan
+    return {
+        "layout": next(name for name, kind in _LAYOUTS.items() if type(plan.layout) is kind),
+        "folds": field_values(plan.layout),
+        "scheme": plan.scheme,
+        "groups": None if plan.groups is None else field_values(plan.groups),
+        "target": field_values(sheet.target),
+        "sample_weight": sheet.weights,
+        "index": sheet.index,
+        "predictions": result.stored.arrays,
+        "metrics": [
+            {
+                "name": scorer.name,
+                "built_in": built_in_name(scorer),
+                "greater_is_better": scorer.greater_is_better,
+                "limits": scorer.limits,
+                "folds": result.fold_scores[scorer.name],
+                "pooled": result.pooled_scores[scorer.name],
+            }
+            for scorer in result.scorers
+        ],
+        "training": asdict(result.training),
+        "test": None if result.test is None else result.test.arrays,
+        "test_index": result.test_index,
+        "no_models": result.no_models,
+        "blend_weights": None if result.weights is None else result.weights.to_dict(),
+        "threshold": result.threshold,
+    }
+
+
+def from_document(document: dict[str, Any]) -> CVResult:
+    """Rebuild a result without models. Whatever a kernel will index by is checked first."""
+    layout = _checked_layout(_LAYOUTS[document["layout"]](**document["folds"]))
+    groups = document["groups"] and Labels(**document["groups"])
+    target, weights = Target(**document["target"]), document["sample_weight"]
+    plan = FoldPlan(layout, document["scheme"], groups)
+    _require(target.truth.shape[0] == plan.n_rows and target.truth.dtype.kind in "biuf", "target")
+    _require((target.classes is None) == (target.task in ("regression", "multilabel")), "task")
+    _require(
+        target.truth.ndim in {"regression": (1, 2), "multilabel": (2,)}.get(target.task, (1,)),
+        "task",
+    )
+    _require(
+        weights is None or (weights.shape, weights.dtype) == ((plan.n_rows,), np.float64), "weights"
+    )
+    for labels in filter(None, (groups, target.labels)):
+        _require(
+            _are_below(labels.codes, len(labels.classes)) and labels.codes.shape == (plan.n_rows,),
+            "labels",
+        )
+    _require(target.task != "multilabel" or _are_below(target.truth, 2), "labels")
+    sheet = Sheet(plan, target, weights, document["index"])
+    _require((np.diff(sheet.order[1]) > 0).all(), "plan")
+    metrics, blend = document["metrics"], document["blend_weights"]
+    _require(all(metric["folds"].shape == (len(plan),) for metric in metrics), "scores")
+    return CVResult(
+        sheet,
+        _checked_predictions(document["predictions"], target, len(sheet.order[0])),
+        tuple(map(_scorer, metrics)),
+        Training(**document["training"]),
+        fold_scores={metric["name"]: metric["folds"] for metric in metrics},
+        pooled_scores={metric["name"]: metric["pooled"] for metric in metrics},
+        test=document["test"]
+        and _checked_predictions(document["test"], target, len(document["test"]["values"])),
+        test_index=document["test_index"],
+        no_models=document["no_models"],
+        weights=None if blend is None else pd.Series(blend, name="weight"),
+        threshold=document["threshold"],
+    )
+
+
+def _scorer(metric: dict[str, Any]) -> Scorer:
+    if metric["built_in"] is not None:
+        return replace(BUILT_IN[metric["built_in"]], name=metric["name"])
+    # The user's own function is code, so only its scores are stored.
+    return Scorer(
+        metric["name"],
+        None,
+        (),
+        greater_is_better=metric["greater_is_better"],
+        limits=metric["limits"],
+    )
+
+
+def _require(condition: Any, what: str) -> None:
+    if not condition:
+        raise ValueError(f"it is inconsistent in its {what}")
+
+
+def _are_below(codes: Array, limit: int, least: int = 0) -> bool:
+    return codes.dtype.kind in "iu" and (
+        not codes.size or least <= codes.min() <= codes.max() < limit
+    )
+
+
+def _are_bounds(bounds: Array, end: int) -> bool:
+    is_column = bounds.ndim == 1 and len(bounds) > 1 and bounds.dtype == np.int64
+    return is_column and bounds[0] == 0 and bounds[-1] == end and bool((np.diff(bounds) >= 0).all())
+
+
+def _checked_layout(layout: Layout) -> Layout:
+    if isinstance(layout, Partition):
+        is_sound = layout.ids.ndim == 2 and layout.n_splits <= layout.n_rows
+        _require(is_sound and _are_below(layout.ids, layout.n_splits, -1), "plan")
+    elif isinstance(layout, Blocks):
+        _require(_are_bounds(layout.bounds, layout.n_rows), "plan")
+    elif isinstance(layout, Forward):
+        _require(
+            layout.times.ndim == layout.cuts.ndim == 1 and (np.diff(layout.cuts) > 0).all(), "plan"
+        )
+    else:
+        for rows, bounds in (
+            (layout.train_rows, layout.train_bounds),
+            (layout.valid_rows, layout.valid_bounds),
+        ):
+            _require(rows.ndim == 1 and _are_below(rows, layout.n_rows), "plan")
+            _require(
+                _are_bounds(bounds, len(rows))
+                and _are_bounds(layout.repeat_bounds, len(bounds) - 1),
+                "plan",
+            )
+    return layout
+
+
+def _checked_predictions(arrays: dict[str, Array], target: Target, n_rows: int) -> Predictions:
+    shape = (n_rows, *target.truth.shape[1:])
+    wide = shape if target.classes is None else (n_rows, len(target.classes))
+    shapes = {
+        "values": shape,
+        "proba": wide,
+        "decision": shape if target.task == "binary" else wide,
+    }
+    _require(
+        all(a.shape == shapes[key] and a.dtype.kind in "iuf" for key, a in arrays.items()),
+        "predictions",
+    )
+    _require(
+        all(a.dtype.char in "fd" for key, a in arrays.items() if key != "values"), "predictions"
+    )
+    n_classes = 2 if target.classes is None else len(target.classes)
+    _require(target.task == "regression" or _are_below(arrays["values"], n_classes), "predictions")
+    return Predictions(**arrays)

@@ -1,0 +1,65 @@
+"""Turn a grid or a list of parameters into one adapter per candidate."""
+
+import copy
+import dataclasses
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice, product
+from typing import Any
+
+import numpy as np
+
+from cvkernel.contract.adapter import adapter_name
+
+MAX_CANDIDATES = 100_000
+
+
+def read_candidates(candidates: Any) -> list[dict[str, Any]]:
+    """Expand a grid, with its last name in sorted order changing fastest, or copy a list."""
+    if isinstance(candidates, Mapping):
+        names = sorted(candidates)
+        for name in names:
+            values = candidates[name]
+            if (
+                isinstance(values, str)
+                or not isinstance(values, Sequence | np.ndarray)
+                or not len(values)
+            ):
+                raise ValueError(
+                    f"The grid needs a list of values for {name!r}, not {values!r:.40}."
+                )
+        require_few(math.prod(len(candidates[name]) for name in names))
+        return [
+            dict(zip(names, values, strict=True))
+            for values in product(*(candidates[name] for name in names))
+        ]
+    listed = (
+        list(islice(candidates, MAX_CANDIDATES + 1)) if isinstance(candidates, Iterable) else []
+    )
+    if not listed or not all(isinstance(params, Mapping) for params in listed):
+        raise ValueError("candidates must be a dict of lists, or a list of parameter dicts.")
+    require_few(len(listed))
+    return [dict(params) for params in listed]
+
+
+def require_few(count: int) -> None:
+    """Refuse more candidates than the limit."""
+    if count > MAX_CANDIDATES:
+        raise ValueError(
+            f"There are {count:,} candidates or more, and the limit is {MAX_CANDIDATES:,}. "
+            "Sample the grid."
+        )
+
+
+def with_params(adapter: Any, params: Mapping[str, Any]) -> Any:
+    """Return a copy of the adapter with other parameters: by its own method, or as attributes."""
+    if hasattr(adapter, "with_params"):
+        return adapter.with_params(params)
+    if unknown := [name for name in params if not hasattr(adapter, name)]:
+        raise ValueError(f"{adapter_name(adapter)} has no attribute {unknown[0]!r} to search over.")
+    if dataclasses.is_dataclass(adapter) and not isinstance(adapter, type):
+        return dataclasses.replace(adapter, **params)
+    twin = copy.copy(adapter)
+    for name, value in params.items():
+        setattr(twin, name, value)
+    return twin

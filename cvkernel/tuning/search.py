@@ -1,0 +1,119 @@
+"""`search`: evaluate many candidates on one plan, under one core budget."""
+
+import inspect
+import warnings
+from contextlib import closing
+from dataclasses import replace
+from typing import Any
+
+from cvkernel.contract.adapter import FitError
+from cvkernel.contract.plugins import adapt
+from cvkernel.engine.evaluate import evaluate, start
+from cvkernel.engine.failures import failure
+from cvkernel.engine.fitting import predict_test
+from cvkernel.engine.gathering import Gatherer
+from cvkernel.engine.prepare import Run
+from cvkernel.engine.runner import Runner
+from cvkernel.results.result import CVResult
+from cvkernel.tuning import racing
+from cvkernel.tuning.candidates import read_candidates, with_params
+from cvkernel.tuning.correction import corrected_score
+from cvkernel.tuning.leaderboard import Board
+from cvkernel.tuning.result import SearchResult
+from cvkernel.tuning.table import tabulate
+
+_RACE_LEADERS = 8
+
+
+def search(
+    model: Any, candidates: Any, X: Any, y: Any, *, race: bool = False, **options: Any
+) -> SearchResult:
+    """Find the best parameters by the first metric of `scoring`.
+
+    Parameters
+    ----------
+    model, X, y, **options
+        As for `evaluate`.
+    candidates
+        A grid, as a dict of lists, or a list of parameter dicts.
+    race
+        From the second fold on, drop the candidates that a paired test finds clearly behind.
+
+    A candidate whose fit fails is reported in the table, and the search goes on.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.neighbors import KNeighborsClassifier
+    >>> X, y = load_iris(return_X_y=True)
+    >>> cvk.search(KNeighborsClassifier(), {"n_neighbors": [5, 100]}, X, y).best_params
+    {'n_neighbors': 5}
+    """
+    arguments = inspect.signature(evaluate).bind(model, X, y, **options)
+    arguments.apply_defaults()
+    listed, base = read_candidates(candidates), adapt(model)
+    adapters, run, open_runner = start(
+        [with_params(base, params) for params in listed], X, y, **arguments.kwargs
+    )
+    # Only the winner predicts the test rows, so the leaders keep their models until the end.
+    runner = open_runner(replace(run.job, X_test=None, final="average", keep_models=True))
+    board = Board(run, len(adapters), _RACE_LEADERS if race else 1)
+    with closing(runner):
+        finishers = _compete(runner, board, dict(enumerate(adapters)), len(run.job.plan), race)
+        errors = {c: failure(run, adapters[c], fit) for c, fit in board.failures.items()}
+        first_error = next(iter(errors.values()), None)
+        if not finishers:
+            raise FitError(
+                f"All {len(adapters):,} candidates failed or were dropped. The first: {first_error}"
+            ) from first_error
+        if errors:
+            warnings.warn(
+                f"{len(errors):,} candidates failed. The first: {first_error}", stacklevel=2
+            )
+        winner = max(finishers, key=lambda candidate: board.merits[candidate])
+        best = _result_of(run, runner, board, winner, adapters[winner])
+    shelf, sheet, scorer, seed = board.shelf, run.sheet, run.scorers[0], run.job.seed
+    # The first folds of a race chose the survivors, and so can't also judge them.
+    first_fold = racing.BURN_IN if len(finishers) + len(errors) < len(adapters) else 0
+    return SearchResult(
+        tabulate(board, listed, {candidate: str(error) for candidate, error in errors.items()}),
+        listed[winner],
+        best,
+        lambda: corrected_score(sheet, scorer, map(shelf.get, finishers), seed, first_fold),
+    )
+
+
+def _compete(
+    runner: Runner, board: Board, alive: dict[int, Any], n_folds: int, race: bool
+) -> list[int]:
+    """Run the stages, and return the candidates that finish all folds."""
+    for stage in racing.stages(n_folds, race):
+        with closing(runner.fits(alive, stage)) as fits:
+            for fit in fits:
+                board.add(fit, stage)
+        out = alive.keys() & board.failures.keys()
+        running, done = [c for c in alive if c not in out], stage[-1] + 1
+        if running and done < n_folds:
+            behind = racing.clearly_behind(board.fold_merits(running, done))
+            out |= {candidate for candidate, is_out in zip(running, behind, strict=True) if is_out}
+        for candidate in out:
+            board.retire(candidate)
+            runner.progress.advance(n_folds - done)
+            del alive[candidate]
+        if not alive:
+            break
+    return list(alive)
+
+
+def _result_of(run: Run, runner: Runner, board: Board, winner: int, adapter: Any) -> CVResult:
+    """Finish the winner: any fits that weren't kept, the refit, and the test rows."""
+    fits = {fit.fold: fit for fit in board.fits.get(winner, ())}
+    if missing := [fold for fold in run.job.folds if fold not in fits]:
+        fits |= {fit.fold: fit for fit in runner.fits({winner: adapter}, missing)}
+    gatherer = Gatherer(run, adapter)
+    for fit in map(fits.__getitem__, run.job.folds):
+        if fit.error is not None or fit.model is None:
+            raise failure(run, adapter, fit)
+        predict_test(run.job, fit.model, fit)
+        gatherer.add(replace(fit, model=fit.model if run.job.keeps(fit.fold) else None))
+    return gatherer.result()
