@@ -58,13 +58,13 @@ def check_adapter(
     )
     others = run(pairs[1:] + pairs[:1])
     earlier = others.fold_models[0].predict(
-        X, pairs[1][1], others.sheet.target, others.stored.arrays
+        X, pairs[1][1], others.scored_rows.target, others.stored.arrays
     )
     is_kept = _agree(others.stored.rows(slice(len(pairs[1][1]))), earlier)
     _require(is_kept, "a later fit changed an earlier fold's model: they share state")
     last = others.stored.rows(slice(int(others.scored.bounds[-2]), None))
     _require(_agree(first.stored, last), "folds don't start fresh: a fit depends on earlier fits")
-    model, valid, target = first.fold_models[0], pairs[0][1], first.sheet.target
+    model, valid, target = first.fold_models[0], pairs[0][1], first.scored_rows.target
     outputs = tuple(first.stored.arrays)
     alone = model.predict(X, valid[:1], target, outputs)
     _require(

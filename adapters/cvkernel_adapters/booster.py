@@ -48,12 +48,12 @@ class BoosterAdapter(EstimatorAdapter, ABC):
     model_file: ClassVar[str]
     forbidden_in_names: ClassVar[str] = ""
 
-    def __init__(self, model: Any, *, verbatim: bool = False):
+    def __init__(self, model: Any, *, sklearn_compat: bool = False):
         if not hasattr(model, "fit"):
             raise TypeError(
                 f"Pass an unfitted classifier or regressor, not a {type(model).__name__}."
             )
-        super().__init__(model, verbatim=verbatim)
+        super().__init__(model, sklearn_compat=sklearn_compat)
         self.params: dict[str, Any] = self.model.get_params()
         self.stops_early = self.is_set_to_stop(self.params)
 
@@ -86,7 +86,7 @@ class BoosterAdapter(EstimatorAdapter, ABC):
     def check(self, X: Any, task: Task | None, weighted: bool, params: Mapping[str, Any]) -> None:
         """Refuse stop rows of the user's own, and offsets that the predictions would lack."""
         self.refuse_stop_rows(params)
-        if not self.verbatim and (
+        if not self.sklearn_compat and (
             given := {"baseline", "init_score", "base_margin"} & params.keys()
         ):
             raise ValueError(
@@ -96,7 +96,7 @@ class BoosterAdapter(EstimatorAdapter, ABC):
 
     def for_fit_params(self, params: Mapping[str, Any]) -> Self:
         """Return an adapter that stops early if the fit parameters ask for it."""
-        twin = type(self)(self.model, verbatim=self.verbatim)
+        twin = type(self)(self.model, sklearn_compat=self.sklearn_compat)
         has_own_rows = bool({"eval_set", "eval_X"} & params.keys())
         twin.stops_early = (self.stops_early or self.is_set_to_stop(params)) and not has_own_rows
         twin.goes_on_from_a_model = any(params.get(n) is not None for n in _STARTING_MODELS)
@@ -122,7 +122,7 @@ class BoosterAdapter(EstimatorAdapter, ABC):
     def _fit(
         self, fold: TrainingFold, params: dict[str, Any], fit_params: dict[str, Any]
     ) -> Boosted:
-        if not self.verbatim and self.setting(self.seed_names) is None:
+        if not self.sklearn_compat and self.setting(self.seed_names) is None:
             params[self.seed_names[0]] = fold.seed
         _replace(params, self.thread_names, fold.threads)
         columns = self.learn_columns(fold.X, params, fit_params)
@@ -134,7 +134,7 @@ class BoosterAdapter(EstimatorAdapter, ABC):
         self, X: Any, params: dict[str, Any], fit_params: dict[str, Any]
     ) -> Columns | None:
         """Find what the columns need, and put it in the settings."""
-        if tables.is_plain(X) or (self.verbatim and self._takes_as_it_is(X)):
+        if tables.is_plain(X) or (self.sklearn_compat and self._takes_as_it_is(X)):
             return None
         return tables.learn_columns(X, self.forbidden_in_names)
 

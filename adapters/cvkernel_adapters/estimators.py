@@ -46,24 +46,24 @@ def _with_config(twin: Any, model: Any) -> Any:
 class EstimatorAdapter:
     """Wraps a model that has `get_params` and `set_params`.
 
-    If `verbatim`, the model runs exactly as scikit-learn's own functions would run it: no seed or
+    If `sklearn_compat`, the model runs exactly as scikit-learn's own functions would run it: no seed or
     thread count is filled in.
     """
 
-    def __init__(self, model: Any, *, verbatim: bool = False):
+    def __init__(self, model: Any, *, sklearn_compat: bool = False):
         self.model = unfitted(model)
-        self.verbatim = verbatim
+        self.sklearn_compat = sklearn_compat
         self.name = type(model).__name__
 
     def as_given(self) -> Any:
-        """Return the `verbatim` form of this adapter."""
-        return type(self)(self.model, verbatim=True)
+        """Return the `sklearn_compat` form of this adapter."""
+        return type(self)(self.model, sklearn_compat=True)
 
     def with_params(self, params: Mapping[str, Any]) -> Any:
         """Return the adapter for the model with other parameters."""
         model = unfitted(self.model)
         model.set_params(**{name: unfitted(value) for name, value in params.items()})
-        return adapt_as(model, self.verbatim)
+        return adapt_as(model, self.sklearn_compat)
 
     def fingerprint(self) -> Any:
         """Return what a checkpoint's key must cover."""
@@ -71,17 +71,17 @@ class EstimatorAdapter:
 
     def refuse_stop_rows(self, params: Mapping[str, Any]) -> None:
         """Refuse validation rows in the fit parameters, which would span the folds."""
-        if not self.verbatim and (given := _OWN_STOP_ROWS & params.keys()):
+        if not self.sklearn_compat and (given := _OWN_STOP_ROWS & params.keys()):
             raise ValueError(
                 f"fit_params has {min(given)}, whose rows may be those that a fold is scored on. "
                 "Leave it out: stop rows are taken from each training fold."
             )
 
 
-def adapt_as(model: Any, verbatim: bool) -> Any:
-    """Return the model's adapter, in its verbatim form if that is asked for and it has one."""
+def adapt_as(model: Any, sklearn_compat: bool) -> Any:
+    """Return the model's adapter, in its sklearn_compat form if that is asked for and it has one."""
     adapter = adapt(model)
-    return adapter.as_given() if verbatim and hasattr(adapter, "as_given") else adapter
+    return adapter.as_given() if sklearn_compat and hasattr(adapter, "as_given") else adapter
 
 
 class Adapted(BaseEstimator):  # type: ignore[misc]

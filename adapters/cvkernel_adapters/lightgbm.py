@@ -98,10 +98,10 @@ class LightGBMAdapter(BoosterAdapter):
 
         scikit-learn's names keep the labels where they can, to return the model that it would.
         """
-        y = fold.y if self.verbatim and fold.stop is None else fold.encode(fold.y)
+        y = fold.y if self.sklearn_compat and fold.stop is None else fold.encode(fold.y)
         if not {"verbose", "verbosity"} & params.keys():
             params["verbose"] = -1
-        if not {"force_row_wise", "force_col_wise"} & params.keys() and not self.verbatim:
+        if not {"force_row_wise", "force_col_wise"} & params.keys() and not self.sklearn_compat:
             params["force_col_wise"] = True  # otherwise a race between the two picks one
         if fold.classes is not None:
             if isinstance(params.get("class_weight"), Mapping):

@@ -13,7 +13,7 @@ from cvkernel.kernels.threads import chunks
 from cvkernel.metrics.names import built_in_name
 from cvkernel.metrics.scorer import Scorer
 from cvkernel.record.mixing import blended_output, from_mean
-from cvkernel.record.scored_rows import Sheet
+from cvkernel.record.scored_rows import ScoredRows
 from cvkernel.stats import simplex
 
 _SEARCH_ROWS = 1 << 17
@@ -23,10 +23,10 @@ _SQUARED_PER_OUTPUT = ("rmse", "neg_root_mean_squared_error", "r2")
 
 
 def fit_weights(
-    sheet: Sheet, parts: Sequence[Predictions], scorer: Scorer, barred: Rows
+    scored_rows: ScoredRows, parts: Sequence[Predictions], scorer: Scorer, barred: Rows
 ) -> Array | None:
     """Fit the weights on all positions but `barred`. Returns None if that leaves nothing."""
-    blank, target = sheet.blank, sheet.target
+    blank, target = scored_rows.blank, scored_rows.target
     allowed = np.ones(len(blank.truth), bool) if blank.weights is None else blank.weights > 0
     allowed[barred] = False
     rows = np.flatnonzero(allowed)
@@ -35,7 +35,7 @@ def fit_weights(
     arrays = [part.arrays[blended_output(target)] for part in parts]
     name = built_in_name(scorer)
     if name in _SQUARED or (name in _SQUARED_PER_OUTPUT and blank.truth.ndim == 1):
-        return simplex.least_squares(_error_products(sheet, arrays, rows))
+        return simplex.least_squares(_error_products(scored_rows, arrays, rows))
     most = min(_SEARCH_ROWS, max(_SEARCH_CELLS // arrays[0][0].size, 4096))
     if len(rows) > most:
         rows = np.sort(np.random.default_rng(0).choice(rows, most, replace=False, shuffle=False))
@@ -46,12 +46,12 @@ def fit_weights(
         mean = np.einsum("m,m...", weights, stack)  # BLAS would start threads of its own
         return sign * float(scorer(replace(sample, predictions=from_mean(mean, target)))[0])
 
-    return simplex.climb(gain, simplex.least_squares(_error_products(sheet, arrays, rows)))
+    return simplex.climb(gain, simplex.least_squares(_error_products(scored_rows, arrays, rows)))
 
 
-def _error_products(sheet: Sheet, arrays: Sequence[Array], rows: Array) -> Array:
+def _error_products(scored_rows: ScoredRows, arrays: Sequence[Array], rows: Array) -> Array:
     """Sum the products of each two members' errors."""
-    blank, classes = sheet.blank, sheet.target.classes
+    blank, classes = scored_rows.blank, scored_rows.target.classes
     products = np.zeros((len(arrays), len(arrays)))
     for block in chunks(len(rows), max((1 << 15) // arrays[0][0].size, 1)):
         some = rows[block]

@@ -58,34 +58,39 @@ def blend(
     require_choice(method, "method", ("fitted", "mean", "rank"))
     if tuned := [name for name, result in results.items() if result.threshold is not None]:
         raise ValueError(f"A blend would drop the thresholds of {tuned}. Blend first, then tune.")
-    sheet, members = first.sheet, list(results.values())
+    scored_rows, members = first.scored_rows, list(results.values())
     _require_outputs(results, method)
     parts = [member.stored for member in members]
     knots = np.array([_knots(part) for part in parts]) if method == "rank" else None
     weights = even = np.full(len(parts), 1 / len(parts))
-    outputs = mix([part.rows(slice(1)) for part in parts], even, knots, sheet.target).arrays
+    outputs = mix([part.rows(slice(1)) for part in parts], even, knots, scored_rows.target).arrays
     scorers = _scorers(first, metric, outputs)
     unfitted: list[int] = []
     if method == "fitted":
-        fit = partial(fit_weights, sheet, parts, scorers[0])
-        by_fold = fit_each_fold(sheet, fit, threads=is_thread_safe(scorers[0]))
+        fit = partial(fit_weights, scored_rows, parts, scorers[0])
+        by_fold = fit_each_fold(scored_rows, fit, threads=is_thread_safe(scorers[0]))
         unfitted = [fold for fold, found in enumerate(by_fold) if found is None]
-        folds = segments_of(sheet.order[1])
+        folds = segments_of(scored_rows.order[1])
         stored = concatenate(
             [
-                mix([p.rows(rows) for p in parts], even if own is None else own, None, sheet.target)
+                mix(
+                    [p.rows(rows) for p in parts],
+                    even if own is None else own,
+                    None,
+                    scored_rows.target,
+                )
                 for rows, own in zip(folds, by_fold, strict=True)
             ]
         )
         overall = fit(slice(0))
         weights = even if overall is None else overall
     else:
-        stored = mix(parts, weights, knots, sheet.target)
+        stored = mix(parts, weights, knots, scored_rows.target)
     shares = pd.Series(weights, list(results), name="weight", copy=True)
     tests = _tests(results)
     predictors = tuple(member.predictor for member in members if member.predictor is not None)
     return CVResult(
-        sheet,
+        scored_rows,
         stored,
         scorers,
         Training(
@@ -93,7 +98,7 @@ def blend(
             optimistic=any(member.training.optimistic for member in members),
             notes=_notes(results, shares, method, scorers[0], unfitted),
         ),
-        test=mix(tests, weights, knots, sheet.target) if tests else None,
+        test=mix(tests, weights, knots, scored_rows.target) if tests else None,
         test_index=first.test_index if tests else None,
         predictor=Predictor(predictors, weights=weights, knots=knots)
         if len(predictors) == len(members)
@@ -117,7 +122,9 @@ def _require_outputs(results: Mapping[Any, CVResult], method: str) -> None:
             raise ValueError(f'method="rank" is for two classes, but this task is {result.task}.')
         ranks = stored.proba is not None or stored.decision is not None
         if not (
-            ranks if method == "rank" else blended_output(result.sheet.target) in stored.arrays
+            ranks
+            if method == "rank"
+            else blended_output(result.scored_rows.target) in stored.arrays
         ):
             advice = (
                 'Use method="rank", which takes decision values.'
@@ -129,14 +136,14 @@ def _require_outputs(results: Mapping[Any, CVResult], method: str) -> None:
 
 def _scorers(first: CVResult, metric: Any, outputs: Any) -> tuple[Scorer, ...]:
     """Return `metric`, then those of the first result's metrics that the blend can serve."""
-    target = first.sheet.target
+    target = first.scored_rows.target
     usable = [s for s in first.scorers if s.is_served_by(outputs)]
     if metric is None:
         return tuple(usable or default_scorers(target.task, outputs))
     scorer = first.by_fold(metric)[0]
-    if scorer.live is not None:
+    if scorer.model_scorer is not None:
         raise ValueError("A scorer that takes the model can't score a blend. Use a Metric.")
-    check_scorers([scorer], target, outputs, first.sheet.weights is not None)
+    check_scorers([scorer], target, outputs, first.scored_rows.weights is not None)
     return (scorer, *(other for other in usable if other.name != scorer.name))
 
 

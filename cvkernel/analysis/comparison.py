@@ -26,7 +26,7 @@ def require_comparable(results: Mapping[Any, CVResult]) -> CVResult:
         raise ValueError("This needs at least two results.")
     (first_name, first), *others = results.items()
     for name, other in others:
-        ours, theirs = first.sheet, other.sheet
+        ours, theirs = first.scored_rows, other.scored_rows
         same = {
             "fold plans": ours.plan == theirs.plan,
             "targets": ours.target.task == theirs.target.task
@@ -74,7 +74,7 @@ def compare(
                     f"{scorer.name!r} means another metric in {name!r}, such as other costs."
                 )
             scores[name] = own
-    design, shares = design_of(first.sheet, scorer, paired=True), Shares(first.sheet)
+    design, shares = design_of(first.scored_rows, scorer, paired=True), Shares(first.scored_rows)
     effects = {name: shares.effects(result, scorer) for name, result in results.items()}
     pairs, rows = list(combinations(results, 2)), []
     for left, right in pairs:

@@ -16,7 +16,7 @@ from cvkernel.kernels.jit import Array
 from cvkernel.kernels.labels import count_values
 from cvkernel.metrics.names import built_in_name
 from cvkernel.metrics.scorer import Scorer
-from cvkernel.record.scored_rows import Sheet
+from cvkernel.record.scored_rows import ScoredRows
 from cvkernel.results.result import CVResult
 from cvkernel.stats.intervals import Design
 from cvkernel.stats.strata import hidden_variance, share_effects
@@ -26,58 +26,68 @@ _AMPLE_FOR_GAP = 100  # a paired difference is less skewed than a score
 _SHARE_FREE = ("roc_auc", "recall", "balanced_accuracy")
 
 
-def valid_per_train(sheet: Sheet) -> float:
+def valid_per_train(scored_rows: ScoredRows) -> float:
     """Return the ratio of the folds' valid rows to their training rows."""
-    plan, n_valid = sheet.plan, int(sheet.order[1][-1])
+    plan, n_valid = scored_rows.plan, int(scored_rows.order[1][-1])
     if isinstance(plan.layout, ById):
         return n_valid / (len(plan) * plan.n_rows - n_valid)
     return n_valid / sum(len(train) for train, _ in plan)
 
 
-def rarer_class(sheet: Sheet) -> float:
+def rarer_class(scored_rows: ScoredRows) -> float:
     """Count the rows of the rarer of two classes. Other tasks have no such limit."""
-    target = sheet.target
+    target = scored_rows.target
     return float(count_values(target.truth, 2).min()) if target.task == "binary" else math.inf
 
 
-def design_of(sheet: Sheet, scorer: Scorer, *, paired: bool) -> Design:
+def design_of(scored_rows: ScoredRows, scorer: Scorer, *, paired: bool) -> Design:
     """Describe the plan for one metric's scores, or for their `paired` differences."""
-    plan, ratio = sheet.plan, valid_per_train(sheet)
-    n_scored = int(sheet.order[1][-1])
-    n_rows = n_scored if plan.n_repeats == 1 else int(np.count_nonzero(sheet.mask))
+    plan, ratio = scored_rows.plan, valid_per_train(scored_rows)
+    n_scored = int(scored_rows.order[1][-1])
+    n_rows = n_scored if plan.n_repeats == 1 else int(np.count_nonzero(scored_rows.mask))
     folds = len(plan) * n_rows / n_scored  # as many as would score each row once
-    if _follows_the_cut(sheet, scorer) and ((rare := _has_rare_class(sheet)) or plan.n_repeats > 1):
+    if _follows_the_cut(scored_rows, scorer) and (
+        (rare := _has_rare_class(scored_rows)) or plan.n_repeats > 1
+    ):
         return Design(ratio, 1 / folds + (2 if rare else 1) * ratio, round(folds) - 1)
     # Repeats measure the spread within this sample ever more closely, but in a small sample that
     # is itself far from the population's.
-    units = min(n_rows if plan.groups is None else len(plan.groups.classes), 2 * rarer_class(sheet))
+    units = min(
+        n_rows if plan.groups is None else len(plan.groups.classes), 2 * rarer_class(scored_rows)
+    )
     ample = units >= (_AMPLE_FOR_GAP if paired else _AMPLE_FOR_SCORE)
     return Design(ratio, 1 / folds, round(max(units, folds) if ample else folds) - 1)
 
 
-def _follows_the_cut(sheet: Sheet, scorer: Scorer) -> bool:
+def _follows_the_cut(scored_rows: ScoredRows, scorer: Scorer) -> bool:
     """Tell whether the score, like F1, depends on how readily the models call a class.
 
     That moves with the sample, and in all folds alike, so no number of repeats averages it out.
     Accuracy is spared, since models cut where it peaks.
     """
     is_accuracy = built_in_name(scorer) == "accuracy"
-    return sheet.target.task != "regression" and scorer.needs == ("values",) and not is_accuracy
+    return (
+        scored_rows.target.task != "regression" and scorer.needs == ("values",) and not is_accuracy
+    )
 
 
-def _has_rare_class(sheet: Sheet) -> bool:
-    labels = sheet.target.labels
+def _has_rare_class(scored_rows: ScoredRows) -> bool:
+    labels = scored_rows.target.labels
     if labels is None:
-        return bool(sheet.target.truth.mean(axis=0).min() < 1 / 5)
+        return bool(scored_rows.target.truth.mean(axis=0).min() < 1 / 5)
     return bool(labels.counts.min() < labels.counts.max() / 4)
 
 
 class Shares:
     """The strata of the first repeat's rows, and what their shares add to a score's variance."""
 
-    def __init__(self, sheet: Sheet):
-        self._sheet, self._rows = sheet, slice(0, int(sheet.repeat_bounds[1]))
-        plan, truth, classes = sheet.plan, sheet.blank.truth[self._rows], sheet.target.classes
+    def __init__(self, scored_rows: ScoredRows):
+        self._sheet, self._rows = scored_rows, slice(0, int(scored_rows.repeat_bounds[1]))
+        plan, truth, classes = (
+            scored_rows.plan,
+            scored_rows.blank.truth[self._rows],
+            scored_rows.target.classes,
+        )
         self._strata = None
         if classes is not None and plan.times is None:
             self._strata = Labels(classes, truth)

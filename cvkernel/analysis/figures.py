@@ -12,7 +12,7 @@ from cvkernel.kernels import counts
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.labels import count_values
 from cvkernel.kernels.ranking import Ranked, rank_scores
-from cvkernel.kernels.threads import map_threads, whole
+from cvkernel.kernels.threads import map_threads, single_segment
 from cvkernel.metrics.scorer import Scored, mean_known
 from cvkernel.plots import curves, errors, scores
 from cvkernel.plots.canvas import shorten
@@ -81,7 +81,11 @@ class ResultPlots:
         Past the 30 commonest, classes are drawn as one. A multilabel task has a line per label.
         """
         names, scored = self._classes("A confusion matrix"), self.result.scored
-        truth, guess, bounds = scored.truth, scored.first_of("values"), whole(len(scored.truth))
+        truth, guess, bounds = (
+            scored.truth,
+            scored.first_of("values"),
+            single_segment(len(scored.truth)),
+        )
         shown = self._commonest(_MOST_CLASSES)
         down = across = [names[code] for code in shown]
         if truth.ndim == 2:
@@ -201,7 +205,7 @@ class ResultPlots:
         if label is not None:
             return [_position(self._classes("This"), label, "label")]
         if self.result.task == "binary":
-            return [self.result.sheet.target.positive]
+            return [self.result.scored_rows.target.positive]
         return self._commonest(_MOST_CURVES)
 
     def _bundles(
@@ -210,7 +214,7 @@ class ResultPlots:
         names, scored = self._classes("This curve"), self.result.scored
         if scored.predictions.proba is None and scored.predictions.decision is None:
             raise ValueError("This curve needs probabilities or decision values, not only labels.")
-        pooled = self.result.sheet.pooled(self.result.stored)
+        pooled = self.result.scored_rows.pooled(self.result.stored)
         bundles = []
         for code in self._chosen(label):
             # Folds too small to hold both classes, as with leave-one-out, are pooled.

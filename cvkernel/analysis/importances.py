@@ -77,7 +77,7 @@ def _permuted(
     if any(model.columns is not None for model in result.fold_models):
         raise ValueError("A precomputed kernel has no features to shuffle.")
     require_length(count_rows(X), "X", result.plan.n_rows, "The plan")
-    rows, bounds = result.sheet.order
+    rows, bounds = result.scored_rows.order
     if np.diff(bounds).max() < 2:
         raise ValueError("Each fold scores one row, so there is nothing to shuffle. Use k folds.")
     schema = None if result.predictor is None else result.predictor.schema
@@ -114,9 +114,9 @@ def _require_same_rows(model: FoldModel, part: Scored, X: Any) -> None:
 
 def _gain(result: CVResult, scorer: Scorer, model: FoldModel, part: Scored, X: Any) -> float:
     target = part.target
-    if scorer.live is not None:
+    if scorer.model_scorer is not None:
         weights = {} if part.weights is None else {"sample_weight": part.weights}
-        return float(scorer.live(model.native, X, target.decode(part.truth), **weights))
+        return float(scorer.model_scorer(model.native, X, target.decode(part.truth), **weights))
     predictions = model.predict(X, slice(0, len(part.truth)), target, tuple(result.stored.arrays))
     if result.threshold is not None:
         predictions = at_threshold(predictions, result.threshold, target)

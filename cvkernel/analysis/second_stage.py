@@ -9,28 +9,30 @@ import numpy as np
 from cvkernel.data.rows import Rows
 from cvkernel.folds.layouts import ById
 from cvkernel.kernels.threads import map_threads, segments_of
-from cvkernel.record.scored_rows import Sheet
+from cvkernel.record.scored_rows import ScoredRows
 
 _THREADED_ROWS = 1 << 15
 _Fitted = TypeVar("_Fitted")
 
 
-def fit_each_fold(sheet: Sheet, fit: Callable[[Rows], _Fitted], *, threads: bool) -> list[_Fitted]:
+def fit_each_fold(
+    scored_rows: ScoredRows, fit: Callable[[Rows], _Fitted], *, threads: bool
+) -> list[_Fitted]:
     """Call `fit` with each fold's barred positions: on `threads` if allowed, and worth it."""
-    run = map_threads if threads and sheet.order[1][-1] > _THREADED_ROWS else map
-    barred, found = _barred_positions(sheet), list[_Fitted]()
+    run = map_threads if threads and scored_rows.order[1][-1] > _THREADED_ROWS else map
+    barred, found = _barred_positions(scored_rows), list[_Fitted]()
     while batch := list(islice(barred, 16)):
         found += run(fit, batch)
     return found
 
 
-def _barred_positions(sheet: Sheet) -> Iterator[Rows]:
+def _barred_positions(scored_rows: ScoredRows) -> Iterator[Rows]:
     """Yield, for each fold, the positions among the stored predictions that it must not learn from.
 
     A fold may learn from the rows that its model was trained on. So its own rows are barred in
     every repeat, and with time folds so are the gap and all that comes later.
     """
-    plan, (rows, bounds) = sheet.plan, sheet.order
+    plan, (rows, bounds) = scored_rows.plan, scored_rows.order
     folds = segments_of(bounds)
     if not isinstance(plan.layout, ById):
         for train, _ in plan:
@@ -41,7 +43,7 @@ def _barred_positions(sheet: Sheet) -> Iterator[Rows]:
         yield from folds
     else:
         positions = np.full((plan.n_repeats, plan.n_rows), -1)
-        for line, (start, stop) in zip(positions, pairwise(sheet.repeat_bounds), strict=True):
+        for line, (start, stop) in zip(positions, pairwise(scored_rows.repeat_bounds), strict=True):
             line[rows[start:stop]] = np.arange(start, stop)
         for fold in folds:
             found = positions[:, rows[fold]]

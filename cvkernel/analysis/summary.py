@@ -22,7 +22,7 @@ _FINALS = {
 
 def summarise(result: CVResult) -> Report:
     """Build the summary."""
-    constants = constant_predictions(result.sheet)
+    constants = constant_predictions(result.scored_rows)
     table = [["metric", "mean ± std", "pooled", "95% interval", "constant"]]
     notes = list(_run_notes(result))
     without: dict[str, list[str]] = {}
@@ -77,7 +77,7 @@ def _baseline(scorer: Scorer, constants: list[Scored]) -> float:
 
 
 def _task(result: CVResult) -> str:
-    target = result.sheet.target
+    target = result.scored_rows.target
     if target.classes is None:
         width = target.truth.shape[1:]
         return target.task + "".join(f", {count} outputs" for count in width)
@@ -87,15 +87,15 @@ def _task(result: CVResult) -> str:
 
 
 def _run_notes(result: CVResult) -> Iterator[str]:
-    sheet, training = result.sheet, result.training
+    scored_rows, training = result.scored_rows, result.training
     if training.optimistic:
         yield "These scores are optimistic: each fit stopped early on the fold that scores it."
     yield from training.notes
-    if sheet.target.classes is not None:
-        for labels in lookalike_classes(sheet.target.classes)[:10]:
+    if scored_rows.target.classes is not None:
+        for labels in lookalike_classes(scored_rows.target.classes)[:10]:
             listed = ", ".join(map(repr, labels))
             yield f"The labels {listed} look like one class, but count as {len(labels)}."
-    if unscored := np.count_nonzero(~sheet.mask):
+    if unscored := np.count_nonzero(~scored_rows.mask):
         yield f"{unscored:,} rows are never scored, and are missing in oof."
     if rounds := [count for count in training.best_iterations if count is not None]:
         yield f"Early stopping kept {min(rounds):,} to {max(rounds):,} iterations."

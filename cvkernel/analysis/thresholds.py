@@ -17,7 +17,7 @@ from cvkernel.data.targets import Target
 from cvkernel.kernels.counts import ACTUAL, HITS, table_margins
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.ranking import Ranked, rank_scores, sweep
-from cvkernel.kernels.threads import segments_of, whole
+from cvkernel.kernels.threads import segments_of, single_segment
 from cvkernel.metrics.scorer import Scored, Scorer
 from cvkernel.record.mixing import at_threshold, positive_scores
 from cvkernel.results.result import CVResult
@@ -28,7 +28,7 @@ _NOTE = "Threshold: "
 
 def tune_threshold(result: CVResult, metric: Any, costs: Any) -> CVResult:
     """Return a result that calls the positive class from the best threshold upwards."""
-    target = result.sheet.target
+    target = result.scored_rows.target
     if target.task != "binary":
         raise ValueError(f"A threshold needs two classes, but this task is {target.task}.")
     scores = positive_scores(result.stored, target.positive)
@@ -45,7 +45,7 @@ def tune_threshold(result: CVResult, metric: Any, costs: Any) -> CVResult:
         if cut is not None:
             labels[rows] = at_threshold(stored.rows(rows), cut, target).arrays["values"]
     # A scorer that takes the model has scored the model's own labels, so it can't stay.
-    others = [s for s in result.scorers if s.live is None and s.name != scorer.name]
+    others = [s for s in result.scorers if s.model_scorer is None and s.name != scorer.name]
     unchanged = [s.name for s in others if "values" not in s.needs]
     notes = [note for note in result.training.notes if not note.startswith(_NOTE)]
     return replace(
@@ -63,7 +63,7 @@ def tune_threshold(result: CVResult, metric: Any, costs: Any) -> CVResult:
 
 def _choose(result: CVResult, scores: Array, scorer: Scorer) -> tuple[float, list[float | None]]:
     """Return the best threshold for all rows, and the best without each fold."""
-    scored, target = result.scored, result.sheet.target
+    scored, target = result.scored, result.scored_rows.target
 
     def ranked(rows: Rows) -> Ranked:
         weights = None if scored.weights is None else scored.weights[rows]
@@ -77,7 +77,7 @@ def _choose(result: CVResult, scores: Array, scorer: Scorer) -> tuple[float, lis
     threshold = best_threshold(curve, measure)
     if threshold is None:
         raise ValueError("A threshold needs both classes among the scored rows that have weight.")
-    return threshold, fit_each_fold(result.sheet, without, threads=measure.built_in)
+    return threshold, fit_each_fold(result.scored_rows, without, threads=measure.built_in)
 
 
 def _gain(scorer: Scorer, target: Target, tables: Array) -> Array:
@@ -102,7 +102,7 @@ def _score_table(scorer: Scorer, target: Target, table: Array) -> float:
         replace(target, truth=cells // 2),
         table.ravel() if scorer.takes_weights else None,
         Predictions(cells % 2),
-        whole(len(cells)),
+        single_segment(len(cells)),
     )
     try:
         return float(scorer(rows)[0])

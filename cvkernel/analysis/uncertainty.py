@@ -11,7 +11,7 @@ from cvkernel.kernels.jit import Array
 from cvkernel.metrics.names import built_in_name
 from cvkernel.metrics.scorer import Scorer, mean_known
 from cvkernel.record.mixing import positive_scores
-from cvkernel.record.scored_rows import Sheet
+from cvkernel.record.scored_rows import ScoredRows
 from cvkernel.results.result import CVResult
 from cvkernel.stats import intervals
 from cvkernel.stats.bootstrap import resampled_scores
@@ -36,14 +36,14 @@ def interval(result: CVResult, metric: Any, level: float, method: str | None) ->
         found = _influence(result, scorer, scores, level)
     else:
         known = finite_scores(scores)
-        shares = Shares(result.sheet)
+        shares = Shares(result.scored_rows)
         hidden = shares.hidden_variance(shares.effects(result, scorer))
         found = intervals.corrected_t(
-            known, design_of(result.sheet, scorer, paired=False), hidden, level
+            known, design_of(result.scored_rows, scorer, paired=False), hidden, level
         )
         if found.std_error <= 1e-12 * abs(found.estimate):
             raise NoIntervalError("every fold has the same score, so there is no spread to go by")
-        if scorer.limits == (0, 1) and rarer_class(result.sheet) < _FEW_ROWS:
+        if scorer.limits == (0, 1) and rarer_class(result.scored_rows) < _FEW_ROWS:
             found = intervals.allow_for_skew(found)
     return found.within(*scorer.limits)
 
@@ -56,9 +56,9 @@ def finite_scores(scores: Array) -> Array:
     return known
 
 
-def resampling_units(sheet: Sheet) -> tuple[Array, int]:
+def resampling_units(scored_rows: ScoredRows) -> tuple[Array, int]:
     """Return each scored row's group, or else its row, numbered from 0, and how many there are."""
-    rows, groups = sheet.order[0], sheet.plan.groups
+    rows, groups = scored_rows.order[0], scored_rows.plan.groups
     units = rows if groups is None else groups.codes[rows]
     present = np.bincount(units) > 0
     return (np.cumsum(present) - 1)[units], int(present.sum())
@@ -67,8 +67,10 @@ def resampling_units(sheet: Sheet) -> tuple[Array, int]:
 def _bootstrap(result: CVResult, scorer: Scorer, level: float) -> Interval:
     if scorer.by_segment is None:
         raise NoIntervalError("only this metric's fold scores are known, so it can't be resampled")
-    repeats = result.sheet.pooled(result.stored)
-    draws = resampled_scores(scorer, repeats, *resampling_units(result.sheet), BOOTSTRAP_DRAWS, 0)
+    repeats = result.scored_rows.pooled(result.stored)
+    draws = resampled_scores(
+        scorer, repeats, *resampling_units(result.scored_rows), BOOTSTRAP_DRAWS, 0
+    )
     draws = draws[np.isfinite(draws)]
     if len(draws) < BOOTSTRAP_DRAWS / 2 or not np.ptp(draws):
         raise NoIntervalError("the resamples have no score, or all have the same one")
@@ -77,14 +79,18 @@ def _bootstrap(result: CVResult, scorer: Scorer, level: float) -> Interval:
 
 
 def _influence(result: CVResult, scorer: Scorer, scores: Array, level: float) -> Interval:
-    sheet, scored = result.sheet, result.scored
+    scored_rows, scored = result.scored_rows, result.scored
     if built_in_name(scorer) != "roc_auc" or result.task != "binary":
         raise NoIntervalError("the influence curve is for a binary task's roc_auc")
-    if sheet.weights is not None or np.isnan(scores).any():
+    if scored_rows.weights is not None or np.isnan(scores).any():
         raise NoIntervalError("the influence curve needs both classes in each fold, and no weights")
     values, found = positive_scores(result.stored, 1), []
-    groups = None if sheet.plan.groups is None else sheet.plan.groups.codes[sheet.order[0]]
-    for first, last in pairwise(sheet.plan.repeat_bounds):
+    groups = (
+        None
+        if scored_rows.plan.groups is None
+        else scored_rows.plan.groups.codes[scored_rows.order[0]]
+    )
+    for first, last in pairwise(scored_rows.plan.repeat_bounds):
         bounds = scored.bounds[first : last + 1]
         rows = slice(bounds[0], bounds[-1])
         members = None if groups is None else groups[rows]

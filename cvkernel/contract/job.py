@@ -33,7 +33,7 @@ Final = Literal["average", "last", "refit"]
 class Job:
     """Everything about a run but its models. It travels to a worker once.
 
-    `target` is None if the targets can't be encoded, which leaves only the `live` scorers. Those
+    `target` is None if the targets can't be encoded, which leaves only the `model_scorers`. Those
     get the `view` of a model, and `score_params`. `train_scorers` are applied to the training rows.
     `y` is what the fits get, and None stands for the decoded target. `row_params` names the
     `params` that have an entry per row. With `one_at_a_time`, no two fits may overlap.
@@ -53,7 +53,7 @@ class Job:
     final: Final = "average"
     seed: int = 0
     keep_models: bool = True
-    live: tuple[Scorer, ...] = ()
+    model_scorers: tuple[Scorer, ...] = ()
     train_scorers: tuple[Scorer, ...] = ()
     view: Callable[[FoldModel], Any] = attrgetter("native")
     one_at_a_time: bool = False

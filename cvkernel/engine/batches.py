@@ -1,4 +1,4 @@
-"""Group a run's fits into tasks, and do one task."""
+"""Group a run's fits into batches, and do one batch."""
 
 import threading
 import time
@@ -16,11 +16,11 @@ from cvkernel.kernels.threads import chunks
 from cvkernel.record.models import FoldModel
 
 _MOST_MEMBERS = 64
-"""All members of a task are unfinished at once, so this bounds a large search's memory."""
+"""All members of a batch are unfinished at once, so this bounds a large search's memory."""
 
 
 @dataclass(frozen=True, eq=False)
-class Task:
+class FitBatch:
     """A unit of work: these candidates on these folds. `wanted` lists the fits still missing."""
 
     adapters: dict[int, Any]
@@ -28,21 +28,21 @@ class Task:
     shortcut: Shortcut | None = None
 
 
-def make_tasks(
+def make_batches(
     job: Job, adapters: Mapping[int, Any], folds: Sequence[int], share_work: bool
-) -> list[Task]:
-    """Group the fits into tasks, candidate after candidate so that few are unfinished at once."""
-    tasks, alone = [], dict(adapters)
+) -> list[FitBatch]:
+    """Group the fits into batches, candidate after candidate so that few are unfinished at once."""
+    batches, alone = [], dict(adapters)
     for shortcut, members in _shortcuts(job, adapters) if share_work else ():
         for part in chunks(len(members), _MOST_MEMBERS):
             some = dict(list(members.items())[part])
             for batch in [folds] if shortcut.joins_folds else [[fold] for fold in folds]:
-                tasks.append(Task(some, tuple(product(some, batch)), shortcut))
+                batches.append(FitBatch(some, tuple(product(some, batch)), shortcut))
         for candidate in members:
             del alone[candidate]
     for candidate, adapter in alone.items():
-        tasks += [Task({candidate: adapter}, ((candidate, fold),)) for fold in folds]
-    return sorted(tasks, key=lambda task: task.wanted[0][0])
+        batches += [FitBatch({candidate: adapter}, ((candidate, fold),)) for fold in folds]
+    return sorted(batches, key=lambda batch: batch.wanted[0][0])
 
 
 def _shortcuts(job: Job, adapters: Mapping[int, Any]) -> Iterator[tuple[Shortcut, dict[int, Any]]]:
@@ -56,36 +56,36 @@ def _shortcuts(job: Job, adapters: Mapping[int, Any]) -> Iterator[tuple[Shortcut
             yield shortcut, {family[member]: kin[member] for member in shortcut.members}
 
 
-def run_task(job: Job, task: Task, threads: int, cancelled: threading.Event) -> Iterator[Fit]:
-    """Do a task's fits, and yield each as it is done."""
-    left = dict.fromkeys(task.wanted)
-    if task.shortcut is not None:
+def run_batch(job: Job, batch: FitBatch, threads: int, cancelled: threading.Event) -> Iterator[Fit]:
+    """Do a batch's fits, and yield each as it is done."""
+    left = dict.fromkeys(batch.wanted)
+    if batch.shortcut is not None:
         try:
-            for fit in _share(job, task, task.shortcut, threads, cancelled):
+            for fit in _share(job, batch, batch.shortcut, threads, cancelled):
                 del left[fit.candidate, fit.fold]
                 yield fit
         except Exception:
             pass  # the ordinary path meets the same fault, and reports it with its fold
     for candidate, fold in left:
         if not cancelled.is_set():
-            yield fit_fold(job, task.adapters[candidate], Fit(candidate, fold), threads, cancelled)
+            yield fit_fold(job, batch.adapters[candidate], Fit(candidate, fold), threads, cancelled)
 
 
 def _share(
-    job: Job, task: Task, shortcut: Shortcut, threads: int, cancelled: threading.Event
+    job: Job, batch: FitBatch, shortcut: Shortcut, threads: int, cancelled: threading.Event
 ) -> Iterator[Fit]:
-    candidates, wanted = list(task.adapters), set(task.wanted)
-    folds = FoldSet(job, list(dict.fromkeys(fold for _, fold in task.wanted)), threads, cancelled)
+    candidates, wanted = list(batch.adapters), set(batch.wanted)
+    folds = FoldSet(job, list(dict.fromkeys(fold for _, fold in batch.wanted)), threads, cancelled)
 
     @lru_cache(maxsize=128)
     def rows_of(fold: int) -> tuple[Any, Rows | None]:
         return job.scored_rows(fold)
 
     started = time.perf_counter()
-    for answer in shortcut.run(list(task.adapters.values()), folds):
+    for answer in shortcut.run(list(batch.adapters.values()), folds):
         candidate = candidates[answer.member]
         if (candidate, answer.fold) in wanted:
-            adapter = task.adapters[candidate]
+            adapter = batch.adapters[candidate]
             fit = Fit(
                 candidate,
                 answer.fold,

@@ -11,7 +11,7 @@ from cvkernel.contract.job import Job, cut_params, per_row_params
 from cvkernel.data.predictions import Output, Predictions
 from cvkernel.data.rows import Rows, as_indices, count_rows
 from cvkernel.kernels.jit import Array
-from cvkernel.kernels.threads import whole
+from cvkernel.kernels.threads import single_segment
 from cvkernel.metrics.scorer import Scored, Scorer
 from cvkernel.record.alignment import align
 from cvkernel.record.models import FoldModel
@@ -30,7 +30,7 @@ class Fit:
     predict_time: float = 0.0
     best_iteration: int | None = None
     history: dict[str, list[float]] = field(default_factory=dict)
-    live: dict[str, Any] = field(default_factory=dict)
+    model_scores: dict[str, Any] = field(default_factory=dict)
     train_scores: dict[str, Any] = field(default_factory=dict)
     shortcut: str | None = None
     error: Exception | None = None
@@ -103,7 +103,7 @@ def apply_model(
         fit.valid = Predictions(**{output: arrays[output] for output in outputs})
     predict_test(job, model, fit)
     if valid is not None:
-        fit.live = score_rows(job, model, valid, job.live)
+        fit.model_scores = score_rows(job, model, valid, job.model_scorers)
     fit.predict_time += time.perf_counter() - started
     if job.train_scorers and valid is not None:
         fit.train_scores = score_rows(job, model, job.split(fit.fold)[0], job.train_scorers)
@@ -127,15 +127,17 @@ def score_rows(
     params = cut_params(job.score_params, per_row_params(job.score_params, job.plan.n_rows), rows)
     scores, scored = {}, None
     for scorer in scorers:
-        if scorer.live is not None:
+        if scorer.model_scorer is not None:
             given = job.view(model), model.inputs(job.X, rows), job.targets(rows)
-            scores[scorer.name] = scorer.live(*given, **params if scorer.takes_weights else {})
+            scores[scorer.name] = scorer.model_scorer(
+                *given, **params if scorer.takes_weights else {}
+            )
         elif job.target is not None:
             scored = scored or Scored(
                 replace(job.target, truth=job.target.truth[rows]),
                 params.get("sample_weight"),
                 model.predict(job.X, rows, job.target, job.outputs(model.adapter)),
-                whole(len(rows)),
+                single_segment(len(rows)),
                 lenient=True,
             )
             scores[scorer.name] = scorer(scored).item()

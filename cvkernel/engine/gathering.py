@@ -30,7 +30,9 @@ class Gatherer:
         self.fits[fit.fold] = fit
         if job.X_test is None or job.final != "average":
             return
-        self._average = self._average or Average(self._run.sheet.target, count_rows(job.X_test))
+        self._average = self._average or Average(
+            self._run.scored_rows.target, count_rows(job.X_test)
+        )
         while (ready := self.fits.get(self._averaged)) and ready.test is not None:
             self._average.add(ready.test)
             ready.test = None
@@ -60,12 +62,13 @@ class Gatherer:
             optimistic=job.stopping == "scored_fold" and getattr(adapter, "stops_early", False),
         )
         return CVResult(
-            run.sheet,
+            run.scored_rows,
             concatenate([fit.valid or Predictions() for fit in fits]),
             run.scorers,
             training,
             fold_scores={
-                s.name: np.array([fit.live[s.name] for fit in fits], float) for s in job.live
+                s.name: np.array([fit.model_scores[s.name] for fit in fits], float)
+                for s in job.model_scorers
             },
             test=final[0].test if self._average is None else self._average.mean(),
             test_index=containers.row_index(job.X_test),

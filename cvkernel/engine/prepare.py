@@ -28,7 +28,7 @@ from cvkernel.metrics.scoring import (
     task_hint,
 )
 from cvkernel.record.models import outputs_of
-from cvkernel.record.scored_rows import Sheet
+from cvkernel.record.scored_rows import ScoredRows
 
 _NEEDS: tuple[tuple[Output, ...], ...] = (("values",), ("proba", "decision"))
 """Labels with probabilities, or else decision values, whatever the metrics: any may be added."""
@@ -39,7 +39,7 @@ class Run:
     """A job, with what stays in the caller's process to turn its fits into results."""
 
     job: Job
-    sheet: Sheet
+    scored_rows: ScoredRows
     scorers: tuple[Scorer, ...]
     schema: Schema
 
@@ -108,12 +108,12 @@ def prepare(
         final=final or ("average" if plan.times is None else "last"),
         seed=seed,
         keep_models=keep_models,
-        live=tuple(scorer for scorer in scorers if scorer.live),
+        model_scorers=tuple(scorer for scorer in scorers if scorer.model_scorer),
     )
     check_job(adapters, job)
     return Run(
         job,
-        Sheet(plan, target, None if weights is None else weights.copy(), index),
+        ScoredRows(plan, target, None if weights is None else weights.copy(), index),
         tuple(scorers),
         schema,
     )

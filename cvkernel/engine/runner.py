@@ -6,11 +6,11 @@ from dataclasses import replace
 from typing import Any
 
 from cvkernel.contract.job import Job
-from cvkernel.engine.batches import Task, make_tasks
+from cvkernel.engine.batches import FitBatch, make_batches
 from cvkernel.engine.checkpoint.store import Checkpoint
 from cvkernel.engine.fitting import Fit
 from cvkernel.engine.parallel.executors import check_executor, run_on_executor
-from cvkernel.engine.parallel.scheduler import Budget, Pace, Wave, plan_waves
+from cvkernel.engine.parallel.scheduler import Budget, Scheduler, Wave, plan_waves
 from cvkernel.engine.progress import Progress
 
 
@@ -31,7 +31,7 @@ class Runner:
         check_executor(executor)
         self._job, self._budget = job, budget
         self._executor, self._share_work = executor, share_work
-        self._pace = Pace(job, budget.serial)
+        self._scheduler = Scheduler(job, budget.serial)
         self._checkpoint = None if checkpoint is None else Checkpoint(checkpoint, job)
         self.progress = Progress(progress, n_candidates * len(job.folds))
 
@@ -43,12 +43,12 @@ class Runner:
         """Yield each candidate's fit on each fold, in any order. A failed fit has its `error`."""
         job, store = self._job, self._checkpoint
         # The waves are laid out for the whole run, so that a resumed fit gets the same threads.
-        waves = self._waves(make_tasks(job, adapters, folds, self._share_work))
+        waves = self._waves(make_batches(job, adapters, folds, self._share_work))
         for wave in waves:
-            tasks = []
-            for task in wave.tasks:
+            batches = []
+            for batch in wave.batches:
                 missing = []
-                for candidate, fold in task.wanted:
+                for candidate, fold in batch.wanted:
                     fit = store and store.read(adapters[candidate], candidate, fold)
                     if fit:
                         self.progress.advance()
@@ -56,19 +56,21 @@ class Runner:
                     else:
                         missing.append((candidate, fold))
                 if missing:
-                    tasks.append(task if store is None else replace(task, wanted=tuple(missing)))
-            for fit in self._run(wave._replace(tasks=tasks)) if tasks else ():
+                    batches.append(
+                        batch if store is None else replace(batch, wanted=tuple(missing))
+                    )
+            for fit in self._run(wave._replace(batches=batches)) if batches else ():
                 if store and fit.error is None:
                     store.write(adapters[fit.candidate], fit)
                 self.progress.advance()
                 yield fit
 
-    def _waves(self, tasks: list[Task]) -> list[Wave]:
+    def _waves(self, batches: list[FitBatch]) -> list[Wave]:
         if self._executor is None:
-            return plan_waves(self._job, tasks, self._budget)
-        return [Wave(tasks, len(tasks), self._budget.cores)]
+            return plan_waves(self._job, batches, self._budget)
+        return [Wave(batches, len(batches), self._budget.cores)]
 
     def _run(self, wave: Wave) -> Iterator[Fit]:
         if self._executor is None:
-            return self._pace.run(wave)
-        return run_on_executor(self._executor, self._job, wave.tasks, wave.threads)
+            return self._scheduler.run(wave)
+        return run_on_executor(self._executor, self._job, wave.batches, wave.threads)

@@ -10,7 +10,7 @@ import numpy as np
 from cvkernel.data.records import field_values
 from cvkernel.data.rows import Rows
 from cvkernel.kernels.assign import block_ids
-from cvkernel.kernels.jit import Array, plain
+from cvkernel.kernels.jit import Array, as_kernel_input
 from cvkernel.kernels.periods import Spans, split_by_time
 from cvkernel.kernels.split import is_increasing, row_range, rows_around, rows_by_id, split_indices
 
@@ -99,7 +99,7 @@ class Forward:
     @cached_property
     def _for_kernels(self) -> tuple[Array, list[Spans]]:
         """The times, and each fold's spans with both ends included, all in one type."""
-        times, cuts = plain(self.times), self.cuts.tolist()
+        times, cuts = as_kernel_input(self.times), self.cuts.tolist()
         is_whole, gap, window, spans = times.dtype.kind == "i", self.gap, self.window, []
         earliest, latest = (-(2**63), 2**63 - 1) if is_whole else (-math.inf, math.inf)
 

@@ -17,7 +17,7 @@ from cvkernel.kernels.jit import Array
 from cvkernel.kernels.labels import look_up, number_rows
 from cvkernel.kernels.shuffle import permute, shuffle_segments
 from cvkernel.kernels.split import row_range, rows_by_id, split_indices
-from cvkernel.kernels.threads import whole
+from cvkernel.kernels.threads import single_segment
 
 Size = int | float | None
 
@@ -124,7 +124,7 @@ class StratifiedShuffleSplit(ShuffleSplit):
             sides = np.tile(np.arange(3, dtype=np.int8), len(runs)).repeat(runs.ravel())
             train, test = rows[sides == 0], rows[sides == 1]
             for part in (train, test):
-                shuffle_segments(part, whole(len(part)), rng)
+                shuffle_segments(part, single_segment(len(part)), rng)
             yield train.astype(np.intp), test.astype(np.intp)
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cvkernel.kernels.jit import Array, kernel, plain
+from cvkernel.kernels.jit import Array, as_kernel_input, kernel
 from cvkernel.kernels.labels import first_rows
 from cvkernel.kernels.shuffle import shuffle_segments, unshuffle
 
@@ -30,7 +30,7 @@ def _fill_blocks(bounds: Array, ids: Array) -> None:
 def block_ids(bounds: Array) -> Array:
     """Return each row's block number."""
     ids = np.empty(bounds[-1], id_dtype(len(bounds) - 1))
-    _fill_blocks(plain(bounds), ids)
+    _fill_blocks(as_kernel_input(bounds), ids)
     return ids
 
 
@@ -80,5 +80,5 @@ def stratified_ids(
     cursors = np.empty(len(counts), np.int64)
     cursors[order] = bounds[:-1]
     ids = np.empty_like(decks)
-    _deal(plain(codes), cursors, decks, ids)
+    _deal(as_kernel_input(codes), cursors, decks, ids)
     return ids

@@ -7,7 +7,7 @@ standard deviation over folds of a column's share, summed over the columns.
 import numpy as np
 
 from cvkernel.kernels.assign import id_dtype
-from cvkernel.kernels.jit import Array, kernel, plain, summing_kernel
+from cvkernel.kernels.jit import Array, as_kernel_input, kernel, summing_kernel
 
 
 @summing_kernel
@@ -33,7 +33,7 @@ def _place(table: Array, order: Array, scales: Array, shares: Array, ids: Array)
 def place_greedily(table: Array, order: Array, n_folds: int) -> Array:
     """Put each unit in turn into the fold that holds the least of what the unit brings."""
     ids = np.empty(len(table), id_dtype(n_folds))
-    _place(plain(table), order, _scales(table), np.zeros((n_folds, table.shape[1])), ids)
+    _place(as_kernel_input(table), order, _scales(table), np.zeros((n_folds, table.shape[1])), ids)
     return ids
 
 
@@ -51,7 +51,7 @@ def _scales(table: Array) -> Array:
 
 def _fold_shares(table: Array, ids: Array, n_folds: int) -> Array:
     shares = np.zeros((n_folds, table.shape[1]))
-    _add_shares(plain(table), ids, _scales(table), shares)
+    _add_shares(as_kernel_input(table), ids, _scales(table), shares)
     return shares
 
 
@@ -117,5 +117,5 @@ def improve(table: Array, ids: Array, n_folds: int, rng: np.random.RandomState) 
     for _ in range(10):
         draws = rng.randint(0, 4 * n_units, (tries, 3))
         draws[:, :2] //= 4
-        if not _exchange(plain(table), *state, draws, ids):
+        if not _exchange(as_kernel_input(table), *state, draws, ids):
             return

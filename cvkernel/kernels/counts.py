@@ -7,7 +7,7 @@ float64 with weights.
 
 import numpy as np
 
-from cvkernel.kernels.jit import Array, kernel, plain, plain_part, summing_kernel
+from cvkernel.kernels.jit import Array, as_kernel_input, kernel, plain_part, summing_kernel
 from cvkernel.kernels.threads import CHUNK_ROWS, sum_segments
 
 HITS, ACTUAL, PREDICTED = range(3)
@@ -44,7 +44,9 @@ def binary_table(truth: Array, guess: Array, bounds: Array) -> Array | None:
 
     def count(rows: slice, _: slice, local: Array) -> Array:
         table = np.zeros((len(local) - 1, 2, 2), np.int64)
-        if not _count_binary(plain(truth[rows]), plain(guess[rows]), local, table):
+        if not _count_binary(
+            as_kernel_input(truth[rows]), as_kernel_input(guess[rows]), local, table
+        ):
             failed.append(rows)
         return table
 
@@ -100,7 +102,11 @@ def count_pairs(
 
     def work(rows: slice, _: slice, local: Array) -> Array:
         out = np.zeros((len(local) - 1, *shape), np.int64 if weights is None else np.float64)
-        parts = plain(truth[rows]), plain(guess[rows]), plain_part(weights, rows)
+        parts = (
+            as_kernel_input(truth[rows]),
+            as_kernel_input(guess[rows]),
+            plain_part(weights, rows),
+        )
         count(*parts, local, span.start, out)
         return out
 
@@ -145,7 +151,11 @@ def column_margins(truth: Array, guess: Array, weights: Array | None, bounds: Ar
     def work(rows: slice, _: slice, local: Array) -> Array:
         dtype = np.int64 if weights is None else np.float64
         out = np.zeros((len(local) - 1, 3, truth.shape[1]), dtype)
-        parts = plain(truth[rows]), plain(guess[rows]), plain_part(weights, rows)
+        parts = (
+            as_kernel_input(truth[rows]),
+            as_kernel_input(guess[rows]),
+            plain_part(weights, rows),
+        )
         _count_columns(*parts, local, out)
         return out
 
@@ -168,7 +178,7 @@ def _count_rows(truth: Array, guess: Array, margins: Array) -> None:
 def row_margins(truth: Array, guess: Array) -> Array:
     """Return the margins of two 0/1 matrices, with each row as a segment of one class."""
     margins = np.empty((len(truth), 3, 1), np.int64)
-    _count_rows(plain(truth), plain(guess), margins)
+    _count_rows(as_kernel_input(truth), as_kernel_input(guess), margins)
     return margins
 
 
@@ -186,7 +196,11 @@ def count_matches(truth: Array, guess: Array, weights: Array | None) -> Array:
     """Return the weight of the rows where two arrays are equal, and the weight of all rows."""
 
     def work(rows: slice, _: slice, __: Array) -> Array:
-        parts = plain(truth[rows]), plain(guess[rows]), plain_part(weights, rows)
+        parts = (
+            as_kernel_input(truth[rows]),
+            as_kernel_input(guess[rows]),
+            plain_part(weights, rows),
+        )
         return np.array([_count_matches(*parts)])
 
     totals: Array = sum_segments(work, np.array((0, len(truth))))[0]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cvkernel.kernels.jit import Array, kernel, plain
+from cvkernel.kernels.jit import Array, as_kernel_input, kernel
 from cvkernel.kernels.threads import map_chunks
 
 _CHUNK_BYTES = 1 << 21
@@ -44,8 +44,8 @@ def gather(array: Array, rows: Array) -> Array:
         planes = values.T[:, :, None] if by_column else values.reshape(1, len(values), -1)
         return np.asarray(planes).view(np.uint8).view(word)
 
-    source, target = plain(as_words(array)), as_words(out)
-    indices = plain(rows.astype(np.intp, copy=False))
+    source, target = as_kernel_input(as_words(array)), as_words(out)
+    indices = as_kernel_input(rows.astype(np.intp, copy=False))
     if by_column:
         step = max(_CHUNK_BYTES // (item_bytes * len(rows)), 1)
         done = map_chunks(lambda c: _gather(source[c], indices, target[c]), len(source), step)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from cvkernel.kernels.assign import id_dtype
-from cvkernel.kernels.jit import Array, kernel, plain
+from cvkernel.kernels.jit import Array, as_kernel_input, kernel
 
 
 @kernel
@@ -15,7 +15,7 @@ def _cross_count(groups: Array, codes: Array, table: Array) -> None:
 def cross_count(groups: Array, n_groups: int, codes: Array, n_classes: int) -> Array:
     """Count the rows of each class in each group."""
     table = np.zeros((n_groups, n_classes), np.int32)
-    _cross_count(plain(groups), plain(codes), table)
+    _cross_count(as_kernel_input(groups), as_kernel_input(codes), table)
     return table
 
 
@@ -34,7 +34,7 @@ def fill_lightest(sizes: Array, n_folds: int) -> Array:
     """Put each group, largest first, into the fold that has the fewest rows so far."""
     ids = np.empty(len(sizes), id_dtype(n_folds))
     order = np.argsort(sizes, kind="stable")[::-1]
-    _fill_lightest(plain(sizes), plain(order), np.zeros(n_folds, np.int64), ids)
+    _fill_lightest(as_kernel_input(sizes), as_kernel_input(order), np.zeros(n_folds, np.int64), ids)
     return ids
 
 
@@ -131,5 +131,5 @@ def fill_evenest(table: Array, n_folds: int) -> Array:
     steps = np.array(over_folds), np.array(_sum_steps(0, n_classes))
     ids = np.empty(n_groups, id_dtype(n_folds))
     totals = table.sum(axis=0, dtype=np.float64)
-    _fill_evenest(plain(table), order, totals, n_folds, steps, ids)
+    _fill_evenest(as_kernel_input(table), order, totals, n_folds, steps, ids)
     return ids

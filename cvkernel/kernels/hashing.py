@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cvkernel.kernels.jit import Array, kernel, plain
+from cvkernel.kernels.jit import Array, as_kernel_input, kernel
 from cvkernel.kernels.threads import map_chunks
 
 _CHUNK_CELLS = 1 << 17
@@ -32,7 +32,7 @@ def hash_rows(matrix: Array, hashes: Array | None) -> Array:
             block[np.isnan(block)] = np.nan
         else:
             block = matrix[rows].astype(np.int64, order="C")
-        _absorb(plain(block.view(np.uint64)), out[rows])
+        _absorb(as_kernel_input(block.view(np.uint64)), out[rows])
 
     map_chunks(absorb, len(matrix), max(_CHUNK_CELLS // max(matrix.shape[1], 1), 1))
     return out

@@ -38,7 +38,7 @@ def frozen(array: Array) -> Array:
     return view
 
 
-def plain(array: Array) -> Array:
+def as_kernel_input(array: Array) -> Array:
     """Return `array` as kernels read it: contiguous, read-only, and of a dtype Numba knows.
 
     Numba compiles once per layout and read-only flag, so all inputs take this one form. The
@@ -56,4 +56,4 @@ def plain(array: Array) -> Array:
 
 def plain_part(array: Array | None, rows: slice) -> Array | None:
     """Return `plain` rows of an optional array, such as weights."""
-    return None if array is None else plain(array[rows])
+    return None if array is None else as_kernel_input(array[rows])

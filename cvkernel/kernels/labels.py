@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cvkernel.kernels.jit import Array, kernel, plain
+from cvkernel.kernels.jit import Array, as_kernel_input, kernel
 from cvkernel.kernels.threads import CHUNK_ROWS, map_chunks
 
 
@@ -22,10 +22,11 @@ def _extremes(values: Array) -> tuple[float, float, bool]:
 def integer_range(values: Array) -> tuple[int, int] | None:
     """Return the least and greatest value, or None unless all are whole and below 2**53."""
     if len(values) <= CHUNK_ROWS:
-        low, high, integral = _extremes(plain(values))
+        low, high, integral = _extremes(as_kernel_input(values))
     else:
         lows, highs, checks = zip(
-            *map_chunks(lambda rows: _extremes(plain(values[rows])), len(values)), strict=True
+            *map_chunks(lambda rows: _extremes(as_kernel_input(values[rows])), len(values)),
+            strict=True,
         )
         low, high, integral = min(lows), max(highs), all(checks)
     return (int(low), int(high)) if integral and -(2**53) < low <= high < 2**53 else None
@@ -44,7 +45,7 @@ def count_values(values: Array, size: int, offset: int = 0) -> Array:
 
     def count(rows: slice) -> Array:
         counts = np.zeros((8 if size <= 64 else 1, size), np.int64)
-        _count(plain(values[rows]), offset, counts)
+        _count(as_kernel_input(values[rows]), offset, counts)
         return counts
 
     parts = map_chunks(count, len(values), max(CHUNK_ROWS, 8 * size))
@@ -61,9 +62,12 @@ def _look_up(values: Array, offset: int, table: Array, out: Array) -> None:
 def look_up(table: Array, values: Array, offset: int = 0) -> Array:
     """Return `table[values - offset]` for a numeric table that covers `values`."""
     out = np.empty(len(values), table.dtype)
-    entries = plain(table)
+    entries = as_kernel_input(table)
     target = out.view(entries.dtype)
-    map_chunks(lambda rows: _look_up(plain(values[rows]), offset, entries, target[rows]), len(out))
+    map_chunks(
+        lambda rows: _look_up(as_kernel_input(values[rows]), offset, entries, target[rows]),
+        len(out),
+    )
     return out
 
 
@@ -81,7 +85,7 @@ def _first_rows(codes: Array, first: Array) -> None:
 def first_rows(codes: Array, n_codes: int) -> Array:
     """Find the first row of each code. A code that never appears gets `len(codes)`."""
     first = np.full(n_codes, len(codes))
-    _first_rows(plain(codes), first)
+    _first_rows(as_kernel_input(codes), first)
     return first
 
 
@@ -99,7 +103,7 @@ def _mark_present(codes: Array, rows: Array, present: Array) -> None:
 def codes_among(codes: Array, n_codes: int, rows: Array) -> Array:
     """Return the codes that some `rows` have. The search ends as soon as it has met them all."""
     present = np.zeros(n_codes, bool)
-    _mark_present(plain(codes), plain(rows), present)
+    _mark_present(as_kernel_input(codes), as_kernel_input(rows), present)
     return present.nonzero()[0]
 
 
@@ -139,4 +143,4 @@ def number_rows(values: Array) -> tuple[Array, Array]:
     words = raw.view(np.uint32) if raw.shape[1] % 4 == 0 else raw
     codes, first = np.empty(n_rows, np.int32), np.empty(n_rows, np.int32)
     slots = np.zeros(1 << (2 * n_rows).bit_length(), np.int32)
-    return codes, first[: _number_rows(plain(words), slots, codes, first)]
+    return codes, first[: _number_rows(as_kernel_input(words), slots, codes, first)]

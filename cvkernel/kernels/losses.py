@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cvkernel.kernels.jit import Array, kernel, plain, plain_part, summing_kernel
+from cvkernel.kernels.jit import Array, as_kernel_input, kernel, plain_part, summing_kernel
 from cvkernel.kernels.threads import CHUNK_ROWS, map_chunks, sum_segments
 
 ABSOLUTE, RELATIVE, PINBALL, TRUTH, ERROR = range(5)
@@ -95,7 +95,7 @@ def sum_loss(
     def work(rows: slice, segments: slice, local: Array) -> Array:
         truth, guess = columns(rows)
         out = np.zeros((len(local) - 1, width, 3))
-        cells = plain(truth).reshape(-1), plain(guess).reshape(-1)
+        cells = as_kernel_input(truth).reshape(-1), as_kernel_input(guess).reshape(-1)
         _sum_columns(kind, *cells, plain_part(weights, rows), parameters[segments], local, out)
         return out
 
@@ -123,7 +123,10 @@ def absolute_errors(truth: Array, guess: Array) -> Array:
     """Return each row's absolute error."""
     out = np.empty(len(truth))
     map_chunks(
-        lambda rows: _absolute_errors(plain(truth[rows]), plain(guess[rows]), out[rows]), len(out)
+        lambda rows: _absolute_errors(
+            as_kernel_input(truth[rows]), as_kernel_input(guess[rows]), out[rows]
+        ),
+        len(out),
     )
     return out
 
@@ -141,7 +144,8 @@ def _largest_error(truth: Array, guess: Array) -> int:
 def largest_error(truth: Array, guess: Array) -> float:
     """Return the largest absolute error, or NaN if there is one."""
     bits = map_chunks(
-        lambda rows: _largest_error(plain(truth[rows]), plain(guess[rows])), len(truth)
+        lambda rows: _largest_error(as_kernel_input(truth[rows]), as_kernel_input(guess[rows])),
+        len(truth),
     )
     return float(np.int64(max(bits)).view(np.float64))
 
@@ -157,5 +161,5 @@ def _survey(values: Array) -> tuple[float, int]:
 
 def survey(values: Array) -> tuple[float, int]:
     """Return the sum of the values, and how many are negative."""
-    parts = map_chunks(lambda rows: _survey(plain(values[rows])), len(values))
+    parts = map_chunks(lambda rows: _survey(as_kernel_input(values[rows])), len(values))
     return sum(total for total, _ in parts), sum(negative for _, negative in parts)

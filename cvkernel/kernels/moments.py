@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cvkernel.kernels.jit import Array, kernel, plain
+from cvkernel.kernels.jit import Array, as_kernel_input, kernel
 
 
 class Moments(NamedTuple):
@@ -62,7 +62,11 @@ def moments_by_set(
     """Return the moments of `X` and `Y` side by side, for each `order[bounds[i]:bounds[i + 1]]`."""
     n_sets, width = len(bounds) - 1, X.shape[1] + Y.shape[1]
     found = Moments(np.zeros(n_sets), np.zeros((n_sets, width)), np.zeros((n_sets, width, width)))
-    inputs = plain(X), plain(Y), None if weights is None else plain(weights)
+    inputs = (
+        as_kernel_input(X),
+        as_kernel_input(Y),
+        None if weights is None else as_kernel_input(weights),
+    )
     sizes = np.diff(bounds)
     buffer = np.empty((sizes.max(), width))
     for i in np.flatnonzero(sizes).tolist():

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cvkernel.kernels.jit import Array, kernel, plain, summing_kernel
+from cvkernel.kernels.jit import Array, as_kernel_input, kernel, summing_kernel
 from cvkernel.kernels.threads import CHUNK_ROWS, map_chunks
 
 
@@ -25,7 +25,7 @@ def inspect_probabilities(proba: Array) -> tuple[int, float]:
     """Count the values that are NaN or outside 0..1, and find how far a row's sum is from 1."""
     width = 1 if proba.ndim == 1 else proba.shape[1]
     parts = map_chunks(
-        lambda rows: _inspect(plain(proba[rows]).reshape(-1), width),
+        lambda rows: _inspect(as_kernel_input(proba[rows]).reshape(-1), width),
         len(proba),
         max(CHUNK_ROWS // width, 1),
     )
@@ -48,7 +48,9 @@ def log_likelihoods(codes: Array, proba: Array) -> Array:
     A single column is the probability of class 1.
     """
     out = np.empty(len(codes))
-    _own_share(plain(codes), plain(proba), float(np.finfo(proba.dtype).eps), out)
+    _own_share(
+        as_kernel_input(codes), as_kernel_input(proba), float(np.finfo(proba.dtype).eps), out
+    )
     return np.log(out, out=out)  # NumPy's log is vectorised, and Numba's is not
 
 
@@ -67,7 +69,7 @@ def _squared_distances(codes: Array, proba: Array, out: Array) -> None:
 def squared_distances(codes: Array, proba: Array) -> Array:
     """Return each row's squared distance from certainty in its own class."""
     out = np.empty(len(codes))
-    _squared_distances(plain(codes), plain(proba), out)
+    _squared_distances(as_kernel_input(codes), as_kernel_input(proba), out)
     return out
 
 
@@ -85,5 +87,5 @@ def _classes_ahead(codes: Array, scores: Array, out: Array) -> None:
 def classes_ahead(codes: Array, scores: Array) -> Array:
     """Count the classes that outscore each row's own. The later class wins a tie."""
     out = np.empty(len(codes), np.int32)
-    _classes_ahead(plain(codes), plain(scores), out)
+    _classes_ahead(as_kernel_input(codes), as_kernel_input(scores), out)
     return out

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cvkernel.kernels.jit import Array, kernel, plain, summing_kernel
+from cvkernel.kernels.jit import Array, as_kernel_input, kernel, summing_kernel
 from cvkernel.kernels.threads import CHUNK_ROWS, chunks, map_chunks, map_threads, usable_cores
 
 _THREADED_ROWS = 1 << 16
@@ -58,21 +58,25 @@ def _separate(
 def _by_class(labels: Array, positive_label: int, values: Array) -> tuple[Array, Array]:
     """Return one copy of `values`, as the negative rows' part and the positive rows' part."""
     if len(labels) <= CHUNK_ROWS:
-        labels, values = plain(labels), plain(values)
+        labels, values = as_kernel_input(labels), as_kernel_input(values)
         out = np.empty(len(labels), values.dtype)
         cut = len(out) - _count_positive(labels, positive_label)
         negative, positive = out[:cut], out[cut:]
         _separate(labels, positive_label, values, negative, positive)
         return negative, positive
-    sizes = map_chunks(lambda r: _count_positive(plain(labels[r]), positive_label), len(labels))
-    out = np.empty(len(labels), plain(values[:1]).dtype)
+    sizes = map_chunks(
+        lambda r: _count_positive(as_kernel_input(labels[r]), positive_label), len(labels)
+    )
+    out = np.empty(len(labels), as_kernel_input(values[:1]).dtype)
     negative, positive = np.split(out, [len(out) - sum(sizes)])
     before = np.cumsum([0, *sizes])
 
     def separate(rows: slice) -> None:
         start, stop = before[rows.start // CHUNK_ROWS :][:2]
         parts = negative[rows.start - start : rows.stop - stop], positive[start:stop]
-        _separate(plain(labels[rows]), positive_label, plain(values[rows]), *parts)
+        _separate(
+            as_kernel_input(labels[rows]), positive_label, as_kernel_input(values[rows]), *parts
+        )
 
     map_chunks(separate, len(labels))
     return negative, positive

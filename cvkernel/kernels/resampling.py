@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cvkernel.kernels.jit import Array, kernel, plain
+from cvkernel.kernels.jit import Array, as_kernel_input, kernel
 from cvkernel.kernels.threads import map_chunks
 
 _DRAW_ROWS = 1 << 20
@@ -47,7 +47,7 @@ def resampled_rows(
     units: Array, n_units: int, seeds: Array, out_of_bag: bool
 ) -> tuple[Array, Array]:
     """Return the rows of each seed's draw, one draw after another, and the bounds between them."""
-    units, counts, draws = plain(units), np.empty(n_units, np.uint8), []
+    units, counts, draws = as_kernel_input(units), np.empty(n_units, np.uint8), []
     for seed in seeds:
         _draw(seed, out_of_bag, counts)
         draws.append(_repeat_rows(units, counts))

@@ -16,7 +16,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from cvkernel.kernels.jit import Array, kernel
-from cvkernel.kernels.threads import map_chunks, segments_of, whole
+from cvkernel.kernels.threads import map_chunks, segments_of, single_segment
 
 SHORTEST = 4000
 _WORDS = 624
@@ -163,7 +163,7 @@ def permute(n: int, rng: np.random.RandomState) -> Array:
     if _leave_to_numpy(n, rng):
         return rng.permutation(n)
     narrow = np.arange(n, dtype=np.int32)  # half the cache misses of 64-bit elements
-    shuffle_segments(narrow, whole(n), rng)
+    shuffle_segments(narrow, single_segment(n), rng)
     wide = np.empty(n, np.intp)
     map_chunks(lambda rows: np.copyto(wide[rows], narrow[rows]), n)
     return wide

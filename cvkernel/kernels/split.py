@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cvkernel.kernels.jit import Array, kernel, plain
+from cvkernel.kernels.jit import Array, as_kernel_input, kernel
 from cvkernel.kernels.labels import count_values
 from cvkernel.kernels.threads import CHUNK_ROWS, chunks, map_threads
 
@@ -40,7 +40,7 @@ def _write_split(ids: Array, fold: int, first_row: int, train: Array, valid: Arr
 
 def split_indices(ids: Array, fold: int) -> tuple[Array, Array]:
     """Return the rows whose id is not `fold`, and those whose id is, each in order."""
-    ids = plain(ids)
+    ids = as_kernel_input(ids)
     if len(ids) <= CHUNK_ROWS // 2:
         size = _count_equal(ids, fold)
         train, valid = np.empty(len(ids) - size, np.intp), np.empty(size, np.intp)
@@ -115,7 +115,7 @@ def rows_by_id(ids: Array, n_ids: int) -> tuple[Array, Array]:
     counts[0] = 0
     bounds = np.cumsum(counts)
     order = np.empty(bounds[-1], np.intp)
-    _counting_sort(plain(ids), bounds[:-1].copy(), order)
+    _counting_sort(as_kernel_input(ids), bounds[:-1].copy(), order)
     return order, bounds
 
 
@@ -129,4 +129,4 @@ def _is_increasing(rows: Array) -> bool:
 
 def is_increasing(rows: Array) -> bool:
     """Tell whether each value is greater than the one before."""
-    return _is_increasing(plain(rows))
+    return _is_increasing(as_kernel_input(rows))

@@ -99,7 +99,7 @@ def map_chunks(
     return map_threads(work, chunks(n_rows, size))
 
 
-def whole(n_rows: int) -> Array:
+def single_segment(n_rows: int) -> Array:
     """Return the bounds of one segment that holds all rows."""
     return np.array((0, n_rows))
 

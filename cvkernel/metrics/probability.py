@@ -17,7 +17,7 @@ from cvkernel.kernels.probability import (
     log_likelihoods,
     squared_distances,
 )
-from cvkernel.kernels.threads import whole
+from cvkernel.kernels.threads import single_segment
 from cvkernel.metrics.bridge import warn_undefined
 from cvkernel.metrics.classes import column_codes, is_sorted, numbered, positive_number, read_scores
 
@@ -60,7 +60,7 @@ def _reduce(
     values: RowValues, truth: Array, scores: Array, sample_weight: Any, normalize: bool
 ) -> float:
     weights = as_weights(sample_weight, len(truth), "y_true")
-    total, mass = total_of(values, truth, scores, weights, whole(len(truth)))[0].tolist()
+    total, mass = total_of(values, truth, scores, weights, single_segment(len(truth)))[0].tolist()
     return float(total / mass if normalize else total)
 
 

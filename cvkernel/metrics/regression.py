@@ -19,7 +19,7 @@ from cvkernel.data.columns import (
 )
 from cvkernel.data.options import require_choice, require_share
 from cvkernel.kernels.jit import Array
-from cvkernel.kernels.threads import whole
+from cvkernel.kernels.threads import single_segment
 from cvkernel.metrics import deviations
 from cvkernel.metrics.bridge import warn_undefined
 from cvkernel.metrics.deviations import Deviation, Outputs
@@ -34,7 +34,7 @@ def _read(y_true: Any, y_pred: Any, sample_weight: Any) -> Outputs:
     if truth.shape != guess.shape:
         raise ValueError(f"y_true has the shape {truth.shape}, but y_pred has {guess.shape}.")
     weights = as_weights(sample_weight, len(truth), "y_true")
-    return Outputs(truth, guess, weights, whole(len(truth)))
+    return Outputs(truth, guess, weights, single_segment(len(truth)))
 
 
 def _explain(scores: list[float], y_true: Any, y_pred: Any, *, logs: bool = False) -> None:

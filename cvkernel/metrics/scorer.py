@@ -13,7 +13,7 @@ from cvkernel.data.predictions import Output, Predictions
 from cvkernel.data.targets import Target, Task
 from cvkernel.kernels import counts
 from cvkernel.kernels.jit import Array
-from cvkernel.kernels.threads import segments_of, whole
+from cvkernel.kernels.threads import segments_of, single_segment
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +65,7 @@ class Scored:
             replace(self.target, truth=truth),
             None if self.weights is None else self.weights[rows],
             self.predictions.rows(rows),
-            whole(len(truth)) if bounds is None else bounds,
+            single_segment(len(truth)) if bounds is None else bounds,
             self.lenient,
         )
 
@@ -79,7 +79,7 @@ class Scorer:
     """A named metric that scores every segment.
 
     It takes the first of `needs` that the model gives. A scorer that needs the fitted model itself
-    has `live` in place of `by_segment`. `of_margins` is set for counting metrics.
+    has `model_scorer` in place of `by_segment`. `of_margins` is set for counting metrics.
     """
 
     name: str
@@ -90,7 +90,7 @@ class Scorer:
     limits: tuple[float, float] = (-math.inf, math.inf)
     undefined: str = "the metric gave NaN"
     of_margins: Callable[[Array, int, float], Array] | None = None
-    live: Callable[..., Any] | None = None
+    model_scorer: Callable[..., Any] | None = None
     takes_weights: bool = True
     takes_logs: bool = False
 

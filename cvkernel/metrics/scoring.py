@@ -14,7 +14,7 @@ from cvkernel.data.predictions import METHOD_OUTPUTS, Output, Predictions
 from cvkernel.data.targets import Target, Task, TaskHint
 from cvkernel.data.wording import nearest
 from cvkernel.kernels.jit import Array
-from cvkernel.kernels.threads import whole
+from cvkernel.kernels.threads import single_segment
 from cvkernel.metrics import bridge
 from cvkernel.metrics.metric import Metric, scorer_of, takes_keyword
 from cvkernel.metrics.names import BUILT_IN, built_in_name
@@ -81,13 +81,13 @@ def read_metric(metric: Any) -> Scorer:
                 f"{name} is not a scorer, which takes (model, X, y). If it takes (y_true, y_pred), "
                 "wrap it: cvk.Metric(function, kind, greater_is_better)."
             ) from None
-    return live_scorer(name, metric)
+    return from_model_scorer(name, metric)
 
 
-def live_scorer(name: str, function: Any) -> Scorer:
+def from_model_scorer(name: str, function: Any) -> Scorer:
     """Wrap a `function(model, X, y)`, which must be called while the fold's model is at hand."""
     weighted = takes_keyword(function, "sample_weight")
-    return Scorer(name, None, (), live=function, takes_weights=weighted)
+    return Scorer(name, None, (), model_scorer=function, takes_weights=weighted)
 
 
 def _other_name(name: str) -> Scorer:
@@ -159,7 +159,7 @@ def rehearse(scorers: Sequence[Scorer], target: Target, weights: Array | None) -
         replace(target, truth=truth),
         None if weights is None else weights[:100],
         stand_in,
-        whole(len(truth)),
+        single_segment(len(truth)),
     )
     for scorer in own:
         try:

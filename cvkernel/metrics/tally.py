@@ -16,7 +16,7 @@ from cvkernel.data.labels import (
 from cvkernel.kernels import counts
 from cvkernel.kernels.jit import Array, frozen
 from cvkernel.kernels.labels import integer_range
-from cvkernel.kernels.threads import whole
+from cvkernel.kernels.threads import single_segment
 
 MAX_TABLE_CLASSES = 30_000
 _BINARY = frozen(np.arange(2))
@@ -82,9 +82,9 @@ def count_classes(pair: Pair, *, margins: bool) -> tuple[Array, Array]:
     if pair.matrices is not None:
         if not margins:
             raise ValueError("This metric needs one label per row, not a multilabel matrix.")
-        tally = counts.column_margins(*pair.matrices, pair.weights, whole(len(pair.truth)))
+        tally = counts.column_margins(*pair.matrices, pair.weights, single_segment(len(pair.truth)))
         return np.arange(tally.shape[2]), tally
-    truth, guess, bounds = pair.truth, pair.guess, whole(len(pair.truth))
+    truth, guess, bounds = pair.truth, pair.guess, single_segment(len(pair.truth))
     if pair.weights is None and not isinstance(truth, Labels) and not isinstance(guess, Labels):
         table = counts.binary_table(truth, guess, bounds)
         if table is not None and max(table[0, 0, 0], table[0, 1, 1]) < len(truth):

@@ -48,8 +48,8 @@ def align(
     elif len(seen) < width:
         values = seen.astype(code_dtype(width))[values]
     if len(seen) < width:
-        proba = None if proba is None else widen(proba, seen, width, 0.0)
-        decision = None if decision is None else widen(decision, seen, width, -np.inf)
+        proba = None if proba is None else pad_class_columns(proba, seen, width, 0.0)
+        decision = None if decision is None else pad_class_columns(decision, seen, width, -np.inf)
     if decision is not None and decision.shape[1:] == (2,):
         decision = decision[:, 1] - decision[:, 0]
     return Predictions(values, proba, decision)
@@ -103,7 +103,7 @@ def _codes(raw: Any, n_rows: int, classes: Array) -> Array:
     return look_up(table.astype(code_dtype(len(classes))), labels.codes)
 
 
-def widen(scores: Array, seen: Array, width: int, fill: float) -> Array:
+def pad_class_columns(scores: Array, seen: Array, width: int, fill: float) -> Array:
     """Put the scores in the columns `seen` of `width`, and `fill` in the others."""
     wide = np.full((len(scores), width), fill, scores.dtype)
     wide[:, seen] = np.column_stack([-scores, scores]) if scores.ndim == 1 else scores

@@ -19,7 +19,7 @@ from cvkernel.record.averaging import Average
 
 
 @dataclass(frozen=True, eq=False)
-class Sheet:
+class ScoredRows:
     """The rows that a plan scores, fold after fold. All candidates of a search share one."""
 
     plan: FoldPlan

@@ -28,7 +28,7 @@ from cvkernel.kernels.probability import inspect_probabilities
 from cvkernel.kernels.threads import segments_of
 from cvkernel.metrics.scoring import check_scorers, default_scorers, read_scoring, task_hint
 from cvkernel.record.alignment import align, in_order_of
-from cvkernel.record.scored_rows import Sheet
+from cvkernel.record.scored_rows import ScoredRows
 from cvkernel.results.result import CVResult
 
 
@@ -70,7 +70,7 @@ def from_predictions(
     ):
         require_same_order(index, other, name, "y")
     scorers = [] if scoring is None else read_scoring(scoring)
-    if any(scorer.live for scorer in scorers):
+    if any(scorer.model_scorer for scorer in scorers):
         raise ValueError("A scorer that takes the model can't score predictions. Use a Metric.")
     members = None if groups is None else read_groups(groups, n_rows)
     if is_fold_count(plan):
@@ -81,11 +81,11 @@ def from_predictions(
     target = encode_target(
         y, task or task_hint(scorers) or ("classification" if is_matrix else None)
     )
-    sheet = Sheet(folds, target, as_weights(sample_weight, n_rows, "y"), index)
-    rows = sheet.order[0]
+    scored_rows = ScoredRows(folds, target, as_weights(sample_weight, n_rows, "y"), index)
+    rows = scored_rows.order[0]
     parts = [
         _scored_rows(part, rows[repeat], target)
-        for part, repeat in zip(repeats, segments_of(sheet.repeat_bounds), strict=True)
+        for part, repeat in zip(repeats, segments_of(scored_rows.repeat_bounds), strict=True)
     ]
     raw = parts[0] if len(parts) == 1 else np.concatenate(parts)
     seen = None if target.classes is None else np.arange(len(target.classes))
@@ -100,8 +100,8 @@ def from_predictions(
             "A metric needs probabilities, but predictions is outside 0..1, or its rows "
             "don't sum to 1."
         )
-    check_scorers(scorers, target, stored.arrays, sheet.weights is not None)
-    return CVResult(sheet, stored, tuple(scorers))
+    check_scorers(scorers, target, stored.arrays, scored_rows.weights is not None)
+    return CVResult(scored_rows, stored, tuple(scorers))
 
 
 def _by_repeat(predictions: Any, plan: FoldPlan) -> list[Any]:

@@ -18,7 +18,7 @@ from cvkernel.metrics.scorer import Scored, Scorer, mean_known
 from cvkernel.metrics.scoring import check_scorers, read_metric
 from cvkernel.record.models import FoldModel
 from cvkernel.record.predictor import Predictor
-from cvkernel.record.scored_rows import Sheet, Training
+from cvkernel.record.scored_rows import ScoredRows, Training
 from cvkernel.results.frames import labelled, with_gaps
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ class CVResult:
     ([0.0, 1.0], 0.5)
     """
 
-    sheet: Sheet
+    scored_rows: ScoredRows
     stored: Predictions
     scorers: tuple[Scorer, ...]
     training: Training = field(default_factory=Training)
@@ -59,7 +59,7 @@ class CVResult:
     threshold: float | None = None
 
     def __post_init__(self) -> None:
-        whole = self.sheet.pooled(self.stored)
+        whole = self.scored_rows.pooled(self.stored)
         for scorer in self.scorers:
             if scorer.name not in self.fold_scores:
                 self.fold_scores[scorer.name] = scorer(self.scored)
@@ -69,22 +69,22 @@ class CVResult:
     @cached_property
     def scored(self) -> Scored:
         """The stored predictions beside their targets, fold after fold."""
-        return self.sheet.scored(self.stored)
+        return self.scored_rows.scored(self.stored)
 
     @property
     def plan(self) -> FoldPlan:
         """The folds."""
-        return self.sheet.plan
+        return self.scored_rows.plan
 
     @property
     def task(self) -> str:
         """One of "binary", "multiclass", "multilabel" and "regression"."""
-        return self.sheet.target.task
+        return self.scored_rows.target.task
 
     @property
     def classes(self) -> Array | None:
         """The sorted classes, or a multilabel target's columns. None for regression."""
-        target = self.sheet.target
+        target = self.scored_rows.target
         if target.task != "multilabel":
             return target.classes
         return np.arange(target.truth.shape[1]) if target.names is None else np.array(target.names)
@@ -135,36 +135,38 @@ class CVResult:
     @property
     def oof(self) -> Any:
         """The out-of-fold labels or values."""
-        return self._present(self._oof, "values", self.sheet.index, self.sheet.mask)
+        return self._present(self._oof, "values", self.scored_rows.index, self.scored_rows.mask)
 
     @property
     def oof_proba(self) -> Any:
         """The out-of-fold probabilities, or None if the model gives none."""
-        return self._present(self._oof, "proba", self.sheet.index, self.sheet.mask)
+        return self._present(self._oof, "proba", self.scored_rows.index, self.scored_rows.mask)
 
     @property
     def oof_decision(self) -> Any:
         """The out-of-fold decision values of a classifier without probabilities, or else None."""
-        return self._present(self._oof, "decision", self.sheet.index, self.sheet.mask)
+        return self._present(self._oof, "decision", self.scored_rows.index, self.scored_rows.mask)
 
     @property
     def oof_mask(self) -> Any:
         """Which rows were scored."""
-        return labelled(self.sheet.mask.copy(), self.sheet.index, self.sheet.target)
+        return labelled(
+            self.scored_rows.mask.copy(), self.scored_rows.index, self.scored_rows.target
+        )
 
     @property
     def oof_by_repeat(self) -> Any:
         """As `oof`, with a column per repeat. Several outputs give (rows, repeats, outputs)."""
-        rows, values = self.sheet.order[0], self.stored.arrays["values"]
+        rows, values = self.scored_rows.order[0], self.stored.arrays["values"]
         table = np.zeros((self.plan.n_rows, self.plan.n_repeats, *values.shape[1:]), values.dtype)
         mask = np.zeros(table.shape[:2], bool)
-        for repeat, part in enumerate(segments_of(self.sheet.repeat_bounds)):
+        for repeat, part in enumerate(segments_of(self.scored_rows.repeat_bounds)):
             table[rows[part], repeat] = values[part]
             mask[rows[part], repeat] = True
-        table = with_gaps(self.sheet.target.decode(table), mask)
-        if self.sheet.index is None or table.ndim == 3:
+        table = with_gaps(self.scored_rows.target.decode(table), mask)
+        if self.scored_rows.index is None or table.ndim == 3:
             return table
-        return pd.DataFrame(table, self.sheet.index).rename_axis(columns="repeat")
+        return pd.DataFrame(table, self.scored_rows.index).rename_axis(columns="repeat")
 
     @property
     def test_pred(self) -> Any:
@@ -194,14 +196,19 @@ class CVResult:
     def by_fold(self, metric: Any = None) -> tuple[Scorer, Array]:
         """Return a metric, by default the first, with its score in each fold."""
         for scorer in self.scorers:
-            same_live = scorer.live and scorer.live is getattr(metric, "live", metric)
-            if metric is None or metric is scorer or same_live or metric == scorer.name:
+            is_same = scorer.model_scorer and scorer.model_scorer is getattr(
+                metric, "model_scorer", metric
+            )
+            if metric is None or metric is scorer or is_same or metric == scorer.name:
                 return scorer, self.fold_scores[scorer.name]
         scorer = read_metric(metric)
-        if scorer.live is not None:
+        if scorer.model_scorer is not None:
             raise ValueError("A scorer that takes the model must be passed in evaluate's scoring.")
         check_scorers(
-            [scorer], self.sheet.target, self.stored.arrays, self.sheet.weights is not None
+            [scorer],
+            self.scored_rows.target,
+            self.stored.arrays,
+            self.scored_rows.weights is not None,
         )
         return scorer, scorer(self.scored)
 
@@ -270,12 +277,12 @@ class CVResult:
 
     @cached_property
     def _oof(self) -> Predictions:
-        return self.sheet.in_row_order(self.stored)
+        return self.scored_rows.in_row_order(self.stored)
 
     def _predict(self, X: Any) -> Predictions:
         if self.predictor is None:
             raise ValueError(f"This result has no models to predict with: {self.no_models}.")
-        return self.predictor.predict(X, self.sheet.target)
+        return self.predictor.predict(X, self.scored_rows.target)
 
     def _present(
         self, predictions: Predictions | None, output: Output, index: Any, mask: Array | None = None
@@ -283,7 +290,7 @@ class CVResult:
         array = None if predictions is None else predictions.arrays.get(output)
         if array is None:
             return None
-        target = self.sheet.target
+        target = self.scored_rows.target
         return labelled(
             with_gaps(target.decode(array) if output == "values" else array, mask), index, target
         )

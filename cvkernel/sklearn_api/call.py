@@ -55,9 +55,11 @@ class Call:
             scorers = read_scorers(scoring, adapters, self.job.target, bool(params), error_score)
         job = replace(
             self.job,
-            needs=tuple(dict.fromkeys(scorer.needs for scorer in scorers if scorer.live is None)),
+            needs=tuple(
+                dict.fromkeys(scorer.needs for scorer in scorers if scorer.model_scorer is None)
+            ),
             score_params=params,
-            live=tuple(scorer for scorer in scorers if scorer.live),
+            model_scorers=tuple(scorer for scorer in scorers if scorer.model_scorer),
             train_scorers=tuple(scorers) if on_train else (),
         )
         return Call(job, self.adapters, tuple(scorers))

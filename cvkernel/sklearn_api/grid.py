@@ -38,7 +38,7 @@ class _EngineSearch:
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
         """Score every candidate on the same folds, and refit the best if `refit` says so."""
         require_few(len(space := self._candidates()))
-        candidates, base = list(space), adapt_as(self.estimator, verbatim=True)
+        candidates, base = list(space), adapt_as(self.estimator, sklearn_compat=True)
         if not candidates:
             raise ValueError("There are no candidates to search.")
         metadata = self._metadata(params)

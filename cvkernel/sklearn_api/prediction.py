@@ -12,8 +12,8 @@ from cvkernel.data import containers
 from cvkernel.data.columns import as_array
 from cvkernel.data.options import require_choice
 from cvkernel.kernels.jit import Array
-from cvkernel.metrics.scoring import live_scorer
-from cvkernel.record.alignment import widen
+from cvkernel.metrics.scoring import from_model_scorer
+from cvkernel.record.alignment import pad_class_columns
 from cvkernel.sklearn_api.call import make_call
 from cvkernel.sklearn_api.metadata import function_metadata
 from cvkernel_adapters.estimators import adapt_as
@@ -44,7 +44,7 @@ def cross_val_predict(
     """
     require_choice(method, "method", _METHODS)
     metadata = function_metadata("cross_val_predict", estimator, cv, groups, params)
-    adapter = adapt_as(estimator, verbatim=True)
+    adapter = adapt_as(estimator, sklearn_compat=True)
     if method != "predict" and getattr(adapter, "task", None) == "regression":
         raise AttributeError(f"{type(estimator).__name__} has no method {method}.")
     call = make_call([adapter], X, y, cv, metadata)
@@ -57,8 +57,8 @@ def cross_val_predict(
             "For repeats or time folds, use evaluate and its oof."
         )
     classes = None if method == "predict" or y is None else _classes(call.job.target, y)
-    output = live_scorer(method, partial(_output, method, classes))
-    call = replace(call, job=replace(call.job, live=(output,)))
+    output = from_model_scorer(method, partial(_output, method, classes))
+    call = replace(call, job=replace(call.job, model_scorers=(output,)))
     parts = [None] * len(call.job.plan)
     with (
         closing(call.runner(n_jobs, verbose)) as runner,
@@ -67,7 +67,7 @@ def cross_val_predict(
         for fit in fits:
             if fit.error is not None:
                 raise fit.error
-            parts[fit.fold] = fit.live[method]
+            parts[fit.fold] = fit.model_scores[method]
     return _join(parts, rows)
 
 
@@ -101,7 +101,7 @@ def _with_all_classes(output: Array, seen: Array, classes: Array, method: str) -
             "has no column per class. Use stratified folds, or evaluate."
         )
     lowest = 0 if method == "predict_proba" else np.finfo(output.dtype).min
-    return widen(output, np.searchsorted(classes, seen), len(classes), lowest)
+    return pad_class_columns(output, np.searchsorted(classes, seen), len(classes), lowest)
 
 
 def _join(parts: list[Any], rows: Array) -> Any:

@@ -12,7 +12,7 @@ from sklearn.pipeline import Pipeline
 from cvkernel.data.targets import Target
 from cvkernel.metrics.metric import Metric
 from cvkernel.metrics.scorer import Scorer
-from cvkernel.metrics.scoring import check_scorers, live_scorer, read_metric, read_scoring
+from cvkernel.metrics.scoring import check_scorers, from_model_scorer, read_metric, read_scoring
 from cvkernel.record.models import outputs_of
 from cvkernel_adapters.scikit import SklearnAdapter
 
@@ -75,13 +75,14 @@ def read_scorers(
                 f"The metric {scorer.name!r} takes no sample_weight, so it is unweighted.",
                 stacklevel=2,
             )
-        if scorer.live is None and not _suits(scorer, item, adapters, target, weighted):
+        if scorer.model_scorer is None and not _suits(scorer, item, adapters, target, weighted):
             if isinstance(item, Metric) or not isinstance(adapters[0], SklearnAdapter):
                 _refuse(scorer, adapters[0], target)
-            scorer = replace(scorer, live=get_scorer(item))
-        if scorer.live is not None:
+            scorer = replace(scorer, model_scorer=get_scorer(item))
+        if scorer.model_scorer is not None:
             scorer = replace(
-                guarded(scorer.name, scorer.live, error_score), takes_weights=scorer.takes_weights
+                guarded(scorer.name, scorer.model_scorer, error_score),
+                takes_weights=scorer.takes_weights,
             )
         scorers.append(scorer)
     return scorers
@@ -89,7 +90,7 @@ def read_scorers(
 
 def guarded(name: str, scorer: Any, error_score: Any) -> Scorer:
     """Wrap one of scikit-learn's scorers, to be called on the fitted model."""
-    return live_scorer(name, _Guarded(scorer, error_score))
+    return from_model_scorer(name, _Guarded(scorer, error_score))
 
 
 def _refuse(scorer: Scorer, adapter: Any, target: Target | None) -> None:

@@ -13,7 +13,7 @@ from cvkernel.data.predictions import Predictions, concatenate
 from cvkernel.engine.fitting import Fit
 from cvkernel.engine.runner import Runner
 from cvkernel.kernels.jit import Array
-from cvkernel.record.scored_rows import Sheet
+from cvkernel.record.scored_rows import ScoredRows
 from cvkernel.sklearn_api.call import Call
 from cvkernel.sklearn_api.scorers import failed_score
 
@@ -27,7 +27,7 @@ class Scores:
         self._shape = (len(call.adapters), len(job.plan))
         weights = job.score_params.get("sample_weight")
         self._sheet = (
-            None if job.target is None else Sheet(job.plan, job.target, weights, lenient=True)
+            None if job.target is None else ScoredRows(job.plan, job.target, weights, lenient=True)
         )
         self.test: dict[str, Array] = {}
         self.train: dict[str, Array] = {}
@@ -63,9 +63,11 @@ class Scores:
         candidate, folds = fits[0].candidate, [fit.fold for fit in fits]
         scored = None
         for scorer in self._call.scorers:
-            if scorer.live is not None or self._sheet is None:
+            if scorer.model_scorer is not None or self._sheet is None:
                 for fit in fits:
-                    self._put(self.test, scorer.name, (candidate, fit.fold), fit.live[scorer.name])
+                    self._put(
+                        self.test, scorer.name, (candidate, fit.fold), fit.model_scores[scorer.name]
+                    )
                 continue
             scored = scored or self._sheet.scored_folds(
                 folds, concatenate([f.valid or Predictions() for f in fits])

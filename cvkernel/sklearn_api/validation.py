@@ -44,7 +44,7 @@ def cross_validate(
     (['fit_time', 'score_time', 'test_score'], [0.67, 0.67])
     """
     metadata = function_metadata("cross_validate", estimator, cv, groups, params, scoring)
-    adapter = adapt_as(estimator, verbatim=True)
+    adapter = adapt_as(estimator, sklearn_compat=True)
     call = make_call([adapter], X, y, cv, metadata, scoring=scoring, keep_models=return_estimator)
     call = call.scored_by(scoring, metadata, error_score, return_train_score)
     with closing(call.runner(n_jobs, verbose)) as runner:

@@ -15,7 +15,7 @@ from cvkernel.folds.plan import FoldPlan
 from cvkernel.kernels.jit import Array
 from cvkernel.metrics.names import BUILT_IN, built_in_name
 from cvkernel.metrics.scorer import Scorer
-from cvkernel.record.scored_rows import Sheet, Training
+from cvkernel.record.scored_rows import ScoredRows, Training
 from cvkernel.results.result import CVResult
 
 _LAYOUTS: dict[str, Any] = {
@@ -28,15 +28,15 @@ _LAYOUTS: dict[str, Any] = {
 
 def to_document(result: CVResult) -> dict[str, Any]:
     """Describe everything but the models."""
-    sheet, plan = result.sheet, result.plan
+    scored_rows, plan = result.scored_rows, result.plan
     return {
         "layout": next(name for name, kind in _LAYOUTS.items() if type(plan.layout) is kind),
         "folds": field_values(plan.layout),
         "scheme": plan.scheme,
         "groups": None if plan.groups is None else field_values(plan.groups),
-        "target": field_values(sheet.target),
-        "sample_weight": sheet.weights,
-        "index": sheet.index,
+        "target": field_values(scored_rows.target),
+        "sample_weight": scored_rows.weights,
+        "index": scored_rows.index,
         "predictions": result.stored.arrays,
         "metrics": [
             {
@@ -79,13 +79,13 @@ def from_document(document: dict[str, Any]) -> CVResult:
             "labels",
         )
     _require(target.task != "multilabel" or _are_below(target.truth, 2), "labels")
-    sheet = Sheet(plan, target, weights, document["index"])
-    _require((np.diff(sheet.order[1]) > 0).all(), "plan")
+    scored_rows = ScoredRows(plan, target, weights, document["index"])
+    _require((np.diff(scored_rows.order[1]) > 0).all(), "plan")
     metrics, blend = document["metrics"], document["blend_weights"]
     _require(all(metric["folds"].shape == (len(plan),) for metric in metrics), "scores")
     return CVResult(
-        sheet,
-        _checked_predictions(document["predictions"], target, len(sheet.order[0])),
+        scored_rows,
+        _checked_predictions(document["predictions"], target, len(scored_rows.order[0])),
         tuple(map(_scorer, metrics)),
         Training(**document["training"]),
         fold_scores={metric["name"]: metric["folds"] for metric in metrics},

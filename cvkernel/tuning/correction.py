@@ -11,23 +11,27 @@ import numpy as np
 from cvkernel.analysis.uncertainty import resampling_units
 from cvkernel.data.predictions import Predictions
 from cvkernel.metrics.scorer import Scorer, mean_known
-from cvkernel.record.scored_rows import Sheet
+from cvkernel.record.scored_rows import ScoredRows
 from cvkernel.stats.bootstrap import resampled_scores
 
 
 def corrected_score(
-    sheet: Sheet, scorer: Scorer, candidates: Iterable[Predictions], seed: int, first_fold: int = 0
+    scored_rows: ScoredRows,
+    scorer: Scorer,
+    candidates: Iterable[Predictions],
+    seed: int,
+    first_fold: int = 0,
 ) -> float:
     """Return the mean left-out score of the draws' winners, on the folds from `first_fold` on."""
     if scorer.by_segment is None:
         return float("nan")
-    units, n_units = resampling_units(sheet)
+    units, n_units = resampling_units(scored_rows)
     draws = int(np.clip(2e7 // len(units), 20, 500))  # more rows make each draw less noisy
     sign = 1 if scorer.greater_is_better else -1
-    start, bounds = int(sheet.order[1][first_fold]), sheet.repeat_bounds
+    start, bounds = int(scored_rows.order[1][first_fold]), scored_rows.repeat_bounds
     best, left_out = np.full(draws, -np.inf), np.full(draws, np.nan)
     for predictions in candidates:
-        scored = sheet.pooled(predictions)
+        scored = scored_rows.pooled(predictions)
         merits = sign * resampled_scores(scorer, scored, units, n_units, draws, seed)
         if (wins := merits > best).any():
             later = scored.take(slice(start, None), np.unique(np.maximum(bounds - start, 0)))

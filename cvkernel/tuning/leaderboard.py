@@ -12,10 +12,10 @@ from cvkernel.engine.fitting import Fit
 from cvkernel.engine.prepare import Run
 from cvkernel.kernels.jit import Array
 from cvkernel.metrics.scorer import mean_known
-from cvkernel.tuning.prediction_store import Shelf
+from cvkernel.tuning.prediction_store import PredictionStore
 
 
-class Board:
+class Leaderboard:
     """Scores a candidate as soon as a stage's fits are in, and keeps the `kept` best ones' fits."""
 
     def __init__(self, run: Run, n_candidates: int, kept: int):
@@ -31,7 +31,7 @@ class Board:
         self.shortcuts: list[str | None] = [None] * n_candidates
         self.failures: dict[int, Fit] = {}
         self.fits: dict[int, list[Fit]] = {}
-        self.shelf = Shelf()
+        self.predictions = PredictionStore()
 
     @property
     def sign(self) -> int:
@@ -66,22 +66,24 @@ class Board:
         self.fits.pop(candidate, None)
 
     def _score(self, candidate: int, fits: list[Fit], stage: Sequence[int]) -> None:
-        sheet, first = self._run.sheet, self._run.scorers[0]
+        scored_rows, first = self._run.scored_rows, self._run.scorers[0]
         predictions = concatenate([fit.valid or Predictions() for fit in fits])
-        scored = sheet.scored_folds(stage, predictions)
+        scored = scored_rows.scored_folds(stage, predictions)
         # A precision of 0/0 counts as 0 here, or predicting no positives would cost nothing.
         counted = replace(scored, lenient=True)
         for scorer in self._run.scorers:
             self.scores[scorer.name][candidate, stage] = (
-                [fit.live[scorer.name] for fit in fits]
-                if scorer.live
+                [fit.model_scores[scorer.name] for fit in fits]
+                if scorer.model_scorer
                 else scorer(counted if scorer.of_margins else scored)
             )
-        self.shelf.add(candidate, predictions)
+        self.predictions.add(candidate, predictions)
         self.done[candidate] = stage[-1] + 1
         mean = mean_known(self.scores[first.name][candidate])
-        if math.isnan(mean) and self.done[candidate] == len(sheet.plan):  # such as R² of one row
-            mean = mean_known(first(sheet.pooled(self.shelf.get(candidate))))
+        if math.isnan(mean) and self.done[candidate] == len(
+            scored_rows.plan
+        ):  # such as R² of one row
+            mean = mean_known(first(scored_rows.pooled(self.predictions.get(candidate))))
         self.merits[candidate] = -np.inf if math.isnan(mean) else self.sign * mean
         self.fits.setdefault(candidate, []).extend(fits)
         if len(self.fits) > self._kept:

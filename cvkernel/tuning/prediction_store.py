@@ -12,7 +12,7 @@ from cvkernel.data.predictions import Predictions, concatenate
 MEMORY_BYTES = 1 << 28
 
 
-class Shelf:
+class PredictionStore:
     """The predictions of each candidate, added a run of folds at a time."""
 
     def __init__(self) -> None:
@@ -21,7 +21,7 @@ class Shelf:
 
     @cached_property
     def _file(self) -> IO[bytes]:
-        file = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the shelf)
+        file = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the store)
         weakref.finalize(self, file.close)
         return file
 

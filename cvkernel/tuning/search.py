@@ -18,7 +18,7 @@ from cvkernel.results.result import CVResult
 from cvkernel.tuning import racing
 from cvkernel.tuning.candidates import read_candidates, with_params
 from cvkernel.tuning.correction import corrected_score
-from cvkernel.tuning.leaderboard import Board
+from cvkernel.tuning.leaderboard import Leaderboard
 from cvkernel.tuning.result import SearchResult
 from cvkernel.tuning.table import tabulate
 
@@ -57,10 +57,12 @@ def search(
     )
     # Only the winner predicts the test rows, so the leaders keep their models until the end.
     runner = open_runner(replace(run.job, X_test=None, final="average", keep_models=True))
-    board = Board(run, len(adapters), _RACE_LEADERS if race else 1)
+    leaderboard = Leaderboard(run, len(adapters), _RACE_LEADERS if race else 1)
     with closing(runner):
-        finishers = _compete(runner, board, dict(enumerate(adapters)), len(run.job.plan), race)
-        errors = {c: failure(run, adapters[c], fit) for c, fit in board.failures.items()}
+        finishers = _compete(
+            runner, leaderboard, dict(enumerate(adapters)), len(run.job.plan), race
+        )
+        errors = {c: failure(run, adapters[c], fit) for c, fit in leaderboard.failures.items()}
         first_error = next(iter(errors.values()), None)
         if not finishers:
             raise FitError(
@@ -70,34 +72,43 @@ def search(
             warnings.warn(
                 f"{len(errors):,} candidates failed. The first: {first_error}", stacklevel=2
             )
-        winner = max(finishers, key=lambda candidate: board.merits[candidate])
-        best = _result_of(run, runner, board, winner, adapters[winner])
-    shelf, sheet, scorer, seed = board.shelf, run.sheet, run.scorers[0], run.job.seed
+        winner = max(finishers, key=lambda candidate: leaderboard.merits[candidate])
+        best = _result_of(run, runner, leaderboard, winner, adapters[winner])
+    predictions, scored_rows, scorer, seed = (
+        leaderboard.predictions,
+        run.scored_rows,
+        run.scorers[0],
+        run.job.seed,
+    )
     # The first folds of a race chose the survivors, and so can't also judge them.
     first_fold = racing.BURN_IN if len(finishers) + len(errors) < len(adapters) else 0
     return SearchResult(
-        tabulate(board, listed, {candidate: str(error) for candidate, error in errors.items()}),
+        tabulate(
+            leaderboard, listed, {candidate: str(error) for candidate, error in errors.items()}
+        ),
         listed[winner],
         best,
-        lambda: corrected_score(sheet, scorer, map(shelf.get, finishers), seed, first_fold),
+        lambda: corrected_score(
+            scored_rows, scorer, map(predictions.get, finishers), seed, first_fold
+        ),
     )
 
 
 def _compete(
-    runner: Runner, board: Board, alive: dict[int, Any], n_folds: int, race: bool
+    runner: Runner, leaderboard: Leaderboard, alive: dict[int, Any], n_folds: int, race: bool
 ) -> list[int]:
     """Run the stages, and return the candidates that finish all folds."""
     for stage in racing.stages(n_folds, race):
         with closing(runner.fits(alive, stage)) as fits:
             for fit in fits:
-                board.add(fit, stage)
-        out = alive.keys() & board.failures.keys()
+                leaderboard.add(fit, stage)
+        out = alive.keys() & leaderboard.failures.keys()
         running, done = [c for c in alive if c not in out], stage[-1] + 1
         if running and done < n_folds:
-            behind = racing.clearly_behind(board.fold_merits(running, done))
+            behind = racing.clearly_behind(leaderboard.fold_merits(running, done))
             out |= {candidate for candidate, is_out in zip(running, behind, strict=True) if is_out}
         for candidate in out:
-            board.retire(candidate)
+            leaderboard.retire(candidate)
             runner.progress.advance(n_folds - done)
             del alive[candidate]
         if not alive:
@@ -105,9 +116,11 @@ def _compete(
     return list(alive)
 
 
-def _result_of(run: Run, runner: Runner, board: Board, winner: int, adapter: Any) -> CVResult:
+def _result_of(
+    run: Run, runner: Runner, leaderboard: Leaderboard, winner: int, adapter: Any
+) -> CVResult:
     """Finish the winner: any fits that weren't kept, the refit, and the test rows."""
-    fits = {fit.fold: fit for fit in board.fits.get(winner, ())}
+    fits = {fit.fold: fit for fit in leaderboard.fits.get(winner, ())}
     if missing := [fold for fold in run.job.folds if fold not in fits]:
         fits |= {fit.fold: fit for fit in runner.fits({winner: adapter}, missing)}
     gatherer = Gatherer(run, adapter)

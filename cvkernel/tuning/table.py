@@ -7,15 +7,15 @@ import numpy as np
 import pandas as pd
 
 from cvkernel.kernels.jit import Array
-from cvkernel.tuning.leaderboard import Board
+from cvkernel.tuning.leaderboard import Leaderboard
 
 
 def tabulate(
-    board: Board, candidates: list[dict[str, Any]], errors: dict[int, str]
+    leaderboard: Leaderboard, candidates: list[dict[str, Any]], errors: dict[int, str]
 ) -> pd.DataFrame:
     """Make the table. Complete candidates rank first, then those that lasted longest."""
     failed = np.isin(np.arange(len(candidates)), list(errors))
-    complete = (board.done == board.n_folds) & ~failed
+    complete = (leaderboard.done == leaderboard.n_folds) & ~failed
     columns: dict[str, Any] = {"params": candidates}
     for name in dict.fromkeys(name for params in candidates for name in params):
         values = [params.get(name) for params in candidates]
@@ -23,22 +23,26 @@ def tabulate(
         columns[f"param_{name}"] = (
             values if is_plain else pd.Series(values, dtype=object).infer_objects()
         )
-    for position, (name, scores) in enumerate(board.scores.items()):
+    for position, (name, scores) in enumerate(leaderboard.scores.items()):
         mean, std = _mean_and_std(np.where(failed[:, None], np.nan, scores))
         if position == 0:  # where no fold has a score, the merit is the pooled one
-            pooled = np.isnan(mean) & complete & np.isfinite(board.merits)
-            mean[pooled] = board.sign * board.merits[pooled]
+            pooled = np.isnan(mean) & complete & np.isfinite(leaderboard.merits)
+            mean[pooled] = leaderboard.sign * leaderboard.merits[pooled]
         columns |= {f"mean_{name}": mean, f"std_{name}": std}
     standings = list(
-        zip(np.where(failed, 1, -board.done).tolist(), (-board.merits).tolist(), strict=True)
+        zip(
+            np.where(failed, 1, -leaderboard.done).tolist(),
+            (-leaderboard.merits).tolist(),
+            strict=True,
+        )
     )
     ordered = sorted(standings)
     columns |= {
         "rank": [bisect_left(ordered, standing) + 1 for standing in standings],
         "status": np.where(failed, "failed", np.where(complete, "complete", "dropped")),
-        "folds": board.done,
-        "fit_time": board.fit_times,
-        "shortcut": board.shortcuts,
+        "folds": leaderboard.done,
+        "fit_time": leaderboard.fit_times,
+        "shortcut": leaderboard.shortcuts,
         "error": [errors.get(candidate) for candidate in range(len(candidates))],
     }
     return pd.DataFrame(columns, pd.RangeIndex(len(candidates), name="candidate"))

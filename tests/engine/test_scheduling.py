@@ -27,7 +27,7 @@ from sklearn.svm import LinearSVC
 
 import cvkernel as cvk
 from cvkernel.contract.job import Job
-from cvkernel.engine.batches import make_tasks
+from cvkernel.engine.batches import make_batches
 from cvkernel.engine.parallel.scheduler import Budget, plan_waves
 from cvkernel.kernels.threads import usable_cores
 from tests.engine.adapters import Logged, MeanAdapter
@@ -150,7 +150,7 @@ def test_a_model_that_cannot_be_pickled_runs_one_fit_at_a_time():
 )
 def test_cores_are_shared_out_by_the_job_and_the_memory(n_folds, cores, n_bytes, expected):
     job = Job(np.broadcast_to(np.int8(0), (10, n_bytes)), None, cvk.make_folds(10, n_folds), ())
-    waves = plan_waves(job, make_tasks(job, {0: MeanAdapter()}, job.folds, True), Budget(cores))
+    waves = plan_waves(job, make_batches(job, {0: MeanAdapter()}, job.folds, True), Budget(cores))
     assert [(len(wave.tasks), wave.width, wave.threads) for wave in waves] == expected
 
 

@@ -31,7 +31,7 @@ from cvkernel_adapters.networks.adapter import Examples, NetworkAdapter, Start, 
 from cvkernel_adapters.networks.batches import Batching
 from cvkernel_adapters.networks.heads import Scale, far_scale, make_head
 from cvkernel_adapters.networks.inputs import input_sizes, require_numbers, take_batch
-from cvkernel_adapters.networks.stacking import is_small, stack_shortcuts
+from cvkernel_adapters.shortcuts.stacking import is_small, stack_shortcuts
 
 _STACKABLE = ("epochs", "batch_size", "shuffle", "class_weight", "scale_targets")
 _SETTINGS = (

@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+from cvkernel.contract.seeds import global_seed
 from cvkernel.kernels.threads import after_fork
-from cvkernel_adapters.global_seed import global_seed
 
 _lock = [threading.RLock()]
 after_fork(lambda: _lock.append(threading.RLock()))

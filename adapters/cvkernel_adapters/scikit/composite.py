@@ -20,8 +20,9 @@ from cvkernel.data.predictions import Output
 from cvkernel.data.targets import Task, TaskHint
 from cvkernel.kernels.jit import Array
 from cvkernel.record.models import outputs_of
+from cvkernel_adapters import settings
 from cvkernel_adapters.estimators import adapt_as, as_estimator
-from cvkernel_adapters.scikit import inner_folds, settings
+from cvkernel_adapters.scikit import inner_folds
 from cvkernel_adapters.scikit.estimator import SklearnAdapter
 from cvkernel_adapters.scikit.methods import outputs_when_fitted
 from cvkernel_adapters.shortcuts.linear import linear_shortcuts
@@ -98,7 +99,7 @@ class _Composite(SklearnAdapter):
         return list(dict.fromkeys([*super().notes(grouped, timed), *inner]))
 
     def for_fit_params(self, params: Mapping[str, Any]) -> "_Composite":
-        twin = type(self)(self.model, verbatim=self.verbatim)
+        twin = type(self)(self.model, sklearn_compat=self.sklearn_compat)
         twin.inner = for_fit_params(twin.inner, self.inner_params(params))
         return twin
 
@@ -140,7 +141,7 @@ class _Composite(SklearnAdapter):
     def fresh(self, part: Any, fold: TrainingFold) -> Any:
         """Copy an unfitted transform, with the fold's seed, threads, groups and times."""
         part = copy.deepcopy(part)
-        if not self.verbatim:
+        if not self.sklearn_compat:
             settings.fill_in(part, fold.seed, fold.threads)
             inner_folds.inherit(part, fold)
         return part
@@ -149,10 +150,10 @@ class _Composite(SklearnAdapter):
 class PipelineAdapter(_Composite):
     """A Pipeline: its transformers are fitted on the rows that its last step is fitted on."""
 
-    def __init__(self, model: Any, *, verbatim: bool = False):
-        super().__init__(model, verbatim=verbatim)
+    def __init__(self, model: Any, *, sklearn_compat: bool = False):
+        super().__init__(model, sklearn_compat=sklearn_compat)
         self.step, last = self.model.steps[-1]
-        self.inner = adapt_as(last, verbatim)
+        self.inner = adapt_as(last, sklearn_compat)
         self.name = f"Pipeline of {type(last).__name__}"
 
     @property
@@ -237,9 +238,9 @@ class PipelineAdapter(_Composite):
 class TransformedTargetAdapter(_Composite):
     """A TransformedTargetRegressor: the stop rows' targets go through the fitted transform too."""
 
-    def __init__(self, model: Any, *, verbatim: bool = False):
-        super().__init__(model, verbatim=verbatim)
-        self.inner = adapt_as(self.model.regressor, verbatim)
+    def __init__(self, model: Any, *, sklearn_compat: bool = False):
+        super().__init__(model, sklearn_compat=sklearn_compat)
+        self.inner = adapt_as(self.model.regressor, sklearn_compat)
 
     @property
     def task(self) -> TaskHint | None:

@@ -15,6 +15,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
 from cvkernel.contract.adapter import TrainingFold
+from cvkernel.contract.seeds import global_seed
 from cvkernel.contract.shortcut import FoldSet, Shortcut
 from cvkernel.data import containers
 from cvkernel.data.predictions import Output
@@ -22,9 +23,9 @@ from cvkernel.data.targets import Task, TaskHint
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.limits import at_most
 from cvkernel.metrics.metric import takes_keyword
+from cvkernel_adapters import settings
 from cvkernel_adapters.estimators import EstimatorAdapter
-from cvkernel_adapters.global_seed import global_seed
-from cvkernel_adapters.scikit import inner_folds, settings
+from cvkernel_adapters.scikit import inner_folds
 from cvkernel_adapters.scikit.methods import outputs_when_fitted, predicts_likeliest
 from cvkernel_adapters.shortcuts import ensembles
 from cvkernel_adapters.shortcuts.linear import linear_shortcuts
@@ -53,8 +54,8 @@ class SklearnAdapter(EstimatorAdapter):
                 return object.__new__(composite.TransformedTargetAdapter)
         return object.__new__(cls)
 
-    def __init__(self, model: Any, *, verbatim: bool = False):
-        super().__init__(model, verbatim=verbatim)
+    def __init__(self, model: Any, *, sklearn_compat: bool = False):
+        super().__init__(model, sklearn_compat=sklearn_compat)
         self.config = sklearn.get_config()  # it is per thread, and so doesn't reach a worker
 
     @cached_property
@@ -106,13 +107,13 @@ class SklearnAdapter(EstimatorAdapter):
     @cached_property
     def stops_early(self) -> bool:
         """True for HistGradientBoosting with `early_stopping=True`."""
-        if self.verbatim or getattr(self.model, "early_stopping", None) is not True:
+        if self.sklearn_compat or getattr(self.model, "early_stopping", None) is not True:
             return False
         return "X_val" in inspect.signature(self.model.fit).parameters
 
     def check(self, X: Any, task: Task | None, weighted: bool, params: Mapping[str, Any]) -> None:
         """Refuse a model that can't predict, or that can't take the weights."""
-        if self.verbatim:
+        if self.sklearn_compat:
             return
         self.refuse_stop_rows(params)
         if "values" not in self.outputs:
@@ -146,13 +147,13 @@ class SklearnAdapter(EstimatorAdapter):
     def fit_copy(self, template: Any, fold: TrainingFold) -> Any:
         """Fit a copy of an unfitted model, with the fold's seed, threads and metadata."""
         model, params = copy.deepcopy(template), dict(fold.params)
-        threaded = [] if self.verbatim else settings.fill_in(model, fold.seed, fold.threads)
+        threaded = [] if self.sklearn_compat else settings.fill_in(model, fold.seed, fold.threads)
         if fold.sample_weight is not None:
             params[_weight_name(model, self.config["enable_metadata_routing"])] = fold.sample_weight
         if fold.stop is not None:
             params |= {"X_val": fold.stop.X, "y_val": fold.stop.y}
             params["sample_weight_val"] = fold.stop.sample_weight
-        if not self.verbatim:
+        if not self.sklearn_compat:
             inner_folds.inherit(model, fold)
         with self.fitting(fold):
             model.fit(*(fold.X,) if fold.y is None else (fold.X, fold.y), **params)
@@ -167,7 +168,9 @@ class SklearnAdapter(EstimatorAdapter):
     def fitting(self, fold: TrainingFold) -> Iterator[None]:
         """Set the scene for a fit."""
         with sklearn.config_context(**self.config), ExitStack() as scene:
-            if not (self.verbatim or self.thread_safe):  # such a fit has the process to itself
+            if not (
+                self.sklearn_compat or self.thread_safe
+            ):  # such a fit has the process to itself
                 scene.enter_context(global_seed(fold.seed))
             if fold.threads > 1 and getattr(self.model, "solver", None) == "lbfgs":
                 # Each step wakes three pools, which spin on each other's cores. Keep NumPy's.
@@ -218,7 +221,7 @@ class SklearnAdapter(EstimatorAdapter):
 
     def prefix_family(self) -> tuple[Any, int] | None:
         """Return all settings but the number of trees, and that number, if prefixes are exact."""
-        return ensembles.prefix_family(self.model, self.verbatim)
+        return ensembles.prefix_family(self.model, self.sklearn_compat)
 
     def truncated(self, fitted: Any) -> Any:
         """Cut a larger ensemble down to this one's size."""

@@ -7,7 +7,7 @@ from cvkernel.contract.adapter import TrainingFold
 from cvkernel.folds.make import make_folds
 from cvkernel.folds.plan import FoldPlan
 from cvkernel.folds.time import make_time_folds
-from cvkernel_adapters.scikit.settings import components, is_scikit, settings_of, walk
+from cvkernel_adapters.settings import components, is_scikit, settings_of, walk
 
 _PASS_ALL_ROWS = (
     *("Pipeline", "FeatureUnion", "ColumnTransformer", "TransformedTargetRegressor"),

@@ -9,7 +9,7 @@ from sklearn.pipeline import Pipeline
 
 from cvkernel.data.predictions import METHOD_OUTPUTS, Output
 from cvkernel_adapters.estimators import unfitted
-from cvkernel_adapters.scikit.settings import is_scikit
+from cvkernel_adapters.settings import is_scikit
 
 _MOST_VARIANTS = 50
 _PREDICTS_LIKELIEST = {

@@ -8,7 +8,7 @@ import numpy as np
 
 from cvkernel.data.predictions import Output
 from cvkernel.data.targets import Target
-from cvkernel_adapters.scikit.settings import is_scikit, settings_of
+from cvkernel_adapters.settings import is_scikit, settings_of
 
 _SIZE_NAMES = {
     f"{family}{kind}": "max_iter" if family.startswith("Hist") else "n_estimators"
@@ -18,7 +18,7 @@ _SIZE_NAMES = {
 _PER_TREE = ("estimators_", "_predictors", "train_score_", "oob_improvement_", "oob_scores_")
 
 
-def prefix_family(model: Any, verbatim: bool) -> tuple[Any, int] | None:
+def prefix_family(model: Any, sklearn_compat: bool) -> tuple[Any, int] | None:
     """Return the other settings and the size, unless the size changes the earlier trees."""
     name = _SIZE_NAMES.get(type(model).__name__)
     if name is None or not is_scikit(model):
@@ -28,7 +28,7 @@ def prefix_family(model: Any, verbatim: bool) -> tuple[Any, int] | None:
     stops = settings.get("early_stopping") is True or (
         name != "max_iter" and settings.get("n_iter_no_change")
     )
-    is_unseeded = verbatim and settings["random_state"] is None
+    is_unseeded = sklearn_compat and settings["random_state"] is None
     if (
         stops
         or is_unseeded

@@ -14,7 +14,7 @@ from cvkernel.data import containers
 from cvkernel.data.containers import column_names
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.moments import Moments
-from cvkernel_adapters.scikit.settings import is_scikit, settings_of
+from cvkernel_adapters.settings import is_scikit, settings_of
 from cvkernel_adapters.shortcuts import least_squares
 from cvkernel_adapters.shortcuts.least_squares import Scaling, Solution
 

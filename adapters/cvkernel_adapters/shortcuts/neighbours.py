@@ -10,7 +10,7 @@ from cvkernel.contract.shortcut import Answer, FoldSet, Shortcut
 from cvkernel.data.predictions import Output
 from cvkernel.data.rows import take_rows
 from cvkernel.kernels.jit import Array
-from cvkernel_adapters.scikit.settings import is_scikit, settings_of
+from cvkernel_adapters.settings import is_scikit, settings_of
 from cvkernel_adapters.shortcuts.families import families
 
 _SPARE = 4

@@ -13,7 +13,7 @@ from cvkernel_adapters.networks import storage
 from cvkernel_adapters.networks.adapter import Examples, Start
 from cvkernel_adapters.networks.batches import Batching
 from cvkernel_adapters.networks.inputs import require_numbers
-from cvkernel_adapters.networks.stacking import is_small, stack_shortcuts
+from cvkernel_adapters.shortcuts.stacking import is_small, stack_shortcuts
 from cvkernel_adapters.torch.feeding import RowReader
 from cvkernel_adapters.torch.stacked import TorchStack, describe
 from cvkernel_adapters.torch.trainer import TorchTrainer

@@ -68,7 +68,7 @@ class Checkpoint:
         tests = job.X_test is not None and job.predicts_new_rows(fold)
         is_stale = tests and (fit.test is None or test_key != self._test_key)
         fit.test = fit.test if tests else None
-        if is_stale or job.live or outputs != job.outputs(adapter):
+        if is_stale or job.model_scorers or outputs != job.outputs(adapter):
             if model is None:
                 return None
             apply_model(job, FoldModel(adapter, *model), fit, job.split(fold)[1])

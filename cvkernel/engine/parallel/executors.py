@@ -1,4 +1,4 @@
-"""Hand tasks to the user's executor, or to their Dask cluster."""
+"""Hand batches to the user's executor, or to their Dask cluster."""
 
 import pickle
 import uuid
@@ -11,7 +11,7 @@ from typing import Any
 import cloudpickle
 
 from cvkernel.contract.job import Job
-from cvkernel.engine.batches import Task
+from cvkernel.engine.batches import FitBatch
 from cvkernel.engine.fitting import Fit
 from cvkernel.engine.parallel.rng_lock import run_on_worker
 
@@ -27,10 +27,12 @@ def check_executor(executor: Any) -> None:
         )
 
 
-def run_on_executor(executor: Any, job: Job, tasks: Sequence[Task], threads: int) -> Iterator[Fit]:
-    """Run the tasks, and yield their fits in any order."""
+def run_on_executor(
+    executor: Any, job: Job, batches: Sequence[FitBatch], threads: int
+) -> Iterator[Fit]:
+    """Run the batches, and yield their fits in any order."""
     run = _run_futures if isinstance(executor, Executor) else _run_dask
-    for fits in run(executor, job, tasks, threads):
+    for fits in run(executor, job, batches, threads):
         yield from fits
 
 
@@ -48,19 +50,19 @@ def _unwrap(value: Any) -> Any:
     return value.content if isinstance(value, _Parcel) else value
 
 
-def _run_parcel(job: Any, task: Any, threads: int) -> _Parcel:
-    return _Parcel(run_on_worker(_unwrap(job), _unwrap(task), threads))
+def _run_parcel(job: Any, batch: Any, threads: int) -> _Parcel:
+    return _Parcel(run_on_worker(_unwrap(job), _unwrap(batch), threads))
 
 
 def _run_futures(
-    executor: Executor, job: Job, tasks: Sequence[Task], threads: int
+    executor: Executor, job: Job, batches: Sequence[FitBatch], threads: int
 ) -> Iterator[list[Fit]]:
-    queue = iter(tasks)
+    queue = iter(batches)
     pending: set[Future[Any]] = set()
     try:
         while True:
-            for task in islice(queue, _IN_FLIGHT - len(pending)):
-                pending.add(executor.submit(_run_parcel, _Parcel(job), _Parcel(task), threads))
+            for batch in islice(queue, _IN_FLIGHT - len(pending)):
+                pending.add(executor.submit(_run_parcel, _Parcel(job), _Parcel(batch), threads))
             if not pending:
                 return
             done, pending = wait(pending, return_when=FIRST_COMPLETED)
@@ -71,11 +73,13 @@ def _run_futures(
             future.cancel()
 
 
-def _run_dask(client: Any, job: Job, tasks: Sequence[Task], threads: int) -> Iterator[list[Fit]]:
+def _run_dask(
+    client: Any, job: Job, batches: Sequence[FitBatch], threads: int
+) -> Iterator[list[Fit]]:
     from distributed import as_completed
 
-    # The data is a task's result, which each worker fetches once. Scattered data would die with
-    # its worker, but the scheduler can run a task again.
+    # The data is a batch's result, which each worker fetches once. Scattered data would die with
+    # its worker, but the scheduler can run a batch again.
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")
         data = client.submit(_unwrap, _Parcel(job), key=f"cvkernel-data-{uuid.uuid4().hex}")
@@ -83,14 +87,14 @@ def _run_dask(client: Any, job: Job, tasks: Sequence[Task], threads: int) -> Ite
     places = cycle(
         [worker for worker, count in client.nthreads().items() for _ in range(count)] or [None]
     )
-    queue, pending = iter(tasks), as_completed(loop=client.loop)
+    queue, pending = iter(batches), as_completed(loop=client.loop)
 
     def submit(count: int) -> None:
-        for task in islice(queue, count):
+        for batch in islice(queue, count):
             place = next(places)
             near = {} if place is None else {"workers": [place], "allow_other_workers": True}
             key = f"cvkernel-fit-{uuid.uuid4().hex}"
-            pending.add(client.submit(_run_parcel, data, _Parcel(task), threads, key=key, **near))
+            pending.add(client.submit(_run_parcel, data, _Parcel(batch), threads, key=key, **near))
 
     try:
         submit(_IN_FLIGHT)

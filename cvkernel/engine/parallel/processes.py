@@ -1,4 +1,4 @@
-"""Run tasks in joblib's worker processes, which share large arrays through memory maps."""
+"""Run batches in joblib's worker processes, which share large arrays through memory maps."""
 
 import pickle
 import time
@@ -14,7 +14,7 @@ from joblib.externals.loky.process_executor import TerminatedWorkerError
 
 from cvkernel.contract.adapter import FitError
 from cvkernel.contract.job import Job
-from cvkernel.engine.batches import Task
+from cvkernel.engine.batches import FitBatch
 from cvkernel.engine.fitting import Fit
 from cvkernel.engine.parallel.rng_lock import run_on_worker
 from cvkernel.engine.parallel.threads import Lanes
@@ -78,22 +78,22 @@ def _is_plain_memmap(X: Any) -> bool:
     return bool(X.strides[0] >= X.strides[-1]) == whole.flags.c_contiguous
 
 
-def _run(cargo: _Cargo, position: int, task: Task, threads: int) -> tuple[int, list[Fit]]:
-    return position, run_on_worker(cargo.job(), task, threads)
+def _run(cargo: _Cargo, position: int, batch: FitBatch, threads: int) -> tuple[int, list[Fit]]:
+    return position, run_on_worker(cargo.job(), batch, threads)
 
 
 def run_in_processes(
-    job: Job, lanes: Lanes, waiting: deque[Task], width: int, threads: int
+    job: Job, lanes: Lanes, waiting: deque[FitBatch], width: int, threads: int
 ) -> Iterator[Fit]:
-    """Take over the `waiting` tasks, and leave there those that can't travel."""
+    """Take over the `waiting` batches, and leave there those that can't travel."""
     left = dict(enumerate(waiting))
-    tasks = list(left.items())
+    batches = list(left.items())
     pool = Parallel(width, backend="loky", return_as="generator_unordered", batch_size="auto")
     try:
         cargo = _Cargo.of(job)
         with pool:
-            # The lane is still on its last task, so the first round leaves it a core.
-            for batch in (tasks[: width - 1], tasks[width - 1 :]):
+            # The lane is still on its last batch, so the first round leaves it a core.
+            for batch in (batches[: width - 1], batches[width - 1 :]):
                 calls = (delayed(_run)(cargo, *entry, threads) for entry in batch)
                 for position, fits in pool(calls):
                     del left[position]
@@ -101,7 +101,7 @@ def run_in_processes(
                 yield from lanes.rest()
         workers.pay(_COLD_SECONDS)
     except TerminatedWorkerError as error:
-        folds = sorted({fold for task in list(left.values())[:width] for _, fold in task.wanted})
+        folds = sorted({fold for batch in list(left.values())[:width] for _, fold in batch.wanted})
         raise FitError(
             f"A worker process died in one of the folds {folds}, by a crash or for lack of memory. "
             "Pass n_jobs=1 to run one fit at a time."

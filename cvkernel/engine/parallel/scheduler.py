@@ -1,7 +1,7 @@
-"""Spread tasks over the cores: on threads, in processes, or one at a time.
+"""Spread batches over the cores: on threads, in processes, or one at a time.
 
-A framework's thread count can change its result. So the threads of each task follow from the core
-budget and the job alone, and timing only decides where a task runs.
+A framework's thread count can change its result. So the threads of each batch follow from the core
+budget and the job alone, and timing only decides where a batch runs.
 """
 
 import numbers
@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from cvkernel.contract.job import Job
 from cvkernel.data.rows import count_bytes
-from cvkernel.engine.batches import Task
+from cvkernel.engine.batches import FitBatch
 from cvkernel.engine.fitting import Fit
 from cvkernel.engine.parallel.memory import fits_that_fit
 from cvkernel.engine.parallel.processes import run_in_processes, workers
@@ -38,9 +38,9 @@ class Budget(NamedTuple):
 
 
 class Wave(NamedTuple):
-    """Tasks that run `width` at a time, with `threads` each."""
+    """Batches that run `width` at a time, with `threads` each."""
 
-    tasks: Sequence[Task]
+    batches: Sequence[FitBatch]
     width: int
     threads: int
 
@@ -58,28 +58,28 @@ def read_budget(n_jobs: Any, executor: Any = None) -> Budget:
     return Budget(min(cores, usable_cores()) if executor is None else cores, serial=n_jobs == 1)
 
 
-def plan_waves(job: Job, tasks: Sequence[Task], budget: Budget) -> list[Wave]:
-    """Share out the cores. The tasks left over after the full rounds get the idle cores too."""
-    adapters = [adapter for task in tasks for adapter in task.adapters.values()]
+def plan_waves(job: Job, batches: Sequence[FitBatch], budget: Budget) -> list[Wave]:
+    """Share out the cores. The batches left over after the full rounds get the idle cores too."""
+    adapters = [adapter for batch in batches for adapter in batch.adapters.values()]
     fixed = min(max(getattr(adapter, "threads", None) or 0 for adapter in adapters), budget.cores)
     if budget.serial:
-        return [Wave(tasks, 1, fixed or budget.cores)]
+        return [Wave(batches, 1, fixed or budget.cores)]
     if fixed:
-        return [Wave(tasks, budget.cores // fixed, fixed)]
-    width = fits_that_fit(job, min(len(tasks), budget.cores), now=False)
+        return [Wave(batches, budget.cores // fixed, fixed)]
+    width = fits_that_fit(job, min(len(batches), budget.cores), now=False)
     if any(getattr(adapter, "exclusive", False) for adapter in adapters):
         width = 1
-    spare = len(tasks) % width
-    # A wave ends with its slowest task, so a second one must be a real part of the run.
-    if not spare or len(tasks) > 8 * width or budget.cores // spare == budget.cores // width:
-        return [Wave(tasks, width, budget.cores // width)]
+    spare = len(batches) % width
+    # A wave ends with its slowest batch, so a second one must be a real part of the run.
+    if not spare or len(batches) > 8 * width or budget.cores // spare == budget.cores // width:
+        return [Wave(batches, width, budget.cores // width)]
     return [
-        Wave(tasks[:-spare], width, budget.cores // width),
-        Wave(tasks[-spare:], spare, budget.cores // spare),
+        Wave(batches[:-spare], width, budget.cores // width),
+        Wave(batches[-spare:], spare, budget.cores // spare),
     ]
 
 
-class Pace:
+class Scheduler:
     """Runs waves, and remembers whether their fits are too quick to be worth another thread."""
 
     def __init__(self, job: Job, serial: bool):
@@ -90,9 +90,9 @@ class Pace:
 
     def run(self, wave: Wave) -> Iterator[Fit]:
         """Yield a wave's fits, in any order."""
-        waiting = deque(wave.tasks)
+        waiting = deque(wave.batches)
         # A lone fit is faster on the caller, whose OpenMP pool is already there to use.
-        adapters = (adapter for task in waiting for adapter in task.adapters.values())
+        adapters = (adapter for batch in waiting for adapter in batch.adapters.values())
         stays = self._serial or (
             wave.width == 1 and all(getattr(a, "interruptible", False) for a in adapters)
         )
@@ -103,7 +103,7 @@ class Pace:
                 else:
                     yield from self._on_lanes(waiting, wave)
 
-    def _on_caller(self, waiting: deque[Task], wave: Wave, stays: bool) -> Iterator[Fit]:
+    def _on_caller(self, waiting: deque[FitBatch], wave: Wave, stays: bool) -> Iterator[Fit]:
         with thread_settings(wave.threads):
             while waiting and (stays or self._is_tiny):
                 started = time.perf_counter()
@@ -112,8 +112,8 @@ class Pace:
                 )
                 self._is_tiny = time.perf_counter() - started < 2 * self._tiny_seconds
 
-    def _on_lanes(self, waiting: deque[Task], wave: Wave) -> Iterator[Fit]:
-        """Time the first task, and bring in the other cores unless it is tiny."""
+    def _on_lanes(self, waiting: deque[FitBatch], wave: Wave) -> Iterator[Fit]:
+        """Time the first batch, and bring in the other cores unless it is tiny."""
         job, first = self._job, waiting.popleft()
         width = fits_that_fit(job, min(wave.width, len(waiting) + 1), now=True)
         with closing(Lanes(job, wave.threads)) as lanes:
@@ -133,25 +133,25 @@ class Pace:
                 yield from _widen(job, lanes, waiting, wave._replace(width=width))
 
 
-def _draw_from(waiting: deque[Task]) -> Iterator[Task]:
-    """Yield tasks until none is left. Other threads draw from the same queue."""
+def _draw_from(waiting: deque[FitBatch]) -> Iterator[FitBatch]:
+    """Yield batches until none is left. Other threads draw from the same queue."""
     with suppress(IndexError):
         while True:
             yield waiting.popleft()
 
 
-def _widen(job: Job, lanes: Lanes, waiting: deque[Task], wave: Wave) -> Iterator[Fit]:
+def _widen(job: Job, lanes: Lanes, waiting: deque[FitBatch], wave: Wave) -> Iterator[Fit]:
     """Keep the lanes full. Fits that can't share a process move to others, once that pays."""
     on_threads = all(map(is_thread_safe, waiting))
     may_move = wave.width > 1 and not on_threads
-    started, n_tasks, gain = time.perf_counter(), len(waiting) + 1, 1 - 1 / wave.width
+    started, n_batches, gain = time.perf_counter(), len(waiting) + 1, 1 - 1 / wave.width
     while waiting or lanes.running:
         for _ in range(min(len(waiting), (wave.width if on_threads else 1) - lanes.running)):
             lanes.start(_draw_from(waiting) if on_threads else [waiting.popleft()])
         yield from lanes.results(0.05)
-        each = (time.perf_counter() - started) / (n_tasks - len(waiting))
+        each = (time.perf_counter() - started) / (n_batches - len(waiting))
         if may_move and each * len(waiting) * gain > workers.start_up_seconds():
             may_move = False
             yield from run_in_processes(job, lanes, waiting, wave.width, wave.threads)
-    if may_move and (elapsed := time.perf_counter() - started) > n_tasks * _SLOW_SECONDS:
+    if may_move and (elapsed := time.perf_counter() - started) > n_batches * _SLOW_SECONDS:
         workers.pay(elapsed * gain)

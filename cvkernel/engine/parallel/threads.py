@@ -1,4 +1,4 @@
-"""Run tasks on other threads, while the caller stays free to hear Ctrl-C."""
+"""Run batches on other threads, while the caller stays free to hear Ctrl-C."""
 
 import contextvars
 import threading
@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from queue import Empty, Full, Queue
 
 from cvkernel.contract.job import Job
-from cvkernel.engine.batches import Task
+from cvkernel.engine.batches import FitBatch
 from cvkernel.engine.fitting import Fit
 from cvkernel.engine.parallel.rng_lock import run_in_turn
 from cvkernel.kernels.limits import thread_settings
@@ -28,10 +28,10 @@ class Lanes:
         self._lanes: list[threading.Thread] = []
         self.running = 0
 
-    def start(self, tasks: Iterable[Task]) -> None:
-        """Start a lane, which does `tasks` in turn."""
+    def start(self, batches: Iterable[FitBatch]) -> None:
+        """Start a lane, which does `batches` in turn."""
         lane = threading.Thread(
-            target=contextvars.copy_context().run, args=(self._work, tasks), daemon=True
+            target=contextvars.copy_context().run, args=(self._work, batches), daemon=True
         )
         self._lanes = [*filter(threading.Thread.is_alive, self._lanes), lane]
         self.running += 1
@@ -39,9 +39,9 @@ class Lanes:
 
     @contextmanager
     def joining_after(
-        self, seconds: float, waiting: deque[Task], count: int
+        self, seconds: float, waiting: deque[FitBatch], count: int
     ) -> Iterator[threading.Event]:
-        """Start `count` waiting tasks, and set the event, if the block outlasts `seconds`."""
+        """Start `count` waiting batches, and set the event, if the block outlasts `seconds`."""
         has_joined = threading.Event()
 
         def join_in() -> None:
@@ -78,11 +78,11 @@ class Lanes:
         for lane in self._lanes if self.running else ():
             lane.join(max(deadline - time.perf_counter(), 0))
 
-    def _work(self, tasks: Iterable[Task]) -> None:
+    def _work(self, batches: Iterable[FitBatch]) -> None:
         try:
             with thread_settings(self._threads):
-                for task in tasks:
-                    for fit in run_in_turn(self._job, task, self._threads, self._cancelled):
+                for batch in batches:
+                    for fit in run_in_turn(self._job, batch, self._threads, self._cancelled):
                         if not self._hand_over(fit):
                             return
                     if self._cancelled.is_set():
