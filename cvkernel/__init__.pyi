@@ -1,7 +1,6 @@
 from . import adapters as adapters
 from . import metrics as metrics
 from . import testing as testing
-from .analysis.blending import blend as blend
 from .analysis.comparison import compare as compare
 from .contract.adapter import Adapter as Adapter
 from .contract.adapter import EarlyStopping as EarlyStopping
@@ -31,7 +30,9 @@ from .folds.random_splits import train_test_split as train_test_split
 from .folds.series import TimeSeriesSplit as TimeSeriesSplit
 from .folds.time import make_time_folds as make_time_folds
 from .metrics.metric import Metric as Metric
+from .results.blend import blend as blend
 from .results.from_predictions import from_predictions as from_predictions
+from .results.load import load as load
 from .results.result import CVResult as CVResult
 from .sklearn_api.grid import GridSearchCV as GridSearchCV
 from .sklearn_api.grid import RandomizedSearchCV as RandomizedSearchCV
@@ -41,6 +42,5 @@ from .sklearn_api.validation import cross_validate as cross_validate
 from .stats.audit import Finding as Finding
 from .stats.audit import audit as audit
 from .stats.intervals import Interval as Interval
-from .storage.folder import load as load
 from .tuning.result import SearchResult as SearchResult
 from .tuning.search import search as search

@@ -57,14 +57,14 @@ def check_adapter(
         "start each fit fresh",
     )
     others = run(pairs[1:] + pairs[:1])
-    earlier = others.fold_models[0].predict(
-        X, pairs[1][1], others.scored_rows.target, others.stored.arrays
+    earlier = others.record.fold_models[0].predict(
+        X, pairs[1][1], others.record.scored_rows.target, others.stored.arrays
     )
     is_kept = _agree(others.stored.rows(slice(len(pairs[1][1]))), earlier)
     _require(is_kept, "a later fit changed an earlier fold's model: they share state")
-    last = others.stored.rows(slice(int(others.scored.bounds[-2]), None))
+    last = others.stored.rows(slice(int(others.record.scored.bounds[-2]), None))
     _require(_agree(first.stored, last), "folds don't start fresh: a fit depends on earlier fits")
-    model, valid, target = first.fold_models[0], pairs[0][1], first.scored_rows.target
+    model, valid, target = first.record.fold_models[0], pairs[0][1], first.record.scored_rows.target
     outputs = tuple(first.stored.arrays)
     alone = model.predict(X, valid[:1], target, outputs)
     _require(
@@ -77,7 +77,7 @@ def check_adapter(
 def _check_classes(
     result: CVResult, run: Callable[[Array], CVResult], train: Array, codes: Array
 ) -> None:
-    table = result.scored.count(None, margins=False).sum(axis=0)
+    table = result.record.scored.count(None, margins=False).sum(axis=0)
     best = max(table[:, list(order)].trace() for order in permutations(range(len(table))))
     # A weak model may get any classes wrong, but only misplaced columns are neatly wrong.
     is_misplaced = best > 0.8 * table.sum() and best - table.trace() > 0.25 * table.sum()

@@ -1,8 +1,8 @@
-"""`blend`: one result from several, by their mean, their mean rank or fitted weights."""
+"""One record from several, by their mean, their mean rank or fitted weights."""
 
 from collections.abc import Mapping
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,46 +20,19 @@ from cvkernel.metrics.scorer import Scorer
 from cvkernel.metrics.scoring import check_scorers, default_scorers
 from cvkernel.record.mixing import blended_output, mix, positive_scores
 from cvkernel.record.predictor import Predictor
-from cvkernel.record.scored_rows import Training
-from cvkernel.results.result import CVResult
+from cvkernel.record.run import Record, Training
 
 _KNOTS = 1 << 14
 
 
-def blend(
-    results: Mapping[Any, CVResult],
-    metric: Any = None,
-    *,
-    method: Literal["fitted", "mean", "rank"] = "fitted",
-) -> CVResult:
-    """Blend results that share a plan and a target, with no refit.
-
-    Parameters
-    ----------
-    results
-        A name for each `CVResult`.
-    metric
-        What the weights are fitted for, and the blend's first score. By default, the first
-        result's first metric.
-    method
-        "fitted" finds weights that are zero or more and add up to one. Each fold is scored with
-        weights that were fitted without its rows, and `.weights`, fitted on all rows, predict new
-        ones. "mean" weighs all alike. "rank" averages the ranks of two-class scores, whatever
-        their scales, and gives decision values.
-
-    Examples
-    --------
-    >>> y, plan = np.arange(6) / 2, cvk.make_folds(6, 3)
-    >>> low, high = cvk.from_predictions(y, y - 1, plan), cvk.from_predictions(y, y + 3, plan)
-    >>> cvk.blend({"low": low, "high": high}, "rmse").weights.round(2).to_dict()
-    {'low': 0.75, 'high': 0.25}
-    """
-    first = require_comparable(results)
+def blend(records: Mapping[Any, Record], metric: Any, method: str) -> Record:
+    """Blend records that share a plan and a target."""
+    first = require_comparable(records)
     require_choice(method, "method", ("fitted", "mean", "rank"))
-    if tuned := [name for name, result in results.items() if result.threshold is not None]:
+    if tuned := [name for name, record in records.items() if record.threshold is not None]:
         raise ValueError(f"A blend would drop the thresholds of {tuned}. Blend first, then tune.")
-    scored_rows, members = first.scored_rows, list(results.values())
-    _require_outputs(results, method)
+    scored_rows, members = first.scored_rows, list(records.values())
+    _require_outputs(records, method)
     parts = [member.stored for member in members]
     knots = np.array([_knots(part) for part in parts]) if method == "rank" else None
     weights = even = np.full(len(parts), 1 / len(parts))
@@ -86,17 +59,17 @@ def blend(
         weights = even if overall is None else overall
     else:
         stored = mix(parts, weights, knots, scored_rows.target)
-    shares = pd.Series(weights, list(results), name="weight", copy=True)
-    tests = _tests(results)
+    shares = pd.Series(weights, list(records), name="weight", copy=True)
+    tests = _tests(records)
     predictors = tuple(member.predictor for member in members if member.predictor is not None)
-    return CVResult(
+    return Record(
         scored_rows,
         stored,
         scorers,
         Training(
-            model=f"Blend of {', '.join(map(str, results))}",
+            model=f"Blend of {', '.join(map(str, records))}",
             optimistic=any(member.training.optimistic for member in members),
-            notes=_notes(results, shares, method, scorers[0], unfitted),
+            notes=_notes(records, shares, method, scorers[0], unfitted),
         ),
         test=mix(tests, weights, knots, scored_rows.target) if tests else None,
         test_index=first.test_index if tests else None,
@@ -106,7 +79,7 @@ def blend(
         no_models=next(
             (
                 f"{name!r} has none, as {r.no_models}"
-                for name, r in results.items()
+                for name, r in records.items()
                 if not r.predictor
             ),
             "it is a blend",
@@ -115,26 +88,26 @@ def blend(
     )
 
 
-def _require_outputs(results: Mapping[Any, CVResult], method: str) -> None:
-    for name, result in results.items():
-        stored = result.stored
-        if method == "rank" and result.task != "binary":
-            raise ValueError(f'method="rank" is for two classes, but this task is {result.task}.')
+def _require_outputs(records: Mapping[Any, Record], method: str) -> None:
+    for name, record in records.items():
+        stored = record.stored
+        if method == "rank" and record.task != "binary":
+            raise ValueError(f'method="rank" is for two classes, but this task is {record.task}.')
         ranks = stored.proba is not None or stored.decision is not None
         if not (
             ranks
             if method == "rank"
-            else blended_output(result.scored_rows.target) in stored.arrays
+            else blended_output(record.scored_rows.target) in stored.arrays
         ):
             advice = (
                 'Use method="rank", which takes decision values.'
-                if ranks and result.task == "binary"
+                if ranks and record.task == "binary"
                 else "Evaluate a model that has predict_proba."
             )
             raise ValueError(f"{name!r} has no probabilities to blend. {advice}")
 
 
-def _scorers(first: CVResult, metric: Any, outputs: Any) -> tuple[Scorer, ...]:
+def _scorers(first: Record, metric: Any, outputs: Any) -> tuple[Scorer, ...]:
     """Return `metric`, then those of the first result's metrics that the blend can serve."""
     target = first.scored_rows.target
     usable = [s for s in first.scorers if s.is_served_by(outputs)]
@@ -156,12 +129,12 @@ def _evenly(count: int, most: int) -> Array:
     return np.linspace(0, count - 1, min(count, most)).round().astype(np.intp)
 
 
-def _tests(results: Mapping[Any, CVResult]) -> list[Predictions]:
+def _tests(records: Mapping[Any, Record]) -> list[Predictions]:
     """Return every member's test predictions, or nothing unless all have some."""
-    tests = [result.test for result in results.values() if result.test is not None]
-    if len(tests) < len(results):
+    tests = [record.test for record in records.values() if record.test is not None]
+    if len(tests) < len(records):
         return []
-    (first_name, first), *others = results.items()
+    (first_name, first), *others = records.items()
     for (name, other), test in zip(others, tests[1:], strict=True):
         indexed = first.test_index is not None and other.test_index is not None
         if len(test.arrays["values"]) != len(tests[0].arrays["values"]) or (
@@ -175,7 +148,7 @@ def _tests(results: Mapping[Any, CVResult]) -> list[Predictions]:
 
 
 def _notes(
-    results: Mapping[Any, CVResult],
+    records: Mapping[Any, Record],
     shares: "pd.Series[float]",
     method: str,
     scorer: Scorer,
@@ -193,7 +166,7 @@ def _notes(
             f"The weights are equal in {name_folds(unfitted)}: the training rows have no "
             "predictions to fit them on."
         )
-    untested = [str(name) for name, result in results.items() if result.test is None]
-    if 0 < len(untested) < len(results):
+    untested = [str(name) for name, record in records.items() if record.test is None]
+    if 0 < len(untested) < len(records):
         notes.append(f"There are no test predictions, as {', '.join(untested)} had no X_test.")
     return notes

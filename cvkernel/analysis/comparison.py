@@ -4,7 +4,7 @@ import math
 import warnings
 from collections.abc import Mapping
 from itertools import combinations
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
@@ -12,19 +12,31 @@ import pandas as pd
 from cvkernel.analysis.design import Shares, design_of
 from cvkernel.analysis.uncertainty import finite_scores
 from cvkernel.data.options import require_share
-from cvkernel.results.result import CVResult
+from cvkernel.record.run import Record
 from cvkernel.stats import intervals
 
 
-def require_comparable(results: Mapping[Any, CVResult]) -> CVResult:
-    """Refuse results that differ in plan, targets or weights, and return the first."""
-    if not isinstance(results, Mapping) or not all(
-        isinstance(r, CVResult) for r in results.values()
-    ):
+@runtime_checkable
+class Result(Protocol):
+    """What users hold, and pass back: a `CVResult`."""
+
+    @property
+    def record(self) -> Record:
+        """Its stored predictions."""
+
+
+def records_of(results: Mapping[Any, Result]) -> dict[Any, Record]:
+    """Return each named result's record."""
+    if not isinstance(results, Mapping) or not all(isinstance(r, Result) for r in results.values()):
         raise TypeError("Pass a dict that maps a name to each CVResult.")
-    if len(results) < 2:
+    return {name: result.record for name, result in results.items()}
+
+
+def require_comparable(records: Mapping[Any, Record]) -> Record:
+    """Refuse results that differ in plan, targets or weights, and return the first."""
+    if len(records) < 2:
         raise ValueError("This needs at least two results.")
-    (first_name, first), *others = results.items()
+    (first_name, first), *others = records.items()
     for name, other in others:
         ours, theirs = first.scored_rows, other.scored_rows
         same = {
@@ -44,7 +56,7 @@ def require_comparable(results: Mapping[Any, CVResult]) -> CVResult:
 
 
 def compare(
-    results: Mapping[Any, CVResult], metric: Any = None, *, level: float = 0.95
+    results: Mapping[Any, Result], metric: Any = None, *, level: float = 0.95
 ) -> pd.DataFrame:
     """Test each pair of results for a difference, fold by fold, with the corrected t test.
 
@@ -59,24 +71,29 @@ def compare(
     >>> cvk.compare({"near": near, "far": far}, "mae")["difference"].to_dict()
     {('near', 'far'): -1.5}
     """
-    first = require_comparable(results)
+    return paired_tests(records_of(results), metric, level)
+
+
+def paired_tests(records: Mapping[Any, Record], metric: Any, level: float) -> pd.DataFrame:
+    """Make the table of `compare`."""
+    first = require_comparable(records)
     level = require_share(level, "level")
-    if optimistic := [name for name, result in results.items() if result.training.optimistic]:
+    if optimistic := [name for name, record in records.items() if record.training.optimistic]:
         warnings.warn(
-            f"The scores of {optimistic} are optimistic, which favours them.", stacklevel=2
+            f"The scores of {optimistic} are optimistic, which favours them.", stacklevel=3
         )
     scorer = first.by_fold(metric)[0]
-    scores = {name: result.by_fold(scorer)[1] for name, result in results.items()}
-    for name, result in results.items():
-        if (own := result.fold_scores.get(scorer.name)) is not None:
+    scores = {name: record.by_fold(scorer)[1] for name, record in records.items()}
+    for name, record in records.items():
+        if (own := record.fold_scores.get(scorer.name)) is not None:
             if scorer.by_segment and not np.allclose(own, scores[name], equal_nan=True):
                 raise ValueError(
                     f"{scorer.name!r} means another metric in {name!r}, such as other costs."
                 )
             scores[name] = own
     design, shares = design_of(first.scored_rows, scorer, paired=True), Shares(first.scored_rows)
-    effects = {name: shares.effects(result, scorer) for name, result in results.items()}
-    pairs, rows = list(combinations(results, 2)), []
+    effects = {name: shares.effects(record, scorer) for name, record in records.items()}
+    pairs, rows = list(combinations(records, 2)), []
     for left, right in pairs:
         gaps = finite_scores(scores[left] - scores[right])
         span = scorer.limits[1] - scorer.limits[0]

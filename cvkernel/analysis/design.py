@@ -16,8 +16,8 @@ from cvkernel.kernels.jit import Array
 from cvkernel.kernels.labels import count_values
 from cvkernel.metrics.names import built_in_name
 from cvkernel.metrics.scorer import Scorer
+from cvkernel.record.run import Record
 from cvkernel.record.scored_rows import ScoredRows
-from cvkernel.results.result import CVResult
 from cvkernel.stats.intervals import Design
 from cvkernel.stats.strata import hidden_variance, share_effects
 
@@ -95,7 +95,7 @@ class Shares:
             amounts = truth.reshape(len(truth), -1).sum(axis=1, dtype=float)
             self._strata = quantile_classes(amounts, 1, 8)
 
-    def effects(self, result: CVResult, scorer: Scorer) -> Array:
+    def effects(self, record: Record, scorer: Scorer) -> Array:
         if (
             self._strata is None
             or scorer.by_segment is None
@@ -104,7 +104,7 @@ class Shares:
             return np.zeros(1)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # the metric has had its say on the real folds
-            return share_effects(scorer, result.scored.take(self._rows), self._strata)
+            return share_effects(scorer, record.scored.take(self._rows), self._strata)
 
     def hidden_variance(self, effects: Array) -> float:
         if self._strata is None or not effects.any():

@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cvkernel.analysis.comparison import compare
+from cvkernel.analysis.comparison import Result, paired_tests, records_of
+from cvkernel.analysis.importances import feature_importances
+from cvkernel.analysis.uncertainty import interval
 from cvkernel.data.options import require_count
 from cvkernel.kernels import counts
 from cvkernel.kernels.jit import Array
@@ -17,7 +19,7 @@ from cvkernel.metrics.scorer import Scored, mean_known
 from cvkernel.plots import curves, errors, scores
 from cvkernel.plots.canvas import shorten
 from cvkernel.record.mixing import positive_scores
-from cvkernel.results.result import CVResult
+from cvkernel.record.run import Record
 from cvkernel.stats.curves import precision_points, reliability, roc_points
 from cvkernel.stats.intervals import NoIntervalError
 
@@ -41,21 +43,21 @@ class ResultPlots:
     'false positive rate'
     """
 
-    result: CVResult
+    record: Record
 
     def folds(self, ax: "Axes | None" = None) -> "Axes":
         """Draw which rows each fold trains on and is scored on."""
-        return self.result.plan.plot(ax)
+        return self.record.plan.plot(ax)
 
     def scores(self, metric: Any = None, *, ax: "Axes | None" = None) -> "Axes":
         """Draw each fold's score, by default for the first metric, with the mean and interval."""
-        scorer, values = self.result.by_fold(metric)
+        scorer, values = self.record.by_fold(metric)
         try:
-            ends = self.result.interval(scorer)[1:3]
+            ends = interval(self.record, scorer, 0.95, None)[1:3]
         except NoIntervalError:
             ends = None
         name = scores.direction(scorer.name, scorer.greater_is_better)
-        title = self._name + " (optimistic)" * self.result.training.optimistic
+        title = self._name + " (optimistic)" * self.record.training.optimistic
         return scores.fold_scores(values, mean_known(values), ends, name, title, ax)
 
     def roc(
@@ -80,7 +82,7 @@ class ResultPlots:
 
         Past the 30 commonest, classes are drawn as one. A multilabel task has a line per label.
         """
-        names, scored = self._classes("A confusion matrix"), self.result.scored
+        names, scored = self._classes("A confusion matrix"), self.record.scored
         truth, guess, bounds = (
             scored.truth,
             scored.first_of("values"),
@@ -103,7 +105,7 @@ class ResultPlots:
                 down.append(f"{len(names) - len(shown):,} others")
             table = counts.count_pairs(truth, guess, scored.weights, bounds, range(len(down)))[0]
             texts = self._name, "predicted", "true"
-        per_repeat = table / self.result.plan.n_repeats
+        per_repeat = table / self.record.plan.n_repeats
         return errors.confusion(per_repeat, down, across, texts, normalize, ax)
 
     def calibration(
@@ -119,11 +121,11 @@ class ResultPlots:
         That is for `label` or the positive class. Otherwise it is for each row's likeliest class,
         or for all the labels of a multilabel task together.
         """
-        names, scored = self._classes("A calibration curve"), self.result.scored
+        names, scored = self._classes("A calibration curve"), self.record.scored
         proba, truth, weights = scored.predictions.proba, scored.truth, scored.weights
         if proba is None:
             raise ValueError("A calibration curve needs probabilities, which this result lacks.")
-        if label is not None or self.result.task == "binary":
+        if label is not None or self.record.task == "binary":
             (code,) = self._chosen(label)
             happened = truth[:, code] if truth.ndim == 2 else truth == code
             said, event = proba[:, code], shorten(names[code])
@@ -139,9 +141,9 @@ class ResultPlots:
 
     def residuals(self, ax: "Axes | None" = None, *, output: Any = None) -> "Axes":
         """Draw the errors against the predictions. `output` names one of several targets."""
-        scored = self.result.scored
-        if self.result.task != "regression":
-            raise ValueError(f"Residuals are for regression, but this task is {self.result.task}.")
+        scored = self.record.scored
+        if self.record.task != "regression":
+            raise ValueError(f"Residuals are for regression, but this task is {self.record.task}.")
         truth, values, title = scored.truth, scored.first_of("values"), self._name
         if truth.ndim == 2:
             names = list(scored.target.names or range(truth.shape[1]))
@@ -152,7 +154,7 @@ class ResultPlots:
 
     def importances(self, ax: "Axes | None" = None, *, top: int = 20, **options: Any) -> "Axes":
         """Draw the `top` features. The other keywords are those of `feature_importances`."""
-        table = self.result.feature_importances(**options)
+        table = feature_importances(self.record, **options)
         shown = table.iloc[: require_count(top, "top", 1)]
         title = self._name + f": top {top} of {len(table):,}" * (len(table) > top)
         columns = shown["mean"].to_numpy(), shown["std"].to_numpy()
@@ -161,7 +163,7 @@ class ResultPlots:
 
     def training_curves(self, ax: "Axes | None" = None, *, curve: str | None = None) -> "Axes":
         """Draw each fold's curves, or those with `curve` in their name, and where it stopped."""
-        training = self.result.training
+        training = self.record.training
         known = list(dict.fromkeys(name for history in training.histories for name in history))
         if not known:
             raise ValueError(
@@ -174,14 +176,15 @@ class ResultPlots:
         return curves.training(training.histories, training.best_iterations, names, self._name, ax)
 
     def compare(
-        self, results: Mapping[Any, CVResult], metric: Any = None, *, ax: "Axes | None" = None
+        self, results: Mapping[Any, Result], metric: Any = None, *, ax: "Axes | None" = None
     ) -> "Axes":
         """Draw what `cvk.compare` finds. This result joins `results` if it isn't among them."""
-        if isinstance(results, Mapping) and self.result not in results.values():
-            own = self._name + " (this)" * (self._name in results)
-            results = {own: self.result, **results}
-        scorer = self.result.by_fold(metric)[0]
-        table = compare(results, scorer)
+        records = records_of(results)
+        if self.record not in records.values():
+            own = self._name + " (this)" * (self._name in records)
+            records = {own: self.record, **records}
+        scorer = self.record.by_fold(metric)[0]
+        table = paired_tests(records, scorer, 0.95)
         pairs = [f"{left} – {right}" for left, right in table.index]
         values = table[["difference", "low", "high", "p_adjusted"]].to_numpy()
         name = scores.direction(scorer.name, scorer.greater_is_better)
@@ -189,40 +192,40 @@ class ResultPlots:
 
     @property
     def _name(self) -> str:
-        return shorten(self.result.training.model)
+        return shorten(self.record.training.model)
 
     def _classes(self, figure: str) -> list[Any]:
-        if self.result.classes is None:
+        if self.record.classes is None:
             raise ValueError(f"{figure} is for classes, but this task is regression.")
-        return list(self.result.classes.tolist())
+        return list(self.record.classes.tolist())
 
     def _commonest(self, most: int) -> list[int]:
-        truth, size = self.result.scored.truth, len(self._classes("This"))
+        truth, size = self.record.scored.truth, len(self._classes("This"))
         sizes = truth.sum(axis=0, dtype=np.int64) if truth.ndim == 2 else count_values(truth, size)
         return sorted(np.argsort(-sizes, kind="stable")[:most].tolist())
 
     def _chosen(self, label: Any) -> list[int]:
         if label is not None:
             return [_position(self._classes("This"), label, "label")]
-        if self.result.task == "binary":
-            return [self.result.scored_rows.target.positive]
+        if self.record.task == "binary":
+            return [self.record.scored_rows.target.positive]
         return self._commonest(_MOST_CURVES)
 
     def _bundles(
         self, points: Callable[[Ranked], tuple[Array, float]], label: Any, name: str | None
     ) -> list[curves.Bundle]:
-        names, scored = self._classes("This curve"), self.result.scored
+        names, scored = self._classes("This curve"), self.record.scored
         if scored.predictions.proba is None and scored.predictions.decision is None:
             raise ValueError("This curve needs probabilities or decision values, not only labels.")
-        pooled = self.result.scored_rows.pooled(self.result.stored)
+        pooled = self.record.scored_rows.pooled(self.record.stored)
         bundles = []
         for code in self._chosen(label):
             # Folds too small to hold both classes, as with leave-one-out, are pooled.
-            folds = [] if len(self.result.plan) > _MOST_FOLDS else _curves(points, scored, code)
+            folds = [] if len(self.record.plan) > _MOST_FOLDS else _curves(points, scored, code)
             if found := folds if len(folds) > 1 else _curves(points, pooled, code):
                 heights, areas, shares = map(np.array, zip(*found, strict=True))
-                parts = [name or self._name] if name or self.result.task == "binary" else []
-                parts += [str(names[code])] * (self.result.task != "binary" or label is not None)
+                parts = [name or self._name] if name or self.record.task == "binary" else []
+                parts += [str(names[code])] * (self.record.task != "binary" or label is not None)
                 bundles.append(curves.Bundle(", ".join(parts), heights, areas, shares.mean()))
         if not bundles:
             raise ValueError("This curve needs scored rows both in and outside the class.")

@@ -16,29 +16,35 @@ from cvkernel.kernels.jit import Array
 from cvkernel.metrics.scorer import Scored, Scorer
 from cvkernel.record.mixing import at_threshold
 from cvkernel.record.models import FoldModel
-from cvkernel.results.result import CVResult
+from cvkernel.record.run import Record
 
 
 def feature_importances(
-    result: CVResult, method: str | None, metric: Any, X: Any, repeats: int, seed: int
+    record: Record,
+    method: str | None = None,
+    *,
+    metric: Any = None,
+    X: Any = None,
+    repeats: int = 3,
+    seed: int = 0,
 ) -> pd.DataFrame:
     """Tabulate the importances, greatest first. Naming a `metric` asks for permutation."""
     require_choice(method, "method", ("model", "permutation", None))
-    if result.weights is not None:
+    if record.weights is not None:
         raise ValueError("A blend has no importances of its own. Ask each of its members.")
-    if not result.fold_models:
-        raise ValueError(f"Importances need the fold models, but {result.no_models}.")
+    if not record.fold_models:
+        raise ValueError(f"Importances need the fold models, but {record.no_models}.")
     if method == "model" and metric is not None:
         raise ValueError('The models\' own importances take no metric. Use method="permutation".')
-    found = None if method == "permutation" or metric is not None else _own(result)
+    found = None if method == "permutation" or metric is not None else _own(record)
     if found is None and method == "model":
         raise ValueError(
-            f'{result.training.model} has no importances of its own. Use method="permutation".'
+            f'{record.training.model} has no importances of its own. Use method="permutation".'
         )
     measure = "the models' own"
     if found is None:
-        scorer = result.by_fold(metric)[0]
-        found = _permuted(result, scorer, X, require_count(repeats, "repeats", 1), as_rng(seed))
+        scorer = record.by_fold(metric)[0]
+        found = _permuted(record, scorer, X, require_count(repeats, "repeats", 1), as_rng(seed))
         measure = f"{scorer.name} lost by shuffling"
     table = pd.DataFrame({"mean": found.mean(), "std": found.std()}).rename_axis("feature")
     table = table.sort_values("mean", ascending=False, kind="stable")
@@ -51,12 +57,12 @@ def _index(names: Sequence[Any]) -> pd.Index:
     return index
 
 
-def _own(result: CVResult) -> pd.DataFrame | None:
+def _own(record: Record) -> pd.DataFrame | None:
     """Return a row per fold. A feature that a fold's encoder never made counts as 0 there."""
-    schema = None if result.predictor is None else result.predictor.schema
+    schema = None if record.predictor is None else record.predictor.schema
     columns = () if schema is None else schema.columns or ()
     folds = []
-    for model in result.fold_models:
+    for model in record.fold_models:
         ask = getattr(model.adapter, "importances", None)
         found = None if ask is None else ask(model.fitted)
         if found is None:
@@ -69,22 +75,22 @@ def _own(result: CVResult) -> pd.DataFrame | None:
 
 
 def _permuted(
-    result: CVResult, scorer: Scorer, X: Any, repeats: int, rng: np.random.RandomState
+    record: Record, scorer: Scorer, X: Any, repeats: int, rng: np.random.RandomState
 ) -> pd.DataFrame:
     """Return a row per fold: what the score loses when each feature is shuffled within the fold."""
-    if X is None:
+    if (X := record.X if X is None else X) is None:
         raise ValueError("Permutation importance needs the training data. Pass it as X=.")
-    if any(model.columns is not None for model in result.fold_models):
+    if any(model.columns is not None for model in record.fold_models):
         raise ValueError("A precomputed kernel has no features to shuffle.")
-    require_length(count_rows(X), "X", result.plan.n_rows, "The plan")
-    rows, bounds = result.scored_rows.order
+    require_length(count_rows(X), "X", record.plan.n_rows, "The plan")
+    rows, bounds = record.scored_rows.order
     if np.diff(bounds).max() < 2:
         raise ValueError("Each fold scores one row, so there is nothing to shuffle. Use k folds.")
-    schema = None if result.predictor is None else result.predictor.schema
+    schema = None if record.predictor is None else record.predictor.schema
     X = sliceable(X) if schema is None else conform(X, schema, "X")
 
     def folds() -> Iterator["pd.Series[float]"]:
-        parts = zip(result.fold_models, result.scored.segments(), strict=True)
+        parts = zip(record.fold_models, record.scored.segments(), strict=True)
         for (model, part), valid in zip(parts, np.split(rows, bounds[1:-1]), strict=True):
             held_out = take_rows(X, valid)
             _require_same_rows(model, part, held_out)
@@ -92,9 +98,9 @@ def _permuted(
             # The same orders for each feature, so that their differences are less noisy.
             orders = [rng.permutation(len(valid)) for _ in range(repeats)]
             scores: Array = np.array(
-                [[_gain(result, scorer, model, part, f(o)) for o in orders] for f in shuffles]
+                [[_gain(record, scorer, model, part, f(o)) for o in orders] for f in shuffles]
             )
-            intact = _gain(result, scorer, model, part, held_out)
+            intact = _gain(record, scorer, model, part, held_out)
             yield pd.Series(intact - scores.mean(axis=1), _index(names))
 
     return pd.concat(folds(), axis=1).T
@@ -112,13 +118,13 @@ def _require_same_rows(model: FoldModel, part: Scored, X: Any) -> None:
         )
 
 
-def _gain(result: CVResult, scorer: Scorer, model: FoldModel, part: Scored, X: Any) -> float:
+def _gain(record: Record, scorer: Scorer, model: FoldModel, part: Scored, X: Any) -> float:
     target = part.target
     if scorer.model_scorer is not None:
         weights = {} if part.weights is None else {"sample_weight": part.weights}
         return float(scorer.model_scorer(model.native, X, target.decode(part.truth), **weights))
-    predictions = model.predict(X, slice(0, len(part.truth)), target, tuple(result.stored.arrays))
-    if result.threshold is not None:
-        predictions = at_threshold(predictions, result.threshold, target)
+    predictions = model.predict(X, slice(0, len(part.truth)), target, tuple(record.stored.arrays))
+    if record.threshold is not None:
+        predictions = at_threshold(predictions, record.threshold, target)
     score = float(scorer(replace(part, predictions=predictions))[0])
     return score if scorer.greater_is_better else -score

@@ -11,7 +11,7 @@ from cvkernel.analysis.report import Report, name_folds, number, report
 from cvkernel.analysis.uncertainty import interval
 from cvkernel.data.targets import lookalike_classes
 from cvkernel.metrics.scorer import Scored, Scorer, mean_known
-from cvkernel.results.result import CVResult
+from cvkernel.record.run import Record
 from cvkernel.stats.intervals import NoIntervalError
 
 _FINALS = {
@@ -20,30 +20,30 @@ _FINALS = {
 }
 
 
-def summarise(result: CVResult) -> Report:
+def summarise(record: Record) -> Report:
     """Build the summary."""
-    constants = constant_predictions(result.scored_rows)
+    constants = constant_predictions(record.scored_rows)
     table = [["metric", "mean ± std", "pooled", "95% interval", "constant"]]
-    notes = list(_run_notes(result))
+    notes = list(_run_notes(record))
     without: dict[str, list[str]] = {}
-    for scorer in result.scorers:
-        name, scores = scorer.name, result.fold_scores[scorer.name]
+    for scorer in record.scorers:
+        name, scores = scorer.name, record.fold_scores[scorer.name]
         known = scores[~np.isnan(scores)]
         mean, baseline = mean_known(scores), _baseline(scorer, constants)
         spread = f" ± {number(float(known.std(ddof=1)))}" if len(known) > 1 else ""
         try:
-            found = interval(result, name, 0.95, None)
+            found = interval(record, name, 0.95, None)
             ends = f"{number(found.low)} to {number(found.high)}"
         except NoIntervalError as reason:
             ends = "none"
             without.setdefault(reason.why, []).append(str(name))
-        if result.training.optimistic:
+        if record.training.optimistic:
             name = f"{name} (optimistic)"
         table.append(
             [
                 str(name),
                 number(mean) + spread,
-                number(result.pooled_scores[scorer.name]),
+                number(record.pooled_scores[scorer.name]),
                 ends,
                 number(baseline),
             ]
@@ -57,7 +57,7 @@ def summarise(result: CVResult) -> Report:
             verdict = "no better than" if level else "worse than"
             notes.append(f"By {scorer.name}, the model is {verdict} a constant baseline.")
     notes += [f"No interval for {', '.join(names)}: {why}." for why, names in without.items()]
-    return report(f"{result.training.model}: {_task(result)}", [str(result.plan)], table, notes)
+    return report(f"{record.training.model}: {_task(record)}", [str(record.plan)], table, notes)
 
 
 def _baseline(scorer: Scorer, constants: list[Scored]) -> float:
@@ -76,8 +76,8 @@ def _baseline(scorer: Scorer, constants: list[Scored]) -> float:
     return sign * max(fair) if fair else next(iter(scores), math.nan)
 
 
-def _task(result: CVResult) -> str:
-    target = result.scored_rows.target
+def _task(record: Record) -> str:
+    target = record.scored_rows.target
     if target.classes is None:
         width = target.truth.shape[1:]
         return target.task + "".join(f", {count} outputs" for count in width)
@@ -86,8 +86,8 @@ def _task(result: CVResult) -> str:
     return f"multiclass, {len(target.classes):,} classes"
 
 
-def _run_notes(result: CVResult) -> Iterator[str]:
-    scored_rows, training = result.scored_rows, result.training
+def _run_notes(record: Record) -> Iterator[str]:
+    scored_rows, training = record.scored_rows, record.training
     if training.optimistic:
         yield "These scores are optimistic: each fit stopped early on the fold that scores it."
     yield from training.notes
@@ -99,7 +99,7 @@ def _run_notes(result: CVResult) -> Iterator[str]:
         yield f"{unscored:,} rows are never scored, and are missing in oof."
     if rounds := [count for count in training.best_iterations if count is not None]:
         yield f"Early stopping kept {min(rounds):,} to {max(rounds):,} iterations."
-    if result.shortcut:
-        yield f"Shared work: {result.shortcut}."
+    if record.shortcut:
+        yield f"Shared work: {record.shortcut}."
     if training.final in _FINALS:
         yield f"New rows are predicted by {_FINALS[training.final]}."

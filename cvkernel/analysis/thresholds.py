@@ -20,50 +20,50 @@ from cvkernel.kernels.ranking import Ranked, rank_scores, sweep
 from cvkernel.kernels.threads import segments_of, single_segment
 from cvkernel.metrics.scorer import Scored, Scorer
 from cvkernel.record.mixing import at_threshold, positive_scores
-from cvkernel.results.result import CVResult
+from cvkernel.record.run import Record
 from cvkernel.stats.cutoffs import Measure, best_threshold
 
 _NOTE = "Threshold: "
 
 
-def tune_threshold(result: CVResult, metric: Any, costs: Any) -> CVResult:
+def tune_threshold(record: Record, metric: Any, costs: Any) -> Record:
     """Return a result that calls the positive class from the best threshold upwards."""
-    target = result.scored_rows.target
+    target = record.scored_rows.target
     if target.task != "binary":
         raise ValueError(f"A threshold needs two classes, but this task is {target.task}.")
-    scores = positive_scores(result.stored, target.positive)
-    scorer = result.by_fold(metric)[0] if costs is None else _cost_scorer(costs, target)
+    scores = positive_scores(record.stored, target.positive)
+    scorer = record.by_fold(metric)[0] if costs is None else _cost_scorer(costs, target)
     if scorer.needs != ("values",):
         raise ValueError(
             f"No threshold changes {scorer.name!r}, since it doesn't score labels. "
             "Choose a counting metric, such as 'f1' or 'balanced_accuracy', or pass costs."
         )
-    threshold, by_fold = _choose(result, scores, scorer)
-    stored = result.stored
+    threshold, by_fold = _choose(record, scores, scorer)
+    stored = record.stored
     labels = stored.arrays["values"].astype(np.uint8)
-    for rows, cut in zip(segments_of(result.scored.bounds), by_fold, strict=True):
+    for rows, cut in zip(segments_of(record.scored.bounds), by_fold, strict=True):
         if cut is not None:
             labels[rows] = at_threshold(stored.rows(rows), cut, target).arrays["values"]
     # A scorer that takes the model has scored the model's own labels, so it can't stay.
-    others = [s for s in result.scorers if s.model_scorer is None and s.name != scorer.name]
+    others = [s for s in record.scorers if s.model_scorer is None and s.name != scorer.name]
     unchanged = [s.name for s in others if "values" not in s.needs]
-    notes = [note for note in result.training.notes if not note.startswith(_NOTE)]
+    notes = [note for note in record.training.notes if not note.startswith(_NOTE)]
     return replace(
-        result,
+        record,
         stored=replace(stored, values=labels),
         scorers=(scorer, *others),
-        training=replace(result.training, notes=[*notes, _note(scorer, threshold, by_fold)]),
-        fold_scores={name: result.fold_scores[name] for name in unchanged},
-        pooled_scores={name: result.pooled_scores[name] for name in unchanged},
-        test=result.test and at_threshold(result.test, threshold, target),
-        predictor=result.predictor and replace(result.predictor, threshold=threshold),
+        training=replace(record.training, notes=[*notes, _note(scorer, threshold, by_fold)]),
+        fold_scores={name: record.fold_scores[name] for name in unchanged},
+        pooled_scores={name: record.pooled_scores[name] for name in unchanged},
+        test=record.test and at_threshold(record.test, threshold, target),
+        predictor=record.predictor and replace(record.predictor, threshold=threshold),
         threshold=threshold,
     )
 
 
-def _choose(result: CVResult, scores: Array, scorer: Scorer) -> tuple[float, list[float | None]]:
+def _choose(record: Record, scores: Array, scorer: Scorer) -> tuple[float, list[float | None]]:
     """Return the best threshold for all rows, and the best without each fold."""
-    scored, target = result.scored, result.scored_rows.target
+    scored, target = record.scored, record.scored_rows.target
 
     def ranked(rows: Rows) -> Ranked:
         weights = None if scored.weights is None else scored.weights[rows]
@@ -77,7 +77,7 @@ def _choose(result: CVResult, scores: Array, scorer: Scorer) -> tuple[float, lis
     threshold = best_threshold(curve, measure)
     if threshold is None:
         raise ValueError("A threshold needs both classes among the scored rows that have weight.")
-    return threshold, fit_each_fold(result.scored_rows, without, threads=measure.built_in)
+    return threshold, fit_each_fold(record.scored_rows, without, threads=measure.built_in)
 
 
 def _gain(scorer: Scorer, target: Target, tables: Array) -> Array:

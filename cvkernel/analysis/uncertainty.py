@@ -11,8 +11,8 @@ from cvkernel.kernels.jit import Array
 from cvkernel.metrics.names import built_in_name
 from cvkernel.metrics.scorer import Scorer, mean_known
 from cvkernel.record.mixing import positive_scores
+from cvkernel.record.run import Record
 from cvkernel.record.scored_rows import ScoredRows
-from cvkernel.results.result import CVResult
 from cvkernel.stats import intervals
 from cvkernel.stats.bootstrap import resampled_scores
 from cvkernel.stats.intervals import Interval, NoIntervalError
@@ -21,29 +21,29 @@ BOOTSTRAP_DRAWS = 1000
 _FEW_ROWS = 20
 
 
-def interval(result: CVResult, metric: Any, level: float, method: str | None) -> Interval:
+def interval(record: Record, metric: Any, level: float, method: str | None) -> Interval:
     """Return an interval within the metric's range, or raise `NoIntervalError`."""
     require_choice(method, "method", ("corrected_t", "influence", "bootstrap", None))
     level = require_share(level, "level")
-    scorer, scores = result.by_fold(metric)
-    if result.training.optimistic:
+    scorer, scores = record.by_fold(metric)
+    if record.training.optimistic:
         raise NoIntervalError("the scores are optimistic")
-    if method in ("bootstrap", "influence") and result.plan.times is not None:
+    if method in ("bootstrap", "influence") and record.plan.times is not None:
         raise NoIntervalError(f"the {method} method needs independent rows, not a series in time")
     if method == "bootstrap":
-        found = _bootstrap(result, scorer, level)
+        found = _bootstrap(record, scorer, level)
     elif method == "influence":
-        found = _influence(result, scorer, scores, level)
+        found = _influence(record, scorer, scores, level)
     else:
         known = finite_scores(scores)
-        shares = Shares(result.scored_rows)
-        hidden = shares.hidden_variance(shares.effects(result, scorer))
+        shares = Shares(record.scored_rows)
+        hidden = shares.hidden_variance(shares.effects(record, scorer))
         found = intervals.corrected_t(
-            known, design_of(result.scored_rows, scorer, paired=False), hidden, level
+            known, design_of(record.scored_rows, scorer, paired=False), hidden, level
         )
         if found.std_error <= 1e-12 * abs(found.estimate):
             raise NoIntervalError("every fold has the same score, so there is no spread to go by")
-        if scorer.limits == (0, 1) and rarer_class(result.scored_rows) < _FEW_ROWS:
+        if scorer.limits == (0, 1) and rarer_class(record.scored_rows) < _FEW_ROWS:
             found = intervals.allow_for_skew(found)
     return found.within(*scorer.limits)
 
@@ -64,12 +64,12 @@ def resampling_units(scored_rows: ScoredRows) -> tuple[Array, int]:
     return (np.cumsum(present) - 1)[units], int(present.sum())
 
 
-def _bootstrap(result: CVResult, scorer: Scorer, level: float) -> Interval:
+def _bootstrap(record: Record, scorer: Scorer, level: float) -> Interval:
     if scorer.by_segment is None:
         raise NoIntervalError("only this metric's fold scores are known, so it can't be resampled")
-    repeats = result.scored_rows.pooled(result.stored)
+    repeats = record.scored_rows.pooled(record.stored)
     draws = resampled_scores(
-        scorer, repeats, *resampling_units(result.scored_rows), BOOTSTRAP_DRAWS, 0
+        scorer, repeats, *resampling_units(record.scored_rows), BOOTSTRAP_DRAWS, 0
     )
     draws = draws[np.isfinite(draws)]
     if len(draws) < BOOTSTRAP_DRAWS / 2 or not np.ptp(draws):
@@ -78,13 +78,13 @@ def _bootstrap(result: CVResult, scorer: Scorer, level: float) -> Interval:
     return Interval(mean_known(scorer(repeats)), low, high, float(draws.std(ddof=1)), "bootstrap")
 
 
-def _influence(result: CVResult, scorer: Scorer, scores: Array, level: float) -> Interval:
-    scored_rows, scored = result.scored_rows, result.scored
-    if built_in_name(scorer) != "roc_auc" or result.task != "binary":
+def _influence(record: Record, scorer: Scorer, scores: Array, level: float) -> Interval:
+    scored_rows, scored = record.scored_rows, record.scored
+    if built_in_name(scorer) != "roc_auc" or record.task != "binary":
         raise NoIntervalError("the influence curve is for a binary task's roc_auc")
     if scored_rows.weights is not None or np.isnan(scores).any():
         raise NoIntervalError("the influence curve needs both classes in each fold, and no weights")
-    values, found = positive_scores(result.stored, 1), []
+    values, found = positive_scores(record.stored, 1), []
     groups = (
         None
         if scored_rows.plan.groups is None

@@ -11,7 +11,7 @@ from cvkernel.engine.fitting import Fit
 from cvkernel.engine.prepare import Run
 from cvkernel.record.averaging import Average
 from cvkernel.record.predictor import Predictor
-from cvkernel.record.scored_rows import Training
+from cvkernel.record.run import Record, Training
 from cvkernel.results.result import CVResult
 
 
@@ -61,7 +61,7 @@ class Gatherer:
             notes=[] if notes is None else notes(plan.groups is not None, plan.times is not None),
             optimistic=job.stopping == "scored_fold" and getattr(adapter, "stops_early", False),
         )
-        return CVResult(
+        record = Record(
             run.scored_rows,
             concatenate([fit.valid or Predictions() for fit in fits]),
             run.scorers,
@@ -77,3 +77,4 @@ class Gatherer:
             no_models="it was made with keep_models=False",
             X=table if job.keep_models else None,
         )
+        return CVResult(record)

@@ -1,7 +1,7 @@
-"""The facts that a run leaves behind, from which everything in a `CVResult` is computed."""
+"""The rows that a plan scores, with their targets and weights."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -91,18 +91,3 @@ class ScoredRows:
         for repeat in segments_of(self.repeat_bounds):
             average.add(predictions.rows(repeat), rows[repeat])
         return average.mean()
-
-
-@dataclass(frozen=True)
-class Training:
-    """How each fold's fit went. `shortcuts` names the shared work that answered it, if any."""
-
-    model: str = "predictions made elsewhere"
-    fit_times: list[float] = field(default_factory=list)
-    predict_times: list[float] = field(default_factory=list)
-    best_iterations: list[int | None] = field(default_factory=list)
-    histories: list[dict[str, list[float]]] = field(default_factory=list)
-    shortcuts: list[str | None] = field(default_factory=list)
-    final: str | None = None
-    optimistic: bool = False
-    notes: list[str] = field(default_factory=list)

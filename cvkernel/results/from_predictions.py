@@ -28,6 +28,7 @@ from cvkernel.kernels.probability import inspect_probabilities
 from cvkernel.kernels.threads import segments_of
 from cvkernel.metrics.scoring import check_scorers, default_scorers, read_scoring, task_hint
 from cvkernel.record.alignment import align, in_order_of
+from cvkernel.record.run import Record
 from cvkernel.record.scored_rows import ScoredRows
 from cvkernel.results.result import CVResult
 
@@ -101,7 +102,7 @@ def from_predictions(
             "don't sum to 1."
         )
     check_scorers(scorers, target, stored.arrays, scored_rows.weights is not None)
-    return CVResult(scored_rows, stored, tuple(scorers))
+    return CVResult(Record(scored_rows, stored, tuple(scorers)))
 
 
 def _by_repeat(predictions: Any, plan: FoldPlan) -> list[Any]:

@@ -1,30 +1,29 @@
-"""`CVResult`: the stored predictions of a run, and everything that follows from them."""
+"""`CVResult`: what users see of a run. It presents a record, and calls the analysis of it."""
 
 import os
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from cvkernel.analysis.figures import ResultPlots
+from cvkernel.analysis.importances import feature_importances
+from cvkernel.analysis.report import Report
+from cvkernel.analysis.summary import summarise
+from cvkernel.analysis.thresholds import tune_threshold
+from cvkernel.analysis.uncertainty import interval
 from cvkernel.data import containers
 from cvkernel.data.predictions import Output, Predictions
-from cvkernel.data.records import field_values
 from cvkernel.folds.plan import FoldPlan
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.threads import segments_of
-from cvkernel.metrics.scorer import Scored, Scorer, mean_known
-from cvkernel.metrics.scoring import check_scorers, read_metric
+from cvkernel.metrics.scorer import mean_known
 from cvkernel.record.models import FoldModel
-from cvkernel.record.predictor import Predictor
-from cvkernel.record.scored_rows import ScoredRows, Training
+from cvkernel.record.run import Record
 from cvkernel.results.frames import labelled, with_gaps
-
-if TYPE_CHECKING:
-    from cvkernel.analysis.figures import ResultPlots
-    from cvkernel.analysis.report import Report
-    from cvkernel.stats.intervals import Interval
+from cvkernel.stats.intervals import Interval
+from cvkernel.storage.folder import save
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -42,92 +41,82 @@ class CVResult:
     ([0.0, 1.0], 0.5)
     """
 
-    scored_rows: ScoredRows
-    stored: Predictions
-    scorers: tuple[Scorer, ...]
-    training: Training = field(default_factory=Training)
-    fold_scores: dict[str, Array] = field(default_factory=dict)
-    pooled_scores: dict[str, float] = field(default_factory=dict)
-    test: Predictions | None = None
-    test_index: Any = None
-    fold_models: tuple[FoldModel, ...] = ()
-    predictor: Predictor | None = None
-    no_models: str = "it was made from predictions alone"
-    models_withheld: bool = False
-    X: Any = None
-    weights: "pd.Series[float] | None" = None
-    threshold: float | None = None
-
-    def __post_init__(self) -> None:
-        whole = self.scored_rows.pooled(self.stored)
-        for scorer in self.scorers:
-            if scorer.name not in self.fold_scores:
-                self.fold_scores[scorer.name] = scorer(self.scored)
-            if scorer.name not in self.pooled_scores:
-                self.pooled_scores[scorer.name] = mean_known(scorer(whole))
-
-    @cached_property
-    def scored(self) -> Scored:
-        """The stored predictions beside their targets, fold after fold."""
-        return self.scored_rows.scored(self.stored)
+    record: Record
 
     @property
     def plan(self) -> FoldPlan:
         """The folds."""
-        return self.scored_rows.plan
+        return self.record.plan
 
     @property
     def task(self) -> str:
         """One of "binary", "multiclass", "multilabel" and "regression"."""
-        return self.scored_rows.target.task
+        return self.record.task
 
     @property
     def classes(self) -> Array | None:
         """The sorted classes, or a multilabel target's columns. None for regression."""
-        target = self.scored_rows.target
-        if target.task != "multilabel":
-            return target.classes
-        return np.arange(target.truth.shape[1]) if target.names is None else np.array(target.names)
+        return self.record.classes
 
     @property
     def scores(self) -> pd.DataFrame:
         """A row per fold and a column per metric. An undefined score is NaN."""
-        columns = {scorer.name: self.fold_scores[scorer.name] for scorer in self.scorers}
+        columns = {
+            scorer.name: self.record.fold_scores[scorer.name] for scorer in self.record.scorers
+        }
         return pd.DataFrame(columns, self._folds)
 
     @property
     def pooled(self) -> "pd.Series[float]":
         """Each metric over all scored rows at once: per repeat, then averaged."""
-        return pd.Series(self.pooled_scores, name="pooled")
+        return pd.Series(self.record.pooled_scores, name="pooled")
 
     @property
     def times(self) -> pd.DataFrame:
         """The seconds that each fold took to `fit` and to `predict`."""
-        columns = {"fit": self.training.fit_times, "predict": self.training.predict_times}
+        columns = {
+            "fit": self.record.training.fit_times,
+            "predict": self.record.training.predict_times,
+        }
         return pd.DataFrame({name: times or np.nan for name, times in columns.items()}, self._folds)
 
     @property
     def best_iterations(self) -> list[int | None] | None:
         """The number of rounds or epochs that each fold kept, or None without early stopping."""
-        found = self.training.best_iterations
+        found = self.record.training.best_iterations
         return list(found) if any(count is not None for count in found) else None
 
     @property
     def shortcut(self) -> str | None:
         """The shared work that answered the fits, or None if each was fitted by itself."""
-        return ", ".join(sorted(set(filter(None, self.training.shortcuts)))) or None
+        return self.record.shortcut
+
+    @property
+    def weights(self) -> "pd.Series[float] | None":
+        """A blend's share for each member, or None."""
+        return None if self.record.weights is None else self.record.weights.copy()
+
+    @property
+    def threshold(self) -> float | None:
+        """The tuned threshold for new rows, or None."""
+        return self.record.threshold
+
+    @property
+    def stored(self) -> Predictions:
+        """The encoded predictions, fold after fold, from which all the rest is computed."""
+        return self.record.stored
 
     @property
     def models(self) -> list[Any]:
         """Each fold's fitted model, as its framework knows it. Empty if none were kept."""
-        if self.models_withheld:
-            raise ValueError(f"The saved models were not loaded: {self.no_models}.")
-        return [model.native for model in self.fold_models]
+        if self.record.models_withheld:
+            raise ValueError(f"The saved models were not loaded: {self.record.no_models}.")
+        return [model.native for model in self.record.fold_models]
 
     @property
     def final_model(self) -> Any:
         """The one model that predicts new rows with `final="last"` or `"refit"`, or else None."""
-        members = () if self.predictor is None else self.predictor.members
+        members = () if self.record.predictor is None else self.record.predictor.members
         return (
             members[0].native if len(members) == 1 and isinstance(members[0], FoldModel) else None
         )
@@ -135,48 +124,56 @@ class CVResult:
     @property
     def oof(self) -> Any:
         """The out-of-fold labels or values."""
-        return self._present(self._oof, "values", self.scored_rows.index, self.scored_rows.mask)
+        return self._present(
+            self.record.oof, "values", self.record.scored_rows.index, self.record.scored_rows.mask
+        )
 
     @property
     def oof_proba(self) -> Any:
         """The out-of-fold probabilities, or None if the model gives none."""
-        return self._present(self._oof, "proba", self.scored_rows.index, self.scored_rows.mask)
+        return self._present(
+            self.record.oof, "proba", self.record.scored_rows.index, self.record.scored_rows.mask
+        )
 
     @property
     def oof_decision(self) -> Any:
         """The out-of-fold decision values of a classifier without probabilities, or else None."""
-        return self._present(self._oof, "decision", self.scored_rows.index, self.scored_rows.mask)
+        return self._present(
+            self.record.oof, "decision", self.record.scored_rows.index, self.record.scored_rows.mask
+        )
 
     @property
     def oof_mask(self) -> Any:
         """Which rows were scored."""
         return labelled(
-            self.scored_rows.mask.copy(), self.scored_rows.index, self.scored_rows.target
+            self.record.scored_rows.mask.copy(),
+            self.record.scored_rows.index,
+            self.record.scored_rows.target,
         )
 
     @property
     def oof_by_repeat(self) -> Any:
         """As `oof`, with a column per repeat. Several outputs give (rows, repeats, outputs)."""
-        rows, values = self.scored_rows.order[0], self.stored.arrays["values"]
+        rows, values = self.record.scored_rows.order[0], self.stored.arrays["values"]
         table = np.zeros((self.plan.n_rows, self.plan.n_repeats, *values.shape[1:]), values.dtype)
         mask = np.zeros(table.shape[:2], bool)
-        for repeat, part in enumerate(segments_of(self.scored_rows.repeat_bounds)):
+        for repeat, part in enumerate(segments_of(self.record.scored_rows.repeat_bounds)):
             table[rows[part], repeat] = values[part]
             mask[rows[part], repeat] = True
-        table = with_gaps(self.scored_rows.target.decode(table), mask)
-        if self.scored_rows.index is None or table.ndim == 3:
+        table = with_gaps(self.record.scored_rows.target.decode(table), mask)
+        if self.record.scored_rows.index is None or table.ndim == 3:
             return table
-        return pd.DataFrame(table, self.scored_rows.index).rename_axis(columns="repeat")
+        return pd.DataFrame(table, self.record.scored_rows.index).rename_axis(columns="repeat")
 
     @property
     def test_pred(self) -> Any:
         """The labels or values for `X_test`, or None without it."""
-        return self._present(self.test, "values", self.test_index)
+        return self._present(self.record.test, "values", self.record.test_index)
 
     @property
     def test_proba(self) -> Any:
         """The probabilities for `X_test`, or None without it or without probabilities."""
-        return self._present(self.test, "proba", self.test_index)
+        return self._present(self.record.test, "proba", self.record.test_index)
 
     def predict(self, X: Any) -> Any:
         """Predict labels or values for new rows, with the models that `final` chose."""
@@ -190,44 +187,21 @@ class CVResult:
 
     def score(self, metric: Any) -> "pd.Series[float]":
         """Score every fold by any further metric, from the stored predictions."""
-        scorer, scores = self.by_fold(metric)
+        scorer, scores = self.record.by_fold(metric)
         return pd.Series(scores, self._folds, name=scorer.name, copy=True)
 
-    def by_fold(self, metric: Any = None) -> tuple[Scorer, Array]:
-        """Return a metric, by default the first, with its score in each fold."""
-        for scorer in self.scorers:
-            is_same = scorer.model_scorer and scorer.model_scorer is getattr(
-                metric, "model_scorer", metric
-            )
-            if metric is None or metric is scorer or is_same or metric == scorer.name:
-                return scorer, self.fold_scores[scorer.name]
-        scorer = read_metric(metric)
-        if scorer.model_scorer is not None:
-            raise ValueError("A scorer that takes the model must be passed in evaluate's scoring.")
-        check_scorers(
-            [scorer],
-            self.scored_rows.target,
-            self.stored.arrays,
-            self.scored_rows.weights is not None,
-        )
-        return scorer, scorer(self.scored)
-
-    def summary(self) -> "Report":
+    def summary(self) -> Report:
         """Report the plan, the scores with intervals and a constant baseline, and any notes."""
-        from cvkernel.analysis.summary import summarise
-
-        return summarise(self)
+        return summarise(self.record)
 
     def interval(
         self, metric: Any = None, level: float = 0.95, method: str | None = None
-    ) -> "Interval":
+    ) -> Interval:
         """Return a confidence interval for a metric.
 
         `method` is "corrected_t" (the default), "influence" (AUC only) or "bootstrap".
         """
-        from cvkernel.analysis.uncertainty import interval
-
-        return interval(self, metric, level, method)
+        return interval(self.record, metric, level, method)
 
     def tune_threshold(self, metric: Any = "f1", *, costs: Any = None) -> "CVResult":
         """Find the best threshold for a counting metric or, if given, `costs[true][predicted]`.
@@ -235,9 +209,7 @@ class CVResult:
         The new result predicts with its `.threshold`. Each of its folds is scored at a threshold
         that was chosen without that fold's rows.
         """
-        from cvkernel.analysis.thresholds import tune_threshold
-
-        return tune_threshold(self, metric, costs)
+        return CVResult(tune_threshold(self.record, metric, costs))
 
     def feature_importances(
         self,
@@ -254,35 +226,27 @@ class CVResult:
         "permutation" for what `metric` loses when the column is shuffled among the held-out rows.
         Giving a `metric` chooses that, and a loaded result needs `X` again for it.
         """
-        from cvkernel.analysis.importances import feature_importances
-
-        return feature_importances(self, method, metric, self.X if X is None else X, repeats, seed)
+        return feature_importances(
+            self.record, method, metric=metric, X=X, repeats=repeats, seed=seed
+        )
 
     @property
-    def plot(self) -> "ResultPlots":
+    def plot(self) -> ResultPlots:
         """The figures, such as `result.plot.roc()`. Each takes and returns a matplotlib `Axes`."""
-        from cvkernel.analysis.figures import ResultPlots
-
-        return ResultPlots(self)
+        return ResultPlots(self.record)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the result to a folder, which `cvk.load` reads."""
-        from cvkernel.storage.folder import save
-
-        save(self, path)
+        save(self.record, path)
 
     @property
     def _folds(self) -> pd.Index:
         return pd.RangeIndex(len(self.plan), name="fold")
 
-    @cached_property
-    def _oof(self) -> Predictions:
-        return self.scored_rows.in_row_order(self.stored)
-
     def _predict(self, X: Any) -> Predictions:
-        if self.predictor is None:
-            raise ValueError(f"This result has no models to predict with: {self.no_models}.")
-        return self.predictor.predict(X, self.scored_rows.target)
+        if self.record.predictor is None:
+            raise ValueError(f"This result has no models to predict with: {self.record.no_models}.")
+        return self.record.predictor.predict(X, self.record.scored_rows.target)
 
     def _present(
         self, predictions: Predictions | None, output: Output, index: Any, mask: Array | None = None
@@ -290,17 +254,15 @@ class CVResult:
         array = None if predictions is None else predictions.arrays.get(output)
         if array is None:
             return None
-        target = self.scored_rows.target
+        target = self.record.scored_rows.target
         return labelled(
             with_gaps(target.decode(array) if output == "values" else array, mask), index, target
         )
 
-    def __getstate__(self) -> dict[str, Any]:
-        # A pickle holds neither the caches nor the user's whole table.
-        return field_values(self) | {"X": None}
-
     def __repr__(self) -> str:
-        means = ", ".join(f"{name} {mean_known(s):.4g}" for name, s in self.fold_scores.items())
+        means = ", ".join(
+            f"{name} {mean_known(s):.4g}" for name, s in self.record.fold_scores.items()
+        )
         return f"<CVResult: {means}; {self.plan}>"
 
     def _repr_html_(self) -> str:

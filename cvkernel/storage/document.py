@@ -15,8 +15,8 @@ from cvkernel.folds.plan import FoldPlan
 from cvkernel.kernels.jit import Array
 from cvkernel.metrics.names import BUILT_IN, built_in_name
 from cvkernel.metrics.scorer import Scorer
-from cvkernel.record.scored_rows import ScoredRows, Training
-from cvkernel.results.result import CVResult
+from cvkernel.record.run import Record, Training
+from cvkernel.record.scored_rows import ScoredRows
 
 _LAYOUTS: dict[str, Any] = {
     "partition": Partition,
@@ -26,9 +26,9 @@ _LAYOUTS: dict[str, Any] = {
 }
 
 
-def to_document(result: CVResult) -> dict[str, Any]:
+def to_document(record: Record) -> dict[str, Any]:
     """Describe everything but the models."""
-    scored_rows, plan = result.scored_rows, result.plan
+    scored_rows, plan = record.scored_rows, record.plan
     return {
         "layout": next(name for name, kind in _LAYOUTS.items() if type(plan.layout) is kind),
         "folds": field_values(plan.layout),
@@ -37,28 +37,28 @@ def to_document(result: CVResult) -> dict[str, Any]:
         "target": field_values(scored_rows.target),
         "sample_weight": scored_rows.weights,
         "index": scored_rows.index,
-        "predictions": result.stored.arrays,
+        "predictions": record.stored.arrays,
         "metrics": [
             {
                 "name": scorer.name,
                 "built_in": built_in_name(scorer),
                 "greater_is_better": scorer.greater_is_better,
                 "limits": scorer.limits,
-                "folds": result.fold_scores[scorer.name],
-                "pooled": result.pooled_scores[scorer.name],
+                "folds": record.fold_scores[scorer.name],
+                "pooled": record.pooled_scores[scorer.name],
             }
-            for scorer in result.scorers
+            for scorer in record.scorers
         ],
-        "training": asdict(result.training),
-        "test": None if result.test is None else result.test.arrays,
-        "test_index": result.test_index,
-        "no_models": result.no_models,
-        "blend_weights": None if result.weights is None else result.weights.to_dict(),
-        "threshold": result.threshold,
+        "training": asdict(record.training),
+        "test": None if record.test is None else record.test.arrays,
+        "test_index": record.test_index,
+        "no_models": record.no_models,
+        "blend_weights": None if record.weights is None else record.weights.to_dict(),
+        "threshold": record.threshold,
     }
 
 
-def from_document(document: dict[str, Any]) -> CVResult:
+def from_document(document: dict[str, Any]) -> Record:
     """Rebuild a result without models. Whatever a kernel will index by is checked first."""
     layout = _checked_layout(_LAYOUTS[document["layout"]](**document["folds"]))
     groups = document["groups"] and Labels(**document["groups"])
@@ -83,7 +83,7 @@ def from_document(document: dict[str, Any]) -> CVResult:
     _require((np.diff(scored_rows.order[1]) > 0).all(), "plan")
     metrics, blend = document["metrics"], document["blend_weights"]
     _require(all(metric["folds"].shape == (len(plan),) for metric in metrics), "scores")
-    return CVResult(
+    return Record(
         scored_rows,
         _checked_predictions(document["predictions"], target, len(scored_rows.order[0])),
         tuple(map(_scorer, metrics)),

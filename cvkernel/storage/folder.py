@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 
 from cvkernel.kernels.jit import Array
-from cvkernel.results.result import CVResult
+from cvkernel.record.run import Record
 from cvkernel.storage import codec
 from cvkernel.storage.document import from_document, to_document
 from cvkernel.storage.files import write_atomically
@@ -31,19 +31,19 @@ _MANIFEST = "result.json"
 _DATA_FOLDER = re.compile(r"data-[0-9a-f]{32}")
 
 
-def save(result: CVResult, path: str | os.PathLike[str]) -> None:
-    """Write `result` to a folder that is new, empty, or holds an earlier result."""
+def save(record: Record, path: str | os.PathLike[str]) -> None:
+    """Write `record` to a folder that is new, empty, or holds an earlier result."""
     root = Path(path)
     previous = _previous_data(root)
-    if previous is not None and result.models_withheld:
+    if previous is not None and record.models_withheld:
         raise ValueError(
             f"Saving over {root} could lose models, since this result's "
-            f"didn't load: {result.no_models}."
+            f"didn't load: {record.no_models}."
         )
     data = root / f"data-{uuid.uuid4().hex}"
     data.mkdir(parents=True)
     try:
-        _write_data(result, data)
+        _write_data(record, data)
         files = {
             file.relative_to(data).as_posix(): _digest(file, flush=True) for file in _files(data)
         }
@@ -56,11 +56,11 @@ def save(result: CVResult, path: str | os.PathLike[str]) -> None:
         shutil.rmtree(previous, ignore_errors=True)
 
 
-def _write_data(result: CVResult, data: Path) -> None:
+def _write_data(record: Record, data: Path) -> None:
     writer = ModelWriter(data)
-    document = to_document(result) | {
-        "fold_models": [writer.number(model) for model in result.fold_models],
-        "predictor": result.predictor and writer.describe(result.predictor),
+    document = to_document(record) | {
+        "fold_models": [writer.number(model) for model in record.fold_models],
+        "predictor": record.predictor and writer.describe(record.predictor),
         "models": writer.entries,
     }
     arrays: dict[str, Any] = {}
@@ -118,22 +118,8 @@ def _digest(file: Path, *, flush: bool = False) -> str:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
-def load(path: str | os.PathLike[str], *, trust: bool = False) -> CVResult:
-    """Read a folder that `CVResult.save` wrote.
-
-    Scores, predictions and the plan always load, with no pickle and no framework. The models load
-    if their framework is installed and, where that runs code from the folder, if `trust` is True.
-    Otherwise `models` and `predict` raise an error that says what is missing.
-
-    Examples
-    --------
-    >>> import tempfile
-    >>> result = cvk.from_predictions([1.5, 2, 3, 4], [1, 2, 3, 4], cvk.make_folds(4, 2))
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     result.save(folder)
-    ...     cvk.load(folder).scores.equals(result.scores)
-    True
-    """
+def load(path: str | os.PathLike[str], trust: bool) -> Record:
+    """Read a folder that `save` wrote."""
     manifest = _read_manifest(Path(path))
     data = Path(path) / manifest["data"]
     found = {file.relative_to(data).as_posix(): file for file in _files(data)}
@@ -147,13 +133,13 @@ def load(path: str | os.PathLike[str], *, trust: bool = False) -> CVResult:
             arrays: dict[str, Array] = dict(archive)
         encoded = json.loads((data / "document.json").read_bytes())
         document = {key: codec.decode(value, arrays) for key, value in encoded.items()}
-        result = from_document(document)
-        return _with_models(result, document, data, trust)
+        record = from_document(document)
+        return _with_models(record, document, data, trust)
     except (ValueError, TypeError, LookupError, AttributeError, zipfile.BadZipFile) as error:
         raise ValueError(f"The saved result in {path} is damaged: {error!r}") from error
 
 
-def _with_models(result: CVResult, document: dict[str, Any], data: Path, trust: bool) -> CVResult:
+def _with_models(record: Record, document: dict[str, Any], data: Path, trust: bool) -> Record:
     try:
         models = [
             read_model(entry, data / f"model-{i}", trust)
@@ -165,9 +151,9 @@ def _with_models(result: CVResult, document: dict[str, Any], data: Path, trust: 
             if isinstance(error, ImportError)
             else str(error).rstrip(".")
         )
-        return replace(result, no_models=why, models_withheld=True)
+        return replace(record, no_models=why, models_withheld=True)
     return replace(
-        result,
+        record,
         fold_models=tuple(models[number] for number in document["fold_models"]),
         predictor=document["predictor"] and read_predictor(document["predictor"], models),
     )

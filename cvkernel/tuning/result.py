@@ -48,19 +48,19 @@ class SearchResult:
     def best_score(self) -> float:
         """The winner's mean score, which is optimistic because it was picked for being high."""
         return float(
-            self.table[f"mean_{self.best.scorers[0].name}"].iloc[self.table["rank"].argmin()]
+            self.table[f"mean_{self.best.record.scorers[0].name}"].iloc[self.table["rank"].argmin()]
         )
 
     @cached_property
     def corrected_score(self) -> float:
         """The score to expect from the winner on new rows. It is computed on first use."""
         # Selection can only have flattered the winner, so anything beyond its score is noise.
-        cap = np.minimum if self.best.scorers[0].greater_is_better else np.maximum
+        cap = np.minimum if self.best.record.scorers[0].greater_is_better else np.maximum
         return float(cap(self.correct(), self.best_score))
 
     def summary(self) -> Report:
         """Report the best candidates, the corrected score, and any failures."""
-        name, table = self.best.scorers[0].name, self.table
+        name, table = self.best.record.scorers[0].name, self.table
         top = table.sort_values("rank", kind="stable").head(_SHOWN)
         rows = [
             [_label(params), str(rank), f"{number(mean)} ± {number(std)}", str(folds), status]
@@ -87,12 +87,15 @@ class SearchResult:
         ]
         header = ["parameters", "rank", f"{name}, mean ± std", "folds", "status"]
         return report(
-            f"Search over {self.best.training.model}: {counts}", lines, [header, *rows], notes
+            f"Search over {self.best.record.training.model}: {counts}",
+            lines,
+            [header, *rows],
+            notes,
         )
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the candidates' scores, best first."""
-        scorer, table = self.best.scorers[0], self.table
+        scorer, table = self.best.record.scorers[0], self.table
         means, spreads = (table[f"{what}_{scorer.name}"].to_numpy() for what in ("mean", "std"))
         labels, complete = (
             [*map(_label, table["params"])],

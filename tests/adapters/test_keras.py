@@ -180,7 +180,7 @@ def test_callbacks_and_learning_rates_are_fresh_in_each_fold():
     before = dict(vars(stopper))
     adapter = KerasAdapter(build, epochs=9, callbacks=[stopper, decay])
     result = cvk.evaluate(adapter, X, FLAGS, cv=[PLAN[0], PLAN[1], PLAN[0]])
-    first, _, again = result.training.histories
+    first, _, again = result.record.training.histories
     assert first == again
     assert result.best_iterations[0] == np.argmax(first["stop auc"]) + 1
     assert vars(stopper) == before
@@ -296,7 +296,7 @@ def test_search_sets_fit_arguments_and_build_arguments():
     found = cvk.search(KerasAdapter(mlp), candidates, X, AMOUNTS, cv=2, n_jobs=1)
     assert found.best_params == candidates[1]
     assert found.best.models[0].layers[0].units == 16
-    assert len(found.best.training.histories[0]["train loss"]) == 9
+    assert len(found.best.record.training.histories[0]["train loss"]) == 9
 
 
 @pytest.mark.filterwarnings("error::UserWarning")

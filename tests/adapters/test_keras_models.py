@@ -129,7 +129,7 @@ def test_a_worker_process_gives_the_same_fit_and_a_usable_model():
 
 def test_a_model_built_from_the_fold_is_pickled_without_its_rows():
     result = cvk.evaluate(KerasAdapter(from_the_fold), X, AMOUNTS, cv=[PLAN[0]])
-    model = result.fold_models[0]
+    model = result.record.fold_models[0]
     pickled = cloudpickle.dumps(model)
     assert X[TRAIN[0]].tobytes() not in pickled
     twin = cloudpickle.loads(pickled)

@@ -53,7 +53,7 @@ def test_stacked_folds_equal_the_ordinary_path(seed, task, quirk, optimizer, bat
 
     adapter = KerasAdapter(build, epochs=2, batch_size=batch_size)
     stacked, ordinary = both_ways(adapter, **awkward_run(seed, task, quirk, weighted))
-    for ours, theirs in zip(stacked.fold_models, ordinary.fold_models, strict=True):
+    for ours, theirs in zip(stacked.record.fold_models, ordinary.record.fold_models, strict=True):
         curves = [model.fitted.history["train loss"] for model in (ours, theirs)]
         np.testing.assert_allclose(*curves, rtol=1e-4)
         assert (

@@ -46,7 +46,7 @@ def test_fold_models_and_curves_are_real_also_past_one_stack_and_one_chunk():
     X_long, y_long = np.tile(X, (8, 1)), np.tile(AMOUNTS, 8)
     stacked, ordinary = both_ways(adapter, X_long, y_long, cv=34, final="refit", X_test=X)
     np.testing.assert_allclose(stacked.test_pred, ordinary.test_pred, atol=1e-5)
-    for ours, theirs in zip(stacked.fold_models, ordinary.fold_models, strict=True):
+    for ours, theirs in zip(stacked.record.fold_models, ordinary.record.fold_models, strict=True):
         torch.testing.assert_close(ours.native(floats(X)), theirs.native(floats(X)))
         curves = [model.fitted.history["train loss"] for model in (ours, theirs)]
         np.testing.assert_allclose(*curves, rtol=1e-5)

@@ -82,7 +82,7 @@ def test_only_a_folds_training_targets_move_its_blend(plan, metric):
     def second_fold(changed):
         moved = y + 5 * np.isin(np.arange(60), changed)
         blended = cvk.blend(results_of(moved, members, plan), metric)
-        return list(blended.scored.segments())[1].predictions.values.tolist()
+        return list(blended.record.scored.segments())[1].predictions.values.tolist()
 
     train = plan[1][0]
     assert second_fold(np.setdiff1d(np.arange(60), train)) == second_fold([]) != second_fold(train)

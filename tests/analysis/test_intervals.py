@@ -154,7 +154,7 @@ def test_resampled_scores_are_those_of_the_drawn_rows(seed, n_units, weighted, o
     seeds = np.random.SeedSequence(seed).generate_state(2, np.uint64)
     rows, bounds = resampled_rows(units, n_units, seeds, out_of_bag)
     for name, function in (("roc_auc", metrics.roc_auc_score), ("brier", metrics.brier_score_loss)):
-        scorer, whole = result.by_fold(name)[0], result.scored.take(slice(None))
+        scorer, whole = result.record.by_fold(name)[0], result.record.scored.take(slice(None))
         found = resampled_scores(scorer, whole, units, n_units, 2, seed, out_of_bag=out_of_bag)
         for score, drawn in zip(found, np.split(rows, bounds[1:-1]), strict=True):
             times = np.bincount(drawn, minlength=40)

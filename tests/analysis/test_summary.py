@@ -59,11 +59,13 @@ def test_the_notes_say_what_to_be_wary_of():
     assert "r2 is undefined (NaN) in 12 folds" in alone.summary()
     assert "No interval for r2: fewer than two folds have a score." in alone.summary()
     result = binary_result()
-    flattered = replace(result, training=replace(result.training, optimistic=True))
+    flattered = cvk.CVResult(
+        replace(result.record, training=replace(result.record.training, optimistic=True))
+    )
     assert line_of(flattered, "accuracy (optimistic)")[3] == "none"
     with pytest.warns(UserWarning, match="optimistic"):
         cvk.compare({"a": result, "b": flattered})
-    assert cvk.blend({"a": result, "b": flattered}, method="mean").training.optimistic
+    assert cvk.blend({"a": result, "b": flattered}, method="mean").record.training.optimistic
 
 
 def test_notebook_views_show_markup_as_typed():

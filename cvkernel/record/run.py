@@ -1,0 +1,122 @@
+"""The facts that a run leaves behind, from which everything in a `CVResult` is computed."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cvkernel.data.predictions import Predictions
+from cvkernel.data.records import field_values
+from cvkernel.folds.plan import FoldPlan
+from cvkernel.kernels.jit import Array
+from cvkernel.metrics.scorer import Scored, Scorer, mean_known
+from cvkernel.metrics.scoring import check_scorers, read_metric
+from cvkernel.record.models import FoldModel
+from cvkernel.record.predictor import Predictor
+from cvkernel.record.scored_rows import ScoredRows
+
+
+@dataclass(frozen=True)
+class Training:
+    """How each fold's fit went. `shortcuts` names the shared work that answered it, if any."""
+
+    model: str = "predictions made elsewhere"
+    fit_times: list[float] = field(default_factory=list)
+    predict_times: list[float] = field(default_factory=list)
+    best_iterations: list[int | None] = field(default_factory=list)
+    histories: list[dict[str, list[float]]] = field(default_factory=list)
+    shortcuts: list[str | None] = field(default_factory=list)
+    final: str | None = None
+    optimistic: bool = False
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Record:
+    """One model's predictions, fold after fold, with its scores and fold models.
+
+    Any score that is not given is computed. `weights` are a blend's, and `no_models` says why
+    there is no `predictor`.
+    """
+
+    scored_rows: ScoredRows
+    stored: Predictions
+    scorers: tuple[Scorer, ...]
+    training: Training = field(default_factory=Training)
+    fold_scores: dict[str, Array] = field(default_factory=dict)
+    pooled_scores: dict[str, float] = field(default_factory=dict)
+    test: Predictions | None = None
+    test_index: Any = None
+    fold_models: tuple[FoldModel, ...] = ()
+    predictor: Predictor | None = None
+    no_models: str = "it was made from predictions alone"
+    models_withheld: bool = False
+    X: Any = None
+    weights: "pd.Series[float] | None" = None
+    threshold: float | None = None
+
+    def __post_init__(self) -> None:
+        whole = self.scored_rows.pooled(self.stored)
+        for scorer in self.scorers:
+            if scorer.name not in self.fold_scores:
+                self.fold_scores[scorer.name] = scorer(self.scored)
+            if scorer.name not in self.pooled_scores:
+                self.pooled_scores[scorer.name] = mean_known(scorer(whole))
+
+    @cached_property
+    def scored(self) -> Scored:
+        """The stored predictions beside their targets, fold after fold."""
+        return self.scored_rows.scored(self.stored)
+
+    @cached_property
+    def oof(self) -> Predictions:
+        """The predictions in the input's row order. Unscored rows hold junk."""
+        return self.scored_rows.in_row_order(self.stored)
+
+    @property
+    def plan(self) -> FoldPlan:
+        """The folds."""
+        return self.scored_rows.plan
+
+    @property
+    def task(self) -> str:
+        """One of "binary", "multiclass", "multilabel" and "regression"."""
+        return self.scored_rows.target.task
+
+    @property
+    def classes(self) -> Array | None:
+        """The sorted classes, or a multilabel target's columns. None for regression."""
+        target = self.scored_rows.target
+        if target.task != "multilabel":
+            return target.classes
+        return np.arange(target.truth.shape[1]) if target.names is None else np.array(target.names)
+
+    @property
+    def shortcut(self) -> str | None:
+        """The shared work that answered the fits, or None if each was fitted by itself."""
+        return ", ".join(sorted(set(filter(None, self.training.shortcuts)))) or None
+
+    def by_fold(self, metric: Any = None) -> tuple[Scorer, Array]:
+        """Return a metric, by default the first, with its score in each fold."""
+        for scorer in self.scorers:
+            is_same = scorer.model_scorer and scorer.model_scorer is getattr(
+                metric, "model_scorer", metric
+            )
+            if metric is None or metric is scorer or is_same or metric == scorer.name:
+                return scorer, self.fold_scores[scorer.name]
+        scorer = read_metric(metric)
+        if scorer.model_scorer is not None:
+            raise ValueError("A scorer that takes the model must be passed in evaluate's scoring.")
+        check_scorers(
+            [scorer],
+            self.scored_rows.target,
+            self.stored.arrays,
+            self.scored_rows.weights is not None,
+        )
+        return scorer, scorer(self.scored)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A pickle holds neither the caches nor the user's whole table.
+        return field_values(self) | {"X": None}
