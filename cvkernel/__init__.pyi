@@ -3,10 +3,10 @@ from . import metrics as metrics
 from . import testing as testing
 from .analysis.comparison import compare as compare
 from .contract.adapter import Adapter as Adapter
-from .contract.adapter import EarlyStopping as EarlyStopping
 from .contract.adapter import FitError as FitError
-from .contract.adapter import StopRows as StopRows
-from .contract.adapter import TrainingFold as TrainingFold
+from .contract.fold import EarlyStopping as EarlyStopping
+from .contract.fold import StopRows as StopRows
+from .contract.fold import TrainingFold as TrainingFold
 from .contract.shortcut import Answer as Answer
 from .contract.shortcut import FoldSet as FoldSet
 from .contract.shortcut import Shortcut as Shortcut

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cvkernel.contract.adapter import FitError
-from cvkernel.contract.plugins import adapt
+from cvkernel.contract.plugins import adapter_for
 from cvkernel.data.predictions import Predictions
 from cvkernel.data.targets import TaskHint
 from cvkernel.engine.checkpoint.data_hashing import hash_data
@@ -32,7 +32,7 @@ def check_adapter(
     >>> from sklearn.linear_model import LogisticRegression
     >>> cvk.testing.check_adapter(LogisticRegression())
     """
-    adapter = adapt(adapter)
+    adapter = adapter_for(adapter)
     task = task or getattr(adapter, "task", None)
     is_ours = X is None
     if is_ours:
@@ -56,14 +56,15 @@ def check_adapter(
         "the same fold and seed gave other predictions. Seed everything from fold.seed, and "
         "start each fit fresh",
     )
-    others = run(pairs[1:] + pairs[:1])
+    others = run([pairs[1], pairs[0]])
     earlier = others.record.fold_models[0].predict(
         X, pairs[1][1], others.record.scored_rows.target, others.stored.arrays
     )
     is_kept = _agree(others.stored.rows(slice(len(pairs[1][1]))), earlier)
     _require(is_kept, "a later fit changed an earlier fold's model: they share state")
-    last = others.stored.rows(slice(int(others.record.scored.bounds[-2]), None))
-    _require(_agree(first.stored, last), "folds don't start fresh: a fit depends on earlier fits")
+    last = slice(-len(pairs[0][1]), None)
+    is_fresh = _agree(others.stored.rows(last), run([pairs[2], pairs[0]]).stored.rows(last))
+    _require(is_fresh, "folds don't start fresh: a fit depends on earlier fits")
     model, valid, target = first.record.fold_models[0], pairs[0][1], first.record.scored_rows.target
     outputs = tuple(first.stored.arrays)
     alone = model.predict(X, valid[:1], target, outputs)
@@ -106,6 +107,9 @@ class _Watched:
         if hash_data(inputs) != before:
             self.changed = method
         return value
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "_Watched":
+        return self
 
     def __getattr__(self, name: str) -> Any:
         if name == "shortcuts" or name.startswith("_"):

@@ -10,14 +10,12 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from cvkernel.contract.adapter import TrainingFold
-from cvkernel.contract.shortcut import FoldSet, Shortcut
+from cvkernel.contract.fold import TrainingFold
 from cvkernel.data import containers
 from cvkernel.data.targets import Task, TaskHint
 from cvkernel.kernels.jit import Array
 from cvkernel_adapters import tables
 from cvkernel_adapters.estimators import Adapted, EstimatorAdapter
-from cvkernel_adapters.shortcuts.prefixes import prefix_shortcuts
 from cvkernel_adapters.tables import Columns
 
 _STARTING_MODELS = ("init_model", "xgb_model")
@@ -227,20 +225,6 @@ class BoosterAdapter(EstimatorAdapter, ABC):
     def importances(self, fitted: Boosted) -> tuple[None, Array]:
         """Return the framework's own importance of each column."""
         return None, np.asarray(fitted.model.feature_importances_, np.float64)
-
-    def shortcuts(self, adapters: Sequence["BoosterAdapter"], folds: FoldSet) -> list[Shortcut]:
-        """Answer a grid over the number of rounds from the longest fit."""
-        return prefix_shortcuts(adapters, folds)
-
-    def prefix_family(self) -> tuple[Any, int] | None:
-        """Return all settings but the number of rounds, and that number, if prefixes are exact."""
-        rounds = self.setting(self.round_names)
-        if self.stops_early or not isinstance(rounds, int | np.integer) or rounds < 1:
-            return None
-        others = {
-            name: value for name, value in self.params.items() if name not in self.round_names
-        }
-        return (type(self.model), others), int(rounds)
 
     def save_fitted(self, fitted: Boosted, folder: Path) -> None:
         """Write the model in the framework's own format."""

@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +9,7 @@ import catboost
 import numpy as np
 import scipy.sparse
 
-from cvkernel.contract.adapter import TrainingFold
+from cvkernel.contract.fold import TrainingFold
 from cvkernel.data import containers
 from cvkernel.data.rows import count_bytes
 from cvkernel.data.targets import Task, TaskHint
@@ -24,16 +23,6 @@ from cvkernel_adapters.tables import Columns
 _CLASS_LOSSES = ("Logloss", "CrossEntropy", "MultiClass", "MultiLogloss", "MultiCross", "Focal")
 _LOG_SETTINGS = {"verbose", "silent", "logging_level", "verbose_eval"}
 _MOVES_WITH_ROUNDS = ("learning_rate", "max_ctr_complexity", "leaf_estimation_iterations")
-_NO_PREFIX = {
-    "model_shrink_rate",
-    "langevin",
-    "posterior_sampling",
-    "monotone_constraints",
-    "task_type",
-    "callback",
-}
-_SHORT_RUN = 200
-"""Below this many rounds, CatBoost picks cheaper defaults."""
 
 
 class _Interrupt:
@@ -201,24 +190,6 @@ class CatBoostAdapter(BoosterAdapter):
         """Return each column's importance. A loaded model has to compute them again."""
         found = fitted.model.feature_importances_
         return None, np.asarray(found if np.ndim(found) else fitted.model.get_feature_importance())
-
-    def prefix_family(self) -> tuple[Any, int] | None:
-        """A prefix is exact only if nothing else moves with the number of rounds."""
-        family = super().prefix_family()
-        if (
-            family is None
-            or _NO_PREFIX & self.params.keys()
-            or self.setting(("learning_rate", "eta")) is None
-        ):
-            return None
-        is_pinned = all(name in self.params for name in _MOVES_WITH_ROUNDS[1:])
-        return (family[0], is_pinned or family[1] < _SHORT_RUN), family[1]
-
-    def truncated(self, fitted: Boosted) -> Boosted:
-        """Cut a longer model down to this one's rounds."""
-        model = fitted.model.copy()
-        model.shrink(int(self.setting(self.round_names)))
-        return replace(fitted, model=model)
 
     @classmethod
     def read(cls, file: Path, is_classifier: bool) -> tuple[Any, Any]:

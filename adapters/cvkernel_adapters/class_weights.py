@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from cvkernel.contract.adapter import TrainingFold
+from cvkernel.contract.fold import TrainingFold
 
 
 def weights_of_present(fold: TrainingFold, weights: Mapping[Any, float]) -> list[float]:

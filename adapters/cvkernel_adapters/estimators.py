@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,10 +10,13 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.pipeline import Pipeline
 
-from cvkernel.contract.plugins import adapt
+from cvkernel.contract.capabilities import learner_of
+from cvkernel.contract.learner import Learner
+from cvkernel.contract.plugins import adapter_for
 from cvkernel.data.predictions import likeliest
 from cvkernel.kernels.jit import Array
 from cvkernel.metrics import accuracy_score, r2_score
+from cvkernel_adapters.shortcuts.matcher import match
 
 _OWN_STOP_ROWS = {"eval_set", "eval_X", "eval_y", "X_val", "y_val"}
 
@@ -46,14 +50,20 @@ def _with_config(twin: Any, model: Any) -> Any:
 class EstimatorAdapter:
     """Wraps a model that has `get_params` and `set_params`.
 
-    If `sklearn_compat`, the model runs exactly as scikit-learn's own functions would run it: no seed or
-    thread count is filled in.
+    If `sklearn_compat`, the model runs exactly as scikit-learn's own functions would run it:
+    no seed or thread count is filled in.
     """
 
     def __init__(self, model: Any, *, sklearn_compat: bool = False):
         self.model = unfitted(model)
         self.sklearn_compat = sklearn_compat
         self.name = type(model).__name__
+
+    def __learner__(self, learner: Learner) -> Learner:
+        """Show the model to the shortcuts."""
+        return replace(
+            learner, model=self.model, sklearn_compat=self.sklearn_compat, shortcuts=match
+        )
 
     def as_given(self) -> Any:
         """Return the `sklearn_compat` form of this adapter."""
@@ -63,7 +73,7 @@ class EstimatorAdapter:
         """Return the adapter for the model with other parameters."""
         model = unfitted(self.model)
         model.set_params(**{name: unfitted(value) for name, value in params.items()})
-        return adapt_as(model, self.sklearn_compat)
+        return _adapter_as(model, self.sklearn_compat)
 
     def fingerprint(self) -> Any:
         """Return what a checkpoint's key must cover."""
@@ -78,10 +88,16 @@ class EstimatorAdapter:
             )
 
 
-def adapt_as(model: Any, sklearn_compat: bool) -> Any:
-    """Return the model's adapter, in its sklearn_compat form if that is asked for and it has one."""
-    adapter = adapt(model)
-    return adapter.as_given() if sklearn_compat and hasattr(adapter, "as_given") else adapter
+def adapt_as(model: Any, sklearn_compat: bool) -> Learner:
+    """Return the model's learner, as scikit-learn would run it if that is asked for."""
+    return learner_of(_adapter_as(model, sklearn_compat))
+
+
+def _adapter_as(model: Any, sklearn_compat: bool) -> Any:
+    adapter = adapter_for(model)
+    return (
+        adapter.as_given() if sklearn_compat and isinstance(adapter, EstimatorAdapter) else adapter
+    )
 
 
 class Adapted(BaseEstimator):  # type: ignore[misc]
@@ -155,10 +171,8 @@ class Adapted(BaseEstimator):  # type: ignore[misc]
         return f"Adapted({self.model!r})"
 
 
-def as_estimator(adapter: Any, fitted: Any, classes: Array | None) -> Any:
+def as_estimator(learner: Learner, fitted: Any, classes: Array | None) -> Any:
     """Return a fitted model as something with scikit-learn's `predict` and `predict_proba`."""
-    if hasattr(adapter, "estimator"):
-        return adapter.estimator(fitted)
-    return Adapted(
-        adapter, fitted, adapter.native(fitted) if hasattr(adapter, "native") else fitted, classes
-    )
+    if learner.estimator is not None:
+        return learner.estimator(fitted)
+    return Adapted(learner, fitted, learner.native(fitted), classes)

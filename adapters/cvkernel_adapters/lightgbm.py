@@ -3,14 +3,13 @@
 import copy
 import inspect
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import lightgbm
 import numpy as np
 
-from cvkernel.contract.adapter import TrainingFold
+from cvkernel.contract.fold import TrainingFold
 from cvkernel.data import containers
 from cvkernel.data.targets import TaskHint
 from cvkernel.data.wording import nearest
@@ -147,20 +146,6 @@ class LightGBMAdapter(BoosterAdapter):
         """Return each column's importance, of the model's `importance_type`."""
         kind = getattr(fitted.model, "importance_type", "split")
         return None, _booster(fitted.model).feature_importance(kind).astype(np.float64)
-
-    def prefix_family(self) -> tuple[Any, int] | None:
-        """A prefix is exact for plain boosting, since dart rescales its earlier trees."""
-        kinds = {self.params.get(name) or "gbdt" for name in ("boosting_type", "boosting", "boost")}
-        has_alias = any(name in self.params for name in self.round_names[1:])
-        return super().prefix_family() if kinds == {"gbdt"} and not has_alias else None
-
-    def truncated(self, fitted: Boosted) -> Boosted:
-        """Cut a longer model down to this one's rounds."""
-        model = copy.copy(fitted.model)
-        model.n_estimators = int(self.params["n_estimators"])
-        text = model.booster_.model_to_string(num_iteration=model.n_estimators)
-        model._Booster = lightgbm.Booster(model_str=text)
-        return replace(fitted, model=model)
 
     def write(self, model: Any, file: Path) -> None:
         """Save LightGBM's text format."""

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from sklearn.frozen import FrozenEstimator
 
+from cvkernel.contract.seeds import derive_seed
+
 _GLOBAL_GENERATOR = {"LinearSVC", "LinearSVR"}
 _PURE_FUNCTIONS = {"f_classif", "f_regression", "r_regression", "chi2"}
 _THREADED = ("sklearn.ensemble._forest", "sklearn.neighbors")
@@ -70,6 +72,11 @@ def is_thread_safe(model: Any) -> bool:
             if is_code and getattr(value, "__name__", None) not in _PURE_FUNCTIONS:
                 return False
     return bool(parts)
+
+
+def step_seed(seed: int, position: int) -> int:
+    """Return the seed of a pipeline's transformer. The last step has the fold's own."""
+    return derive_seed(seed, -2 - position)
 
 
 def fill_in(model: Any, seed: int, threads: int) -> list[Any]:

@@ -3,14 +3,13 @@
 import copy
 import threading
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import xgboost
 
-from cvkernel.contract.adapter import TrainingFold
+from cvkernel.contract.fold import TrainingFold
 from cvkernel.data import containers
 from cvkernel.data.containers import column_names
 from cvkernel.data.targets import TaskHint
@@ -111,22 +110,6 @@ class XGBoostAdapter(BoosterAdapter):
     def curves(self, model: Any) -> Mapping[str, Mapping[str, Sequence[float]]]:
         """Return each metric's value per round."""
         return dict(getattr(model, "evals_result_", {}))
-
-    def prefix_family(self) -> tuple[Any, int] | None:
-        """A prefix is exact for plain tree boosting."""
-        is_plain = self.params.get("booster") in (None, "gbtree") and not self.params.get(
-            "callbacks"
-        )
-        has_dropout = any(self.params.get(name) for name in ("rate_drop", "one_drop", "skip_drop"))
-        is_exact = is_plain and not has_dropout and not isinstance(self.model, _FORESTS)
-        return super().prefix_family() if is_exact else None
-
-    def truncated(self, fitted: Boosted) -> Boosted:
-        """Cut a longer model down to this one's rounds."""
-        model = copy.copy(fitted.model)
-        model.n_estimators = int(self.params["n_estimators"])
-        model._Booster = model.get_booster()[: model.n_estimators]
-        return replace(fitted, model=model)
 
     def write(self, model: Any, file: Path) -> None:
         """Also save the value that stands for a gap, which XGBoost's format leaves out."""

@@ -63,8 +63,7 @@ def _own(record: Record) -> pd.DataFrame | None:
     columns = () if schema is None else schema.columns or ()
     folds = []
     for model in record.fold_models:
-        ask = getattr(model.adapter, "importances", None)
-        found = None if ask is None else ask(model.fitted)
+        found = model.learner.importances(model.fitted)
         if found is None:
             return None
         names, values = found[0], np.asarray(found[1], np.float64)

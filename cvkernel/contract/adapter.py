@@ -1,103 +1,9 @@
-"""What an adapter is given, and what it must do. The optional capabilities are in the docs."""
+"""What an adapter must do. The optional capabilities are in the docs."""
 
-import threading
-from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-import numpy as np
-
-from cvkernel.data.labels import encode_labels
-from cvkernel.data.options import require_share
-from cvkernel.data.targets import Task
+from cvkernel.contract.fold import TrainingFold
 from cvkernel.kernels.jit import Array
-
-
-@dataclass(frozen=True)
-class EarlyStopping:
-    """How a model that is set to stop early gets its stop rows.
-
-    `holdout` is the share of each training fold to stop on. With `refit`, boosters are then fitted
-    again on the whole training fold, for the number of rounds found.
-
-    Examples
-    --------
-    >>> cvk.EarlyStopping(holdout=0.2, refit=False)
-    EarlyStopping(holdout=0.2, refit=False)
-    """
-
-    holdout: float = 0.1
-    refit: bool = True
-
-    def __post_init__(self) -> None:
-        require_share(self.holdout, "holdout")
-
-
-@dataclass(frozen=True, eq=False)
-class StopRows:
-    """The rows to stop early on. They hold only classes that the training rows have."""
-
-    X: Any
-    y: Any
-    sample_weight: Array | None = None
-
-
-@dataclass(frozen=True, eq=False)
-class TrainingFold:
-    """The rows that one fit may see, as copies that it may change.
-
-    Attributes
-    ----------
-    X, y, sample_weight, groups
-        The training rows. `X` is the kind of container that the user gave, and the rest are arrays.
-    classes
-        The sorted labels in `y`, for a binary or multiclass task.
-    stop
-        Rows to stop early on, if the adapter declares `stops_early`.
-    seed, threads
-        The seed for anything random, and the number of threads that the fit may use.
-    task
-        "binary", "multiclass", "multilabel" or "regression".
-    params
-        The user's `fit_params`, with the values that have an entry per row cut to these rows.
-    times
-        A number per row that orders it in time, if the folds do.
-    all_classes
-        The classes of the whole data set, for settings that list a value per class.
-    cancelled
-        Set when the run is given up. A long fit should look at it, and return early.
-
-    Examples
-    --------
-    >>> fold = cvk.TrainingFold(X=[[0], [1]], y=["b", "a"], classes=np.array(["a", "b"]))
-    >>> fold.encode(fold.y).tolist()
-    [1, 0]
-    """
-
-    X: Any
-    y: Any
-    sample_weight: Array | None = None
-    groups: Array | None = None
-    classes: Array | None = None
-    stop: StopRows | None = None
-    seed: int = 0
-    threads: int = 1
-    task: Task | None = None
-    params: dict[str, Any] = field(default_factory=dict)
-    times: Array | None = None
-    all_classes: Array | None = None
-    cancelled: threading.Event = field(default_factory=threading.Event)
-
-    def __post_init__(self) -> None:
-        if self.all_classes is None:
-            object.__setattr__(self, "all_classes", self.classes)
-
-    def encode(self, y: Any) -> Array:
-        """Return `y` as numbers: each label's position in `classes`, or the values as they are."""
-        if self.classes is None:
-            return np.asarray(y)
-        labels = encode_labels(y, "y")
-        return np.searchsorted(self.classes, labels.classes)[labels.codes]
 
 
 class Adapter(Protocol):
@@ -116,18 +22,3 @@ class FitError(RuntimeError):
     def __init__(self, message: str, fold: int | None = None):
         super().__init__(message)
         self.fold = fold
-
-
-def for_fit_params(adapter: Any, params: Mapping[str, Any] | None) -> Any:
-    """Let an adapter see the fit parameters, which may ask for early stopping."""
-    return (
-        adapter.for_fit_params(params) if params and hasattr(adapter, "for_fit_params") else adapter
-    )
-
-
-def adapter_name(adapter: Any) -> str:
-    """Name the adapter and, if it wraps one, its model."""
-    model = getattr(adapter, "name", None)
-    return (
-        f"{type(adapter).__name__}({model})" if isinstance(model, str) else type(adapter).__name__
-    )

@@ -1,7 +1,7 @@
 """A job: the checked data and folds of a run, from which each training fold is cut."""
 
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from operator import attrgetter
@@ -9,10 +9,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from cvkernel.contract.adapter import EarlyStopping, StopRows, TrainingFold
+from cvkernel.contract.fold import EarlyStopping, StopRows, TrainingFold
+from cvkernel.contract.seeds import derive_seed
 from cvkernel.data.labels import Labels
 from cvkernel.data.predictions import Output
-from cvkernel.data.rows import Rows, as_indices, take_rows
+from cvkernel.data.rows import Rows, as_indices, take_columns, take_rows
 from cvkernel.data.targets import Target
 from cvkernel.folds.holdout import stop_mask
 from cvkernel.folds.layouts import ById, as_slice
@@ -20,7 +21,6 @@ from cvkernel.folds.plan import FoldPlan
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.labels import codes_among
 from cvkernel.metrics.scorer import Scorer
-from cvkernel.record.models import FoldModel, outputs_of, take_columns
 
 ALL_ROWS = -1
 """The number of the fit on all rows that `final="refit"` adds."""
@@ -35,7 +35,7 @@ class Job:
 
     `target` is None if the targets can't be encoded, which leaves only the `model_scorers`. Those
     get the `view` of a model, and `score_params`. `train_scorers` are applied to the training rows.
-    `y` is what the fits get, and None stands for the decoded target. `row_params` names the
+    `y` holds the targets in the form that the user gave them. `row_params` names the
     `params` that have an entry per row. With `one_at_a_time`, no two fits may overlap.
     """
 
@@ -55,14 +55,12 @@ class Job:
     keep_models: bool = True
     model_scorers: tuple[Scorer, ...] = ()
     train_scorers: tuple[Scorer, ...] = ()
-    view: Callable[[FoldModel], Any] = attrgetter("native")
+    view: Callable[[Any], Any] = attrgetter("native")
     one_at_a_time: bool = False
 
-    def outputs(self, adapter: Any) -> tuple[Output, ...]:
-        """Return what to predict: of each need, the first output that the adapter has."""
-        has = (
-            ("values",) if self.target and self.target.task == "regression" else outputs_of(adapter)
-        )
+    def outputs(self, offered: Collection[Output]) -> tuple[Output, ...]:
+        """Return what to predict: of each need, the first output that is offered."""
+        has = ("values",) if self.target and self.target.task == "regression" else offered
         chosen = (next((output for output in need if output in has), None) for need in self.needs)
         return tuple(dict.fromkeys(filter(None, chosen)))
 
@@ -70,6 +68,11 @@ class Job:
     def folds(self) -> list[int]:
         """The numbers of the fits that one model needs."""
         return [*range(len(self.plan)), *[ALL_ROWS] * (self.final == "refit")]
+
+    @property
+    def is_partition(self) -> bool:
+        """Whether each fold trains on all rows but its own, which `plan.fold_ids` then marks."""
+        return isinstance(self.plan.layout, ById)
 
     def predicts_new_rows(self, fold: int) -> bool:
         """Tell whether a fold's model is among those that `final` chose."""
@@ -95,7 +98,7 @@ class Job:
 
     def scored_rows(self, fold: int) -> tuple[Array | None, Rows | None]:
         """Return a fit's `seen` classes and its scored rows, without listing its training rows."""
-        if fold == ALL_ROWS or not isinstance(self.plan.layout, ById):
+        if fold == ALL_ROWS or not self.is_partition:
             train, rest = self.split(fold)
             return self.seen(train), rest
         rows, bounds = self.order
@@ -109,11 +112,22 @@ class Job:
     def _labels(self) -> Labels | None:
         return None if self.target is None else self.target.labels
 
+    @cached_property
+    def _is_plain_y(self) -> bool:
+        """Whether the decoded targets are just what the user gave, so that one copy serves."""
+        sample = self.targets(slice(0, 1))
+        is_array = type(self.y) is np.ndarray
+        return is_array and (sample.dtype, sample.ndim) == (self.y.dtype, self.y.ndim)
+
     def targets(self, rows: Rows) -> Any:
-        """Return some rows' targets, in the user's own labels."""
-        if self.y is not None or self.target is None:
-            return take_rows(self.y, as_indices(rows))
+        """Return some rows' targets as an array of the user's own labels, if they have any."""
+        if self.target is None:
+            return self.targets_as_given(rows)
         return self.target.decode(take_rows(self.target.truth, as_indices(rows)))
+
+    def targets_as_given(self, rows: Rows) -> Any:
+        """Return some rows' targets in the user's own container."""
+        return take_rows(self.y, as_indices(rows))
 
     def seen(self, rows: Array) -> Array | None:
         """Return the classes that the rows hold, as positions among all classes."""
@@ -146,6 +160,7 @@ class Job:
 
     def training(
         self,
+        fold: int,
         rows: Array,
         threads: int,
         cancelled: threading.Event,
@@ -166,13 +181,14 @@ class Job:
             groups=None if groups is None else groups.classes[groups.codes[rows]],
             classes=None if target is None or target.classes is None else target.classes[seen],
             stop=None if stop is None else StopRows(*cut(stop)),
-            seed=self.seed,
+            seed=derive_seed(self.seed, fold),
             threads=threads,
             task=None if target is None else target.task,
             params=cut_params(self.params, self.row_params, rows),
             times=take_rows(self.plan.times, rows),
             all_classes=None if target is None else target.classes,
             cancelled=cancelled,
+            y_as_given=None if self._is_plain_y else self.targets_as_given(rows),
         )
 
 

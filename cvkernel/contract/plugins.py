@@ -9,6 +9,9 @@ from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
+from cvkernel.contract.capabilities import learner_of
+from cvkernel.contract.learner import Learner
+
 
 @cache
 def _registered() -> dict[str, EntryPoint]:
@@ -34,7 +37,12 @@ def is_adapter(model: Any) -> bool:
     return len(required) == 2
 
 
-def adapt(model: Any) -> Any:
+def adapt(model: Any) -> Learner:
+    """Return the learner for an adapter, or for a model that has one registered."""
+    return learner_of(adapter_for(model))
+
+
+def adapter_for(model: Any) -> Any:
     """Return `model` if it is an adapter, or else the adapter that is registered for it."""
     if isinstance(model, type):
         raise TypeError(f"model is the class {model.__name__}. Pass an instance of it.")

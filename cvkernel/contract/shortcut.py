@@ -6,10 +6,10 @@ class and returns `Shortcut`s. Any fit that a shortcut doesn't answer takes the 
 
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from cvkernel.contract.adapter import TrainingFold
+from cvkernel.contract.fold import TrainingFold
 from cvkernel.contract.job import Job
 from cvkernel.data.predictions import Output
 from cvkernel.data.rows import take_rows
@@ -31,7 +31,7 @@ class FoldSet:
         """Copy out one fold's training rows, as the ordinary path would."""
         train, valid = self.job.split(fold)
         rows, stop = self.job.hold_out(train, valid) if stops_early else (train, None)
-        return self.job.training(rows, self.threads, self.cancelled, stop=stop)
+        return self.job.training(fold, rows, self.threads, self.cancelled, stop=stop)
 
     def scored_inputs(self, fold: int) -> Any:
         """Return `X` for the rows that a fold scores, or None for the fit on all rows."""
@@ -43,13 +43,15 @@ class FoldSet:
 class Answer:
     """One fit that a shortcut answered. `member` is a position in the adapters that it was given.
 
-    `valid` may hold the outputs for the scored rows, as `respond` would give them.
+    `valid` may hold the outputs for the scored rows, as `respond` would give them. `also` names any
+    further shortcuts that answered the rest of a pipeline.
     """
 
     member: int
     fold: int
     fitted: Any
     valid: Mapping[Output, Any] | None = None
+    also: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,3 +75,11 @@ class Shortcut:
     members: tuple[int, ...]
     run: Callable[[Sequence[Any], FoldSet], Iterable[Answer]]
     joins_folds: bool = False
+
+    def among(self, positions: Sequence[int]) -> "Shortcut":
+        """Number the members as in a longer list, of which those asked about are at `positions`."""
+        return replace(self, members=tuple(positions[member] for member in self.members))
+
+
+class ShortcutWarning(RuntimeWarning):
+    """A shortcut failed where the ordinary path did not, and the ordinary fit was used."""

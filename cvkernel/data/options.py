@@ -1,7 +1,8 @@
 """Check the scalar arguments that many functions share."""
 
+import inspect
 import numbers
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,12 @@ def require_choice(value: Any, name: str, choices: Collection[Any]) -> None:
     if not any(value is choice or (np.isscalar(value) and value == choice) for choice in choices):
         listed = ", ".join(map(repr, choices))
         raise ValueError(f"{name} must be one of {listed}, but is {value!r:.40}.")
+
+
+def takes_keyword(function: Callable[..., Any], name: str) -> bool:
+    """Tell whether `function` can be called with the keyword `name`."""
+    parameters = inspect.signature(function).parameters
+    return name in parameters or any(p.kind is p.VAR_KEYWORD for p in parameters.values())
 
 
 class _Unseeded(np.random.bit_generator.ISeedSequence):

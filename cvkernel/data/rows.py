@@ -96,6 +96,13 @@ def take_rows(data: Any, rows: Rows) -> Any:
     return [data[row] for row in indices.tolist()]
 
 
+def take_columns(X: Any, columns: Array | None) -> Any:
+    """Cut a precomputed kernel down to the columns of the training rows."""
+    if columns is None:
+        return X
+    return X.iloc[:, columns] if containers.is_pandas(X) else X[:, columns]
+
+
 def sliceable(data: Any, formats: Collection[str] = ("csr", "csc")) -> Any:
     """Convert to CSR, once, any sparse input in other `formats`: most have no rows to take."""
 

@@ -8,92 +8,119 @@ from functools import lru_cache
 from itertools import product
 from typing import Any
 
+import numpy as np
+
 from cvkernel.contract.job import Job
+from cvkernel.contract.learner import Learner, find_shortcuts
 from cvkernel.contract.shortcut import FoldSet, Shortcut
-from cvkernel.data.rows import Rows
+from cvkernel.data.rows import Rows, as_indices
 from cvkernel.engine.fitting import Fit, apply_model, fit_fold
 from cvkernel.kernels.threads import chunks
 from cvkernel.record.models import FoldModel
 
 _MOST_MEMBERS = 64
 """All members of a batch are unfinished at once, so this bounds a large search's memory."""
+_MOST_TRIED = 32
+_TRIED_ROWS = 4
 
 
 @dataclass(frozen=True, eq=False)
 class FitBatch:
     """A unit of work: these candidates on these folds. `wanted` lists the fits still missing."""
 
-    adapters: dict[int, Any]
+    learners: dict[int, Learner]
     wanted: tuple[tuple[int, int], ...]
     shortcut: Shortcut | None = None
 
 
 def make_batches(
-    job: Job, adapters: Mapping[int, Any], folds: Sequence[int], share_work: bool
+    job: Job, learners: Mapping[int, Learner], folds: Sequence[int], share_work: bool
 ) -> list[FitBatch]:
     """Group the fits into batches, candidate after candidate so that few are unfinished at once."""
-    batches, alone = [], dict(adapters)
-    for shortcut, members in _shortcuts(job, adapters) if share_work else ():
+    batches, alone = [], dict(learners)
+    candidates = list(learners)
+    found = find_shortcuts([*learners.values()], FoldSet(job, job.folds)) if share_work else ()
+    for shortcut in found:
+        members = {candidates[member]: learners[candidates[member]] for member in shortcut.members}
         for part in chunks(len(members), _MOST_MEMBERS):
             some = dict(list(members.items())[part])
             for batch in [folds] if shortcut.joins_folds else [[fold] for fold in folds]:
                 batches.append(FitBatch(some, tuple(product(some, batch)), shortcut))
         for candidate in members:
             del alone[candidate]
-    for candidate, adapter in alone.items():
-        batches += [FitBatch({candidate: adapter}, ((candidate, fold),)) for fold in folds]
+    for candidate, learner in alone.items():
+        batches += [FitBatch({candidate: learner}, ((candidate, fold),)) for fold in folds]
     return sorted(batches, key=lambda batch: batch.wanted[0][0])
-
-
-def _shortcuts(job: Job, adapters: Mapping[int, Any]) -> Iterator[tuple[Shortcut, dict[int, Any]]]:
-    families: dict[type, list[int]] = {}
-    for candidate, adapter in adapters.items():
-        if hasattr(adapter, "shortcuts") and not getattr(adapter, "pairwise", False):
-            families.setdefault(type(adapter), []).append(candidate)
-    for family in families.values():
-        kin = [adapters[candidate] for candidate in family]
-        for shortcut in kin[0].shortcuts(kin, FoldSet(job, job.folds)):
-            yield shortcut, {family[member]: kin[member] for member in shortcut.members}
 
 
 def run_batch(job: Job, batch: FitBatch, threads: int, cancelled: threading.Event) -> Iterator[Fit]:
     """Do a batch's fits, and yield each as it is done."""
-    left = dict.fromkeys(batch.wanted)
+    left, fault = dict.fromkeys(batch.wanted), None
     if batch.shortcut is not None:
         try:
             for fit in _share(job, batch, batch.shortcut, threads, cancelled):
                 del left[fit.candidate, fit.fold]
                 yield fit
-        except Exception:
-            pass  # the ordinary path meets the same fault, and reports it with its fold
-    for candidate, fold in left:
+        except Exception as error:
+            fault = (
+                f"The shortcut {batch.shortcut.name!r} failed, so its fits were made one by one. "
+                f"{type(error).__name__}: {error}"
+            )
+    for position, (candidate, fold) in enumerate(left, 1):
         if not cancelled.is_set():
-            yield fit_fold(job, batch.adapters[candidate], Fit(candidate, fold), threads, cancelled)
+            fit = fit_fold(job, batch.learners[candidate], Fit(candidate, fold), threads, cancelled)
+            if fit.error is not None:  # the model is at fault, and the shortcut only met it first
+                fault = None
+            fit.shortcut_fault = fault if position == len(left) else None
+            yield fit
 
 
 def _share(
     job: Job, batch: FitBatch, shortcut: Shortcut, threads: int, cancelled: threading.Event
 ) -> Iterator[Fit]:
-    candidates, wanted = list(batch.adapters), set(batch.wanted)
+    candidates, wanted = list(batch.learners), set(batch.wanted)
     folds = FoldSet(job, list(dict.fromkeys(fold for _, fold in batch.wanted)), threads, cancelled)
 
     @lru_cache(maxsize=128)
     def rows_of(fold: int) -> tuple[Any, Rows | None]:
         return job.scored_rows(fold)
 
+    tried, tried_folds = set[int](), set[int]()
     started = time.perf_counter()
-    for answer in shortcut.run(list(batch.adapters.values()), folds):
+    for answer in shortcut.run(list(batch.learners.values()), folds):
         candidate = candidates[answer.member]
         if (candidate, answer.fold) in wanted:
-            adapter = batch.adapters[candidate]
+            learner = batch.learners[candidate]
             fit = Fit(
                 candidate,
                 answer.fold,
                 fit_time=time.perf_counter() - started,
-                shortcut=shortcut.name,
+                shortcut=", ".join(dict.fromkeys([shortcut.name, *answer.also])),
             )
-            fit.note_training(adapter, answer.fitted)
+            fit.note_training(learner, answer.fitted)
             seen, valid = rows_of(answer.fold)
-            apply_model(job, FoldModel(adapter, answer.fitted, seen), fit, valid, answer.valid)
+            model = FoldModel(learner, answer.fitted, seen)
+            apply_model(job, model, fit, valid, answer.valid)
+            is_new_fold = answer.fold not in tried_folds and len(tried_folds) < _MOST_TRIED
+            if answer.valid is not None and (candidate not in tried or is_new_fold):
+                tried.add(candidate)
+                tried_folds.add(answer.fold)
+                _require_agreement(job, model, fit, valid)
             yield fit
             started = time.perf_counter()
+
+
+def _require_agreement(job: Job, model: FoldModel, fit: Fit, valid: Rows | None) -> None:
+    """Refuse a shortcut's predictions unless its model's own `predict` gives the first few."""
+    if job.target is None or fit.valid is None or valid is None:
+        return
+    if isinstance(valid, slice):
+        valid = slice(valid.start, min(valid.start + _TRIED_ROWS, valid.stop))
+    rows = as_indices(valid)[:_TRIED_ROWS]
+    # Labels may flip on a tie where the scores agree, so the finest output decides.
+    output, said = list(fit.valid.arrays.items())[-1]
+    own, said = model.predict(job.X, rows, job.target, (output,)).arrays[output], said[:256]
+    scale = float(np.abs(said[np.isfinite(said)]).max(initial=0))
+    slack = 1e-3 if np.float32 in (own.dtype, said.dtype) else 1e-5
+    if not np.allclose(own, said[: len(own)], rtol=0, atol=slack * scale):
+        raise ArithmeticError(f"its model for fold {fit.fold} predicts something else than it did")

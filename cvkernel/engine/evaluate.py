@@ -5,8 +5,9 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from typing import Any
 
-from cvkernel.contract.adapter import EarlyStopping, for_fit_params
+from cvkernel.contract.fold import EarlyStopping
 from cvkernel.contract.job import Final, Job, Stopping
+from cvkernel.contract.learner import Learner
 from cvkernel.contract.plugins import adapt
 from cvkernel.data.targets import TaskHint
 from cvkernel.engine.failures import failure
@@ -102,7 +103,7 @@ def evaluate(
     >>> result.scores.shape, result.oof_proba.shape, result.test_pred.tolist()
     ((5, 1), (150, 3), [0, 0])
     """
-    [adapter], run, open_runner = start(
+    [learner], run, open_runner = start(
         [adapt(model)],
         X,
         y,
@@ -123,24 +124,24 @@ def evaluate(
         checkpoint=checkpoint,
         progress=progress,
     )
-    gatherer, runner = Gatherer(run, adapter), open_runner(run.job)
-    with closing(runner), closing(runner.fits({0: adapter}, run.job.folds)) as fits:
+    gatherer, runner = Gatherer(run, learner), open_runner(run.job)
+    with closing(runner), closing(runner.fits({0: learner}, run.job.folds)) as fits:
         for fit in fits:
             if fit.error is not None:
-                raise failure(run, adapter, fit)
+                raise failure(run, learner, fit)
             gatherer.add(fit)
     return gatherer.result()
 
 
 def start(
-    adapters: Sequence[Any], X: Any, y: Any, **options: Any
-) -> tuple[list[Any], Run, Callable[[Job], Runner]]:
-    """Check all of `evaluate`'s keywords. Returns the adapters, the run, and a maker of runners."""
+    learners: Sequence[Learner], X: Any, y: Any, **options: Any
+) -> tuple[list[Learner], Run, Callable[[Job], Runner]]:
+    """Check all of `evaluate`'s keywords. Returns the learners, the run, and a maker of runners."""
     running = {
         key: options.pop(key) for key in ("executor", "share_work", "checkpoint", "progress")
     }
     budget = read_budget(options.pop("n_jobs"), running["executor"])
-    ready = [for_fit_params(adapter, options["fit_params"]) for adapter in adapters]
+    ready = [learner.given(options["fit_params"]) for learner in learners]
     return (
         ready,
         prepare(ready, X, y, **options),

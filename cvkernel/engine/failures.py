@@ -3,8 +3,9 @@
 import re
 from typing import Any
 
-from cvkernel.contract.adapter import FitError, adapter_name
+from cvkernel.contract.adapter import FitError
 from cvkernel.contract.job import ALL_ROWS
+from cvkernel.contract.learner import Learner
 from cvkernel.data import containers
 from cvkernel.data.schema import Schema
 from cvkernel.data.wording import listed
@@ -12,10 +13,10 @@ from cvkernel.engine.fitting import Fit
 from cvkernel.engine.prepare import Run
 
 
-def failure(run: Run, adapter: Any, fit: Fit) -> FitError:
+def failure(run: Run, learner: Learner, fit: Fit) -> FitError:
     """Describe a failed fit, with the original error as its cause."""
     where = "the refit on all rows" if fit.fold == ALL_ROWS else f"fold {fit.fold}"
-    message = f"{adapter_name(adapter)} failed in {where}: {type(fit.error).__name__}: {fit.error}"
+    message = f"{learner.label} failed in {where}: {type(fit.error).__name__}: {fit.error}"
     error = FitError(
         message + _suspect_columns(run.job.X, run.schema, str(fit.error)),
         None if fit.fold == ALL_ROWS else fit.fold,

@@ -6,8 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from cvkernel.contract.adapter import EarlyStopping
+from cvkernel.contract.fold import EarlyStopping
 from cvkernel.contract.job import Job, cut_params, per_row_params
+from cvkernel.contract.learner import Learner
 from cvkernel.data.predictions import Output, Predictions
 from cvkernel.data.rows import Rows, as_indices, count_rows
 from cvkernel.kernels.jit import Array
@@ -33,25 +34,25 @@ class Fit:
     model_scores: dict[str, Any] = field(default_factory=dict)
     train_scores: dict[str, Any] = field(default_factory=dict)
     shortcut: str | None = None
+    shortcut_fault: str | None = None
     error: Exception | None = None
 
-    def note_training(self, adapter: Any, fitted: Any) -> None:
-        """Record the training curves and the stopping point, if the adapter has them."""
-        if hasattr(adapter, "history"):
-            self.history = adapter.history(fitted)
-        if getattr(adapter, "stops_early", False) and hasattr(adapter, "best_iteration"):
-            self.best_iteration = adapter.best_iteration(fitted)
+    def note_training(self, learner: Learner, fitted: Any) -> None:
+        """Record the training curves and the stopping point."""
+        self.history = learner.history(fitted)
+        if learner.stops_early:
+            self.best_iteration = learner.best_iteration(fitted)
 
 
-def fit_fold(job: Job, adapter: Any, fit: Fit, threads: int, cancelled: threading.Event) -> Fit:
+def fit_fold(job: Job, learner: Learner, fit: Fit, threads: int, cancelled: threading.Event) -> Fit:
     """Fill in `fit` the ordinary way."""
     started = time.perf_counter()
     try:
         train, valid = job.split(fit.fold)
-        fitted, rows = _train(job, adapter, fit, train, valid, threads, cancelled)
+        fitted, rows = _train(job, learner, fit, train, valid, threads, cancelled)
         fit.fit_time = time.perf_counter() - started
-        columns = rows if getattr(adapter, "pairwise", False) else None
-        apply_model(job, FoldModel(adapter, fitted, job.seen(train), columns), fit, valid)
+        columns = rows if learner.pairwise else None
+        apply_model(job, FoldModel(learner, fitted, job.seen(train), columns), fit, valid)
     except Exception as error:
         fit.error, fit.fit_time = error, fit.fit_time or time.perf_counter() - started
     return fit
@@ -59,7 +60,7 @@ def fit_fold(job: Job, adapter: Any, fit: Fit, threads: int, cancelled: threadin
 
 def _train(
     job: Job,
-    adapter: Any,
+    learner: Learner,
     fit: Fit,
     train: Array,
     valid: Rows | None,
@@ -67,18 +68,18 @@ def _train(
     cancelled: threading.Event,
 ) -> tuple[Any, Array]:
     """Return the fitted model and the rows that it was last fitted on."""
-    pairwise = getattr(adapter, "pairwise", False)
-    rows, stop = (
-        job.hold_out(train, valid) if getattr(adapter, "stops_early", False) else (train, None)
+    pairwise = learner.pairwise
+    rows, stop = job.hold_out(train, valid) if learner.stops_early else (train, None)
+    fitted = learner.fit(
+        job.training(fit.fold, rows, threads, cancelled, stop=stop, pairwise=pairwise)
     )
-    fitted = adapter.fit(job.training(rows, threads, cancelled, stop=stop, pairwise=pairwise))
-    fit.note_training(adapter, fitted)
+    fit.note_training(learner, fitted)
     if stop is None:
         return fitted, rows
     wanted = job.stopping.refit if isinstance(job.stopping, EarlyStopping) else valid is None
-    if wanted and getattr(adapter, "refit", None) and not cancelled.is_set():
-        return adapter.refit(
-            job.training(train, threads, cancelled, pairwise=pairwise), fitted
+    if wanted and learner.refit and not cancelled.is_set():
+        return learner.refit(
+            job.training(fit.fold, train, threads, cancelled, pairwise=pairwise), fitted
         ), train
     return fitted, rows
 
@@ -92,7 +93,7 @@ def apply_model(
 ) -> None:
     """Predict the scored rows, unless a shortcut has the `answer`, and the test rows."""
     started = time.perf_counter()
-    target, outputs = job.target, job.outputs(model.adapter)
+    target, outputs = job.target, job.outputs(model.learner.outputs)
     if target is not None and outputs and valid is not None:
         if answer is None:
             found = model.predict(job.X, valid, target, outputs)
@@ -114,7 +115,7 @@ def predict_test(job: Job, model: FoldModel, fit: Fit) -> None:
     """Predict the test rows, if there are any and this fold's model is one that should."""
     if job.target is not None and job.X_test is not None and job.predicts_new_rows(fit.fold):
         rows = slice(0, count_rows(job.X_test))
-        fit.test = model.predict(job.X_test, rows, job.target, job.outputs(model.adapter))
+        fit.test = model.predict(job.X_test, rows, job.target, job.outputs(model.learner.outputs))
 
 
 def score_rows(
@@ -128,7 +129,7 @@ def score_rows(
     scores, scored = {}, None
     for scorer in scorers:
         if scorer.model_scorer is not None:
-            given = job.view(model), model.inputs(job.X, rows), job.targets(rows)
+            given = job.view(model), model.inputs(job.X, rows), job.targets_as_given(rows)
             scores[scorer.name] = scorer.model_scorer(
                 *given, **params if scorer.takes_weights else {}
             )
@@ -136,7 +137,7 @@ def score_rows(
             scored = scored or Scored(
                 replace(job.target, truth=job.target.truth[rows]),
                 params.get("sample_weight"),
-                model.predict(job.X, rows, job.target, job.outputs(model.adapter)),
+                model.predict(job.X, rows, job.target, job.outputs(model.learner.outputs)),
                 single_segment(len(rows)),
                 lenient=True,
             )

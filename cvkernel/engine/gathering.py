@@ -1,9 +1,8 @@
 """Gather one model's fits into a result."""
 
-from typing import Any
-
 import numpy as np
 
+from cvkernel.contract.learner import Learner
 from cvkernel.data import containers
 from cvkernel.data.predictions import Predictions, concatenate
 from cvkernel.data.rows import count_rows
@@ -18,8 +17,8 @@ from cvkernel.results.result import CVResult
 class Gatherer:
     """Takes fits in any order. Test predictions join one running mean, in fold order."""
 
-    def __init__(self, run: Run, adapter: Any):
-        self._run, self._adapter = run, adapter
+    def __init__(self, run: Run, learner: Learner):
+        self._run, self._adapter = run, learner
         self.fits: dict[int, Fit] = {}
         self._average: Average | None = None
         self._averaged = 0
@@ -46,20 +45,21 @@ class Gatherer:
             fit for fit in map(self.fits.__getitem__, job.folds) if job.predicts_new_rows(fit.fold)
         ]
         members = tuple(fit.model for fit in final if fit.model is not None)
-        adapter, plan = self._adapter, job.plan
-        name, notes = getattr(adapter, "name", None), getattr(adapter, "notes", None)
+        learner, plan = self._adapter, job.plan
         table = job.X.copy(deep=False) if containers.is_pandas(job.X) else job.X
-        predictor = Predictor(members, job.outputs(adapter), run.schema) if members else None
+        predictor = (
+            Predictor(members, job.outputs(learner.outputs), run.schema) if members else None
+        )
         training = Training(
-            model=name if isinstance(name, str) else type(adapter).__name__,
+            model=learner.name,
             fit_times=[fit.fit_time for fit in fits],
             predict_times=[fit.predict_time for fit in fits],
             best_iterations=[fit.best_iteration for fit in fits],
             histories=[fit.history for fit in fits],
             shortcuts=[fit.shortcut for fit in fits],
             final=job.final,
-            notes=[] if notes is None else notes(plan.groups is not None, plan.times is not None),
-            optimistic=job.stopping == "scored_fold" and getattr(adapter, "stops_early", False),
+            notes=learner.notes(plan.groups is not None, plan.times is not None),
+            optimistic=job.stopping == "scored_fold" and learner.stops_early,
         )
         record = Record(
             run.scored_rows,

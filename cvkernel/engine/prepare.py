@@ -7,8 +7,9 @@ from typing import Any, get_args
 
 import numpy as np
 
-from cvkernel.contract.adapter import EarlyStopping, adapter_name
+from cvkernel.contract.fold import EarlyStopping
 from cvkernel.contract.job import Final, Job, per_row_params
+from cvkernel.contract.learner import Learner
 from cvkernel.data import containers
 from cvkernel.data.columns import as_weights, require_length, require_rows
 from cvkernel.data.options import as_rng, require_choice
@@ -27,7 +28,6 @@ from cvkernel.metrics.scoring import (
     rehearse,
     task_hint,
 )
-from cvkernel.record.models import outputs_of
 from cvkernel.record.scored_rows import ScoredRows
 
 _NEEDS: tuple[tuple[Output, ...], ...] = (("values",), ("proba", "decision"))
@@ -45,7 +45,7 @@ class Run:
 
 
 def prepare(
-    adapters: Sequence[Any],
+    learners: Sequence[Learner],
     X: Any,
     y: Any,
     *,
@@ -82,15 +82,15 @@ def prepare(
     index = _shared_index(index, X, beside | {name: params[name] for name in row_params}, n_rows)
 
     scorers = [] if scoring is None else read_scoring(scoring)
-    target = encode_target(y, _task_hint(adapters[0], task, scorers))
+    target = encode_target(y, _task_hint(learners[0], task, scorers))
     weights = as_weights(sample_weight, n_rows, "X")
-    kinds = {frozenset(outputs_of(adapter)) for adapter in adapters}
+    kinds = {learner.outputs for learner in learners}
     scorers = scorers or default_scorers(target.task, frozenset.intersection(*kinds))
     for outputs in kinds:
         check_scorers(scorers, target, outputs, weights is not None)
     rehearse(scorers, target, weights)
     X, schema = sliceable(X), schema_of(X)
-    if getattr(adapters[0], "pairwise", False):  # a distance that isn't stored is not zero
+    if learners[0].pairwise:  # a distance that isn't stored is not zero
         schema = replace(schema, is_sparse=None)
     members = None if groups is None else read_groups(groups, n_rows)
     plan = with_groups(plan_for(cv, X, y, groups, target, members, seed), members)
@@ -99,6 +99,7 @@ def prepare(
         target,
         plan,
         _NEEDS,
+        y=sliceable(y),
         weights=weights,
         score_params={} if weights is None else {"sample_weight": weights},
         params=params,
@@ -110,7 +111,7 @@ def prepare(
         keep_models=keep_models,
         model_scorers=tuple(scorer for scorer in scorers if scorer.model_scorer),
     )
-    check_job(adapters, job)
+    check_job(learners, job)
     return Run(
         job,
         ScoredRows(plan, target, None if weights is None else weights.copy(), index),
@@ -119,15 +120,14 @@ def prepare(
     )
 
 
-def check_job(adapters: Sequence[Any], job: Job) -> None:
+def check_job(learners: Sequence[Learner], job: Job) -> None:
     """Let each adapter refuse what it can't fit, and refuse a job past the limits."""
-    require_room(job, len(adapters))
-    for adapter in adapters:
-        if getattr(adapter, "pairwise", False) and np.shape(job.X) != (job.plan.n_rows,) * 2:
+    require_room(job, len(learners))
+    for learner in learners:
+        if learner.pairwise and np.shape(job.X) != (job.plan.n_rows,) * 2:
             raise ValueError(f"A precomputed kernel must be square, but X is {np.shape(job.X)}.")
-        if hasattr(adapter, "check"):
-            task = None if job.target is None else job.target.task
-            adapter.check(job.X, task, job.weights is not None, job.params)
+        task = None if job.target is None else job.target.task
+        learner.check(job.X, task, job.weights is not None, job.params)
 
 
 def _shared_index(index: Any, X: Any, beside: dict[str, Any], n_rows: int) -> Any:
@@ -145,8 +145,8 @@ def _shared_index(index: Any, X: Any, beside: dict[str, Any], n_rows: int) -> An
     return index
 
 
-def _task_hint(adapter: Any, task: TaskHint | None, scorers: list[Scorer]) -> TaskHint | None:
-    own: TaskHint | None = getattr(adapter, "task", None)
+def _task_hint(learner: Learner, task: TaskHint | None, scorers: list[Scorer]) -> TaskHint | None:
+    own = learner.task
     if task is not None and own is not None and (task == "regression") != (own == "regression"):
-        raise ValueError(f"task is {task!r}, but {adapter_name(adapter)} is a model for {own}.")
+        raise ValueError(f"task is {task!r}, but {learner.label} is a model for {own}.")
     return task or own or task_hint(scorers)

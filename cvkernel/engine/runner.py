@@ -1,11 +1,14 @@
 """Get the fits of a job: from the checkpoint if they are there, and otherwise by running them."""
 
 import os
+import warnings
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from cvkernel.contract.job import Job
+from cvkernel.contract.learner import Learner
+from cvkernel.contract.shortcut import ShortcutWarning
 from cvkernel.engine.batches import FitBatch, make_batches
 from cvkernel.engine.checkpoint.store import Checkpoint
 from cvkernel.engine.fitting import Fit
@@ -39,17 +42,19 @@ class Runner:
         """End the progress bar."""
         self.progress.close()
 
-    def fits(self, adapters: Mapping[int, Any], folds: Sequence[int]) -> Generator[Fit, None, None]:
+    def fits(
+        self, learners: Mapping[int, Learner], folds: Sequence[int]
+    ) -> Generator[Fit, None, None]:
         """Yield each candidate's fit on each fold, in any order. A failed fit has its `error`."""
         job, store = self._job, self._checkpoint
         # The waves are laid out for the whole run, so that a resumed fit gets the same threads.
-        waves = self._waves(make_batches(job, adapters, folds, self._share_work))
+        waves = self._waves(make_batches(job, learners, folds, self._share_work))
         for wave in waves:
             batches = []
             for batch in wave.batches:
                 missing = []
                 for candidate, fold in batch.wanted:
-                    fit = store and store.read(adapters[candidate], candidate, fold)
+                    fit = store and store.read(learners[candidate], candidate, fold)
                     if fit:
                         self.progress.advance()
                         yield fit
@@ -60,8 +65,10 @@ class Runner:
                         batch if store is None else replace(batch, wanted=tuple(missing))
                     )
             for fit in self._run(wave._replace(batches=batches)) if batches else ():
+                if fit.shortcut_fault is not None:
+                    warnings.warn(fit.shortcut_fault, ShortcutWarning, stacklevel=2)
                 if store and fit.error is None:
-                    store.write(adapters[fit.candidate], fit)
+                    store.write(learners[fit.candidate], fit)
                 self.progress.advance()
                 yield fit
 

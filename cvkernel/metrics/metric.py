@@ -1,11 +1,10 @@
 """`Metric`, a user's own measure."""
 
-import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal, get_args
+from typing import Literal, get_args
 
-from cvkernel.data.options import require_choice
+from cvkernel.data.options import require_choice, takes_keyword
 from cvkernel.data.predictions import Output
 from cvkernel.data.targets import Task
 from cvkernel.metrics.scorer import Scored, Scorer, each_segment
@@ -53,12 +52,6 @@ class Metric:
         require_choice(self.kind, "kind", get_args(Kind))
         if not callable(self.function):
             raise TypeError(f"A Metric needs a function, not {self.function!r:.40}.")
-
-
-def takes_keyword(function: Callable[..., Any], name: str) -> bool:
-    """Tell whether `function` can be called with the keyword `name`."""
-    parameters = inspect.signature(function).parameters
-    return name in parameters or any(p.kind is p.VAR_KEYWORD for p in parameters.values())
 
 
 def scorer_of(metric: Metric) -> Scorer:

@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 
 from cvkernel.data.labels import is_numeric
+from cvkernel.data.options import takes_keyword
 from cvkernel.data.predictions import METHOD_OUTPUTS, Output, Predictions
 from cvkernel.data.targets import Target, Task, TaskHint
 from cvkernel.data.wording import nearest
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.threads import single_segment
 from cvkernel.metrics import bridge
-from cvkernel.metrics.metric import Metric, scorer_of, takes_keyword
+from cvkernel.metrics.metric import Metric, scorer_of
 from cvkernel.metrics.names import BUILT_IN, built_in_name
 from cvkernel.metrics.scorer import Scored, Scorer, each_segment
 

@@ -10,8 +10,8 @@ import joblib
 import sklearn
 from sklearn.metrics import check_scoring
 
-from cvkernel.contract.adapter import for_fit_params
 from cvkernel.contract.job import Job, per_row_params
+from cvkernel.contract.learner import Learner
 from cvkernel.data.columns import as_weights, require_length, require_rows
 from cvkernel.data.rows import count_rows, sliceable
 from cvkernel.data.targets import Target, encode_target
@@ -36,23 +36,23 @@ class Call:
     """A job with its candidates and scorers."""
 
     job: Job
-    adapters: dict[int, Any]
+    learners: dict[int, Learner]
     scorers: tuple[Scorer, ...] = ()
 
     def scored_by(
         self, scoring: Any, metadata: Metadata, error_score: Any, on_train: bool
     ) -> "Call":
         """Add the scorers, and ask the fits for what they need."""
-        adapters, params = list(self.adapters.values()), dict(metadata.score)
+        learners, params = list(self.learners.values()), dict(metadata.score)
         if metadata.is_routed and params:  # each scorer may want other metadata
-            routing = check_scoring(adapters[0].model, scoring)
+            routing = check_scoring(learners[0].adapter.model, scoring)
             scorers = [guarded("score", partial(_with_routing, routing), error_score)]
         else:
             if params:
                 params["sample_weight"] = as_weights(
                     params["sample_weight"], self.job.plan.n_rows, "X"
                 )
-            scorers = read_scorers(scoring, adapters, self.job.target, bool(params), error_score)
+            scorers = read_scorers(scoring, learners, self.job.target, bool(params), error_score)
         job = replace(
             self.job,
             needs=tuple(
@@ -62,17 +62,17 @@ class Call:
             model_scorers=tuple(scorer for scorer in scorers if scorer.model_scorer),
             train_scorers=tuple(scorers) if on_train else (),
         )
-        return Call(job, self.adapters, tuple(scorers))
+        return Call(job, self.learners, tuple(scorers))
 
     def runner(self, n_jobs: int | None, verbose: int) -> Runner:
         """Check the job, and return its runner. One job means one fit at a time, unrestrained."""
-        check_job(list(self.adapters.values()), self.job)
+        check_job(list(self.learners.values()), self.job)
         n_jobs = joblib.effective_n_jobs(None) if n_jobs is None else n_jobs
         budget = (
             Budget(read_budget("auto").cores, serial=True) if n_jobs == 1 else read_budget(n_jobs)
         )
         job = replace(self.job, one_at_a_time=budget.serial)
-        return Runner(job, len(self.adapters), budget, progress=bool(verbose))
+        return Runner(job, len(self.learners), budget, progress=bool(verbose))
 
 
 def _with_routing(scorer: Callable[..., Any], *args: Any, **params: Any) -> Any:
@@ -81,7 +81,7 @@ def _with_routing(scorer: Callable[..., Any], *args: Any, **params: Any) -> Any:
 
 
 def make_call(
-    adapters: Sequence[Any],
+    learners: Sequence[Learner],
     X: Any,
     y: Any,
     cv: Any,
@@ -101,11 +101,11 @@ def make_call(
         with suppress(ValueError):  # the estimator may take weights that we don't
             weights = as_weights(params["sample_weight"], n_rows, "X")
             del params["sample_weight"]
-    adapters = [for_fit_params(adapter, params) for adapter in adapters]
-    target = _target(adapters[0], y, scoring)
+    learners = [learner.given(params) for learner in learners]
+    target = _target(learners[0], y, scoring)
     plan = _plan(cv, n_rows, X, y, target, metadata.split)
     groups = metadata.split.get("groups")
-    if groups is not None and any(getattr(adapter, "stops_early", False) for adapter in adapters):
+    if groups is not None and any(learner.stops_early for learner in learners):
         with suppress(ValueError):  # here the splitter decides whether groups matter
             plan = with_groups(plan, read_groups(groups, n_rows))
     job = Job(
@@ -113,26 +113,26 @@ def make_call(
         target,
         plan,
         needs=(),
-        y=y if isinstance(adapters[0], SklearnAdapter) or target is None else None,
+        y=y,
         weights=weights,
         params=params,
         row_params=per_row_params(params, n_rows),
         keep_models=keep_models,
         view=partial(_as_estimator, None if target is None else target.classes),
     )
-    return Call(job, dict(enumerate(adapters)))
+    return Call(job, dict(enumerate(learners)))
 
 
 def _as_estimator(classes: Any, model: FoldModel) -> Any:
     return as_estimator(
-        model.adapter, model.fitted, None if classes is None else classes[model.seen]
+        model.learner, model.fitted, None if classes is None else classes[model.seen]
     )
 
 
-def _target(adapter: Any, y: Any, scoring: Any) -> Target | None:
+def _target(learner: Learner, y: Any, scoring: Any) -> Target | None:
     """Encode `y`. A scikit-learn estimator may take any `y` or none, and then scores itself."""
-    task = getattr(adapter, "task", None)
-    if not isinstance(adapter, SklearnAdapter):
+    task = learner.task
+    if not isinstance(learner.adapter, SklearnAdapter):
         return encode_target(y, task or task_hint([] if scoring is None else read_scoring(scoring)))
     if task is not None and y is not None:
         with suppress(ValueError, TypeError):

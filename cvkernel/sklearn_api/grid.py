@@ -16,7 +16,7 @@ from cvkernel.sklearn_api.cv_results import cv_results
 from cvkernel.sklearn_api.metadata import Metadata, routing_is_on
 from cvkernel.sklearn_api.scorers import is_multimetric
 from cvkernel.sklearn_api.scores import Scores
-from cvkernel.tuning.candidates import require_few, with_params
+from cvkernel.tuning.candidates import require_few
 from cvkernel_adapters.estimators import adapt_as
 
 
@@ -43,7 +43,7 @@ class _EngineSearch:
             raise ValueError("There are no candidates to search.")
         metadata = self._metadata(params)
         call = make_call(
-            [with_params(base, p) for p in candidates],
+            [base.with_params(p) for p in candidates],
             X,
             y,
             self.cv,
@@ -63,7 +63,7 @@ class _EngineSearch:
             if self.refit or not self.multimetric_:
                 self._choose(self._deciding_metric(list(scores.test), self.multimetric_))
             if self.refit:
-                [fit] = runner.fits({self.best_index_: call.adapters[self.best_index_]}, [ALL_ROWS])
+                [fit] = runner.fits({self.best_index_: call.learners[self.best_index_]}, [ALL_ROWS])
                 if fit.error is not None or fit.model is None:
                     raise fit.error or RuntimeError("The refit gave no model.")
                 self.best_estimator_, self.refit_time_ = call.job.view(fit.model), fit.fit_time
@@ -122,7 +122,7 @@ class _EngineSearch:
             return super().__sklearn_tags__()  # type: ignore[misc]
         tags, task = (
             BaseEstimator().__sklearn_tags__(),
-            getattr(adapt_as(self.estimator, False), "task", None),
+            adapt_as(self.estimator, False).task,
         )
         tags.estimator_type = task and ("regressor" if task == "regression" else "classifier")
         return tags

@@ -44,10 +44,10 @@ def cross_val_predict(
     """
     require_choice(method, "method", _METHODS)
     metadata = function_metadata("cross_val_predict", estimator, cv, groups, params)
-    adapter = adapt_as(estimator, sklearn_compat=True)
-    if method != "predict" and getattr(adapter, "task", None) == "regression":
+    learner = adapt_as(estimator, sklearn_compat=True)
+    if method != "predict" and learner.task == "regression":
         raise AttributeError(f"{type(estimator).__name__} has no method {method}.")
-    call = make_call([adapter], X, y, cv, metadata)
+    call = make_call([learner], X, y, cv, metadata)
     rows, n_rows = call.job.order[0], call.job.plan.n_rows
     scored = np.zeros(n_rows, bool)
     scored[rows] = True
@@ -62,7 +62,7 @@ def cross_val_predict(
     parts = [None] * len(call.job.plan)
     with (
         closing(call.runner(n_jobs, verbose)) as runner,
-        closing(runner.fits(call.adapters, call.job.folds)) as fits,
+        closing(runner.fits(call.learners, call.job.folds)) as fits,
     ):
         for fit in fits:
             if fit.error is not None:

@@ -9,11 +9,11 @@ from typing import Any
 from sklearn.metrics import check_scoring, get_scorer
 from sklearn.pipeline import Pipeline
 
+from cvkernel.contract.learner import Learner
 from cvkernel.data.targets import Target
 from cvkernel.metrics.metric import Metric
 from cvkernel.metrics.scorer import Scorer
 from cvkernel.metrics.scoring import check_scorers, from_model_scorer, read_metric, read_scoring
-from cvkernel.record.models import outputs_of
 from cvkernel_adapters.scikit import SklearnAdapter
 
 _USUAL_SCORE = {
@@ -53,14 +53,18 @@ class _Guarded:
 
 
 def read_scorers(
-    scoring: Any, adapters: Sequence[Any], target: Target | None, weighted: bool, error_score: Any
+    scoring: Any,
+    learners: Sequence[Learner],
+    target: Target | None,
+    weighted: bool,
+    error_score: Any,
 ) -> list[Scorer]:
     """Use stored predictions where they give scikit-learn's answer, and its scorer elsewhere."""
     if error_score != "raise" and not isinstance(error_score, numbers.Real):
         raise ValueError(f'error_score must be "raise" or a number, but is {error_score!r}.')
     if scoring is None:
-        if target is None or not all(map(_has_usual_score, adapters)):
-            scoring = check_scoring(adapters[0].model)
+        if target is None or not all(map(_has_usual_score, learners)):
+            scoring = check_scoring(learners[0].adapter.model)
             return [guarded("score", scoring, error_score)]
         scoring = "r2" if target.task == "regression" else "accuracy"
     named = scoring if is_multimetric(scoring) else {"score": scoring}
@@ -75,9 +79,9 @@ def read_scorers(
                 f"The metric {scorer.name!r} takes no sample_weight, so it is unweighted.",
                 stacklevel=2,
             )
-        if scorer.model_scorer is None and not _suits(scorer, item, adapters, target, weighted):
-            if isinstance(item, Metric) or not isinstance(adapters[0], SklearnAdapter):
-                _refuse(scorer, adapters[0], target)
+        if scorer.model_scorer is None and not _suits(scorer, item, learners, target, weighted):
+            if isinstance(item, Metric) or not isinstance(learners[0].adapter, SklearnAdapter):
+                _refuse(scorer, learners[0], target)
             scorer = replace(scorer, model_scorer=get_scorer(item))
         if scorer.model_scorer is not None:
             scorer = replace(
@@ -93,16 +97,16 @@ def guarded(name: str, scorer: Any, error_score: Any) -> Scorer:
     return from_model_scorer(name, _Guarded(scorer, error_score))
 
 
-def _refuse(scorer: Scorer, adapter: Any, target: Target | None) -> None:
+def _refuse(scorer: Scorer, learner: Learner, target: Target | None) -> None:
     if target is None:
         raise ValueError(
             f"The metric {scorer.name!r} needs a classifier or a regressor, and a target."
         )
-    check_scorers([scorer], target, outputs_of(adapter), weighted=True)
+    check_scorers([scorer], target, learner.outputs, weighted=True)
 
 
 def _suits(
-    scorer: Scorer, item: Any, adapters: Sequence[Any], target: Target | None, weighted: bool
+    scorer: Scorer, item: Any, learners: Sequence[Learner], target: Target | None, weighted: bool
 ) -> bool:
     if target is None or (
         target.task == "multilabel" and item in ("neg_log_loss", "neg_brier_score")
@@ -111,22 +115,22 @@ def _suits(
     if (
         hasattr(item, "_score_func")
         and not getattr(item._score_func, "__module__", "").startswith(("sklearn.", "cvkernel."))
-        and isinstance(adapters[0], SklearnAdapter)
+        and isinstance(learners[0].adapter, SklearnAdapter)
     ):
         return False  # the user's own function gets `y` as it was given, perhaps with an index
     try:
-        for outputs in {frozenset(outputs_of(adapter)) for adapter in adapters}:
+        for outputs in {learner.outputs for learner in learners}:
             check_scorers([scorer], target, outputs, weighted)
     except ValueError:
         return False
     return True
 
 
-def _has_usual_score(adapter: Any) -> bool:
+def _has_usual_score(learner: Learner) -> bool:
     """Tell whether the model's own `score` is accuracy or R², or it has none of scikit-learn's."""
-    if not isinstance(adapter, SklearnAdapter):
+    if not isinstance(learner.adapter, SklearnAdapter):
         return True
-    model = adapter.model
+    model = learner.adapter.model
     while type(model) is Pipeline:
         model = model.steps[-1][1]
     method = getattr(type(model), "score", None)

@@ -24,7 +24,7 @@ class Scores:
     def __init__(self, call: Call, runner: Runner, error_score: Any):
         job = call.job
         self._call, self._error_score = call, error_score
-        self._shape = (len(call.adapters), len(job.plan))
+        self._shape = (len(call.learners), len(job.plan))
         weights = job.score_params.get("sample_weight")
         self._sheet = (
             None if job.target is None else ScoredRows(job.plan, job.target, weights, lenient=True)
@@ -37,7 +37,7 @@ class Scores:
         """Whether a scorer named its own metrics."""
         self._errors: Counter[str] = Counter()
         waiting: dict[int, list[Fit]] = defaultdict(list)
-        with closing(runner.fits(call.adapters, range(len(job.plan)))) as fits:
+        with closing(runner.fits(call.learners, range(len(job.plan)))) as fits:
             for fit in fits:
                 self._note(fit)
                 waiting[fit.candidate].append(fit)

@@ -44,14 +44,14 @@ def cross_validate(
     (['fit_time', 'score_time', 'test_score'], [0.67, 0.67])
     """
     metadata = function_metadata("cross_validate", estimator, cv, groups, params, scoring)
-    adapter = adapt_as(estimator, sklearn_compat=True)
-    call = make_call([adapter], X, y, cv, metadata, scoring=scoring, keep_models=return_estimator)
+    learner = adapt_as(estimator, sklearn_compat=True)
+    call = make_call([learner], X, y, cv, metadata, scoring=scoring, keep_models=return_estimator)
     call = call.scored_by(scoring, metadata, error_score, return_train_score)
     with closing(call.runner(n_jobs, verbose)) as runner:
         scores = Scores(call, runner, error_score)
     found: dict[str, Any] = {"fit_time": scores.fit_times[0], "score_time": scores.score_times[0]}
     if return_estimator:
-        unfitted = getattr(adapter, "model", estimator)
+        unfitted = getattr(learner.adapter, "model", estimator)
         found["estimator"] = [unfitted if model is None else model for model in scores.models]
     if return_indices:
         found["indices"] = dict(

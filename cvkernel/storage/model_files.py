@@ -9,6 +9,7 @@ from typing import Any
 
 import cloudpickle
 
+from cvkernel.contract.capabilities import OwnFit, is_built_in, learner_of
 from cvkernel.contract.plugins import is_adapter_package
 from cvkernel.data.schema import Schema
 from cvkernel.record.models import FoldModel
@@ -52,17 +53,17 @@ class ModelWriter:
 def _write(model: FoldModel, folder: Path) -> str | None:
     """Return the class that reads the folder, or None for a pickle."""
     folder.mkdir()
-    kind = type(model.adapter)
-    if hasattr(kind, "save_fitted") and hasattr(kind, "load_fitted"):
+    kind = type(model.learner.adapter)
+    if model.learner.save_fitted is not None:
         try:
-            model.adapter.save_fitted(model.fitted, folder)
+            model.learner.save_fitted(model.fitted, folder)
         except NotImplementedError:
             shutil.rmtree(folder)
             folder.mkdir()
         else:
             return f"{kind.__module__}:{kind.__qualname__}"
     try:
-        (folder / _PICKLE).write_bytes(cloudpickle.dumps((model.adapter, model.fitted)))
+        (folder / _PICKLE).write_bytes(cloudpickle.dumps((model.learner.adapter, model.fitted)))
     except (TypeError, pickle.PicklingError) as error:
         raise TypeError(
             f"A fitted model can't be pickled ({error}). Give its adapter save_fitted and "
@@ -80,7 +81,9 @@ def read_model(entry: dict[str, Any], folder: Path, trust: bool) -> FoldModel:
         adapter, fitted = pickle.loads((folder / _PICKLE).read_bytes())
     else:
         adapter, fitted = getattr(importlib.import_module(module), name).load_fitted(folder, trust)
-    return FoldModel(adapter, fitted, entry["seen"], entry["columns"])
+    if not is_built_in(adapter) and not isinstance(fitted, OwnFit):
+        fitted = OwnFit(adapter, fitted)
+    return FoldModel(learner_of(adapter), fitted, entry["seen"], entry["columns"])
 
 
 def read_predictor(description: dict[str, Any], models: list[FoldModel]) -> Predictor:

@@ -1,15 +1,11 @@
-"""Turn a grid or a list of parameters into one adapter per candidate."""
+"""Turn a grid or a list of parameters into candidates."""
 
-import copy
-import dataclasses
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice, product
 from typing import Any
 
 import numpy as np
-
-from cvkernel.contract.adapter import adapter_name
 
 MAX_CANDIDATES = 100_000
 
@@ -49,17 +45,3 @@ def require_few(count: int) -> None:
             f"There are {count:,} candidates or more, and the limit is {MAX_CANDIDATES:,}. "
             "Sample the grid."
         )
-
-
-def with_params(adapter: Any, params: Mapping[str, Any]) -> Any:
-    """Return a copy of the adapter with other parameters: by its own method, or as attributes."""
-    if hasattr(adapter, "with_params"):
-        return adapter.with_params(params)
-    if unknown := [name for name in params if not hasattr(adapter, name)]:
-        raise ValueError(f"{adapter_name(adapter)} has no attribute {unknown[0]!r} to search over.")
-    if dataclasses.is_dataclass(adapter) and not isinstance(adapter, type):
-        return dataclasses.replace(adapter, **params)
-    twin = copy.copy(adapter)
-    for name, value in params.items():
-        setattr(twin, name, value)
-    return twin

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from cvkernel.contract.adapter import FitError
+from cvkernel.contract.learner import Learner
 from cvkernel.contract.plugins import adapt
 from cvkernel.engine.evaluate import evaluate, start
 from cvkernel.engine.failures import failure
@@ -16,7 +17,7 @@ from cvkernel.engine.prepare import Run
 from cvkernel.engine.runner import Runner
 from cvkernel.results.result import CVResult
 from cvkernel.tuning import racing
-from cvkernel.tuning.candidates import read_candidates, with_params
+from cvkernel.tuning.candidates import read_candidates
 from cvkernel.tuning.correction import corrected_score
 from cvkernel.tuning.leaderboard import Leaderboard
 from cvkernel.tuning.result import SearchResult
@@ -52,28 +53,28 @@ def search(
     arguments = inspect.signature(evaluate).bind(model, X, y, **options)
     arguments.apply_defaults()
     listed, base = read_candidates(candidates), adapt(model)
-    adapters, run, open_runner = start(
-        [with_params(base, params) for params in listed], X, y, **arguments.kwargs
+    learners, run, open_runner = start(
+        [base.with_params(params) for params in listed], X, y, **arguments.kwargs
     )
     # Only the winner predicts the test rows, so the leaders keep their models until the end.
     runner = open_runner(replace(run.job, X_test=None, final="average", keep_models=True))
-    leaderboard = Leaderboard(run, len(adapters), _RACE_LEADERS if race else 1)
+    leaderboard = Leaderboard(run, len(learners), _RACE_LEADERS if race else 1)
     with closing(runner):
         finishers = _compete(
-            runner, leaderboard, dict(enumerate(adapters)), len(run.job.plan), race
+            runner, leaderboard, dict(enumerate(learners)), len(run.job.plan), race
         )
-        errors = {c: failure(run, adapters[c], fit) for c, fit in leaderboard.failures.items()}
+        errors = {c: failure(run, learners[c], fit) for c, fit in leaderboard.failures.items()}
         first_error = next(iter(errors.values()), None)
         if not finishers:
             raise FitError(
-                f"All {len(adapters):,} candidates failed or were dropped. The first: {first_error}"
+                f"All {len(learners):,} candidates failed or were dropped. The first: {first_error}"
             ) from first_error
         if errors:
             warnings.warn(
                 f"{len(errors):,} candidates failed. The first: {first_error}", stacklevel=2
             )
         winner = max(finishers, key=lambda candidate: leaderboard.merits[candidate])
-        best = _result_of(run, runner, leaderboard, winner, adapters[winner])
+        best = _result_of(run, runner, leaderboard, winner, learners[winner])
     predictions, scored_rows, scorer, seed = (
         leaderboard.predictions,
         run.scored_rows,
@@ -81,7 +82,7 @@ def search(
         run.job.seed,
     )
     # The first folds of a race chose the survivors, and so can't also judge them.
-    first_fold = racing.BURN_IN if len(finishers) + len(errors) < len(adapters) else 0
+    first_fold = racing.BURN_IN if len(finishers) + len(errors) < len(learners) else 0
     return SearchResult(
         tabulate(
             leaderboard, listed, {candidate: str(error) for candidate, error in errors.items()}
@@ -95,7 +96,7 @@ def search(
 
 
 def _compete(
-    runner: Runner, leaderboard: Leaderboard, alive: dict[int, Any], n_folds: int, race: bool
+    runner: Runner, leaderboard: Leaderboard, alive: dict[int, Learner], n_folds: int, race: bool
 ) -> list[int]:
     """Run the stages, and return the candidates that finish all folds."""
     for stage in racing.stages(n_folds, race):
@@ -117,16 +118,16 @@ def _compete(
 
 
 def _result_of(
-    run: Run, runner: Runner, leaderboard: Leaderboard, winner: int, adapter: Any
+    run: Run, runner: Runner, leaderboard: Leaderboard, winner: int, learner: Learner
 ) -> CVResult:
     """Finish the winner: any fits that weren't kept, the refit, and the test rows."""
     fits = {fit.fold: fit for fit in leaderboard.fits.get(winner, ())}
     if missing := [fold for fold in run.job.folds if fold not in fits]:
-        fits |= {fit.fold: fit for fit in runner.fits({winner: adapter}, missing)}
-    gatherer = Gatherer(run, adapter)
+        fits |= {fit.fold: fit for fit in runner.fits({winner: learner}, missing)}
+    gatherer = Gatherer(run, learner)
     for fit in map(fits.__getitem__, run.job.folds):
         if fit.error is not None or fit.model is None:
-            raise failure(run, adapter, fit)
+            raise failure(run, learner, fit)
         predict_test(run.job, fit.model, fit)
         gatherer.add(replace(fit, model=fit.model if run.job.keeps(fit.fold) else None))
     return gatherer.result()

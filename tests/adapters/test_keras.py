@@ -8,7 +8,8 @@ import pytest
 from scipy import sparse, special
 
 import cvkernel as cvk
-from cvkernel.contract.adapter import FitError, StopRows
+from cvkernel.contract.adapter import FitError
+from cvkernel.contract.fold import StopRows
 from tests.adapters.leaks import sees_scored_targets
 from tests.adapters.networks import linear_data, outputs
 

@@ -27,7 +27,7 @@ from cvkernel.contract.plugins import adapt
 from cvkernel.engine.evaluate import start
 from cvkernel.tuning.candidates import read_candidates
 
-pytestmark = pytest.mark.filterwarnings("ignore")
+pytestmark = pytest.mark.filterwarnings("ignore", "error:The shortcut")
 KINDS = ("plain", "offset", "collinear", "constant", "tied", "outlying", "scaled")
 
 

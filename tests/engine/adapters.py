@@ -28,6 +28,9 @@ class Recorder:
     stops_early: bool = False
     folds: list = field(default_factory=list)
 
+    def __deepcopy__(self, memo):
+        return self
+
     def fit(self, fold):
         self.folds.append(fold)
         return fold

@@ -11,7 +11,7 @@ from typing import Any, Self
 import keras
 import numpy as np
 
-from cvkernel.contract.adapter import TrainingFold
+from cvkernel.contract.fold import TrainingFold
 from cvkernel.contract.shortcut import FoldSet, Shortcut
 from cvkernel.data import containers
 from cvkernel.data.options import require_choice, require_count

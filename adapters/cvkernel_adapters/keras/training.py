@@ -9,7 +9,7 @@ import keras
 import numpy as np
 from keras import callbacks as stock
 
-from cvkernel.contract.adapter import TrainingFold
+from cvkernel.contract.fold import TrainingFold
 from cvkernel.kernels.jit import Array
 from cvkernel_adapters.keras.feeding import Batches
 from cvkernel_adapters.keras.introspection import custom_objects, layers_of, signature

@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
-from cvkernel.contract.adapter import TrainingFold
+from cvkernel.contract.fold import TrainingFold
 from cvkernel.data.targets import Task
 from cvkernel.data.wording import nearest
 from cvkernel.kernels.jit import Array

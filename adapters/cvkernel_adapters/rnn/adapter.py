@@ -8,7 +8,7 @@ from typing import Any, Self
 from torch import nn
 from torch.optim import Optimizer
 
-from cvkernel.contract.adapter import TrainingFold
+from cvkernel.contract.fold import TrainingFold
 from cvkernel.data.options import require_choice, require_count, require_share
 from cvkernel_adapters.networks import storage
 from cvkernel_adapters.networks.batches import Batching

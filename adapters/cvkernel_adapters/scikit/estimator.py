@@ -2,35 +2,29 @@
 
 import copy
 import inspect
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import sklearn
 from sklearn.base import BaseEstimator
-from sklearn.compose import TransformedTargetRegressor
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
-from cvkernel.contract.adapter import TrainingFold
-from cvkernel.contract.seeds import global_seed
-from cvkernel.contract.shortcut import FoldSet, Shortcut
+from cvkernel.contract.fold import TrainingFold
+from cvkernel.contract.learner import Learner
 from cvkernel.data import containers
+from cvkernel.data.options import takes_keyword
 from cvkernel.data.predictions import Output
 from cvkernel.data.targets import Task, TaskHint
 from cvkernel.kernels.jit import Array
-from cvkernel.kernels.limits import at_most
-from cvkernel.metrics.metric import takes_keyword
 from cvkernel_adapters import settings
 from cvkernel_adapters.estimators import EstimatorAdapter
 from cvkernel_adapters.scikit import inner_folds
 from cvkernel_adapters.scikit.methods import outputs_when_fitted, predicts_likeliest
-from cvkernel_adapters.shortcuts import ensembles
-from cvkernel_adapters.shortcuts.linear import linear_shortcuts
-from cvkernel_adapters.shortcuts.neighbours import neighbour_shortcuts
-from cvkernel_adapters.shortcuts.prefixes import prefix_shortcuts
+from cvkernel_adapters.scikit.pipeline import unrolled
+from cvkernel_adapters.scikit.scene import Scene
 
 
 class SklearnAdapter(EstimatorAdapter):
@@ -43,20 +37,13 @@ class SklearnAdapter(EstimatorAdapter):
     ['decision', 'values']
     """
 
-    def __new__(cls, model: Any = None, **_: Any) -> "SklearnAdapter":
-        from cvkernel_adapters.scikit import composite  # which subclasses this
-
-        # With routing on, scikit-learn decides which step gets which metadata.
-        if cls is SklearnAdapter and not sklearn.get_config()["enable_metadata_routing"]:
-            if type(model) is Pipeline and composite.can_unroll(model):
-                return object.__new__(composite.PipelineAdapter)
-            if type(model) is TransformedTargetRegressor and model.regressor is not None:
-                return object.__new__(composite.TransformedTargetAdapter)
-        return object.__new__(cls)
-
     def __init__(self, model: Any, *, sklearn_compat: bool = False):
         super().__init__(model, sklearn_compat=sklearn_compat)
-        self.config = sklearn.get_config()  # it is per thread, and so doesn't reach a worker
+        self.scene = Scene(sklearn_compat)
+
+    def __learner__(self, learner: Learner) -> Learner:
+        """Give the model inside a pipeline or a target transformer its own adapter."""
+        return unrolled(super().__learner__(learner), self.scene)
 
     @cached_property
     def _tags(self) -> Any:
@@ -149,34 +136,22 @@ class SklearnAdapter(EstimatorAdapter):
         model, params = copy.deepcopy(template), dict(fold.params)
         threaded = [] if self.sklearn_compat else settings.fill_in(model, fold.seed, fold.threads)
         if fold.sample_weight is not None:
-            params[_weight_name(model, self.config["enable_metadata_routing"])] = fold.sample_weight
+            params[_weight_name(model, self.scene.config["enable_metadata_routing"])] = (
+                fold.sample_weight
+            )
         if fold.stop is not None:
             params |= {"X_val": fold.stop.X, "y_val": fold.stop.y}
             params["sample_weight_val"] = fold.stop.sample_weight
         if not self.sklearn_compat:
             inner_folds.inherit(model, fold)
-        with self.fitting(fold):
-            model.fit(*(fold.X,) if fold.y is None else (fold.X, fold.y), **params)
+        with self.scene.fitting(model, fold.seed, fold.threads, self.thread_safe):
+            model.fit(*(fold.X,) if fold.y is None else (fold.X, fold.y_as_given), **params)
         if self._is_simple:  # the other folds have the same parameters, which have now passed
-            self.config = self.config | {"skip_parameter_validation": True}
+            self.scene.config["skip_parameter_validation"] = True
         for part in threaded:
             if type(part).__module__ == "sklearn.ensemble._forest":
                 part.n_jobs = None  # on threads, a forest adds up its trees in any order
         return model
-
-    @contextmanager
-    def fitting(self, fold: TrainingFold) -> Iterator[None]:
-        """Set the scene for a fit."""
-        with sklearn.config_context(**self.config), ExitStack() as scene:
-            if not (
-                self.sklearn_compat or self.thread_safe
-            ):  # such a fit has the process to itself
-                scene.enter_context(global_seed(fold.seed))
-            if fold.threads > 1 and getattr(self.model, "solver", None) == "lbfgs":
-                # Each step wakes three pools, which spin on each other's cores. Keep NumPy's.
-                scene.enter_context(at_most(1, "blas", folder="scipy.libs"))
-                scene.enter_context(at_most(1, "openmp"))
-            yield
 
     def best_iteration(self, fitted: Any) -> int:
         """Return the number of rounds with the best score on the stop rows."""
@@ -191,13 +166,13 @@ class SklearnAdapter(EstimatorAdapter):
         """Return values, or probabilities."""
         if self.task != "regression" and "proba" in self.outputs:
             return np.asarray(self.respond(fitted, X, ["proba"])["proba"])
-        with sklearn.config_context(**self.config):
+        with sklearn.config_context(**self.scene.config):
             return np.asarray(fitted.predict(X))
 
     def respond(self, fitted: Any, X: Any, outputs: Collection[Output]) -> dict[Output, Any]:
         """Return labels, probabilities or decision values, with as few calls as give them all."""
         found: dict[Output, Any] = {}
-        with sklearn.config_context(**self.config):
+        with sklearn.config_context(**self.scene.config):
             if "proba" in outputs:
                 found["proba"] = _by_sorted_class(fitted, fitted.predict_proba(X))
             if "decision" in outputs:
@@ -213,21 +188,6 @@ class SklearnAdapter(EstimatorAdapter):
     def estimator(self, fitted: Any) -> Any:
         """Return the fitted estimator, which needs no wrapper to be one."""
         return self.native(fitted)
-
-    def shortcuts(self, adapters: Sequence[Any], folds: FoldSet) -> list[Shortcut]:
-        """Find the fits that can be answered together."""
-        found = linear_shortcuts(adapters, folds) + neighbour_shortcuts(adapters, folds)
-        return found + prefix_shortcuts(adapters, folds)
-
-    def prefix_family(self) -> tuple[Any, int] | None:
-        """Return all settings but the number of trees, and that number, if prefixes are exact."""
-        return ensembles.prefix_family(self.model, self.sklearn_compat)
-
-    def truncated(self, fitted: Any) -> Any:
-        """Cut a larger ensemble down to this one's size."""
-        return ensembles.truncated(fitted, self.model)
-
-    staged = staticmethod(ensembles.staged)
 
     def history(self, fitted: Any) -> dict[str, list[float]]:
         """Return the training curves that boosters and MLPs record, from round 1."""

@@ -3,10 +3,8 @@
 import numbers
 from typing import Any
 
-from cvkernel.contract.adapter import TrainingFold
-from cvkernel.folds.make import make_folds
-from cvkernel.folds.plan import FoldPlan
-from cvkernel.folds.time import make_time_folds
+from cvkernel import FoldPlan, make_folds, make_time_folds
+from cvkernel.contract.fold import TrainingFold
 from cvkernel_adapters.settings import components, is_scikit, settings_of, walk
 
 _PASS_ALL_ROWS = (

@@ -5,45 +5,42 @@ estimators, with their fitted attributes filled in.
 """
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
 from cvkernel.contract.job import ALL_ROWS, Job
-from cvkernel.contract.shortcut import Answer, FoldSet, Shortcut
+from cvkernel.contract.shortcut import Answer, FoldSet
 from cvkernel.data import containers
-from cvkernel.folds.layouts import ById
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.threads import chunks
 from cvkernel_adapters.shortcuts import least_squares
+from cvkernel_adapters.shortcuts.declaration import Declaration, Member
 from cvkernel_adapters.shortcuts.least_squares import Scaling, Solution
-from cvkernel_adapters.shortcuts.linear_models import LinearMember, linear_parts
+from cvkernel_adapters.shortcuts.linear_models import LINEAR, SCALER, LinearMember
 from cvkernel_adapters.shortcuts.streaming import MOMENT_CELLS, Stream, read_rows
 from cvkernel_adapters.tables import as_frame
 
 _OUTPUT_CELLS = 1 << 25
 
 
-def linear_shortcuts(adapters: Sequence[Any], folds: FoldSet) -> list[Shortcut]:
-    """Find the linear candidates, if the data and the plan suit them."""
-    members = tuple(member for member, adapter in enumerate(adapters) if linear_parts(adapter))
+def _suits_leave_one_out(members: Sequence[Member], folds: FoldSet) -> bool:
+    return _suits(folds) and _is_leave_one_out(folds.job)
+
+
+def _suits_moments(members: Sequence[Member], folds: FoldSet) -> bool:
+    plan = folds.job.plan
+    n_splits = len(plan) // plan.n_repeats
+    return _suits(folds) and n_splits * (folds.job.X.shape[1] + 1) ** 2 <= MOMENT_CELLS
+
+
+def _suits(folds: FoldSet) -> bool:
     job = folds.job
-    if not members or type(folds) is not FoldSet or not _suits(job):
-        return []
-    if _is_leave_one_out(job) and not any(linear_parts(adapters[member])[0] for member in members):
-        return [Shortcut("closed-form leave-one-out", members, _leave_one_out, joins_folds=True)]
-    if len(job.plan) // job.plan.n_repeats * (job.X.shape[1] + 1) ** 2 > MOMENT_CELLS:
-        return []
-    return [Shortcut("shared moments", members, _from_moments, joins_folds=True)]
-
-
-def _suits(job: Job) -> bool:
     X, target = job.X, job.target
     if (
         target is None
         or target.task == "multilabel"
-        or job.params
-        or not isinstance(job.plan.layout, ById)
+        or type(folds) is not FoldSet
+        or not job.is_partition
     ):
         return False
     if containers.is_table(X):
@@ -84,9 +81,9 @@ def _has_every_class(job: Job, fold: int) -> bool:
     return seen is not None and len(seen) == len(job.target.classes)
 
 
-def _from_moments(adapters: Sequence[Any], folds: FoldSet) -> Iterator[Answer]:
+def _from_moments(taken: Sequence[Member], folds: FoldSet) -> Iterator[Answer]:
     job, wanted = folds.job, set(folds.numbers)
-    members = [LinearMember(adapter, job) for adapter in adapters]
+    members = [LinearMember(member, job) for member in taken]
     all_ids = job.plan.fold_ids.reshape(job.plan.n_repeats, -1)
     n_splits, width = len(job.plan) // len(all_ids), job.X.shape[1]
     for repeat, ids in enumerate(all_ids):
@@ -151,15 +148,13 @@ def _predict(
     }
 
 
-def _leave_one_out(adapters: Sequence[Any], folds: FoldSet) -> Iterator[Answer]:
+def _leave_one_out(taken: Sequence[Member], folds: FoldSet) -> Iterator[Answer]:
     job, (n_rows, width) = folds.job, folds.job.X.shape
     everything = Stream(job.X, np.zeros(n_rows, np.int8), 1)
     moments = everything.training_moments(lambda rows: _targets(job, rows), job.weights)[-1]
     wanted, fold_of_row = set(folds.numbers), job.plan.fold_ids
-    for position, adapter in enumerate(
-        adapters if least_squares.is_tame(moments, width, n_rows) else ()
-    ):
-        member = LinearMember(adapter, job)
+    for position, own in enumerate(taken if least_squares.is_tame(moments, width, n_rows) else ()):
+        member = LinearMember(own, job)
         if (found := member.solve(moments, moments)) is None:
             continue
         full = found[0]
@@ -168,10 +163,24 @@ def _leave_one_out(adapters: Sequence[Any], folds: FoldSet) -> Iterator[Answer]:
         for rows in chunks(n_rows, 4096):
             X, weights = read_rows(job.X, rows), None if job.weights is None else job.weights[rows]
             slopes, intercepts, sound = least_squares.leave_one_out(
-                X, _targets(job, rows), weights, moments, full, member.parts[1].fit_intercept
+                X, _targets(job, rows), weights, moments, full, member.parts[-1].fit_intercept
             )
             values = np.einsum("iop,ip->io", slopes, X) + intercepts
             for i, fold in enumerate(fold_of_row[rows].tolist()):
                 if sound[i] and fold in wanted and _has_every_class(job, fold):
                     model = member.build(Solution(slopes[i], intercepts[i], full.system), None)
                     yield Answer(position, fold, model, member.outputs(values[i][:, None]))
+
+
+DECLARATIONS = (
+    Declaration(
+        "closed-form leave-one-out",
+        (LINEAR,),
+        _leave_one_out,
+        suits=_suits_leave_one_out,
+        joins_folds=True,
+    ),
+    Declaration(
+        "shared moments", (SCALER, LINEAR), _from_moments, suits=_suits_moments, joins_folds=True
+    ),
+)

@@ -1,6 +1,6 @@
 """Recognise the linear estimators, and fill in their fitted attributes from a solution."""
 
-import numbers
+import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,69 +8,38 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cvkernel.contract.adapter import TrainingFold
 from cvkernel.contract.job import Job
 from cvkernel.data import containers
 from cvkernel.data.containers import column_names
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.moments import Moments
-from cvkernel_adapters.settings import is_scikit, settings_of
 from cvkernel_adapters.shortcuts import least_squares
+from cvkernel_adapters.shortcuts.declaration import Member, Takes, anything, flag, number, one_of
 from cvkernel_adapters.shortcuts.least_squares import Scaling, Solution
 
-_ANY_VALUE = {
-    "fit_intercept",
-    "copy_X",
-    "copy",
-    "max_iter",
-    "random_state",
-    "n_jobs",
-    "with_mean",
-    "with_std",
-}
-_ONLY_VALUES = {"solver": ("auto", "cholesky"), "positive": (False,), "class_weight": (None,)}
-
-
-def linear_parts(adapter: Any) -> Any:
-    """Return the scaler, if any, and the linear model, or None if either is not one we know."""
-    steps = (
-        [step for _, step in adapter.model.steps]
-        if hasattr(adapter, "assemble")
-        else [adapter.model]
-    )
-    names = [type(step).__name__ if is_scikit(step) else None for step in steps]
-    if names[:-1] not in ([], ["StandardScaler"]) or names[-1] not in (
-        "Ridge",
-        "RidgeClassifier",
-        "LinearRegression",
-    ):
-        return None
-    for step in steps:
-        for name, value in settings_of(step).items():
-            if name in ("alpha", "tol"):
-                cuts_rank = name == "tol" and names[-1] == "LinearRegression"
-                is_known = isinstance(value, numbers.Real) and 0 <= float(value) <= (
-                    1e-5 if cuts_rank else 1e300
-                )
-            else:
-                is_known = name in _ANY_VALUE or any(
-                    value is ok or value == ok for ok in _ONLY_VALUES.get(name, ())
-                )
-            if not is_known:
-                return None
-    return [None, *steps][-2:]
+SCALER = Takes(
+    ("sklearn.StandardScaler",),
+    dict.fromkeys(("with_mean", "with_std", "copy"), flag),
+    optional=True,
+)
+LINEAR = Takes(
+    ("sklearn.Ridge", "sklearn.RidgeClassifier", "sklearn.LinearRegression"),
+    {"alpha": number(), "fit_intercept": flag},
+    {"solver": one_of("auto", "cholesky")}
+    | dict.fromkeys(("copy_X", "max_iter", "random_state", "n_jobs"), anything),
+)
 
 
 @dataclass(frozen=True, eq=False)
 class LinearMember:
     """One candidate, which turns solutions into what its ordinary fit would have returned."""
 
-    adapter: Any
+    member: Member
     job: Job
 
     @cached_property
     def parts(self) -> Any:
-        return linear_parts(self.adapter)
+        return (None, *self.member.models)[-2:]
 
     @cached_property
     def template(self) -> Any:
@@ -81,15 +50,13 @@ class LinearMember:
         X: Any = np.eye(size, job.X.shape[1])
         if containers.is_table(job.X):
             X = pd.DataFrame(X, columns=list(column_names(job.X)))
-        shape = np.shape(job.targets(slice(0, 1)))[1:]
+        shape = np.shape(job.targets_as_given(slice(0, 1)))[1:]
         y = np.zeros((size, *shape)) if target.classes is None else target.classes
-        plain = self.adapter.with_params({})
-        last = plain.inner.model if hasattr(plain, "assemble") else plain.model
-        if getattr(last, "alpha", 1) < 1:
-            last.alpha = 1.0  # so that so few rows aren't singular
-        return plain.fit(
-            TrainingFold(X, y, classes=target.classes, seed=job.seed, task=target.task)
-        )
+        model = copy.copy(self.parts[1])
+        if getattr(model, "alpha", 1) < 1:
+            model.alpha = 1.0  # so that so few rows aren't singular
+        scaler = copy.copy(self.parts[0])
+        return scaler, model.fit(X if scaler is None else scaler.fit_transform(X), y)
 
     def solve(
         self, moments: Moments, unweighted: Moments
@@ -105,8 +72,7 @@ class LinearMember:
         return solution and (solution, scaling)
 
     def build(self, solution: Solution, scaling: Scaling | None) -> Any:
-        in_pipeline, own = hasattr(self.adapter, "assemble"), self.parts[1]
-        model = _shallow(self.template.inner if in_pipeline else self.template)
+        own, model = self.parts[1], _shallow(self.template[1])
         model.coef_ = solution.coefficients.reshape(model.coef_.shape)
         if own.fit_intercept:
             model.intercept_ = solution.intercepts.reshape(np.shape(model.intercept_))[()]
@@ -115,20 +81,19 @@ class LinearMember:
         else:
             model.singular_ = np.sqrt(np.abs(np.linalg.eigvalsh(solution.system)))[::-1]
             model.rank_ = len(model.singular_)
-        if not in_pipeline:
-            return model
-        steps = []
+        scaler = self.template[0] and _shallow(self.template[0])
         if scaling is not None:
-            steps.append(_shallow(self.template.outer[0]))
             learnt = {
                 "mean_": scaling.means,
                 "var_": scaling.variances,
                 "scale_": scaling.scales,
                 "n_samples_seen_": scaling.rows,
             }
-            state = vars(steps[0])
+            state = vars(scaler)
             state |= {name: value for name, value in learnt.items() if state[name] is not None}
-        return self.adapter.assemble(steps, model, self.template.classes)
+        assert self.job.target is not None
+        parts = [scaler, model][-len(self.member.models) :]
+        return self.member.assemble(parts, self.job.target.classes)
 
     def outputs(self, values: Array) -> Any:
         """Name a block of predictions, which has a row per output."""

@@ -2,60 +2,43 @@
 
 import copy
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
-from cvkernel.contract.shortcut import Answer, FoldSet, Shortcut
+from cvkernel.contract.shortcut import Answer, FoldSet
 from cvkernel.data.predictions import Output
 from cvkernel.data.rows import take_rows
 from cvkernel.kernels.jit import Array
-from cvkernel_adapters.settings import is_scikit, settings_of
-from cvkernel_adapters.shortcuts.families import families
+from cvkernel_adapters.shortcuts.declaration import (
+    Declaration,
+    Member,
+    Takes,
+    anything,
+    count,
+    one_of,
+)
 
 _SPARE = 4
 """Neighbours asked for beyond the largest count, to see where a tie ends."""
 _ROWS_PER_THREAD = 1024
 
 
-def neighbour_shortcuts(adapters: Sequence[Any], folds: FoldSet) -> list[Shortcut]:
-    """Find the k-nearest-neighbour candidates that differ only in k."""
-    target = folds.job.target
-    if len(adapters) < 2 or target is None or target.task == "multilabel" or folds.job.params:
-        return []
-    return [
-        Shortcut("one neighbour query", found, _answer)
-        for found in families([_family(a.model) for a in adapters])
-    ]
+def _suits(members: Sequence[Member], folds: FoldSet) -> bool:
+    return folds.job.target is not None and folds.job.target.task != "multilabel"
 
 
-def _family(model: Any) -> Any:
-    if not is_scikit(model) or type(model).__name__ not in (
-        "KNeighborsClassifier",
-        "KNeighborsRegressor",
-    ):
-        return None
-    settings = settings_of(model)
-    count = settings.pop("n_neighbors")
-    is_plain = settings["weights"] in ("uniform", "distance") and isinstance(
-        settings["metric"], str
-    )
-    is_count = isinstance(count, int | np.integer) and count > 0
-    return (type(model).__name__, settings) if is_plain and is_count else None
-
-
-def _answer(adapters: Sequence[Any], folds: FoldSet) -> Iterator[Answer]:
+def _answer(members: Sequence[Member], folds: FoldSet) -> Iterator[Answer]:
     for number in folds.numbers:
         fold, X = folds.training(number), folds.scored_inputs(number)
         # With half the rows as neighbours, scikit-learn switches to another algorithm.
         counts = {
-            m: a.model.n_neighbors
-            for m, a in enumerate(adapters)
-            if a.model.n_neighbors < len(fold.y) // 2
+            m: a.models[0].n_neighbors
+            for m, a in enumerate(members)
+            if a.models[0].n_neighbors < len(fold.y) // 2
         }
         if X is None or not counts:
             continue
-        fitted, targets = adapters[next(iter(counts))].fit(fold), fold.encode(fold.y)
+        fitted, targets = members[next(iter(counts))].learner.fit(fold), fold.encode(fold.y)
         distances, rows = fitted.kneighbors(X, min(max(counts.values()) + _SPARE, len(targets)))
         near = targets[rows]
         # Distances by matrix product are rounded at the size of the squared norms.
@@ -65,19 +48,21 @@ def _answer(adapters: Sequence[Any], folds: FoldSet) -> Iterator[Answer]:
             else 1e-9
         )
         is_level = np.diff(distances, axis=1) <= slack * distances[:, 1:]
-        for member, count in counts.items():
+        for member, k in counts.items():
             model = copy.copy(fitted)
-            model.n_neighbors = count
+            model.n_neighbors = k
             output: Output = "values" if fold.classes is None else "proba"
-            found = _vote(near[:, :count], distances[:, :count], model.weights, fold.classes)
-            again = _unsure(is_level, near, count)
+            found = _vote(near[:, :k], distances[:, :k], model.weights, fold.classes)
+            again = _unsure(is_level, near, k)
             if again.any():
                 # A brute search of few rows splits its work another way, which moves the ties.
                 if fold.threads > 1 and fitted._fit_method == "brute":
                     again[: _ROWS_PER_THREAD * fold.threads + 1] |= (
                         len(again) > _ROWS_PER_THREAD * fold.threads
                     )
-                answers = adapters[member].predict(model, take_rows(X, np.flatnonzero(again)))
+                answers = members[member].learner.predict(
+                    model, take_rows(X, np.flatnonzero(again))
+                )
                 found[again] = answers.reshape(found[again].shape)
             yield Answer(member, number, model, {output: found})
 
@@ -112,3 +97,12 @@ def _unsure(is_level: Array, near: Array, count: int) -> Array:
         differs = (targets != targets[:, [count]]).reshape(*in_tie.shape, -1).any(axis=2)
         unsure[unsure.copy()] = in_tie[:, -1] | (in_tie & differs).any(axis=1)
     return unsure
+
+
+_NEIGHBOURS = Takes(
+    ("sklearn.KNeighborsClassifier", "sklearn.KNeighborsRegressor"),
+    {"n_neighbors": count},
+    {"weights": one_of("uniform", "distance"), "metric": lambda metric: isinstance(metric, str)}
+    | dict.fromkeys(("algorithm", "leaf_size", "p", "n_jobs"), anything),
+)
+DECLARATIONS = (Declaration("one neighbour query", (_NEIGHBOURS,), _answer, suits=_suits, least=2),)

@@ -91,7 +91,10 @@ def _train(adapter: Any, starts: list[Start], folds: FoldSet) -> None:
 
     examples = _joined([start.train for start in starts])
     stack: Stack = adapter.stack(starts, examples, (batching.epochs * per_epoch).tolist())
-    streams = [_chunks(batching, size, folds.job.seed, length) for size in sizes]
+    streams = [
+        _chunks(batching, size, start.fold.seed, length)
+        for size, start in zip(sizes, starts, strict=True)
+    ]
     offsets = (np.cumsum(sizes) - sizes)[:, None]
     sums = np.zeros((batching.epochs, len(starts)))
     for first in range(0, total, length):

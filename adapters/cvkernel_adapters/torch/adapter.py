@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from torch import nn
 
-from cvkernel.contract.adapter import TrainingFold
+from cvkernel.contract.fold import TrainingFold
 from cvkernel.contract.shortcut import FoldSet, Shortcut
 from cvkernel.data import containers
 from cvkernel.data.options import require_count

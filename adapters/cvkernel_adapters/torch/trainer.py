@@ -13,7 +13,7 @@ import torch
 from torch import nn
 from torch.optim import Optimizer
 
-from cvkernel.contract.adapter import TrainingFold
+from cvkernel.contract.fold import TrainingFold
 from cvkernel.data.options import require_count
 from cvkernel.kernels.jit import Array
 from cvkernel_adapters.networks import storage

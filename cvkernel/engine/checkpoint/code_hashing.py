@@ -5,7 +5,6 @@ import importlib
 import pickle
 import re
 import sys
-import sysconfig
 import types
 from collections.abc import Iterator
 from contextlib import suppress
@@ -18,9 +17,8 @@ import numpy as np
 from joblib.hashing import NumpyHasher
 
 from cvkernel.data import containers
+from cvkernel.engine.user_code import is_installed, is_library
 
-_OWN_PACKAGES = ("cvkernel", "cvkernel_adapters")
-_STDLIB = sysconfig.get_path("stdlib")
 _WRITES = ("append", "extend", "add", "write")
 
 
@@ -59,7 +57,7 @@ class _CodeHasher(NumpyHasher):  # type: ignore[misc]
         is_module = isinstance(obj, types.ModuleType)
         home = obj.__name__ if is_module else obj.__module__ or "builtins"
         name = home if is_module else obj.__qualname__
-        if _is_installed(home) and (
+        if is_installed(home) and (
             is_module or not getattr(obj, "__closure__", None) or "<" not in name
         ):
             package = sys.modules.get(home.partition(".")[0])
@@ -82,19 +80,6 @@ class _CodeHasher(NumpyHasher):  # type: ignore[misc]
             pickle.PicklingError,
         ):  # a lock or an open file says nothing of the model
             return type(value).__name__
-
-
-def _is_installed(module: str) -> bool:
-    file = getattr(sys.modules.get(module), "__file__", None)
-    if file is None:
-        return module in sys.builtin_module_names or (
-            module != "__main__" and module in sys.modules
-        )
-    return _is_library(file) or module.partition(".")[0] in _OWN_PACKAGES
-
-
-def _is_library(file: str) -> bool:
-    return file.startswith(_STDLIB) or "site-packages" in file or "dist-packages" in file
 
 
 def _codes(code: types.CodeType) -> Iterator[types.CodeType]:
@@ -132,7 +117,7 @@ def _function_parts(function: types.FunctionType) -> Iterator[Any]:
     names = sorted({name for code in codes for name in code.co_names})
     for value in _values_read(function, codes):
         yield value
-        if isinstance(value, types.ModuleType) and not _is_installed(value.__name__):
+        if isinstance(value, types.ModuleType) and not is_installed(value.__name__):
             yield from (vars(value)[used] for used in names if used in vars(value))
 
 
@@ -160,7 +145,7 @@ def _values_read(function: types.FunctionType, codes: list[types.CodeType]) -> I
                     "." * level.argval + step.argval, function.__globals__.get("__package__")
                 )
                 spec = find_spec(name.partition(".")[0])
-                if spec and spec.has_location and not _is_library(spec.origin or ""):
+                if spec and spec.has_location and not is_library(spec.origin or ""):
                     yield importlib.import_module(name)
 
 

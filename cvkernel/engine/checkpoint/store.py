@@ -10,11 +10,11 @@ import pickle
 import tempfile
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import cloudpickle
 
 from cvkernel.contract.job import ALL_ROWS, Job
+from cvkernel.contract.learner import Learner
 from cvkernel.engine.checkpoint.code_hashing import hash_code
 from cvkernel.engine.checkpoint.data_hashing import hash_data
 from cvkernel.engine.fitting import Fit, apply_model
@@ -47,19 +47,19 @@ class Checkpoint:
         self._test_key = hash_data([job.X_test])
         self._folders: dict[int, Path] = {}
 
-    def _file(self, adapter: Any, candidate: int, fold: int) -> Path:
+    def _file(self, learner: Learner, candidate: int, fold: int) -> Path:
         if candidate not in self._folders:
-            identity = adapter.fingerprint() if hasattr(adapter, "fingerprint") else adapter
+            identity = learner.fingerprint()
             self._folders[candidate] = self._root / hash_code(
-                [self._job_key, type(adapter), identity]
+                [self._job_key, type(learner.adapter), identity]
             )
         return self._folders[candidate] / (
             "all-rows.fit" if fold == ALL_ROWS else f"fold-{fold}.fit"
         )
 
-    def read(self, adapter: Any, candidate: int, fold: int) -> Fit | None:
+    def read(self, learner: Learner, candidate: int, fold: int) -> Fit | None:
         """Return a saved fit, or None if it is missing, damaged, or lacks what this run needs."""
-        job, file = self._job, self._file(adapter, candidate, fold)
+        job, file = self._job, self._file(learner, candidate, fold)
         content = memoryview(file.read_bytes() if file.exists() else b"")
         if content[:32] != hashlib.sha256(content[32:]).digest():
             return None
@@ -68,23 +68,28 @@ class Checkpoint:
         tests = job.X_test is not None and job.predicts_new_rows(fold)
         is_stale = tests and (fit.test is None or test_key != self._test_key)
         fit.test = fit.test if tests else None
-        if is_stale or job.model_scorers or outputs != job.outputs(adapter):
+        if is_stale or job.model_scorers or outputs != job.outputs(learner.outputs):
             if model is None:
                 return None
-            apply_model(job, FoldModel(adapter, *model), fit, job.split(fold)[1])
+            apply_model(job, FoldModel(learner, *model), fit, job.split(fold)[1])
         elif job.keeps(fold):
             if model is None:
                 return None
-            fit.model = FoldModel(adapter, *model)
+            fit.model = FoldModel(learner, *model)
         return fit
 
-    def write(self, adapter: Any, fit: Fit) -> None:
+    def write(self, learner: Learner, fit: Fit) -> None:
         """Save a fit, atomically."""
-        file, model = self._file(adapter, fit.candidate, fit.fold), fit.model
+        file, model = self._file(learner, fit.candidate, fit.fold), fit.model
         state = None if model is None else (model.fitted, model.seen, model.columns)
         try:
             payload = cloudpickle.dumps(
-                (vars(replace(fit, model=None)), state, self._test_key, self._job.outputs(adapter))
+                (
+                    vars(replace(fit, model=None)),
+                    state,
+                    self._test_key,
+                    self._job.outputs(learner.outputs),
+                )
             )
         except (TypeError, pickle.PicklingError) as error:
             raise TypeError(

@@ -19,7 +19,7 @@ after_fork(lambda: _turn.append(threading.Lock()))
 
 def is_thread_safe(batch: FitBatch) -> bool:
     """Tell whether all of a batch's adapters declare that they can fit beside others."""
-    return all(getattr(adapter, "thread_safe", False) for adapter in batch.adapters.values())
+    return all(learner.thread_safe for learner in batch.learners.values())
 
 
 @contextmanager

@@ -60,14 +60,14 @@ def read_budget(n_jobs: Any, executor: Any = None) -> Budget:
 
 def plan_waves(job: Job, batches: Sequence[FitBatch], budget: Budget) -> list[Wave]:
     """Share out the cores. The batches left over after the full rounds get the idle cores too."""
-    adapters = [adapter for batch in batches for adapter in batch.adapters.values()]
-    fixed = min(max(getattr(adapter, "threads", None) or 0 for adapter in adapters), budget.cores)
+    learners = [learner for batch in batches for learner in batch.learners.values()]
+    fixed = min(max(learner.threads or 0 for learner in learners), budget.cores)
     if budget.serial:
         return [Wave(batches, 1, fixed or budget.cores)]
     if fixed:
         return [Wave(batches, budget.cores // fixed, fixed)]
     width = fits_that_fit(job, min(len(batches), budget.cores), now=False)
-    if any(getattr(adapter, "exclusive", False) for adapter in adapters):
+    if any(learner.exclusive for learner in learners):
         width = 1
     spare = len(batches) % width
     # A wave ends with its slowest batch, so a second one must be a real part of the run.
@@ -92,10 +92,8 @@ class Scheduler:
         """Yield a wave's fits, in any order."""
         waiting = deque(wave.batches)
         # A lone fit is faster on the caller, whose OpenMP pool is already there to use.
-        adapters = (adapter for batch in waiting for adapter in batch.adapters.values())
-        stays = self._serial or (
-            wave.width == 1 and all(getattr(a, "interruptible", False) for a in adapters)
-        )
+        learners = (learner for batch in waiting for learner in batch.learners.values())
+        stays = self._serial or (wave.width == 1 and all(a.interruptible for a in learners))
         with process_settings(wave.threads):
             while waiting:
                 if stays or self._is_tiny:

@@ -1,0 +1,5 @@
+"""Tokenise once for all folds."""
+
+from cvkernel_adapters.shortcuts.declaration import Declaration
+
+DECLARATIONS: tuple[Declaration, ...] = ()
