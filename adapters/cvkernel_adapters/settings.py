@@ -1,39 +1,47 @@
 """Read and fill in the settings of an estimator and of all the estimators inside it."""
 
-from collections.abc import Callable
+import copy
+import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
 
+from cvkernel.contract.learner import Learner, Step
 from cvkernel.contract.seeds import derive_seed
 
-_GLOBAL_GENERATOR = {"LinearSVC", "LinearSVR"}
-_PURE_FUNCTIONS = {"f_classif", "f_regression", "r_regression", "chi2"}
+SPACES = ("param_grid", "param_distributions", "search_spaces", "candidates")
+"""The settings in which a search lists alternatives."""
+IMMUTABLE = frozenset({type(None), bool, int, float, str, np.float64, np.int64})
+
+_SEEDS = ("random_state", "random_seed", "seed")
 _THREADED = ("sklearn.ensemble._forest", "sklearn.neighbors")
 
 
-def walk(model: Any, enters: Callable[[Any], bool] = lambda part: True) -> list[Any]:
-    """List the model and, outermost first, the estimators inside each that it `enters`.
+@dataclass(frozen=True, eq=False)
+class PlacedStep(Step):
+    """A step with its `position` from the start of the outermost pipeline, which sets its seed."""
 
-    A frozen estimator is listed, but never entered.
-    """
-    if isinstance(model, list | tuple):
-        return [inner for part in model for inner in walk(part, enters)]
-    if not hasattr(model, "get_params") or isinstance(model, type):
-        return []
-    is_open = not isinstance(model, FrozenEstimator) and enters(model)
-    return [model, *walk(list(settings_of(model).values()), enters)] if is_open else [model]
+    position: int
 
 
-def components(model: Any) -> list[Any]:
-    """List the estimators that a fit of the model fits, outermost first."""
-    return [part for part in walk(model) if not isinstance(part, FrozenEstimator)]
+def is_estimator(value: Any) -> bool:
+    """Tell whether `value` is an object with parameters, and not its class."""
+    return hasattr(value, "get_params") and not isinstance(value, type)
 
 
-def has_frozen_part(model: Any) -> bool:
-    """Tell whether the model is, or holds, an estimator that was fitted beforehand."""
-    return any(isinstance(part, FrozenEstimator) for part in walk(model))
+def is_scikit(estimator: Any) -> bool:
+    """Tell whether the class is scikit-learn's own, and not a subclass."""
+    return type(estimator).__module__.startswith("sklearn.")
+
+
+def comes_from(model: Any, *packages: str) -> bool:
+    """Tell whether the model's class, or one of its bases, is from one of these packages."""
+    return any(base.__module__.partition(".")[0] in packages for base in type(model).__mro__)
 
 
 def settings_of(estimator: Any) -> dict[str, Any]:
@@ -45,33 +53,67 @@ def settings_of(estimator: Any) -> dict[str, Any]:
     return dict(estimator.get_params(deep=False))
 
 
-def is_scikit(estimator: Any) -> bool:
-    """Tell whether the class is scikit-learn's own, and not a subclass."""
-    return type(estimator).__module__.startswith("sklearn.")
+def items_of(value: Any) -> list[tuple[Any, Any]]:
+    """List what a container holds by key or position, leaving out numbers and text."""
+    if isinstance(value, dict):
+        items: Any = value.items()
+    elif isinstance(value, list | tuple):
+        items = enumerate(value)
+    else:
+        is_objects = isinstance(value, np.ndarray) and value.dtype.hasobject
+        items = enumerate(value.flat) if is_objects else ()
+    return [(key, item) for key, item in items if type(item) not in IMMUTABLE]
 
 
-def is_thread_safe(model: Any) -> bool:
-    """Tell whether fits on several threads give what they would one at a time.
+def walk(model: Any, enters: Callable[[Any], bool] = lambda part: True) -> list[Any]:
+    """List the model and, outermost first, the estimators inside each that it `enters`.
 
-    liblinear and libsvm's probabilities draw from one generator per process, and other people's
-    code might.
+    Those in a search's grid count too. A frozen estimator is listed, but never entered.
     """
-    parts = components(model)
-    for part in parts:
-        settings = settings_of(part)
-        if not is_scikit(part) or type(part).__name__ in _GLOBAL_GENERATOR:
-            return False
-        if settings.get("solver") == "liblinear" or settings.get("probability") is True:
-            return False
-        if isinstance(
-            settings.get("random_state"), str
-        ):  # "deprecated" leaves it to the global one
-            return False
-        for value in settings.values():
-            is_code = callable(value) and not isinstance(value, type | np.ufunc)
-            if is_code and getattr(value, "__name__", None) not in _PURE_FUNCTIONS:
-                return False
-    return bool(parts)
+    if not is_estimator(model):
+        return [inner for _, item in items_of(model) for inner in walk(item, enters)]
+    is_open = not isinstance(model, FrozenEstimator) and enters(model)
+    return [model, *walk(settings_of(model), enters)] if is_open else [model]
+
+
+def components(model: Any) -> list[Any]:
+    """List the estimators that a fit of the model fits, outermost first."""
+    return [part for part in walk(model) if not isinstance(part, FrozenEstimator)]
+
+
+def searched(estimator: Any) -> Iterator[tuple[str, Any]]:
+    """Yield each parameter's name in a search's grids, with its values or its distribution."""
+    settings = settings_of(estimator)
+    for space in (settings[name] for name in SPACES if name in settings):
+        for grid in space if isinstance(space, list | tuple) else [space]:
+            yield from grid.items() if isinstance(grid, dict) else ()
+
+
+def copy_of(model: Any) -> Any:
+    """Copy an unfitted model, so that a fit can change nothing that another fit sees."""
+    if is_scikit(model) and IMMUTABLE.issuperset(map(type, vars(model).values())):
+        twin = object.__new__(type(model))  # deepcopy costs a tenth of a small fit
+        vars(twin).update(vars(model))
+        return twin
+    # As in `clone`, all fits share scikit-learn's callbacks and any frozen estimator.
+    shared = [
+        part if isinstance(part, FrozenEstimator) else getattr(part, "_skl_callbacks", None)
+        for part in walk(model)
+    ]
+    return copy.deepcopy(model, {id(value): value for value in shared if value is not None})
+
+
+def fresh(learner: Learner, seed: int, threads: int = 1) -> Any:
+    """Return the unfitted model or step that a learner starts with, as a plain fit would make it.
+
+    `seed` is the fold's. The copy has its seeds and threads filled in, unless `sklearn_compat`.
+    """
+    step = learner.first
+    model = copy_of(learner.model if step is None else step.model)
+    if not learner.sklearn_compat:
+        own = step_seed(seed, step.position) if isinstance(step, PlacedStep) else seed
+        fill_in(model, own, threads)
+    return model
 
 
 def step_seed(seed: int, position: int) -> int:
@@ -79,31 +121,72 @@ def step_seed(seed: int, position: int) -> int:
     return derive_seed(seed, -2 - position)
 
 
-def fill_in(model: Any, seed: int, threads: int) -> list[Any]:
-    """Set the seeds that are unset, and keep the model within `threads`.
+def fill_in(model: Any, seed: int, threads: int, position: int = 0) -> None:
+    """Give each part whose seed is unset its own, and keep the model within `threads`.
 
-    Returns the estimators whose `n_jobs` was set.
+    The model itself gets `seed`, or its last step does. `position` is that of its first step.
     """
-    threaded = []
-    for part in components(model):
-        settings, changes = settings_of(part), dict[str, Any]()
-        if settings.get("random_state", 0) is None:
-            changes["random_state"] = seed
-        if getattr(settings.get("cv"), "random_state", 0) is None and getattr(
-            settings["cv"], "shuffle", True
-        ):
-            settings["cv"].random_state = seed
-        if type(part).__module__.startswith("catboost."):
-            changes |= {"allow_writing_files": False, "thread_count": threads}
-        if "n_jobs" in settings:
-            asked = settings["n_jobs"]
-            by_itself = type(part).__module__.startswith(_THREADED) or not is_scikit(part)
-            if asked is not None or by_itself:
-                changes["n_jobs"] = threads if asked is None or asked < 0 else min(asked, threads)
-                threads //= changes["n_jobs"]
-                threaded.append(part)
-        if is_scikit(part):
-            vars(part).update(changes)  # set_params costs a tenth of a small fit
+    if not is_estimator(model):
+        _fill_in_value(model, seed, threads, are_alternatives=False)
+    elif isinstance(model, Pipeline) and model.steps:
+        *steps, (_, last) = model.steps
+        for place, (_, step) in enumerate(steps, position):
+            fill_in(step, step_seed(seed, place), threads)
+        fill_in(last, seed, threads, position + len(steps))
+    elif isinstance(model, TransformedTargetRegressor):
+        fill_in(model.transformer, step_seed(seed, position), threads)
+        fill_in(model.regressor, seed, threads, position + 1)
+    elif not isinstance(model, FrozenEstimator):
+        settings = settings_of(model)
+        changes = _own_seed(model, settings, seed) | _own_threads(model, settings, threads)
+        if is_scikit(model):
+            vars(model).update(changes)  # set_params costs a tenth of a small fit
         elif changes:
-            part.set_params(**changes)
-    return threaded
+            model.set_params(**changes)
+        share = threads // (changes.get("n_jobs") or 1)
+        for name, value in items_of(settings):
+            _fill_in_value(value, _part_seed(seed, name), share, are_alternatives=name in SPACES)
+
+
+def _fill_in_value(value: Any, seed: int, threads: int, *, are_alternatives: bool) -> None:
+    """Look for estimators and splitters. A search's alternatives for one part share its seed."""
+    if is_estimator(value):
+        fill_in(value, seed, threads)
+    elif hasattr(value, "split") and getattr(value, "random_state", 0) is None:
+        if getattr(value, "shuffle", True):
+            value.random_state = seed
+    else:
+        for key, item in items_of(value):
+            own = (
+                seed if are_alternatives and not isinstance(value, dict) else _part_seed(seed, key)
+            )
+            _fill_in_value(item, own, threads, are_alternatives=are_alternatives)
+
+
+def _part_seed(seed: int, key: Any) -> int:
+    return derive_seed(seed, zlib.crc32(str(key).encode()))
+
+
+def _own_seed(model: Any, settings: dict[str, Any], seed: int) -> dict[str, Any]:
+    names = [name for name in _SEEDS if name in settings]
+    if any(settings[name] is not None for name in names):
+        return {}
+    if not names and not is_scikit(model) and comes_from(model, "catboost"):
+        return {"random_seed": seed}  # CatBoost lists only the parameters that are set
+    return dict.fromkeys(names[:1], seed)
+
+
+def _own_threads(model: Any, settings: dict[str, Any], threads: int) -> dict[str, Any]:
+    def within(asked: int | None) -> int:
+        return threads if asked is None or asked <= 0 else min(asked, threads)
+
+    if not is_scikit(model) and comes_from(model, "catboost"):
+        return {
+            "thread_count": within(settings.get("thread_count")),
+            "allow_writing_files": settings.get("allow_writing_files", False),
+        }
+    if "n_jobs" not in settings:
+        return {}
+    by_itself = type(model).__module__.startswith(_THREADED) or not is_scikit(model)
+    is_used = by_itself or settings["n_jobs"] is not None
+    return {"n_jobs": within(settings["n_jobs"])} if is_used else {}

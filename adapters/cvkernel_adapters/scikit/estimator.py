@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import sklearn
 from sklearn.base import BaseEstimator
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
@@ -25,6 +26,7 @@ from cvkernel_adapters.scikit import inner_folds
 from cvkernel_adapters.scikit.methods import outputs_when_fitted, predicts_likeliest
 from cvkernel_adapters.scikit.pipeline import unrolled
 from cvkernel_adapters.scikit.scene import Scene
+from cvkernel_adapters.scikit.threads import is_thread_safe
 
 
 class SklearnAdapter(EstimatorAdapter):
@@ -77,7 +79,7 @@ class SklearnAdapter(EstimatorAdapter):
     @cached_property
     def thread_safe(self) -> bool:
         """Whether every part is known to use no shared generator."""
-        return settings.is_thread_safe(self.model)
+        return is_thread_safe(self.model)
 
     @property
     def interruptible(self) -> bool:
@@ -120,7 +122,7 @@ class SklearnAdapter(EstimatorAdapter):
                 "but what it tunes may be off."
                 for name in dict.fromkeys(names)
             ]
-        if settings.has_frozen_part(self.model):
+        if any(isinstance(part, FrozenEstimator) for part in settings.walk(self.model)):
             found.append(
                 "A frozen estimator is not refitted. If it has seen these rows, the scores are "
                 "optimistic."
@@ -133,8 +135,9 @@ class SklearnAdapter(EstimatorAdapter):
 
     def fit_copy(self, template: Any, fold: TrainingFold) -> Any:
         """Fit a copy of an unfitted model, with the fold's seed, threads and metadata."""
-        model, params = copy.deepcopy(template), dict(fold.params)
-        threaded = [] if self.sklearn_compat else settings.fill_in(model, fold.seed, fold.threads)
+        model, params = settings.copy_of(template), dict(fold.params)
+        if not self.sklearn_compat:
+            settings.fill_in(model, fold.seed, fold.threads)
         if fold.sample_weight is not None:
             params[_weight_name(model, self.scene.config["enable_metadata_routing"])] = (
                 fold.sample_weight
@@ -148,7 +151,7 @@ class SklearnAdapter(EstimatorAdapter):
             model.fit(*(fold.X,) if fold.y is None else (fold.X, fold.y_as_given), **params)
         if self._is_simple:  # the other folds have the same parameters, which have now passed
             self.scene.config["skip_parameter_validation"] = True
-        for part in threaded:
+        for part in [] if self.sklearn_compat else settings.components(model):
             if type(part).__module__ == "sklearn.ensemble._forest":
                 part.n_jobs = None  # on threads, a forest adds up its trees in any order
         return model

@@ -26,6 +26,7 @@ from cvkernel_adapters.estimators import adapt_as, as_estimator
 from cvkernel_adapters.scikit import inner_folds
 from cvkernel_adapters.scikit.methods import outputs_when_fitted
 from cvkernel_adapters.scikit.scene import Scene
+from cvkernel_adapters.scikit.threads import is_thread_safe
 
 
 def unrolled(whole: Learner, scene: Scene) -> Learner:
@@ -54,6 +55,7 @@ def _after(step: Step, thread_safe: bool, whole: Learner) -> Learner:
         rest,
         first=step,
         model=None,
+        sklearn_compat=whole.sklearn_compat,
         shortcuts=whole.shortcuts,
         thread_safe=thread_safe and rest.thread_safe,
         interruptible=False,
@@ -114,7 +116,7 @@ def _notes(
 
 def _fresh(part: Any, fold: TrainingFold, scene: Scene, position: int) -> Any:
     """Copy an unfitted transform, with its own seed, and the fold's threads, groups and times."""
-    part = copy.deepcopy(part)
+    part = settings.copy_of(part)
     if not scene.sklearn_compat:
         settings.fill_in(part, settings.step_seed(fold.seed, position), fold.threads)
         inner_folds.inherit(part, fold)
@@ -126,9 +128,11 @@ def _pipeline(whole: Learner, scene: Scene, inner: Learner) -> Learner:
     last = pipeline.steps[-1][0]
     steps = pipeline.steps[:-1] or [("", "passthrough")]
     for position, (name, model) in reversed(list(enumerate(steps))):
-        is_safe = _is_skipped(model) or settings.is_thread_safe(model)
+        is_safe = _is_skipped(model) or is_thread_safe(model)
         part = _Transformer(name, model, position, scene, is_safe, last if chain is inner else None)
-        chain = _after(Step(model, part.fit, part.transform, chain), is_safe, whole)
+        chain = _after(
+            settings.PlacedStep(model, part.fit, part.transform, chain, position), is_safe, whole
+        )
     return _as_whole(
         chain,
         whole,
@@ -239,7 +243,7 @@ def _transformed_target(whole: Learner, scene: Scene, inner: Learner) -> Learner
     shell.regressor = DummyRegressor()
     step = Step(shell, partial(_fit_target, shell, scene), _same_rows, inner)
     return _as_whole(
-        _after(step, settings.is_thread_safe(shell), whole),
+        _after(step, is_thread_safe(shell), whole),
         whole,
         inner,
         name=whole.name,
