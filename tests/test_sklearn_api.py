@@ -310,7 +310,10 @@ def test_catboost_and_adapters():
     from tests.engine.adapters import MeanAdapter
 
     X = pd.DataFrame({"kind": np.where(BINARY[0][:, 0] > 0, "a", None), "size": BINARY[0][:, 1]})
-    model, plan = CatBoostClassifier(10, cat_features=[0], thread_count=1), cvk.make_folds(200, 3)
+    model, plan = (
+        CatBoostClassifier(10, cat_features=[0], thread_count=1, random_seed=0),
+        cvk.make_folds(200, 3),
+    )
     expected = cvk.evaluate(model, X, BINARY[1], cv=plan)
     np.testing.assert_allclose(
         cvk.cross_val_score(model, X, BINARY[1], cv=plan), expected.scores["accuracy"]

@@ -99,6 +99,8 @@ def _run_notes(record: Record) -> Iterator[str]:
         yield f"{unscored:,} rows are never scored, and are missing in oof."
     if rounds := [count for count in training.best_iterations if count is not None]:
         yield f"Early stopping kept {min(rounds):,} to {max(rounds):,} iterations."
+    if training.resumed:
+        yield f"{training.resumed:,} of {len(record.plan):,} folds were resumed from a checkpoint."
     if record.shortcut:
         yield f"Shared work: {record.shortcut}."
     if training.final in _FINALS:

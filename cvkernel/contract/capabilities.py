@@ -143,8 +143,8 @@ def _copy(adapter: Any) -> Any:
         ) from error
 
 
-def _check_copy(adapter: Any, *arguments: Any) -> None:
-    _resolve(_copy(adapter)).check(*arguments)
+def _check_copy(adapter: Any, *arguments: Any) -> list[str] | None:
+    return _resolve(_copy(adapter)).check(*arguments)
 
 
 def _fit_copy(adapter: Any, thread_safe: bool, fold: TrainingFold) -> OwnFit:

@@ -37,7 +37,7 @@ class Learner:
     exclusive: bool
     threads: int | None
 
-    check: Callable[[Any, Task | None, bool, Mapping[str, Any]], None]
+    check: Callable[[Any, Task | None, bool, Mapping[str, Any]], list[str] | None]
     notes: Callable[[bool, bool], list[str]]
     fingerprint: Callable[[], Any]
     with_params: Callable[[Mapping[str, Any]], "Learner"]

@@ -34,6 +34,7 @@ class Fit:
     model_scores: dict[str, Any] = field(default_factory=dict)
     train_scores: dict[str, Any] = field(default_factory=dict)
     shortcut: str | None = None
+    resumed: bool = False
     shortcut_fault: str | None = None
     error: Exception | None = None
 

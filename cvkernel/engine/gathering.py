@@ -58,7 +58,11 @@ class Gatherer:
             histories=[fit.history for fit in fits],
             shortcuts=[fit.shortcut for fit in fits],
             final=job.final,
-            notes=learner.notes(plan.groups is not None, plan.times is not None),
+            notes=[
+                *run.notes[learner],
+                *learner.notes(plan.groups is not None, plan.times is not None),
+            ],
+            resumed=sum(fit.resumed for fit in fits),
             optimistic=job.stopping == "scored_fold" and learner.stops_early,
         )
         record = Record(

@@ -42,6 +42,7 @@ class Run:
     scored_rows: ScoredRows
     scorers: tuple[Scorer, ...]
     schema: Schema
+    notes: Mapping[Learner, list[str]]
 
 
 def prepare(
@@ -111,23 +112,27 @@ def prepare(
         keep_models=keep_models,
         model_scorers=tuple(scorer for scorer in scorers if scorer.model_scorer),
     )
-    check_job(learners, job)
+    notes = check_job(learners, job)
     return Run(
         job,
         ScoredRows(plan, target, None if weights is None else weights.copy(), index),
         tuple(scorers),
         schema,
+        notes,
     )
 
 
-def check_job(learners: Sequence[Learner], job: Job) -> None:
-    """Let each adapter refuse what it can't fit, and refuse a job past the limits."""
+def check_job(learners: Sequence[Learner], job: Job) -> dict[Learner, list[str]]:
+    """Refuse a job past the limits, and what a learner can't fit. Returns their notes on it."""
     require_room(job, len(learners))
+    notes = {}
     for learner in learners:
         if learner.pairwise and np.shape(job.X) != (job.plan.n_rows,) * 2:
             raise ValueError(f"A precomputed kernel must be square, but X is {np.shape(job.X)}.")
         task = None if job.target is None else job.target.task
-        learner.check(job.X, task, job.weights is not None, job.params)
+        found = learner.check(job.X, task, job.weights is not None, job.params)
+        notes[learner] = found if isinstance(found, list) else []
+    return notes
 
 
 def _shared_index(index: Any, X: Any, beside: dict[str, Any], n_rows: int) -> Any:

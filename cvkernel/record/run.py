@@ -20,7 +20,10 @@ from cvkernel.record.scored_rows import ScoredRows
 
 @dataclass(frozen=True)
 class Training:
-    """How each fold's fit went. `shortcuts` names the shared work that answered it, if any."""
+    """How each fold's fit went. `shortcuts` names the shared work that answered it, if any.
+
+    `resumed` counts the folds that were read from a checkpoint.
+    """
 
     model: str = "predictions made elsewhere"
     fit_times: list[float] = field(default_factory=list)
@@ -31,6 +34,7 @@ class Training:
     final: str | None = None
     optimistic: bool = False
     notes: list[str] = field(default_factory=list)
+    resumed: int = 0
 
 
 @dataclass(frozen=True, eq=False, repr=False)

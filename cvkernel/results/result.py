@@ -69,7 +69,8 @@ class CVResult:
     @property
     def pooled(self) -> "pd.Series[float]":
         """Each metric over all scored rows at once: per repeat, then averaged."""
-        return pd.Series(self.record.pooled_scores, name="pooled")
+        scores = self.record.pooled_scores
+        return pd.Series({s.name: scores[s.name] for s in self.record.scorers}, name="pooled")
 
     @property
     def times(self) -> pd.DataFrame:

@@ -10,6 +10,7 @@ from scipy import sparse, special
 import cvkernel as cvk
 from cvkernel.contract.adapter import FitError
 from cvkernel.contract.fold import StopRows
+from cvkernel.contract.seeds import derive_seed
 from tests.adapters.leaks import sees_scored_targets
 from tests.adapters.networks import linear_data, outputs
 
@@ -39,8 +40,8 @@ def first_fold(adapter, X=X, y=AMOUNTS, **options):
 
 
 def plain_loop(build, y, *, fold=0, weights=None, epochs=3, size=32):
-    (train, valid), rng = PLAN[fold], np.random.default_rng(0)
-    keras.utils.set_random_seed(0)
+    (train, valid), rng = PLAN[fold], np.random.default_rng(derive_seed(0, fold))
+    keras.utils.set_random_seed(derive_seed(0, fold))
     model, inputs, y = build(), X.astype("float32"), y.astype("float32")
     for _ in range(epochs):
         for rows in train[rng.permutation(64)].reshape(-1, size):

@@ -8,6 +8,7 @@ from scipy import sparse
 import cvkernel as cvk
 from cvkernel.contract.adapter import FitError
 from cvkernel.contract.fold import StopRows
+from cvkernel.contract.seeds import derive_seed
 from tests.adapters.leaks import sees_scored_targets
 from tests.adapters.networks import linear_data, outputs
 
@@ -36,11 +37,11 @@ def first_fold(adapter, X=X, y=AMOUNTS, **options):
 
 def plain_loop(width, y, loss, *, weights=None, make=None, schedule=None, clip=None):
     with torch.random.fork_rng():
-        torch.manual_seed(0)
+        torch.manual_seed(derive_seed(0, 0))
         module = mlp(4, width)
     optimizer = (make or (lambda p: torch.optim.Adam(p, 0.03)))(module.parameters())
     scheduler = schedule and schedule(optimizer)
-    inputs, rng = torch.tensor(X, dtype=torch.float32), np.random.default_rng(0)
+    inputs, rng = torch.tensor(X, dtype=torch.float32), np.random.default_rng(derive_seed(0, 0))
     for _ in range(8):
         for rows in np.split(TRAIN[rng.permutation(80)], [32, 64]):
             optimizer.zero_grad()
