@@ -27,7 +27,7 @@ def as_array(values: Any, name: str) -> Array:
         array = np.asarray(values.iloc[:, 0])
     else:
         try:
-            array = np.asarray(values)
+            array = np.asarray(containers.without_dictionaries(values))
         except ValueError as error:
             raise ValueError(f"{name} has rows of different lengths.") from error
         if array.dtype.kind == "U" and isinstance(values, list | tuple):

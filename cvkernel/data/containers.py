@@ -50,6 +50,20 @@ def is_arrow(value: object) -> bool:
     return _is_instance(value, "pyarrow", "Table", "RecordBatch", "Array", "ChunkedArray")
 
 
+def without_dictionaries(value: Any) -> Any:
+    """Decode the dictionary columns of an Arrow table or array, and leave anything else as it is.
+
+    On its own way to NumPy, such a column can have its nulls replaced by one of the categories.
+    """
+    if not is_arrow(value):
+        return value
+    if is_table(value):
+        columns = [without_dictionaries(column) for column in value.columns]
+        return type(value).from_arrays(columns, names=value.column_names)
+    is_encoded = sys.modules["pyarrow"].types.is_dictionary(value.type)
+    return value.cast(value.type.value_type) if is_encoded else value
+
+
 def is_sparse(value: object) -> bool:
     """Tell whether `value` is a SciPy sparse matrix or array."""
     return _is_instance(value, "scipy.sparse", "sparray", "spmatrix")
