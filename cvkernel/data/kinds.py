@@ -12,6 +12,18 @@ from cvkernel.data import containers
 Kind = Literal["numbers", "text", "dates", "empty"]
 
 
+def column_at(table: Any, position: int) -> "pd.Series[Any]":
+    """Return one column of any table as a pandas Series."""
+    if containers.is_pandas(table):
+        column: pd.Series[Any] = table.iloc[:, position]
+        return column
+    own = table.to_series(position) if containers.is_polars(table) else table[position]
+    if containers.is_arrow(table) and hasattr(own.type, "index_type"):
+        own = own.cast(own.type.value_type)  # NumPy would get a category for each null
+    values = np.asarray(own)
+    return pd.Series(values if values.ndim == 1 else list(values), copy=False)
+
+
 def column_kinds(table: Any) -> tuple[Kind, ...]:
     """Tell what each column of a table holds."""
     if containers.is_pandas(table):
