@@ -4,11 +4,12 @@ import re
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
 
 from cvkernel.data import containers
-from cvkernel.data.kinds import column_at, pandas_kind
+from cvkernel.data.kinds import column_at, column_kinds, pandas_kind
 
 Verdict = Literal["numbers", "dates", "codes", "unclear"]
 
@@ -142,3 +143,18 @@ def _parse(cell: Any) -> float:
         return float(cell)  # which gives the nearest float, where pandas may be off by one bit
     except (TypeError, ValueError):
         return np.nan
+
+
+def spell_numbers(table: Any, positions: tuple[int, ...]) -> Any:
+    """Write these columns as text where they hold numbers, as a file without strays loads them."""
+    kinds = column_kinds(table) if positions else ()
+    chosen = [position for position in positions if kinds[position] == "numbers"]
+    if not chosen:
+        return table
+    if not containers.is_pandas(table):
+        frame = nw.from_native(table, eager_only=True)
+        return frame.with_columns(nw.nth(*chosen).cast(nw.Float64).cast(nw.String)).to_native()
+    table = table.copy(deep=False)
+    for position in chosen:
+        table.isetitem(position, column_at(table, position).map(str, na_action="ignore"))
+    return table
