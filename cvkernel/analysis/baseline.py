@@ -1,54 +1,138 @@
 """What a constant would score: the mark that any model has to beat."""
 
+import math
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cached_property
+
 import numpy as np
 
-from cvkernel.data.predictions import Predictions, likeliest
+from cvkernel.data.predictions import Output, Predictions, likeliest
 from cvkernel.kernels.jit import Array
+from cvkernel.kernels.threads import chunks
 from cvkernel.metrics.deviations import weighted_median
-from cvkernel.metrics.scorer import Scored
+from cvkernel.metrics.names import built_in_name
+from cvkernel.metrics.scorer import Scorer, mean_known
 from cvkernel.record.scored_rows import ScoredRows
 
 _MOST_FOLDS = 200
+_BLOCK_CELLS = 1 << 22
+_SAMPLE_ROWS = 4096
+_BEST_AT_MEAN_OR_MEDIAN = {"mae", "mse", "rmse", "r2", "explained_variance", "pinball"} | {
+    f"neg_{name}_error" for name in ("mean_absolute", "mean_squared", "root_mean_squared")
+}
+_Statistic = Callable[[Array, Array | None], Array]
 
 
-def constant_predictions(scored_rows: ScoredRows) -> list[Scored]:
-    """Predict each fold by its training rows' class shares, or by their mean and their median.
+class Baseline:
+    """Scores constant predictions on the folds of a run.
 
-    Two classes also get the rarer one as their label, which is what F1 and most costs prefer.
-    With very many folds the training rows are nearly all rows, which then serve every fold.
+    Numbers and class shares come from each fold's training rows. A label is the same in all folds:
+    where folds hold one class each, a training fold's rarer class would give its answer away.
     """
-    plan, target = scored_rows.plan, scored_rows.target
-    if len(plan) > _MOST_FOLDS:
-        constants = np.array([_constants(scored_rows, slice(None))] * len(plan))
-    else:
-        constants = np.array([_constants(scored_rows, train) for train, _ in plan])
-    sizes = np.diff(scored_rows.order[1])
-    found = []
-    for constant in np.moveaxis(constants, 1, 0):
-        rows = constant.repeat(sizes, axis=0)
-        if target.task == "regression":
-            found.append(Predictions(rows))
-        else:
-            labels = likeliest(constant, target.classes is None, cut=0.5)
-            found.append(Predictions(labels.repeat(sizes, axis=0), rows))
-            if target.task == "binary":
-                found.append(Predictions((1 - labels).repeat(sizes)))
-    return [scored_rows.scored(predictions) for predictions in found]
+
+    def __init__(self, scored_rows: ScoredRows):
+        self._rows, self._target = scored_rows, scored_rows.target
+
+    def score(self, scorer: Scorer) -> float:
+        """Return the mean fold score of the best constant, but for one that it can't fault."""
+        sign = 1 if scorer.greater_is_better else -1
+        with warnings.catch_warnings(action="ignore"):
+            scores = [self._score(scorer, *constant) for constant in self._constants(scorer)]
+        # Always calling the positive class has a perfect recall, which is no mark to beat.
+        perfect = scorer.limits[scorer.greater_is_better]
+        fair = [sign * score for score in scores if score == score and score != perfect]
+        return sign * max(fair) if fair else next(iter(scores), math.nan)
+
+    def _constants(self, scorer: Scorer) -> Iterator[tuple[Output, Array]]:
+        """Yield the constants to try, with an entry per fold."""
+        if self._target.task == "regression" and scorer.needs:
+            yield "values", self._means
+            yield "values", self._medians
+            if built_in_name(scorer) not in _BEST_AT_MEAN_OR_MEDIAN:
+                level = self._best_quantile(scorer)
+                yield "values", self._by_fold(lambda y, weights: _quantile(y, weights, level))
+        elif "proba" in scorer.needs:
+            yield "proba", self._means
+        elif "values" in scorer.needs:
+            shares = self._means.mean(axis=0, keepdims=True)
+            labels = likeliest(shares, self._target.classes is None, cut=0.5)
+            labels = labels.repeat(len(self._means), axis=0)
+            yield "values", labels
+            if self._target.task == "binary":  # F1 and most costs prefer the rarer class
+                yield "values", 1 - labels
+
+    def _score(self, scorer: Scorer, output: Output, constants: Array) -> float:
+        """Score a block of folds at a time, since a row per class can be far more than is free."""
+        sizes, scores = np.diff(self._rows.order[1]), []
+        step = max(_BLOCK_CELLS // (int(sizes.max()) * constants[0].size), 1)
+        for block in chunks(len(sizes), step):
+            predictions = Predictions(**{output: constants[block].repeat(sizes[block], axis=0)})
+            try:
+                scores.append(
+                    scorer(self._rows.scored_folds(range(len(sizes))[block], predictions))
+                )
+            except (ValueError, AttributeError, ArithmeticError):  # as a deviance refuses a zero
+                return math.nan
+        return mean_known(np.concatenate(scores))
+
+    def _best_quantile(self, scorer: Scorer) -> float:
+        """Find the percentile that suits the metric, as the 90th does a pinball loss for it."""
+        blank, sign = self._rows.blank, 1 if scorer.greater_is_better else -1
+        sample = blank.take(slice(None, None, -(-len(blank.truth) // _SAMPLE_ROWS)))
+
+        def merit(level: float) -> float:
+            constant = _quantile(sample.truth, None, level)
+            values = np.broadcast_to(constant, sample.truth.shape).copy()
+            try:
+                score = sign * float(scorer(replace(sample, predictions=Predictions(values)))[0])
+            except (ValueError, AttributeError, ArithmeticError):
+                return -math.inf
+            return score if score == score else -math.inf
+
+        levels = np.linspace(0, 1, 101)
+        merits = np.array([merit(level) for level in levels])
+        # Tied targets make a run of levels equally good, whose middle is safest in every fold.
+        return float(np.median(levels[merits == merits.max()]))
+
+    @cached_property
+    def _means(self) -> Array:
+        classes = self._target.classes
+        if classes is None:
+            return self._by_fold(lambda y, weights: np.average(y, axis=0, weights=weights))
+        counts = self._by_fold(lambda y, weights: np.bincount(y, weights, len(classes)))
+        return np.asarray(counts / counts.sum(axis=1, keepdims=True))
+
+    @cached_property
+    def _medians(self) -> Array:
+        return self._by_fold(_median)
+
+    def _by_fold(self, statistic: _Statistic) -> Array:
+        """With very many folds the training rows are nearly all rows, which then serve each."""
+        plan, truth, weights = self._rows.plan, self._target.truth, self._rows.weights
+
+        def of(rows: Array | slice) -> Array:
+            is_weighted = weights is not None and weights[rows].any()
+            return statistic(
+                truth[rows], weights[rows] if weights is not None and is_weighted else None
+            )
+
+        if len(plan) > _MOST_FOLDS:
+            return np.array([of(slice(None))] * len(plan))
+        return np.array([of(train) for train, _ in plan])
 
 
-def _constants(scored_rows: ScoredRows, rows: Array | slice) -> list[Array]:
-    truth = scored_rows.target.truth[rows]
-    weights = (
-        None
-        if scored_rows.weights is None or not scored_rows.weights[rows].any()
-        else scored_rows.weights[rows]
-    )
-    if scored_rows.target.classes is not None:
-        counts = np.bincount(truth, weights, len(scored_rows.target.classes))
-        return [counts / counts.sum()]
-    mean = np.average(truth, axis=0, weights=weights)
-    if scored_rows.target.task == "multilabel":
-        return [mean]
+def _median(truth: Array, weights: Array | None) -> Array:
     if weights is None:
-        return [mean, np.median(truth.astype(np.float64), axis=0)]
-    return [mean, np.apply_along_axis(weighted_median, 0, truth.astype(np.float64), weights)]
+        return np.asarray(np.median(truth.astype(np.float64), axis=0))
+    return np.apply_along_axis(weighted_median, 0, truth.astype(np.float64), weights)
+
+
+def _quantile(truth: Array, weights: Array | None, level: float) -> Array:
+    def of_column(values: Array) -> float:
+        order = values.argsort()
+        mass = np.cumsum(np.ones(len(values)) if weights is None else weights[order])
+        return float(values[order[np.searchsorted(mass, level * mass[-1])]])
+
+    return np.apply_along_axis(of_column, 0, truth)

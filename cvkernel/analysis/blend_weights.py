@@ -56,7 +56,7 @@ def _error_products(scored_rows: ScoredRows, arrays: Sequence[Array], rows: Arra
     for block in chunks(len(rows), max((1 << 15) // arrays[0][0].size, 1)):
         some = rows[block]
         truth = blank.truth[some]
-        errors = np.array([array.take(some, axis=0) for array in arrays], float)
+        errors = np.array([gather(array, some) for array in arrays], float)
         errors -= truth if classes is None else truth[:, None] == np.arange(len(classes))
         errors = errors.reshape(len(arrays), len(some), -1)
         if blank.weights is not None:

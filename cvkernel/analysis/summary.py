@@ -1,16 +1,15 @@
 """The summary of a result: scores, intervals, a constant baseline, and what to be wary of."""
 
 import math
-import warnings
 from collections.abc import Iterator
 
 import numpy as np
 
-from cvkernel.analysis.baseline import constant_predictions
+from cvkernel.analysis.baseline import Baseline
 from cvkernel.analysis.report import Report, name_folds, number, report
 from cvkernel.analysis.uncertainty import interval
 from cvkernel.data.targets import lookalike_classes
-from cvkernel.metrics.scorer import Scored, Scorer, mean_known
+from cvkernel.metrics.scorer import mean_known
 from cvkernel.record.run import Record
 from cvkernel.stats.intervals import NoIntervalError
 
@@ -22,14 +21,14 @@ _FINALS = {
 
 def summarise(record: Record) -> Report:
     """Build the summary."""
-    constants = constant_predictions(record.scored_rows)
+    constants = Baseline(record.scored_rows)
     table = [["metric", "mean ± std", "pooled", "95% interval", "constant"]]
     notes = list(_run_notes(record))
     without: dict[str, list[str]] = {}
     for scorer in record.scorers:
         name, scores = scorer.name, record.fold_scores[scorer.name]
         known = scores[~np.isnan(scores)]
-        mean, baseline = mean_known(scores), _baseline(scorer, constants)
+        mean, baseline = mean_known(scores), constants.score(scorer)
         spread = f" ± {number(float(known.std(ddof=1)))}" if len(known) > 1 else ""
         try:
             found = interval(record, name, 0.95, None)
@@ -58,22 +57,6 @@ def summarise(record: Record) -> Report:
             notes.append(f"By {scorer.name}, the model is {verdict} a constant baseline.")
     notes += [f"No interval for {', '.join(names)}: {why}." for why, names in without.items()]
     return report(f"{record.training.model}: {_task(record)}", [str(record.plan)], table, notes)
-
-
-def _baseline(scorer: Scorer, constants: list[Scored]) -> float:
-    """Return the score of the best constant, other than one that the metric can't fault."""
-    sign = 1 if scorer.greater_is_better else -1
-    usable = [c for c in constants if scorer.is_served_by(c.predictions.arrays)]
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        try:
-            scores = [mean_known(scorer(constant)) for constant in usable]
-        except (ValueError, AttributeError, ArithmeticError):  # a user's metric may refuse these
-            return math.nan
-    # Always calling the positive class has a perfect recall, which is no mark to beat.
-    perfect = scorer.limits[scorer.greater_is_better]
-    fair = [sign * score for score in scores if score == score and score != perfect]
-    return sign * max(fair) if fair else next(iter(scores), math.nan)
 
 
 def _task(record: Record) -> str:

@@ -69,6 +69,11 @@ class Scored:
             self.lenient,
         )
 
+    def only(self, *outputs: Output) -> "Scored":
+        """Keep just the first of `outputs` that the model gave, so that no other is copied."""
+        output = next(output for output in outputs if output in self.predictions.arrays)
+        return replace(self, predictions=Predictions(**{output: self.first_of(output)}))
+
     def segments(self) -> Iterator["Scored"]:
         """Yield each segment by itself."""
         return map(self.take, segments_of(self.bounds))

@@ -1,10 +1,7 @@
 """Score resamples of the stored predictions. A unit, a row or a group, is drawn whole."""
 
-from dataclasses import replace
-
 import numpy as np
 
-from cvkernel.data.predictions import Predictions
 from cvkernel.kernels import resampling
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.threads import chunks, map_threads, segments_of
@@ -48,9 +45,7 @@ def _one_segment(
         return resampling.resampled_aucs(
             part.truth, column, part.weights, units, n_units, seeds, out_of_bag
         )
-    arrays = part.predictions.arrays
-    output = next(need for need in scorer.needs if need in arrays)
-    lean = replace(part, predictions=Predictions(**{output: arrays[output]}))
+    lean = part.only(*scorer.needs)
 
     def score(batch: slice) -> Array:
         rows, bounds = resampling.resampled_rows(units, n_units, seeds[batch], out_of_bag)

@@ -29,7 +29,7 @@ def share_effects(scorer: Scorer, scored: Scored, strata: Labels) -> Array:
     rows, most = np.arange(len(strata)), max(_MOST_CELLS // width, 2048)
     if len(rows) > most:
         rows = np.random.default_rng(0).integers(0, len(rows), most)
-    sample, codes = scored.take(rows), strata.codes[rows]
+    sample, codes = scored.only(*scorer.needs).take(rows), strata.codes[rows]
     present = np.unique(codes)
     tried = present[:: -(-len(present) // _MOST_STRATA)]
     copies = [np.full(len(rows), _COPIES), *(_COPIES + (codes == code) for code in tried)]

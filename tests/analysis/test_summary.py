@@ -1,5 +1,7 @@
 import re
+import tracemalloc
 from dataclasses import replace
+from functools import partial
 from html import unescape
 
 import numpy as np
@@ -76,3 +78,44 @@ def test_notebook_views_show_markup_as_typed():
         pieces = re.split(r"<[^>]*>", view)
         assert unescape("".join(pieces)).count(MARKUP) == count
         assert max(piece.count("$") for piece in pieces) == 1
+
+
+def constant_of(result):
+    return str(result.summary()).splitlines()[4].split()[-1]
+
+
+@pytest.mark.parametrize(
+    ("metric", "dummy"),
+    [
+        ("neg_mean_poisson_deviance", DummyRegressor()),
+        (
+            cvk.Metric(partial(cvk.metrics.mean_pinball_loss, alpha=0.9)),
+            DummyRegressor(strategy="quantile", quantile=0.9),
+        ),
+    ],
+    ids=["deviance", "quantile"],
+)
+def test_the_constant_suits_the_loss(metric, dummy):
+    counts = np.random.default_rng(0).poisson(0.4, 2000)  # with a median of 0
+    best = cvk.evaluate(dummy, counts[:, None], counts, scoring=metric)
+    poor = cvk.from_predictions(counts, np.full(2000, 3.0), best.plan, scoring=metric)
+    assert constant_of(poor) == number(best.scores.iloc[:, 0].mean())
+    assert "worse than a constant" in poor.summary()
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_constant_is_no_oracle_when_each_fold_holds_one_class(seed):
+    subjects = np.arange(12).repeat(np.random.default_rng(seed).integers(18, 23, 12))
+    plan, y = cvk.FoldPlan.from_ids(subjects), subjects % 2
+    assert constant_of(cvk.from_predictions(y, y, plan, scoring="accuracy")) == "0.5000"
+
+
+def test_a_summary_of_many_classes_needs_less_memory_than_the_run():
+    y = np.arange(8000) % 800
+    result = cvk.evaluate(DummyClassifier(), y[:, None], y)
+    result.summary()  # which compiles
+    tracemalloc.start()
+    result.summary()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 16 * 8000 * 800
