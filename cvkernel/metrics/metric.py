@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import get_args
 
 from cvkernel.data.options import require_choice, takes_keyword
 from cvkernel.data.predictions import Output
 from cvkernel.data.targets import Task
+from cvkernel.metrics.known import Kind, known_metric
 from cvkernel.metrics.scorer import Scored, Scorer, each_segment
 
-Kind = Literal["label", "value", "proba", "score"]
 _OUTPUTS: dict[Kind, tuple[Output, ...]] = {
     "label": ("values",),
     "value": ("values",),
@@ -31,7 +31,8 @@ class Metric:
         regression's, "proba" for probabilities, or "score" for probabilities or else decision
         values. For two classes the last two are one column, that of the greater class.
     greater_is_better
-        False for a loss. Scores are reported as the function gives them, never negated.
+        False for a loss. Scores are reported as the function gives them, never negated. This and
+        `kind` are required, except for the functions of `cvkernel.metrics` and `sklearn.metrics`.
     name
         The column name. By default, the function's.
 
@@ -44,18 +45,33 @@ class Metric:
     """
 
     function: Callable[..., float]
-    kind: Kind = "label"
-    greater_is_better: bool = True
+    kind: Kind | None = None
+    greater_is_better: bool | None = None
     name: str | None = None
 
     def __post_init__(self) -> None:
-        require_choice(self.kind, "kind", get_args(Kind))
         if not callable(self.function):
             raise TypeError(f"A Metric needs a function, not {self.function!r:.40}.")
+        known = known_metric(self.function) or (None, None)
+        for name, value in zip(("kind", "greater_is_better"), known, strict=True):
+            if getattr(self, name) is None:
+                object.__setattr__(self, name, value)
+        if self.kind is None or self.greater_is_better is None:
+            raise TypeError(
+                f"Say what {_name(self.function)} takes and which way it points: pass kind= "
+                '("label", "value", "proba" or "score") and greater_is_better= (False for a loss).'
+            )
+        require_choice(self.kind, "kind", get_args(Kind))
+        require_choice(self.greater_is_better, "greater_is_better", (True, False))
+
+
+def _name(function: Callable[..., float]) -> str:
+    return getattr(function, "__name__", "metric")
 
 
 def scorer_of(metric: Metric) -> Scorer:
     """Wrap a user's `Metric`."""
+    assert metric.kind is not None and metric.greater_is_better is not None
     needs = _OUTPUTS[metric.kind]
 
     def score(part: Scored) -> float:
@@ -70,7 +86,7 @@ def scorer_of(metric: Metric) -> Scorer:
     classes: tuple[Task, ...] = ("binary", "multiclass", "multilabel")
     regression: tuple[Task, ...] = ("regression",)
     return Scorer(
-        metric.name or getattr(metric.function, "__name__", "metric"),
+        metric.name or _name(metric.function),
         each_segment(score),
         needs,
         {"label": get_args(Task), "value": regression}.get(metric.kind, classes),

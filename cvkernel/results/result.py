@@ -21,6 +21,7 @@ from cvkernel.kernels.threads import segments_of
 from cvkernel.metrics.scorer import mean_known
 from cvkernel.record.models import FoldModel
 from cvkernel.record.run import Record
+from cvkernel.record.thresholded import presented
 from cvkernel.results.frames import labelled, with_gaps
 from cvkernel.stats.intervals import Interval
 from cvkernel.storage.folder import save
@@ -112,14 +113,16 @@ class CVResult:
         """Each fold's fitted model, as its framework knows it. Empty if none were kept."""
         if self.record.models_withheld:
             raise ValueError(f"The saved models were not loaded: {self.record.no_models}.")
-        return [model.native for model in self.record.fold_models]
+        return list(map(self._presented, self.record.fold_models))
 
     @property
     def final_model(self) -> Any:
         """The one model that predicts new rows with `final="last"` or `"refit"`, or else None."""
         members = () if self.record.predictor is None else self.record.predictor.members
         return (
-            members[0].native if len(members) == 1 and isinstance(members[0], FoldModel) else None
+            self._presented(members[0])
+            if len(members) == 1 and isinstance(members[0], FoldModel)
+            else None
         )
 
     @property
@@ -243,6 +246,9 @@ class CVResult:
     @property
     def _folds(self) -> pd.Index:
         return pd.RangeIndex(len(self.plan), name="fold")
+
+    def _presented(self, model: FoldModel) -> Any:
+        return presented(model, self.record.scored_rows.target, self.record.threshold)
 
     def _predict(self, X: Any) -> Predictions:
         if self.record.predictor is None:

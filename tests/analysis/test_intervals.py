@@ -78,7 +78,9 @@ def test_the_default_is_the_corrected_t_interval(n_rows, repeats, freedom):
 
 
 @pytest.mark.parametrize(
-    "metric", ["accuracy", cvk.Metric(lambda y, p: np.mean(y == p))], ids=["built-in", "own"]
+    "metric",
+    ["accuracy", cvk.Metric(lambda y, p: np.mean(y == p), "label", True)],
+    ids=["built-in", "own"],
 )
 def test_stratified_folds_do_not_hide_the_error_in_the_class_shares(metric):
     y = np.repeat([0, 1], [900, 100])

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,6 +8,8 @@ from hypothesis import strategies as st
 from sklearn import metrics
 from sklearn.datasets import make_classification
 from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 import cvkernel as cvk
@@ -117,7 +121,7 @@ def own_f1(y, called):
 @pytest.mark.parametrize(
     "metric",
     [
-        cvk.Metric(own_f1),
+        cvk.Metric(own_f1, "label", True),
         cvk.Metric(cvk.metrics.f1_score),
         metrics.make_scorer(cvk.metrics.f1_score),
     ],
@@ -130,7 +134,7 @@ def test_a_users_counting_metric_is_tuned_as_a_built_in_one(metric):
 
 def test_a_metric_that_more_hits_can_lower_is_tried_everywhere():
     result = binary_result(700)
-    quota = cvk.Metric(lambda y, called: abs(called.sum() - 123), greater_is_better=False)
+    quota = cvk.Metric(lambda y, called: abs(called.sum() - 123), "label", False)
     assert (result.oof_proba[:, 1] >= result.tune_threshold(quota).threshold).sum() == 123
 
 
@@ -196,3 +200,20 @@ def test_what_cannot_be_tuned_says_why():
     ]:
         with pytest.raises(ValueError, match=reason):
             call()
+
+
+@pytest.mark.parametrize("model", [LogisticRegression(), make_pipeline(StandardScaler(), SVC())])
+def test_the_models_of_a_tuned_result_use_its_threshold(model):
+    X, y = make_classification(300, weights=[0.85], flip_y=0.1, class_sep=0.6, random_state=0)
+    plain = cvk.evaluate(model, X, np.array(["no", "yes"])[y], final="last")
+    tuned = plain.tune_threshold(costs=[[0, 1], [10, 0]])
+    assert (tuned.predict(X) != plain.predict(X)).any()
+    for fitted in (
+        tuned.final_model,
+        tuned.models[-1],
+        pickle.loads(pickle.dumps(tuned.final_model)),
+    ):
+        assert fitted.predict(X).tolist() == tuned.predict(X).tolist()
+        assert fitted.score(X, tuned.predict(X)) == 1
+        assert fitted.n_features_in_ == 20
+    assert tuned.pooled.index.tolist() == list(tuned.scores)

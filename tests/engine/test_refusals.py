@@ -51,10 +51,13 @@ Y = pd.Series([0, 1] * 6, X.index)
         ({"scoring": ["f1", "f1"]}, "share a name"),
         ({"scoring": metrics.f1_score}, "cvk.Metric"),
         (
-            {"scoring": cvk.Metric(lambda y, p: 0), "sample_weight": X["a"]},
+            {"scoring": cvk.Metric(lambda y, p: 0, "label", True), "sample_weight": X["a"]},
             "takes no sample_weight",
         ),
-        ({"scoring": cvk.Metric(lambda y, p: (y - p).abs().mean())}, "fails on NumPy arrays"),
+        (
+            {"scoring": cvk.Metric(lambda y, p: (y - p).abs().mean(), "label", False)},
+            "fails on NumPy arrays",
+        ),
         ({"scoring": "quadratic_kappa", "y": X["b"]}, "cat.codes"),
         ({"cv": 13}, "more folds than rows"),
         ({"cv": [(range(8), range(7, 12))]}, "overlap"),
