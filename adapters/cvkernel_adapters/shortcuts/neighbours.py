@@ -20,7 +20,6 @@ from cvkernel_adapters.shortcuts.declaration import (
 
 _SPARE = 4
 """Neighbours asked for beyond the largest count, to see where a tie ends."""
-_ROWS_PER_THREAD = 1024
 
 
 def _suits(members: Sequence[Member], folds: FoldSet) -> bool:
@@ -41,25 +40,23 @@ def _answer(members: Sequence[Member], folds: FoldSet) -> Iterator[Answer]:
         fitted, targets = members[next(iter(counts))].learner.fit(fold), fold.encode(fold.y)
         distances, rows = fitted.kneighbors(X, min(max(counts.values()) + _SPARE, len(targets)))
         near = targets[rows]
-        # Distances by matrix product are rounded at the size of the squared norms.
-        slack = (
-            1e-4
-            if distances.dtype == np.float32 or getattr(fitted._fit_X, "dtype", None) == np.float32
-            else 1e-9
-        )
-        is_level = np.diff(distances, axis=1) <= slack * distances[:, 1:]
+        is_brute = fitted._fit_method == "brute"
+        slack = 1e-4 if np.float32 in (distances.dtype, fitted._fit_X.dtype) else 1e-9
+        # Distances by matrix product are rounded at the size of the rows, not of the distance.
+        noise = slack * (distances.max() if is_brute else distances[:, 1:])
+        is_level = np.diff(distances, axis=1) <= noise
+        has_twins = fitted.weights == "distance" and distances.min() <= slack**0.5 * distances.max()
+        output: Output = "values" if fold.classes is None else "proba"
         for member, k in counts.items():
             model = copy.copy(fitted)
             model.n_neighbors = k
-            output: Output = "values" if fold.classes is None else "proba"
-            found = _vote(near[:, :k], distances[:, :k], model.weights, fold.classes)
             again = _unsure(is_level, near, k)
+            if is_brute and (has_twins or again.any()):
+                # Its rounding, and so its ties, depend on which other rows are asked about.
+                yield Answer(member, number, model)
+                continue
+            found = _vote(near[:, :k], distances[:, :k], model.weights, fold.classes)
             if again.any():
-                # A brute search of few rows splits its work another way, which moves the ties.
-                if fold.threads > 1 and fitted._fit_method == "brute":
-                    again[: _ROWS_PER_THREAD * fold.threads + 1] |= (
-                        len(again) > _ROWS_PER_THREAD * fold.threads
-                    )
                 answers = members[member].learner.predict(
                     model, take_rows(X, np.flatnonzero(again))
                 )
@@ -102,7 +99,10 @@ def _unsure(is_level: Array, near: Array, count: int) -> Array:
 _NEIGHBOURS = Takes(
     ("sklearn.KNeighborsClassifier", "sklearn.KNeighborsRegressor"),
     {"n_neighbors": count},
-    {"weights": one_of("uniform", "distance"), "metric": lambda metric: isinstance(metric, str)}
+    {
+        "weights": one_of("uniform", "distance"),
+        "metric": lambda metric: isinstance(metric, str) and metric != "precomputed",
+    }
     | dict.fromkeys(("algorithm", "leaf_size", "p", "n_jobs"), anything),
 )
 DECLARATIONS = (Declaration("one neighbour query", (_NEIGHBOURS,), _answer, suits=_suits, least=2),)
