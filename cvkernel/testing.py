@@ -1,55 +1,77 @@
 """Check that an adapter keeps the contract."""
 
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
 from itertools import permutations
 from typing import Any
 
 import numpy as np
 
 from cvkernel.contract.adapter import FitError
-from cvkernel.contract.plugins import adapter_for
+from cvkernel.contract.fold import TrainingFold
+from cvkernel.contract.learner import Learner
+from cvkernel.contract.plugins import adapt
+from cvkernel.contract.shortcut import ShortcutWarning
 from cvkernel.data.predictions import Predictions
 from cvkernel.data.targets import TaskHint
 from cvkernel.engine.checkpoint.data_hashing import hash_data
-from cvkernel.engine.evaluate import evaluate
+from cvkernel.engine.evaluate import evaluate_learner, options_of
+from cvkernel.engine.fitting import Fit
+from cvkernel.engine.options import Options, read_run
+from cvkernel.engine.prepare import Candidates
 from cvkernel.folds.make import make_folds
 from cvkernel.kernels.jit import Array
 from cvkernel.results.result import CVResult
 
 
 def check_adapter(
-    adapter: Any, X: Any = None, y: Any = None, *, task: TaskHint | None = None
+    adapter: Any,
+    X: Any = None,
+    y: Any = None,
+    *,
+    task: TaskHint | None = None,
+    candidates: Sequence[Mapping[str, Any]] = ({}, {}),
 ) -> None:
     """Raise AssertionError, naming the fault, unless `adapter` behaves as `evaluate` needs.
 
     It checks that outputs have the right shapes and class order, that a seed repeats, that each
     fold starts fresh, that a row's prediction doesn't depend on the rows beside it, and that the
-    inputs are unchanged. Without `X` and `y` it makes a small numeric data set for `task`, or for
-    the adapter's own, or else for two classes.
+    inputs are unchanged. Any shortcuts must give the ordinary path's predictions, in a search over
+    the parameter dicts in `candidates`. Without `X` and `y` it makes a small numeric data set for
+    `task`, or for the adapter's own, or else for two classes.
 
     Examples
     --------
     >>> from sklearn.linear_model import LogisticRegression
     >>> cvk.testing.check_adapter(LogisticRegression())
     """
-    adapter = adapter_for(adapter)
-    task = task or getattr(adapter, "task", None)
+    learner = adapt(adapter)
+    task = task or learner.task
     is_ours = X is None
     if is_ours:
         X, y = _make_data(task or "binary")
     pairs = list(make_folds(len(y), 3))
-    watched = _Watched(adapter)
+    watched = replace(
+        learner,
+        fit=partial(_fit_unchanged, learner),
+        predict=partial(_predict_unchanged, learner.predict),
+        respond=partial(_predict_unchanged, learner.respond),
+    )
+    keywords = {"task": task, "n_jobs": 1, "progress": False}
     before = hash_data([X, y])
 
-    def run(folds: list[tuple[Array, Array]], targets: Any = y) -> CVResult:
+    def run(folds: list[tuple[Array, Array]]) -> CVResult:
         try:
-            return evaluate(watched, X, targets, cv=folds, task=task, n_jobs=1, progress=False)
+            options = options_of(keywords | {"cv": folds, "share_work": False})
+            return evaluate_learner(watched, X, y, options)
         except FitError as error:
-            raise AssertionError(str(error).replace("_Watched", "The adapter ", 1)) from error
+            raise AssertionError(f"The adapter {error}") from error
 
     first = run(pairs[:1])
     _require(hash_data([X, y]) == before, "fit or predict changed the user's data")
-    _require(not watched.changed, f"{watched.changed} changed its inputs")
     same = _agree(first.stored, run(pairs[:1]).stored)
     _require(
         same,
@@ -73,6 +95,28 @@ def check_adapter(
     )
     if is_ours and target.classes is not None:
         _check_classes(others, lambda rows: run([(rows, valid)]), pairs[0][0], target.truth)
+    if learner.shortcuts is not None:
+        _check_shortcuts(Candidates(learner, candidates), X, y, options_of(keywords | {"cv": 3}))
+
+
+def _check_shortcuts(candidates: Candidates, X: Any, y: Any, options: Options) -> None:
+    run = read_run(candidates, X, y, options)
+
+    def fits(share_work: bool) -> list[Fit]:
+        runner = replace(options, share_work=share_work).runner(run.job, len(run.learners))
+        with closing(runner), warnings.catch_warnings(action="ignore", category=ShortcutWarning):
+            found = list(runner.fits(run.learners, run.job.folds))
+        return sorted(found, key=lambda fit: (fit.candidate, fit.fold))
+
+    for shared, ordinary in zip(fits(True), fits(False), strict=True):
+        _require(shared.shortcut_fault is None, str(shared.shortcut_fault))
+        if shared.shortcut is not None:
+            _require(
+                bool(
+                    shared.valid and ordinary.valid and _agree(shared.valid, ordinary.valid, 1e-4)
+                ),
+                f"the shortcut {shared.shortcut!r} predicts something else than an ordinary fit",
+            )
 
 
 def _check_classes(
@@ -89,32 +133,16 @@ def _check_classes(
         run(train[codes[train] != 1])
 
 
-class _Watched:
-    """Passes everything on to an adapter, and notes a method that changes what it is given."""
+def _fit_unchanged(learner: Learner, fold: TrainingFold) -> Any:
+    before, fitted = hash_data([fold.X, fold.y]), learner.fit(fold)
+    _require(hash_data([fold.X, fold.y]) == before, "fit changed its inputs")
+    return fitted
 
-    def __init__(self, adapter: Any):
-        self._adapter, self.changed = adapter, ""
-        self.name = type(adapter).__name__
 
-    def fit(self, fold: Any) -> Any:
-        return self._watch("fit", [fold.X, fold.y], lambda: self._adapter.fit(fold))
-
-    def predict(self, fitted: Any, X: Any) -> Any:
-        return self._watch("predict", [X], lambda: self._adapter.predict(fitted, X))
-
-    def _watch(self, method: str, inputs: list[Any], call: Callable[[], Any]) -> Any:
-        before, value = hash_data(inputs), call()
-        if hash_data(inputs) != before:
-            self.changed = method
-        return value
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> "_Watched":
-        return self
-
-    def __getattr__(self, name: str) -> Any:
-        if name == "shortcuts" or name.startswith("_"):
-            raise AttributeError(name)
-        return getattr(self._adapter, name)
+def _predict_unchanged(predict: Callable[..., Any], fitted: Any, X: Any, *outputs: Any) -> Any:
+    before, predictions = hash_data([X]), predict(fitted, X, *outputs)
+    _require(hash_data([X]) == before, "predict changed its inputs")
+    return predictions
 
 
 def _make_data(task: TaskHint) -> tuple[Array, Array]:

@@ -121,10 +121,11 @@ def test_leave_one_out_ranks_by_the_pooled_score():
 class Guesser:
     """Gives each row a fixed random probability, which has nothing to do with its label."""
 
+    seed: int
     number: int = 0
 
     def fit(self, fold):
-        return np.random.default_rng([self.number, fold.seed]).random(100)
+        return np.random.default_rng([self.number, self.seed]).random(100)
 
     def predict(self, fitted, X):
         return np.column_stack([1 - fitted[X], fitted[X]])
@@ -136,7 +137,7 @@ class Guesser:
 def test_on_noise_the_corrected_score_is_chance(metric, race):
     searches = [
         cvk.search(
-            Guesser(),
+            Guesser(seed),
             {"number": range(50)},
             np.arange(100),
             np.arange(100) % 2,
@@ -265,3 +266,18 @@ def test_a_nested_search_has_the_outputs_that_all_its_candidates_have():
 def test_a_misspelt_lightgbm_parameter_is_refused():
     with pytest.raises(ValueError, match=r"Did you mean .*'num_leaves'"):
         cvk.search(LGBMRegressor(), {"num_leafs": [2]}, X, Y)
+
+
+def test_too_many_fits_are_refused_before_the_candidates_are_made():
+    made = []
+
+    class Counted(Guesser):
+        def with_params(self, params):
+            made.append(params)
+            return self
+
+    with pytest.raises(ValueError, match="2,000,000 fits"):
+        cvk.search(
+            Counted(0), {"number": range(100_000)}, np.arange(100), np.arange(100) % 2, cv=20
+        )
+    assert len(made) == 1

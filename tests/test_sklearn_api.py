@@ -9,8 +9,9 @@ import pytest
 import scipy.sparse
 import scipy.stats
 import sklearn
+import sklearn.model_selection
 from sklearn import metrics, model_selection
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.cluster import KMeans
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.datasets import (
@@ -408,3 +409,40 @@ def test_a_search_is_an_estimator():
 def test_several_metrics_need_a_refit_choice():
     with pytest.raises(ValueError, match="refit must be one of"):
         cvk.GridSearchCV(TREE, {"max_depth": [1]}, scoring=["f1", "recall"]).fit(*BINARY)
+
+
+class Odd(ClassifierMixin, BaseEstimator):
+    """Calls some rows a class that y lacks, and gives scores that don't sum to one."""
+
+    def fit(self, X, y):
+        self.classes_ = np.unique(y)
+        return self
+
+    def predict(self, X):
+        return np.digitize(X[:, 0], [0, 1.5])
+
+    def predict_proba(self, X):
+        return np.abs(X[:, :2])
+
+
+@pytest.mark.parametrize("scoring", [None, "f1_macro", ["roc_auc", "accuracy"]])
+def test_whatever_scikit_learn_can_score(scoring):
+    ours, theirs = (
+        library.cross_validate(Odd(), *BINARY, scoring=scoring, return_train_score=True)
+        for library in (cvk, sklearn.model_selection)
+    )
+    for name in (name for name in theirs if not name.endswith("_time")):
+        np.testing.assert_allclose(ours[name], theirs[name])
+        assert np.isfinite(theirs[name]).all()
+
+
+@pytest.mark.parametrize("loss", ["MultiRMSE", "RMSEWithUncertainty"])
+def test_no_scoring_means_the_models_own_score(loss):
+    from catboost import CatBoostRegressor
+
+    X = BINARY[0]
+    y = X[:, :2] * [100, 1] if loss == "MultiRMSE" else X[:, 0]
+    model = CatBoostRegressor(5, loss_function=loss, verbose=0, allow_writing_files=False)
+    np.testing.assert_allclose(
+        *(library.cross_val_score(model, X, y, cv=2) for library in (cvk, sklearn.model_selection))
+    )

@@ -33,16 +33,19 @@ Final = Literal["average", "last", "refit"]
 class Job:
     """Everything about a run but its models. It travels to a worker once.
 
-    `target` is None if the targets can't be encoded, which leaves only the `model_scorers`. Those
-    get the `view` of a model, and `score_params`. `train_scorers` are applied to the training rows.
-    `y` holds the targets in the form that the user gave them. `row_params` names the
-    `params` that have an entry per row. With `one_at_a_time`, no two fits may overlap.
+    `y` holds the targets in the form that the user gave, and `target` is None if they can't be
+    encoded. `row_params` names the `params` that have an entry per row. With `one_at_a_time`, no
+    two fits may overlap.
+
+    Each fit predicts what the job `needs`. Its `model_scorers` get the `view` of the model and
+    `score_params`, as do any `fallback_scorers` if its predictions can't be stored.
+    `train_scorers` are applied to the training rows.
     """
 
     X: Any
     target: Target | None
     plan: FoldPlan
-    needs: tuple[tuple[Output, ...], ...]
+    needs: tuple[tuple[Output, ...], ...] = ()
     y: Any = None
     weights: Array | None = None
     score_params: dict[str, Any] = field(default_factory=dict)
@@ -54,6 +57,7 @@ class Job:
     seed: int = 0
     keep_models: bool = True
     model_scorers: tuple[Scorer, ...] = ()
+    fallback_scorers: tuple[Scorer, ...] = ()
     train_scorers: tuple[Scorer, ...] = ()
     view: Callable[[Any], Any] = attrgetter("native")
     one_at_a_time: bool = False

@@ -1,20 +1,20 @@
 """The main call."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import closing
 from typing import Any
 
 from cvkernel.contract.fold import EarlyStopping
-from cvkernel.contract.job import Final, Job, Stopping
+from cvkernel.contract.job import Final, Stopping
 from cvkernel.contract.learner import Learner
 from cvkernel.contract.plugins import adapt
 from cvkernel.data.targets import TaskHint
+from cvkernel.data.wording import nearest
 from cvkernel.engine.failures import failure
 from cvkernel.engine.gathering import Gatherer
-from cvkernel.engine.parallel.scheduler import read_budget
-from cvkernel.engine.prepare import Run, prepare
-from cvkernel.engine.runner import Runner
+from cvkernel.engine.options import Options, read_run
+from cvkernel.engine.prepare import Candidates
 from cvkernel.results.result import CVResult
 
 DEFAULT_STOPPING = EarlyStopping()
@@ -73,7 +73,8 @@ def evaluate(
         What predicts new rows: the "average" of the fold models, the "last" one (the default for
         time folds), or a "refit" on all rows.
     seed
-        Seeds the folds, the stop rows, and any model seed that is unset.
+        Seeds the folds and the stop rows. Each fold, and each part of the model whose seed is
+        unset, gets its own seed from it.
     n_jobs
         The cores to use in all. With an `executor`, the threads of each fit.
     executor
@@ -103,10 +104,7 @@ def evaluate(
     >>> result.scores.shape, result.oof_proba.shape, result.test_pred.tolist()
     ((5, 1), (150, 3), [0, 0])
     """
-    [learner], run, open_runner = start(
-        [adapt(model)],
-        X,
-        y,
+    options = Options(
         cv=cv,
         scoring=scoring,
         groups=groups,
@@ -124,26 +122,24 @@ def evaluate(
         checkpoint=checkpoint,
         progress=progress,
     )
-    gatherer, runner = Gatherer(run, learner), open_runner(run.job)
-    with closing(runner), closing(runner.fits({0: learner}, run.job.folds)) as fits:
+    return evaluate_learner(adapt(model), X, y, options)
+
+
+def evaluate_learner(learner: Learner, X: Any, y: Any, options: Options) -> CVResult:
+    """Prepare the run, fit each fold, and gather the result."""
+    run = read_run(Candidates(learner), X, y, options)
+    gatherer, runner = Gatherer(run, run.learners[0]), options.runner(run.job, 1)
+    with closing(runner), closing(runner.fits(run.learners, run.job.folds)) as fits:
         for fit in fits:
             if fit.error is not None:
-                raise failure(run, learner, fit)
+                raise failure(run, fit)
             gatherer.add(fit)
     return gatherer.result()
 
 
-def start(
-    learners: Sequence[Learner], X: Any, y: Any, **options: Any
-) -> tuple[list[Learner], Run, Callable[[Job], Runner]]:
-    """Check all of `evaluate`'s keywords. Returns the learners, the run, and a maker of runners."""
-    running = {
-        key: options.pop(key) for key in ("executor", "share_work", "checkpoint", "progress")
-    }
-    budget = read_budget(options.pop("n_jobs"), running["executor"])
-    ready = [learner.given(options["fit_params"]) for learner in learners]
-    return (
-        ready,
-        prepare(ready, X, y, **options),
-        lambda job: Runner(job, len(ready), budget, **running),
-    )
+def options_of(keywords: Mapping[str, Any]) -> Options:
+    """Fill in `evaluate`'s defaults around some of its keywords."""
+    defaults = evaluate.__kwdefaults__ or {}
+    for name in keywords.keys() - defaults.keys():
+        raise TypeError(f"There is no keyword {name!r}.{nearest(name, defaults)}")
+    return Options(**defaults | dict(keywords))

@@ -5,7 +5,6 @@ from typing import Any
 
 from cvkernel.contract.adapter import FitError
 from cvkernel.contract.job import ALL_ROWS
-from cvkernel.contract.learner import Learner
 from cvkernel.data import containers
 from cvkernel.data.schema import Schema
 from cvkernel.data.wording import listed
@@ -13,8 +12,9 @@ from cvkernel.engine.fitting import Fit
 from cvkernel.engine.prepare import Run
 
 
-def failure(run: Run, learner: Learner, fit: Fit) -> FitError:
+def failure(run: Run, fit: Fit) -> FitError:
     """Describe a failed fit, with the original error as its cause."""
+    learner = run.learners[fit.candidate]
     where = "the refit on all rows" if fit.fold == ALL_ROWS else f"fold {fit.fold}"
     message = f"{learner.label} failed in {where}: {type(fit.error).__name__}: {fit.error}"
     error = FitError(

@@ -95,20 +95,32 @@ def apply_model(
     """Predict the scored rows, unless a shortcut has the `answer`, and the test rows."""
     started = time.perf_counter()
     target, outputs = job.target, job.outputs(model.learner.outputs)
+    scorers = job.model_scorers
     if target is not None and outputs and valid is not None:
-        if answer is None:
-            found = model.predict(job.X, valid, target, outputs)
-        else:
-            n_rows = valid.stop - valid.start if isinstance(valid, slice) else len(valid)
-            found = align(answer, n_rows, target, model.seen)
-        arrays = found.arrays
-        fit.valid = Predictions(**{output: arrays[output] for output in outputs})
+        try:
+            if answer is None:
+                found = model.predict(job.X, valid, target, outputs)
+            else:
+                n_rows = valid.stop - valid.start if isinstance(valid, slice) else len(valid)
+                found = align(answer, n_rows, target, model.seen)
+            arrays = found.arrays
+            fit.valid = Predictions(**{output: arrays[output] for output in outputs})
+        except Exception:
+            if not job.fallback_scorers or answer is not None:
+                raise
+            scorers = job.fallback_scorers
     predict_test(job, model, fit)
     if valid is not None:
-        fit.model_scores = score_rows(job, model, valid, job.model_scorers)
+        fit.model_scores = score_rows(job, model, valid, scorers)
     fit.predict_time += time.perf_counter() - started
     if job.train_scorers and valid is not None:
-        fit.train_scores = score_rows(job, model, job.split(fit.fold)[0], job.train_scorers)
+        train = job.split(fit.fold)[0]
+        try:
+            fit.train_scores = score_rows(job, model, train, job.train_scorers)
+        except Exception:
+            if not job.fallback_scorers:
+                raise
+            fit.train_scores = score_rows(job, model, train, job.fallback_scorers)
     fit.model = model if job.keeps(fit.fold) else None
 
 

@@ -1,13 +1,13 @@
 """Gather one model's fits into a result."""
 
-import numpy as np
+from dataclasses import replace
 
 from cvkernel.contract.learner import Learner
 from cvkernel.data import containers
-from cvkernel.data.predictions import Predictions, concatenate
 from cvkernel.data.rows import count_rows
 from cvkernel.engine.fitting import Fit
 from cvkernel.engine.prepare import Run
+from cvkernel.engine.scores import ScoreTable
 from cvkernel.record.averaging import Average
 from cvkernel.record.predictor import Predictor
 from cvkernel.record.run import Record, Training
@@ -18,7 +18,8 @@ class Gatherer:
     """Takes fits in any order. Test predictions join one running mean, in fold order."""
 
     def __init__(self, run: Run, learner: Learner):
-        self._run, self._adapter = run, learner
+        assert run.scored_rows is not None
+        self._run, self._learner, self._scored_rows = run, learner, run.scored_rows
         self.fits: dict[int, Fit] = {}
         self._average: Average | None = None
         self._averaged = 0
@@ -29,9 +30,7 @@ class Gatherer:
         self.fits[fit.fold] = fit
         if job.X_test is None or job.final != "average":
             return
-        self._average = self._average or Average(
-            self._run.scored_rows.target, count_rows(job.X_test)
-        )
+        self._average = self._average or Average(self._scored_rows.target, count_rows(job.X_test))
         while (ready := self.fits.get(self._averaged)) and ready.test is not None:
             self._average.add(ready.test)
             ready.test = None
@@ -41,12 +40,20 @@ class Gatherer:
         """Return the result, once every fit is in."""
         run, job = self._run, self._run.job
         fits = [self.fits[fold] for fold in range(len(job.plan))]
+        table = ScoreTable(replace(run, learners={0: self._learner}))
+        [stage] = filter(
+            None, (table.add(replace(fit, candidate=0), range(len(fits))) for fit in fits)
+        )
+        if table.has_dicts:
+            raise ValueError(
+                "A scorer must return one number. For several, pass a dict of scorers."
+            )
         final = [
             fit for fit in map(self.fits.__getitem__, job.folds) if job.predicts_new_rows(fit.fold)
         ]
         members = tuple(fit.model for fit in final if fit.model is not None)
-        learner, plan = self._adapter, job.plan
-        table = job.X.copy(deep=False) if containers.is_pandas(job.X) else job.X
+        learner, plan = self._learner, job.plan
+        X = job.X.copy(deep=False) if containers.is_pandas(job.X) else job.X
         predictor = (
             Predictor(members, job.outputs(learner.outputs), run.schema) if members else None
         )
@@ -66,19 +73,16 @@ class Gatherer:
             optimistic=job.stopping == "scored_fold" and learner.stops_early,
         )
         record = Record(
-            run.scored_rows,
-            concatenate([fit.valid or Predictions() for fit in fits]),
+            self._scored_rows,
+            stage.predictions,
             run.scorers,
             training,
-            fold_scores={
-                s.name: np.array([fit.model_scores[s.name] for fit in fits], float)
-                for s in job.model_scorers
-            },
+            fold_scores={s.name: table.valid[s.name][0] for s in run.scorers},
             test=final[0].test if self._average is None else self._average.mean(),
             test_index=containers.row_index(job.X_test),
             fold_models=tuple(fit.model for fit in fits if fit.model and job.keep_models),
             predictor=predictor,
             no_models="it was made with keep_models=False",
-            X=table if job.keep_models else None,
+            X=X if job.keep_models else None,
         )
         return CVResult(record)

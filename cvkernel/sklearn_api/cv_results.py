@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import scipy.stats
 
+from cvkernel.engine.scores import ScoreTable
 from cvkernel.kernels.jit import Array
-from cvkernel.sklearn_api.scores import Scores
 
 
-def cv_results(candidates: list[dict[str, Any]], scores: Scores) -> dict[str, Any]:
+def cv_results(candidates: list[dict[str, Any]], scores: ScoreTable) -> dict[str, Any]:
     """Lay out `cv_results_`."""
 
     def spread(name: str, table: Array) -> dict[str, Array]:
@@ -23,12 +23,12 @@ def cv_results(candidates: list[dict[str, Any]], scores: Scores) -> dict[str, An
         )
 
     results: dict[str, Any] = spread("fit_time", scores.fit_times) | spread(
-        "score_time", scores.score_times
+        "score_time", scores.predict_times
     )
     for name in dict.fromkeys(name for params in candidates for name in params):
         results[f"param_{name}"] = _masked_column(candidates, name)
     results["params"] = candidates
-    for name, table in scores.test.items():
+    for name, table in scores.valid.items():
         results |= by_fold(f"test_{name}", table)
         means = results[f"mean_test_{name}"]
         if not np.isfinite(means).all():

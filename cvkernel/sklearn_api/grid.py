@@ -11,11 +11,13 @@ from sklearn.base import BaseEstimator
 from sklearn.metrics import check_scoring, get_scorer
 
 from cvkernel.contract.job import ALL_ROWS
-from cvkernel.sklearn_api.call import Call, make_call
+from cvkernel.data.targets import Target
+from cvkernel.engine.prepare import Candidates
+from cvkernel.sklearn_api.call import make_job, open_runner, scored_run
 from cvkernel.sklearn_api.cv_results import cv_results
 from cvkernel.sklearn_api.metadata import Metadata, routing_is_on
 from cvkernel.sklearn_api.scorers import is_multimetric
-from cvkernel.sklearn_api.scores import Scores
+from cvkernel.sklearn_api.scores import score_run
 from cvkernel.tuning.candidates import require_few
 from cvkernel_adapters.estimators import adapt_as
 
@@ -42,31 +44,28 @@ class _EngineSearch:
         if not candidates:
             raise ValueError("There are no candidates to search.")
         metadata = self._metadata(params)
-        call = make_call(
-            [base.with_params(p) for p in candidates],
-            X,
-            y,
-            self.cv,
-            metadata,
-            scoring=self.scoring,
+        job, learners = make_job(
+            Candidates(base, candidates), X, y, self.cv, metadata, self.scoring
         )
-        self.scorer_ = self._scorers(call)
-        call = call.scored_by(self.scoring, metadata, self.error_score, self.return_train_score)
+        self.scorer_ = self._scorers(job.target)
+        job = replace(job, final="refit" if self.refit else "average")
+        run = scored_run(
+            job, learners, self.scoring, metadata, self.error_score, self.return_train_score
+        )
         if is_multimetric(self.scoring):
             self._deciding_metric(list(self.scorer_), True)
-        call = replace(call, job=replace(call.job, final="refit" if self.refit else "average"))
-        with closing(call.runner(self.n_jobs, self.verbose)) as runner:
-            scores = Scores(call, runner, self.error_score)
-            self.n_splits_ = len(call.job.plan)
+        with closing(open_runner(run, self.n_jobs, self.verbose)) as runner:
+            scores, _ = score_run(run, runner, self.error_score)
+            self.n_splits_ = len(job.plan)
             self.multimetric_ = is_multimetric(self.scoring) or scores.has_dicts
             self.cv_results_ = cv_results(candidates, scores)
             if self.refit or not self.multimetric_:
-                self._choose(self._deciding_metric(list(scores.test), self.multimetric_))
+                self._choose(self._deciding_metric(list(scores.valid), self.multimetric_))
             if self.refit:
-                [fit] = runner.fits({self.best_index_: call.learners[self.best_index_]}, [ALL_ROWS])
+                [fit] = runner.fits({self.best_index_: learners[self.best_index_]}, [ALL_ROWS])
                 if fit.error is not None or fit.model is None:
                     raise fit.error or RuntimeError("The refit gave no model.")
-                self.best_estimator_, self.refit_time_ = call.job.view(fit.model), fit.fit_time
+                self.best_estimator_, self.refit_time_ = job.view(fit.model), fit.fit_time
                 if hasattr(self.best_estimator_, "feature_names_in_"):
                     self.feature_names_in_ = self.best_estimator_.feature_names_in_
         return self
@@ -79,13 +78,13 @@ class _EngineSearch:
             params, {"groups": groups}, {} if weights is None else {"sample_weight": weights}
         )
 
-    def _scorers(self, call: Call) -> Any:
+    def _scorers(self, target: Target | None) -> Any:
         scoring = self.scoring
         if is_multimetric(scoring):
             named = scoring if isinstance(scoring, dict) else {name: name for name in scoring}
             return {name: get_scorer(scorer) for name, scorer in named.items()}
-        if scoring is None and not hasattr(self.estimator, "score") and call.job.target is not None:
-            scoring = "r2" if call.job.target.task == "regression" else "accuracy"
+        if scoring is None and not hasattr(self.estimator, "score") and target is not None:
+            scoring = "r2" if target.task == "regression" else "accuracy"
         return check_scoring(self.estimator, scoring)
 
     def _deciding_metric(self, names: Sequence[str], several: bool) -> str:

@@ -1,7 +1,6 @@
 """`cross_val_predict`."""
 
 from contextlib import closing
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,10 +10,11 @@ import scipy.sparse
 from cvkernel.data import containers
 from cvkernel.data.columns import as_array
 from cvkernel.data.options import require_choice
+from cvkernel.engine.prepare import Candidates, prepare
 from cvkernel.kernels.jit import Array
 from cvkernel.metrics.scoring import from_model_scorer
 from cvkernel.record.alignment import pad_class_columns
-from cvkernel.sklearn_api.call import make_call
+from cvkernel.sklearn_api.call import make_job, open_runner
 from cvkernel.sklearn_api.metadata import function_metadata
 from cvkernel_adapters.estimators import adapt_as
 
@@ -47,8 +47,8 @@ def cross_val_predict(
     learner = adapt_as(estimator, sklearn_compat=True)
     if method != "predict" and learner.task == "regression":
         raise AttributeError(f"{type(estimator).__name__} has no method {method}.")
-    call = make_call([learner], X, y, cv, metadata)
-    rows, n_rows = call.job.order[0], call.job.plan.n_rows
+    job, learners = make_job(Candidates(learner), X, y, cv, metadata)
+    rows, n_rows = job.order[0], job.plan.n_rows
     scored = np.zeros(n_rows, bool)
     scored[rows] = True
     if len(rows) != n_rows or not scored.all():
@@ -56,13 +56,13 @@ def cross_val_predict(
             "cross_val_predict only works for partitions, which score each row once. "
             "For repeats or time folds, use evaluate and its oof."
         )
-    classes = None if method == "predict" or y is None else _classes(call.job.target, y)
+    classes = None if method == "predict" or y is None else _classes(job.target, y)
     output = from_model_scorer(method, partial(_output, method, classes))
-    call = replace(call, job=replace(call.job, model_scorers=(output,)))
-    parts = [None] * len(call.job.plan)
+    run = prepare(job, learners, [output])
+    parts = [None] * len(job.plan)
     with (
-        closing(call.runner(n_jobs, verbose)) as runner,
-        closing(runner.fits(call.learners, call.job.folds)) as fits,
+        closing(open_runner(run, n_jobs, verbose)) as runner,
+        closing(runner.fits(run.learners, job.folds)) as fits,
     ):
         for fit in fits:
             if fit.error is not None:

@@ -4,9 +4,10 @@ import numbers
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
-from sklearn.metrics import check_scoring, get_scorer
+from sklearn.metrics import check_scoring, get_scorer, get_scorer_names
 from sklearn.pipeline import Pipeline
 
 from cvkernel.contract.learner import Learner
@@ -14,7 +15,6 @@ from cvkernel.data.targets import Target
 from cvkernel.metrics.metric import Metric
 from cvkernel.metrics.scorer import Scorer
 from cvkernel.metrics.scoring import check_scorers, from_model_scorer, read_metric, read_scoring
-from cvkernel_adapters.scikit import SklearnAdapter
 
 _USUAL_SCORE = {
     "ClassifierMixin",
@@ -46,8 +46,9 @@ class _Guarded:
     error_score: Any
 
     def __call__(self, model: Any, X: Any, y: Any, **params: Any) -> Any:
+        scorer = get_scorer(self.scorer) if isinstance(self.scorer, str) else self.scorer
         try:
-            return self.scorer(*(model, X) if y is None else (model, X, y), **params)
+            return scorer(*(model, X) if y is None else (model, X, y), **params)
         except Exception as error:
             return failed_score(error, self.error_score)
 
@@ -58,38 +59,52 @@ def read_scorers(
     target: Target | None,
     weighted: bool,
     error_score: Any,
-) -> list[Scorer]:
-    """Use stored predictions where they give scikit-learn's answer, and its scorer elsewhere."""
+) -> tuple[list[Scorer], list[Scorer]]:
+    """Use stored predictions where they give scikit-learn's answer, and its scorer elsewhere.
+
+    Also returns scikit-learn's own scorers, if it has them all, for a fit whose predictions we
+    would refuse: it can score labels that `y` lacks, or probabilities that don't sum to one.
+    """
     if error_score != "raise" and not isinstance(error_score, numbers.Real):
         raise ValueError(f'error_score must be "raise" or a number, but is {error_score!r}.')
     if scoring is None:
         if target is None or not all(map(_has_usual_score, learners)):
             scoring = check_scoring(learners[0].adapter.model)
-            return [guarded("score", scoring, error_score)]
+            return [guarded("score", scoring, error_score)], []
         scoring = "r2" if target.task == "regression" else "accuracy"
     named = scoring if is_multimetric(scoring) else {"score": scoring}
     given = (
         named if isinstance(named, Mapping) else {read_metric(item).name: item for item in named}
     )
-    scorers = []
+    scorers, fallbacks = [], []
     for scorer in read_scoring(named):
         item = given[scorer.name]
+        is_theirs = learners[0].sklearn_compat and not isinstance(item, Metric)
+        is_theirs = is_theirs and (not isinstance(item, str) or item in _scorer_names())
         if weighted and not scorer.takes_weights:
             warnings.warn(
                 f"The metric {scorer.name!r} takes no sample_weight, so it is unweighted.",
                 stacklevel=2,
             )
         if scorer.model_scorer is None and not _suits(scorer, item, learners, target, weighted):
-            if isinstance(item, Metric) or not isinstance(learners[0].adapter, SklearnAdapter):
+            if not is_theirs:
                 _refuse(scorer, learners[0], target)
-            scorer = replace(scorer, model_scorer=get_scorer(item))
+            scorer = replace(scorer, model_scorer=item)
         if scorer.model_scorer is not None:
             scorer = replace(
                 guarded(scorer.name, scorer.model_scorer, error_score),
                 takes_weights=scorer.takes_weights,
             )
         scorers.append(scorer)
-    return scorers
+        if is_theirs:
+            own = guarded(scorer.name, item, error_score)
+            fallbacks.append(replace(own, takes_weights=scorer.takes_weights))
+    return scorers, fallbacks if len(fallbacks) == len(scorers) else []
+
+
+@cache
+def _scorer_names() -> frozenset[str]:
+    return frozenset(get_scorer_names())
 
 
 def guarded(name: str, scorer: Any, error_score: Any) -> Scorer:
@@ -115,7 +130,7 @@ def _suits(
     if (
         hasattr(item, "_score_func")
         and not getattr(item._score_func, "__module__", "").startswith(("sklearn.", "cvkernel."))
-        and isinstance(learners[0].adapter, SklearnAdapter)
+        and learners[0].sklearn_compat
     ):
         return False  # the user's own function gets `y` as it was given, perhaps with an index
     try:
@@ -128,16 +143,13 @@ def _suits(
 
 def _has_usual_score(learner: Learner) -> bool:
     """Tell whether the model's own `score` is accuracy or R², or it has none of scikit-learn's."""
-    if not isinstance(learner.adapter, SklearnAdapter):
+    if not learner.sklearn_compat:
         return True
     model = learner.adapter.model
     while type(model) is Pipeline:
         model = model.steps[-1][1]
     method = getattr(type(model), "score", None)
-    home, owner = (
-        getattr(method, "__module__", ""),
-        getattr(method, "__qualname__", "").partition(".")[0],
-    )
-    return home.startswith(("catboost", "xgboost")) or (
-        home.startswith("sklearn.") and owner in _USUAL_SCORE
-    )
+    if method is None:
+        return not hasattr(model, "get_params")  # an adapter at the end of a pipeline
+    owner = getattr(method, "__qualname__", "").partition(".")[0]
+    return getattr(method, "__module__", "").startswith("sklearn.") and owner in _USUAL_SCORE

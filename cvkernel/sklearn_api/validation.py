@@ -1,15 +1,17 @@
 """`cross_validate` and `cross_val_score`."""
 
 from contextlib import closing
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from cvkernel.engine.prepare import Candidates
 from cvkernel.kernels.jit import Array
-from cvkernel.sklearn_api.call import make_call
+from cvkernel.sklearn_api.call import make_job, open_runner, scored_run
 from cvkernel.sklearn_api.metadata import function_metadata
 from cvkernel.sklearn_api.scorers import is_multimetric
-from cvkernel.sklearn_api.scores import Scores
+from cvkernel.sklearn_api.scores import score_run
 from cvkernel_adapters.estimators import adapt_as
 
 
@@ -45,19 +47,18 @@ def cross_validate(
     """
     metadata = function_metadata("cross_validate", estimator, cv, groups, params, scoring)
     learner = adapt_as(estimator, sklearn_compat=True)
-    call = make_call([learner], X, y, cv, metadata, scoring=scoring, keep_models=return_estimator)
-    call = call.scored_by(scoring, metadata, error_score, return_train_score)
-    with closing(call.runner(n_jobs, verbose)) as runner:
-        scores = Scores(call, runner, error_score)
-    found: dict[str, Any] = {"fit_time": scores.fit_times[0], "score_time": scores.score_times[0]}
+    job, learners = make_job(Candidates(learner), X, y, cv, metadata, scoring)
+    job = replace(job, keep_models=return_estimator)
+    run = scored_run(job, learners, scoring, metadata, error_score, return_train_score)
+    with closing(open_runner(run, n_jobs, verbose)) as runner:
+        scores, models = score_run(run, runner, error_score)
+    found: dict[str, Any] = {"fit_time": scores.fit_times[0], "score_time": scores.predict_times[0]}
     if return_estimator:
         unfitted = getattr(learner.adapter, "model", estimator)
-        found["estimator"] = [unfitted if model is None else model for model in scores.models]
+        found["estimator"] = [unfitted if model is None else model for model in models]
     if return_indices:
-        found["indices"] = dict(
-            zip(("train", "test"), zip(*call.job.plan, strict=True), strict=True)
-        )
-    for name, table in scores.test.items():
+        found["indices"] = dict(zip(("train", "test"), zip(*job.plan, strict=True), strict=True))
+    for name, table in scores.valid.items():
         found[f"test_{name}"] = table[0]
         if return_train_score:
             found[f"train_{name}"] = scores.train[name][0]

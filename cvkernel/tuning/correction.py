@@ -19,6 +19,7 @@ def corrected_score(
     scored_rows: ScoredRows,
     scorer: Scorer,
     candidates: Iterable[Predictions],
+    n_candidates: int,
     seed: int,
     first_fold: int = 0,
 ) -> float:
@@ -26,7 +27,8 @@ def corrected_score(
     if scorer.by_segment is None:
         return float("nan")
     units, n_units = resampling_units(scored_rows)
-    draws = int(np.clip(2e7 // len(units), 20, 500))  # more rows make each draw less noisy
+    # More rows make each draw less noisy. Very many candidates must make do with fewer draws too.
+    draws = int(np.clip(min(2e7, 2e8 / n_candidates) // len(units), 20, 500))
     sign = 1 if scorer.greater_is_better else -1
     start, bounds = int(scored_rows.order[1][first_fold]), scored_rows.repeat_bounds
     best, left_out = np.full(draws, -np.inf), np.full(draws, np.nan)

@@ -1,6 +1,5 @@
 """`search`: evaluate many candidates on one plan, under one core budget."""
 
-import inspect
 import warnings
 from contextlib import closing
 from dataclasses import replace
@@ -9,11 +8,12 @@ from typing import Any
 from cvkernel.contract.adapter import FitError
 from cvkernel.contract.learner import Learner
 from cvkernel.contract.plugins import adapt
-from cvkernel.engine.evaluate import evaluate, start
+from cvkernel.engine.evaluate import options_of
 from cvkernel.engine.failures import failure
 from cvkernel.engine.fitting import predict_test
 from cvkernel.engine.gathering import Gatherer
-from cvkernel.engine.prepare import Run
+from cvkernel.engine.options import read_run
+from cvkernel.engine.prepare import Candidates, Run
 from cvkernel.engine.runner import Runner
 from cvkernel.results.result import CVResult
 from cvkernel.tuning import racing
@@ -50,20 +50,16 @@ def search(
     >>> cvk.search(KNeighborsClassifier(), {"n_neighbors": [5, 100]}, X, y).best_params
     {'n_neighbors': 5}
     """
-    arguments = inspect.signature(evaluate).bind(model, X, y, **options)
-    arguments.apply_defaults()
-    listed, base = read_candidates(candidates), adapt(model)
-    learners, run, open_runner = start(
-        [base.with_params(params) for params in listed], X, y, **arguments.kwargs
-    )
+    listed, keywords = read_candidates(candidates), options_of(options)
+    run = read_run(Candidates(adapt(model), listed), X, y, keywords)
+    learners = run.learners
     # Only the winner predicts the test rows, so the leaders keep their models until the end.
-    runner = open_runner(replace(run.job, X_test=None, final="average", keep_models=True))
-    leaderboard = Leaderboard(run, len(learners), _RACE_LEADERS if race else 1)
+    job = replace(run.job, X_test=None, final="average", keep_models=True)
+    runner = keywords.runner(job, len(learners))
+    leaderboard = Leaderboard(run, _RACE_LEADERS if race else 1)
     with closing(runner):
-        finishers = _compete(
-            runner, leaderboard, dict(enumerate(learners)), len(run.job.plan), race
-        )
-        errors = {c: failure(run, learners[c], fit) for c, fit in leaderboard.failures.items()}
+        finishers = _compete(runner, leaderboard, dict(learners), len(run.job.plan), race)
+        errors = {c: failure(run, fit) for c, fit in leaderboard.failures.items()}
         first_error = next(iter(errors.values()), None)
         if not finishers:
             raise FitError(
@@ -77,7 +73,7 @@ def search(
         best = _result_of(run, runner, leaderboard, winner, learners[winner])
     predictions, scored_rows, scorer, seed = (
         leaderboard.predictions,
-        run.scored_rows,
+        best.record.scored_rows,
         run.scorers[0],
         run.job.seed,
     )
@@ -90,7 +86,7 @@ def search(
         listed[winner],
         best,
         lambda: corrected_score(
-            scored_rows, scorer, map(predictions.get, finishers), seed, first_fold
+            scored_rows, scorer, map(predictions.get, finishers), len(finishers), seed, first_fold
         ),
     )
 
@@ -127,7 +123,7 @@ def _result_of(
     gatherer = Gatherer(run, learner)
     for fit in map(fits.__getitem__, run.job.folds):
         if fit.error is not None or fit.model is None:
-            raise failure(run, learner, fit)
+            raise failure(run, fit)
         predict_test(run.job, fit.model, fit)
         gatherer.add(replace(fit, model=fit.model if run.job.keeps(fit.fold) else None))
     return gatherer.result()

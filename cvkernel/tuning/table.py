@@ -41,7 +41,7 @@ def tabulate(
         "rank": [bisect_left(ordered, standing) + 1 for standing in standings],
         "status": np.where(failed, "failed", np.where(complete, "complete", "dropped")),
         "folds": leaderboard.done,
-        "fit_time": leaderboard.fit_times,
+        "fit_time": leaderboard.fit_times.sum(axis=1),
         "shortcut": leaderboard.shortcuts,
         "error": [errors.get(candidate) for candidate in range(len(candidates))],
     }

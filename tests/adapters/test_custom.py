@@ -29,13 +29,12 @@ class Remembers(Centroids):
     first = None
 
     def fit(self, fold):
-        found, self.first = self.first, super().fit(fold)
+        found, Remembers.first = self.first, super().fit(fold)
         return self.first if found is None else (self.first + found) / 2
 
 
 class SharesOneModel(Centroids):
-    def __init__(self):
-        self.centres = np.zeros((3, 4))
+    centres = np.zeros((3, 4))  # on the class, where no copy of the adapter has its own
 
     def fit(self, fold):
         self.centres[: len(fold.classes)] = super().fit(fold)

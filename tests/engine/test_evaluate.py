@@ -254,7 +254,9 @@ def test_the_seed_fills_in_what_is_unset():
         make_pipeline(RandomForestClassifier(3)),
         RandomForestClassifier(3, random_state=1),
     )
-    assert run(unseeded, 0) == run(unseeded, 0) != run(unseeded, 1) == run(seeded, 0)
+    assert run(unseeded, 0) == run(unseeded, 0) != run(unseeded, 1)
+    assert run(seeded, 0) == run(seeded, 1)
+    assert len({model[-1].random_state for model in cvk.evaluate(unseeded, X, Y).models}) == 5
 
 
 ROWS = np.arange(12.0)[:, None] * [1, 1]

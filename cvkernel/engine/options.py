@@ -1,0 +1,146 @@
+"""Read `evaluate`'s keywords, and refuse bad input. Everything here runs before the first fit."""
+
+import numbers
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, get_args
+
+from cvkernel.contract.fold import EarlyStopping
+from cvkernel.contract.job import Final, Job, Stopping, per_row_params
+from cvkernel.contract.learner import Learner
+from cvkernel.data import containers
+from cvkernel.data.columns import as_weights, require_length, require_rows
+from cvkernel.data.options import as_rng, require_choice
+from cvkernel.data.predictions import Output
+from cvkernel.data.rows import count_rows, require_same_order, sliceable
+from cvkernel.data.schema import conform, schema_of
+from cvkernel.data.targets import TaskHint, encode_target
+from cvkernel.engine.parallel.scheduler import read_budget
+from cvkernel.engine.prepare import Candidates, Run, prepare
+from cvkernel.engine.runner import Runner
+from cvkernel.folds.make import read_groups
+from cvkernel.folds.resolve import plan_for, with_groups
+from cvkernel.metrics.scorer import Scorer
+from cvkernel.metrics.scoring import (
+    check_scorers,
+    default_scorers,
+    read_scoring,
+    rehearse,
+    task_hint,
+)
+
+_NEEDS: tuple[tuple[Output, ...], ...] = (("values",), ("proba", "decision"))
+"""Labels with probabilities, or else decision values, whatever the metrics: any may be added."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Options:
+    """The keywords of `evaluate`, which documents them."""
+
+    cv: Any
+    scoring: Any
+    groups: Any
+    sample_weight: Any
+    X_test: Any
+    task: TaskHint | None
+    fit_params: Mapping[str, Any] | None
+    early_stopping: Stopping
+    final: Final | None
+    seed: Any
+    n_jobs: int | str
+    executor: Any
+    share_work: bool
+    keep_models: bool
+    checkpoint: Any
+    progress: bool | str
+
+    def __post_init__(self) -> None:
+        require_choice(self.final, "final", (*get_args(Final), None))
+        stopping = self.early_stopping
+        if not isinstance(stopping, EarlyStopping) and stopping != "scored_fold":
+            raise ValueError(
+                'early_stopping must be an EarlyStopping or "scored_fold". Whether a model stops '
+                "early at all is set on the model."
+            )
+        if "sample_weight" in (self.fit_params or ()):
+            raise ValueError(
+                "Pass sample_weight= itself, not in fit_params, so that the scores get it too."
+            )
+
+    def runner(self, job: Job, n_candidates: int) -> Runner:
+        """Open a runner for the job."""
+        return Runner(
+            job,
+            n_candidates,
+            read_budget(self.n_jobs, self.executor),
+            executor=self.executor,
+            share_work=self.share_work,
+            checkpoint=self.checkpoint,
+            progress=self.progress,
+        )
+
+
+def read_run(candidates: Candidates, X: Any, y: Any, options: Options) -> Run:
+    """Refuse bad input with its cause, and encode the rest once for all candidates."""
+    seed, groups, params = options.seed, options.groups, dict(options.fit_params or {})
+    rng = as_rng(seed)
+    seed = int(seed if isinstance(seed, numbers.Integral) else rng.randint(2**31))
+    n_rows = count_rows(X)
+    require_rows(n_rows, "X")
+    beside = {"y": y, "groups": groups, "sample_weight": options.sample_weight}
+    beside |= {name: params[name] for name in per_row_params(params, n_rows)}
+    index = _shared_index(containers.row_index(X), X, beside, n_rows)
+
+    first = next(iter(candidates)).given(params)
+    scorers = [] if options.scoring is None else read_scoring(options.scoring)
+    target = encode_target(y, _task_hint(first, options.task, scorers))
+    weights = as_weights(options.sample_weight, n_rows, "X")
+    X, schema = sliceable(X), schema_of(X)
+    if first.pairwise:  # a distance that isn't stored is not zero
+        schema = replace(schema, is_sparse=None)
+    members = None if groups is None else read_groups(groups, n_rows)
+    plan = with_groups(plan_for(options.cv, X, y, groups, target, members, seed), members)
+    job = Job(
+        X,
+        target,
+        plan,
+        _NEEDS,
+        y=sliceable(y),
+        weights=weights,
+        score_params={} if weights is None else {"sample_weight": weights.copy()},
+        params=params,
+        X_test=None if options.X_test is None else conform(options.X_test, schema, "X_test"),
+        stopping=options.early_stopping,
+        final=options.final or ("average" if plan.times is None else "last"),
+        seed=seed,
+        keep_models=options.keep_models,
+    )
+    learners = candidates.for_job(job)
+    kinds = {learner.outputs for learner in learners}
+    scorers = scorers or default_scorers(target.task, frozenset.intersection(*kinds))
+    for outputs in kinds:
+        check_scorers(scorers, target, outputs, weights is not None)
+    rehearse(scorers, target, weights)
+    return prepare(job, learners, scorers, index=index, schema=schema)
+
+
+def _shared_index(index: Any, X: Any, beside: dict[str, Any], n_rows: int) -> Any:
+    """Check the lengths and the order of all inputs, and return the first pandas index."""
+    if isinstance(X, dict | tuple):
+        parts = X.items() if isinstance(X, dict) else enumerate(X)
+        beside = {f"X[{key!r}]": part for key, part in parts if containers.is_pandas(part)} | beside
+    reference = "X"
+    for name, values in beside.items():
+        if values is not None:
+            require_length(count_rows(values, name), name, n_rows, "X")
+            require_same_order(index, values, name, reference)
+            if index is None:
+                index, reference = containers.row_index(values), name
+    return index
+
+
+def _task_hint(learner: Learner, task: TaskHint | None, scorers: list[Scorer]) -> TaskHint | None:
+    own = learner.task
+    if task is not None and own is not None and (task == "regression") != (own == "regression"):
+        raise ValueError(f"task is {task!r}, but {learner.label} is a model for {own}.")
+    return task or own or task_hint(scorers)
