@@ -1,5 +1,76 @@
 """Fit linear models in step: all folds and candidates share each pass over `X`."""
 
-from cvkernel_adapters.shortcuts.declaration import Declaration
+from collections.abc import Sequence
+from typing import Any
 
-DECLARATIONS: tuple[Declaration, ...] = ()
+import numpy as np
+
+from cvkernel.contract.shortcut import FoldSet
+from cvkernel.data import containers
+from cvkernel_adapters.shortcuts import glm_driver, glm_inputs
+from cvkernel_adapters.shortcuts.declaration import (
+    Declaration,
+    Member,
+    Takes,
+    count,
+    flag,
+    number,
+    one_of,
+)
+from cvkernel_adapters.shortcuts.glm_models import is_classifier
+from cvkernel_adapters.shortcuts.rest import Prepared
+
+
+def _is_class_weight(value: Any) -> bool:
+    if type(value) is dict:
+        return all(map(number(), value.values()))
+    return one_of(None, "balanced")(value)
+
+
+def _is_seed(value: Any) -> bool:
+    return value is None or (isinstance(value, int | np.integer) and 0 <= value < 2**32)
+
+
+_SCALER = Takes(
+    ("sklearn.StandardScaler",),
+    dict.fromkeys(("with_mean", "with_std", "copy"), flag),
+    optional=True,
+)
+_SOLVER = {"fit_intercept": flag, "tol": number(), "max_iter": count}
+_LOGISTIC = Takes(
+    ("sklearn.LogisticRegression",),
+    _SOLVER | {"C": number(1e-100, np.inf), "class_weight": _is_class_weight},
+    {"random_state": _is_seed},
+)
+_REGRESSOR = Takes(
+    ("sklearn.PoissonRegressor", "sklearn.GammaRegressor", "sklearn.TweedieRegressor"),
+    _SOLVER | {"alpha": number(), "power": number(0, 10)},
+    {"link": one_of("auto", "log", "identity")},
+)
+
+
+def _has_plain_labels(classes: Any) -> bool:
+    """Tell whether scikit-learn reads these as classes."""
+    if classes.dtype.kind == "f":
+        return bool((classes % 1 == 0).all())
+    return classes.dtype.kind in "biu" or all(isinstance(label, str) for label in classes)
+
+
+def _suits(members: Sequence[Member], folds: FoldSet) -> bool:
+    target = folds.job.target
+    source: Any = folds.fold if isinstance(folds, Prepared) else folds.job
+    if target is None or target.truth.ndim != 1 or len(getattr(folds.job.y, "shape", ())) > 1:
+        return False
+    if is_classifier(members[0].models[-1]):
+        if target.classes is None or not _has_plain_labels(target.classes):
+            return False
+    elif target.task != "regression":
+        return False
+    is_centred = any(getattr(member.models[0], "with_mean", False) for member in members)
+    return glm_inputs.is_readable(source.X) and not (is_centred and containers.is_sparse(source.X))
+
+
+DECLARATIONS = tuple(
+    Declaration("fits in step", (_SCALER, model), glm_driver.run, suits=_suits, joins_folds=True)
+    for model in (_LOGISTIC, _REGRESSOR)
+)
