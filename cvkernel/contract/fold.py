@@ -1,12 +1,14 @@
 """What a fit is given."""
 
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from cvkernel.data.labels import encode_labels
+from cvkernel.data.number_text import Readings
 from cvkernel.data.options import require_share
 from cvkernel.data.targets import Task
 from cvkernel.kernels.jit import Array
@@ -67,6 +69,8 @@ class TrainingFold:
         Set when the run is given up. A long fit should look at it, and return early.
     y_as_given
         `y` in the user's own container, such as a Series with its index, or a table of one column.
+    text_readings
+        Tells which text columns of the whole data set hold numbers, so that all folds agree.
 
     Examples
     --------
@@ -89,6 +93,7 @@ class TrainingFold:
     all_classes: Array | None = None
     cancelled: threading.Event = field(default_factory=threading.Event)
     y_as_given: Any = None
+    text_readings: Callable[[], Readings] = Readings
 
     def __post_init__(self) -> None:
         if self.all_classes is None:

@@ -12,6 +12,7 @@ import numpy as np
 from cvkernel.contract.fold import EarlyStopping, StopRows, TrainingFold
 from cvkernel.contract.seeds import derive_seed
 from cvkernel.data.labels import Labels
+from cvkernel.data.number_text import Readings, read_text_columns
 from cvkernel.data.predictions import Output
 from cvkernel.data.rows import Rows, as_indices, take_columns, take_rows
 from cvkernel.data.targets import Target
@@ -117,6 +118,10 @@ class Job:
         return None if self.target is None else self.target.labels
 
     @cached_property
+    def _text_readings(self) -> Callable[[], Readings]:
+        return _TextReadings(self.X)
+
+    @cached_property
     def _is_plain_y(self) -> bool:
         """Whether the decoded targets are just what the user gave, so that one copy serves."""
         sample = self.targets(slice(0, 1))
@@ -193,7 +198,24 @@ class Job:
             all_classes=None if target is None else target.classes,
             cancelled=cancelled,
             y_as_given=None if self._is_plain_y else self.targets_as_given(rows),
+            text_readings=self._text_readings,
         )
+
+
+@dataclass(eq=False)
+class _TextReadings:
+    """Reads the text columns when a fit first asks. A pickled fold takes the answer, and not `X`."""
+
+    X: Any
+    found: Readings | None = None
+
+    def __call__(self) -> Readings:
+        if self.found is None:
+            self.found = read_text_columns(self.X)
+        return self.found
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _TextReadings, (None, self())
 
 
 def per_row_params(params: Mapping[str, Any], n_rows: int) -> frozenset[str]:

@@ -24,6 +24,7 @@ class Learner:
     The fields mean what the capabilities of the same names do in docs/adapters.md. `adapter` is
     there to be saved and named, never to be called. `model` is the unfitted model that each fit
     copies, if it is one of our own adapters that does so. A pipeline has its `first` step.
+    `fitted_classes` gives the sorted labels behind the columns of `respond`, if the model says.
     """
 
     adapter: Any
@@ -55,6 +56,7 @@ class Learner:
     estimator: Callable[[Fitted], Any] | None
     save_fitted: Callable[[Fitted, Path], None] | None
 
+    fitted_classes: Callable[[Fitted], Array | None] | None = None
     model: Any = None
     sklearn_compat: bool = False
     first: "Step | None" = None
@@ -93,7 +95,7 @@ class Step:
 
 
 class Stages(NamedTuple):
-    """What a learner with a `first` step fits, on a training fold that had these `classes`."""
+    """What a learner with a `first` step fits, where the `rest` was fitted on these `classes`."""
 
     step: Any
     rest: Fitted

@@ -14,7 +14,7 @@ from cvkernel.contract.job import Job
 from cvkernel.contract.learner import Learner, find_shortcuts
 from cvkernel.contract.shortcut import FoldSet, Shortcut
 from cvkernel.data.rows import Rows, as_indices
-from cvkernel.engine.fitting import Fit, apply_model, fit_fold
+from cvkernel.engine.fitting import Fit, apply_model, fit_fold, fold_model
 from cvkernel.kernels.threads import chunks
 from cvkernel.record.models import FoldModel
 
@@ -26,11 +26,15 @@ _TRIED_ROWS = 4
 
 @dataclass(frozen=True, eq=False)
 class FitBatch:
-    """A unit of work: these candidates on these folds. `wanted` lists the fits still missing."""
+    """A unit of work: these candidates on these folds. `wanted` lists the fits still missing.
+
+    If it `is_checked`, the models that its shortcut assembles must agree with their predictions.
+    """
 
     learners: dict[int, Learner]
     wanted: tuple[tuple[int, int], ...]
     shortcut: Shortcut | None = None
+    is_checked: bool = True
 
 
 def make_batches(
@@ -45,7 +49,9 @@ def make_batches(
         for part in chunks(len(members), _MOST_MEMBERS):
             some = dict(list(members.items())[part])
             for batch in [folds] if shortcut.joins_folds else [[fold] for fold in folds]:
-                batches.append(FitBatch(some, tuple(product(some, batch)), shortcut))
+                batches.append(
+                    FitBatch(some, tuple(product(some, batch)), shortcut, batch[0] == folds[0])
+                )
         for candidate in members:
             del alone[candidate]
     for candidate, learner in alone.items():
@@ -99,10 +105,14 @@ def _share(
             )
             fit.note_training(learner, answer.fitted)
             seen, valid = rows_of(answer.fold)
-            model = FoldModel(learner, answer.fitted, seen)
+            model = fold_model(job, learner, answer.fitted, seen)
             apply_model(job, model, fit, valid, answer.valid)
             is_new_fold = answer.fold not in tried_folds and len(tried_folds) < _MOST_TRIED
-            if answer.valid is not None and (candidate not in tried or is_new_fold):
+            if (
+                batch.is_checked
+                and answer.valid is not None
+                and (candidate not in tried or is_new_fold)
+            ):
                 tried.add(candidate)
                 tried_folds.add(answer.fold)
                 _require_agreement(job, model, fit, valid)

@@ -9,6 +9,7 @@ from typing import Any
 from cvkernel.contract.fold import EarlyStopping
 from cvkernel.contract.job import Job, cut_params, per_row_params
 from cvkernel.contract.learner import Learner
+from cvkernel.data.labels import positions_in
 from cvkernel.data.predictions import Output, Predictions
 from cvkernel.data.rows import Rows, as_indices, count_rows
 from cvkernel.kernels.jit import Array
@@ -53,10 +54,22 @@ def fit_fold(job: Job, learner: Learner, fit: Fit, threads: int, cancelled: thre
         fitted, rows = _train(job, learner, fit, train, valid, threads, cancelled)
         fit.fit_time = time.perf_counter() - started
         columns = rows if learner.pairwise else None
-        apply_model(job, FoldModel(learner, fitted, job.seen(train), columns), fit, valid)
+        apply_model(job, fold_model(job, learner, fitted, job.seen(train), columns), fit, valid)
     except Exception as error:
         fit.error, fit.fit_time = error, fit.fit_time or time.perf_counter() - started
     return fit
+
+
+def fold_model(
+    job: Job, learner: Learner, fitted: Any, seen: Array | None, columns: Array | None = None
+) -> FoldModel:
+    """A model may know fewer classes than it has `seen`, if some rows only count as unlabelled."""
+    own = None if learner.fitted_classes is None else learner.fitted_classes(fitted)
+    classes = None if job.target is None else job.target.classes
+    if own is not None and seen is not None and classes is not None and len(own) < len(seen):
+        positions = positions_in(classes, own)
+        seen = positions if (positions >= 0).all() else seen
+    return FoldModel(learner, fitted, seen, columns)
 
 
 def _train(

@@ -151,5 +151,7 @@ def _has_usual_score(learner: Learner) -> bool:
     method = getattr(type(model), "score", None)
     if method is None:
         return not hasattr(model, "get_params")  # an adapter at the end of a pipeline
+    if type(model).__name__ == "CatBoostClassifier" and method.__module__.startswith("catboost."):
+        return True
     owner = getattr(method, "__qualname__", "").partition(".")[0]
     return getattr(method, "__module__", "").startswith("sklearn.") and owner in _USUAL_SCORE

@@ -1,5 +1,6 @@
 """The driver for shortcuts that prepare a fold once, and leave the rest of each pipeline."""
 
+import copy
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
@@ -11,6 +12,7 @@ import numpy as np
 from cvkernel.contract.fold import TrainingFold
 from cvkernel.contract.learner import find_shortcuts
 from cvkernel.contract.shortcut import Answer, FoldSet
+from cvkernel.data import containers
 from cvkernel.data.rows import count_rows, take_rows
 from cvkernel.kernels.limits import at_most
 from cvkernel.kernels.threads import chunks, map_threads
@@ -43,20 +45,24 @@ class Prepared(FoldSet):
 
     fold: TrainingFold
     valid: Any
+    is_shared: bool = True
 
     def training(self, fold: int, *, stops_early: bool = False) -> TrainingFold:
-        """Return a copy, since the next step may write in place."""
+        """Return a copy for each candidate that shares it, since a step may write in place."""
         names = ("X", "y", "y_as_given", "sample_weight")
-        copies = {name: _copy(getattr(self.fold, name)) for name in names}
+        copies = {name: self._own(getattr(self.fold, name)) for name in names}
         return replace(self.fold, threads=self.threads, **copies)
 
     def scored_inputs(self, fold: int) -> Any:
-        """Return a copy of the prepared validation rows."""
-        return _copy(self.valid)
+        """Return the prepared validation rows, likewise."""
+        return self._own(self.valid)
 
-
-def _copy(data: Any) -> Any:
-    return None if data is None else take_rows(data, np.arange(count_rows(data)))
+    def _own(self, data: Any) -> Any:
+        if data is None or not self.is_shared:
+            return data
+        if containers.is_sparse(data) or isinstance(data, np.ndarray):
+            return copy.deepcopy(data)  # which keeps the memory order
+        return take_rows(data, np.arange(count_rows(data)))
 
 
 def fit_rest(
@@ -68,7 +74,15 @@ def fit_rest(
     valid: Any,
 ) -> Iterator[Answer]:
     """Fit what follows the fitted `steps`, by a further shortcut wherever the matcher finds one."""
-    data = Prepared(folds.job, [number], folds.threads, folds.cancelled, fold=fold, valid=valid)
+    data = Prepared(
+        folds.job,
+        [number],
+        folds.threads,
+        folds.cancelled,
+        fold=fold,
+        valid=valid,
+        is_shared=len(members) > 1,
+    )
     job, rests = folds.job, [member.rest for member in members if member.rest is not None]
 
     def complete(answer: Answer) -> Answer:
