@@ -204,7 +204,7 @@ class Job:
 
 @dataclass(eq=False)
 class _TextReadings:
-    """Reads the text columns when a fit first asks. A pickled fold takes the answer, and not `X`."""
+    """Reads the text columns when a fit first asks. A pickled fold takes the answer, not `X`."""
 
     X: Any
     found: Readings | None = None

@@ -3,38 +3,31 @@
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import product
 from typing import Any
 
-import numpy as np
-
 from cvkernel.contract.job import Job
 from cvkernel.contract.learner import Learner, find_shortcuts
 from cvkernel.contract.shortcut import FoldSet, Shortcut
-from cvkernel.data.rows import Rows, as_indices
+from cvkernel.data.rows import Rows
+from cvkernel.engine.agreement import AgreementCheck
 from cvkernel.engine.fitting import Fit, apply_model, fit_fold, fold_model
 from cvkernel.kernels.threads import chunks
-from cvkernel.record.models import FoldModel
 
 _MOST_MEMBERS = 64
 """All members of a batch are unfinished at once, so this bounds a large search's memory."""
-_MOST_TRIED = 32
-_TRIED_ROWS = 4
 
 
 @dataclass(frozen=True, eq=False)
 class FitBatch:
-    """A unit of work: these candidates on these folds. `wanted` lists the fits still missing.
-
-    If it `is_checked`, the models that its shortcut assembles must agree with their predictions.
-    """
+    """A unit of work: these candidates on these folds. `wanted` lists the fits still missing."""
 
     learners: dict[int, Learner]
     wanted: tuple[tuple[int, int], ...]
     shortcut: Shortcut | None = None
-    is_checked: bool = True
+    check: AgreementCheck = field(default_factory=AgreementCheck)
 
 
 def make_batches(
@@ -46,12 +39,11 @@ def make_batches(
     found = find_shortcuts([*learners.values()], FoldSet(job, job.folds)) if share_work else ()
     for shortcut in found:
         members = {candidates[member]: learners[candidates[member]] for member in shortcut.members}
+        check = AgreementCheck()
         for part in chunks(len(members), _MOST_MEMBERS):
             some = dict(list(members.items())[part])
             for batch in [folds] if shortcut.joins_folds else [[fold] for fold in folds]:
-                batches.append(
-                    FitBatch(some, tuple(product(some, batch)), shortcut, batch[0] == folds[0])
-                )
+                batches.append(FitBatch(some, tuple(product(some, batch)), shortcut, check))
         for candidate in members:
             del alone[candidate]
     for candidate, learner in alone.items():
@@ -91,7 +83,6 @@ def _share(
     def rows_of(fold: int) -> tuple[Any, Rows | None]:
         return job.scored_rows(fold)
 
-    tried, tried_folds = set[int](), set[int]()
     started = time.perf_counter()
     for answer in shortcut.run(list(batch.learners.values()), folds):
         candidate = candidates[answer.member]
@@ -107,30 +98,7 @@ def _share(
             seen, valid = rows_of(answer.fold)
             model = fold_model(job, learner, answer.fitted, seen)
             apply_model(job, model, fit, valid, answer.valid)
-            is_new_fold = answer.fold not in tried_folds and len(tried_folds) < _MOST_TRIED
-            if (
-                batch.is_checked
-                and answer.valid is not None
-                and (candidate not in tried or is_new_fold)
-            ):
-                tried.add(candidate)
-                tried_folds.add(answer.fold)
-                _require_agreement(job, model, fit, valid)
+            if answer.valid is not None:
+                batch.check.require(job, model, fit, valid)
             yield fit
             started = time.perf_counter()
-
-
-def _require_agreement(job: Job, model: FoldModel, fit: Fit, valid: Rows | None) -> None:
-    """Refuse a shortcut's predictions unless its model's own `predict` gives the first few."""
-    if job.target is None or fit.valid is None or valid is None:
-        return
-    if isinstance(valid, slice):
-        valid = slice(valid.start, min(valid.start + _TRIED_ROWS, valid.stop))
-    rows = as_indices(valid)[:_TRIED_ROWS]
-    # Labels may flip on a tie where the scores agree, so the finest output decides.
-    output, said = list(fit.valid.arrays.items())[-1]
-    own, said = model.predict(job.X, rows, job.target, (output,)).arrays[output], said[:256]
-    scale = float(np.abs(said[np.isfinite(said)]).max(initial=0))
-    slack = 1e-3 if np.float32 in (own.dtype, said.dtype) else 1e-5
-    if not np.allclose(own, said[: len(own)], rtol=0, atol=slack * scale):
-        raise ArithmeticError(f"its model for fold {fit.fold} predicts something else than it did")
