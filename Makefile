@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 BENCH := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/pytest -q --benchmark-quiet -W ignore
 KERAS_TESTS := $(wildcard tests/adapters/test_keras*.py)
 
-.PHONY: demo test test-bounds test-installs test-tensorflow test-oldest bench bench-wide
+.PHONY: demo test test-wide test-bounds test-installs test-tensorflow test-oldest bench bench-wide
 
 %/bin/python:
 	$(PYTHON) -m venv $*
@@ -35,6 +35,13 @@ test: $(VENV)/.test
 	$(BIN)/lint-imports
 	KERAS_BACKEND=jax $(BIN)/pytest -q -n auto --maxprocesses 4
 	KERAS_BACKEND=torch $(BIN)/pytest -q -n auto --maxprocesses 4 $(KERAS_TESTS)
+
+# The differential test, in two halves at once, on the newest releases of the frameworks.
+DRAWS ?= 3500
+test-wide: | .venv-newest/bin/python
+	.venv-newest/bin/pip install --quiet --upgrade --editable . scikit-learn pandas catboost lightgbm \
+		xgboost-cpu imbalanced-learn polars pyarrow
+	printf '%s\n' 0 $(DRAWS) | xargs -P 2 -I FIRST .venv-newest/bin/python -m tests.differential FIRST $(DRAWS)
 
 # Numba ignores NUMBA_BOUNDSCHECK for kernels that it finds in its cache.
 test-bounds: $(VENV)/.test
