@@ -8,7 +8,7 @@ import numpy as np
 
 from cvkernel.data import containers
 from cvkernel.data.containers import column_names
-from cvkernel.data.rows import parts_of, take_rows, with_parts
+from cvkernel.data.rows import copy_rows, parts_of, take_rows, with_parts
 from cvkernel.kernels.jit import Array
 
 Shuffler = Callable[[Array], Any]
@@ -50,7 +50,8 @@ def _is_list_of_rows(X: Any) -> bool:
 
 
 def _with_part(X: Any, parts: dict[Any, Any], key: Any, shuffle: Shuffler, order: Array) -> Any:
-    return with_parts(X, parts | {key: shuffle(order)})
+    copies = {name: shuffle(order) if name == key else copy_rows(p) for name, p in parts.items()}
+    return with_parts(X, copies)
 
 
 def _table_column(X: Any, position: int, order: Array) -> Any:
@@ -58,8 +59,8 @@ def _table_column(X: Any, position: int, order: Array) -> Any:
         return X.with_columns(X.to_series(position).gather(order))
     if containers.is_arrow(X):
         return X.set_column(position, X.field(position), X.column(position).take(order))
-    changed = X.copy(deep=not containers.copies_on_write())
-    changed.isetitem(position, X.iloc[order, position].set_axis(X.index))
+    changed = copy_rows(X)
+    changed.isetitem(position, changed.iloc[order, position].set_axis(X.index))
     return changed
 
 
@@ -73,13 +74,14 @@ def _sparse_column(by_column: Any, layout: str, position: int, order: Array) -> 
 
 
 def _array_column(X: Any, position: int, order: Array) -> Any:
-    changed = X.clone() if containers.is_tensor(X) else np.array(X)
+    changed = copy_rows(X if containers.is_tensor(X) else np.asanyarray(X))
     changed[..., position] = changed[..., position][order]
     return changed
 
 
 def _list_column(X: list[Any], position: int, order: Array) -> list[Any]:
+    rows = copy_rows(X)
     return [
-        [*row[:position], X[other][position], *row[position + 1 :]]
-        for row, other in zip(X, order.tolist(), strict=True)
+        [*row[:position], rows[other][position], *row[position + 1 :]]
+        for row, other in zip(rows, order.tolist(), strict=True)
     ]

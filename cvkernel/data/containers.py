@@ -26,11 +26,6 @@ def is_pandas_column(value: object) -> bool:
     )
 
 
-def copies_on_write() -> bool:
-    """Tell whether a pandas slice is safe to hand out, as it is from pandas 3 on."""
-    return not sys.modules["pandas"].__version__.startswith("2.")
-
-
 def is_table(value: object) -> bool:
     """Tell whether `value` is a pandas, Polars or Arrow table."""
     return (
@@ -92,9 +87,9 @@ def is_dataset(value: object) -> bool:
     return _is_instance(value, "torch.utils.data", "Dataset")
 
 
-def subset(dataset: Any, rows: list[int]) -> Any:
-    """Return some rows of a torch Dataset."""
-    return sys.modules["torch.utils.data"].Subset(dataset, rows)
+def subset_class() -> Any:
+    """Return torch's `Subset`."""
+    return sys.modules["torch.utils.data"].Subset
 
 
 def row_index(value: Any) -> Any:
@@ -103,6 +98,12 @@ def row_index(value: Any) -> Any:
         parts = value.values() if isinstance(value, dict) else value
         return next((index for index in map(row_index, parts) if index is not None), None)
     return value.index if is_pandas(value) else None
+
+
+def copy_of_index(value: Any) -> Any:
+    """As `row_index`, for an index that is kept. The original's values and names can change."""
+    index = row_index(value)
+    return None if index is None else index.copy(deep=True)
 
 
 def column_names(table: Any) -> tuple[Any, ...]:

@@ -1,15 +1,19 @@
 """Count and take rows by position, keeping the kind of container."""
 
+import copy
 import math
+import sys
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from cvkernel.data import containers
 from cvkernel.data.columns import require_length
+from cvkernel.data.copies import copy_cells, copy_pandas_cells, copy_value, copying_subset
 from cvkernel.kernels.gather import gather
-from cvkernel.kernels.jit import Array, frozen
+from cvkernel.kernels.jit import Array
 
 Rows = Array | slice
 """Row numbers, or a slice with a start and a stop for contiguous rows."""
@@ -69,31 +73,68 @@ def as_indices(rows: Rows) -> Array:
 def take_rows(data: Any, rows: Rows) -> Any:
     """Return some rows of `data`, through which `data` itself can't be changed.
 
-    A slice of an array is a read-only view, and a slice of a table shares its memory until it
-    is written to. Everything else is copied.
+    A slice of an array, or of a Polars or Arrow table, is a read-only view where that is safe.
+    Everything else is copied, with the lists and arrays that its cells hold.
     """
     if data is None:
         return None
     if isinstance(data, np.ndarray):
-        if isinstance(rows, slice):
-            return frozen(data[rows])
-        return gather(data, rows) if type(data) in (np.ndarray, np.memmap) else data[rows]
+        return _array_rows(data, rows)
     if parts_of(data) is not None:
         return map_parts(lambda part: take_rows(part, rows), data)
-    if containers.is_polars(data) or (containers.is_arrow(data) and isinstance(rows, slice)):
+    if containers.is_pandas(data):
+        return copy_pandas_cells(_pandas_rows(data, rows))
+    is_columnar = containers.is_polars(data) or containers.is_arrow(data)
+    if is_columnar and isinstance(rows, slice) and _read_only_holds():
         return data[rows]
-    if isinstance(rows, slice) and containers.is_pandas(data) and containers.copies_on_write():
-        return data.iloc[rows]
     indices = as_indices(rows)
-    if containers.is_pandas(data) or containers.is_pandas_column(data) or containers.is_arrow(data):
+    if containers.is_pandas_column(data):
+        return copy.deepcopy(data.take(indices))
+    if containers.is_arrow(data):
         return data.take(indices)
     if containers.is_sparse(data):
         return sliceable(data)[indices]
     if containers.is_dataset(data):
-        return containers.subset(data, indices.tolist())
+        return copying_subset(data, indices.tolist())
     if hasattr(data, "shape"):
         return data[indices.copy()]  # torch warns about read-only indices
-    return [data[row] for row in indices.tolist()]
+    return copy_value([data[row] for row in indices.tolist()])
+
+
+def copy_rows(data: Any) -> Any:
+    """Return all rows of `data` as a copy that may be changed."""
+    return take_rows(data, np.arange(count_rows(data)))
+
+
+def _read_only_holds() -> bool:
+    """Tell whether a read-only view is safe. torch wraps one in a tensor, and writes to it."""
+    return "torch" not in sys.modules
+
+
+def _array_rows(array: Array, rows: Rows) -> Array:
+    is_plain = type(array) in (np.ndarray, np.memmap)  # a mask, for one, would stay writable
+    if not isinstance(rows, slice):
+        part = gather(array, rows) if is_plain else array[rows]
+    elif is_plain and not array.dtype.hasobject and _may_view(array, rows):
+        # Unlike a cleared flag, this can't be undone, which scikit-learn tries behind a DataFrame.
+        return as_strided(array[rows], writeable=False)
+    else:
+        part = np.array(array[rows], subok=not is_plain)
+    return copy_cells(part) if part.dtype.hasobject else part
+
+
+def _may_view(array: Array, rows: slice) -> bool:
+    # A whole file may be too large to copy, and the system itself guards one opened for reading.
+    is_guarded_file = getattr(array, "mode", None) == "r" and rows.stop - rows.start == len(array)
+    return is_guarded_file or _read_only_holds()
+
+
+def _pandas_rows(table: Any, rows: Rows) -> Any:
+    """Copy-on-write is no guard: it ends at `to_numpy`, whose flag scikit-learn sets again."""
+    if isinstance(rows, slice):
+        return table.iloc[rows].copy()
+    part = table.take(rows)
+    return part.copy() if len(rows) == len(table) else part  # all rows in order aren't copied
 
 
 def take_columns(X: Any, columns: Array | None) -> Any:

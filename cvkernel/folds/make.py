@@ -74,7 +74,7 @@ def make_folds(
         require_length(len(strata), "stratify", n_rows, "The data")
     members = None if groups is None else read_groups(groups, n_rows)
     plan = plan_folds(n_rows, n_splits, strata, members, repeats, as_rng(seed) if shuffle else None)
-    return plan if groups is None else replace(plan, index=containers.row_index(groups))
+    return plan if groups is None else replace(plan, index=containers.copy_of_index(groups))
 
 
 def plan_folds(

@@ -13,6 +13,14 @@ from cvkernel.kernels.split import is_increasing
 MAX_FOLDS = 1_000_000
 
 
+def require_fold_limit(n_folds: int) -> None:
+    """Refuse more folds than a run may have fits."""
+    if n_folds > MAX_FOLDS:
+        raise ValueError(
+            f"cv gives at least {n_folds:,} folds, and the limit is {MAX_FOLDS:,}. Use fewer folds."
+        )
+
+
 def layout_of_pairs(pairs: Iterable[Any], n_rows: int, *, allow_overlap: bool = False) -> Layout:
     """Read the pairs one at a time, keeping no training rows that are just all the others."""
     trains: list[Array] = []
@@ -20,8 +28,7 @@ def layout_of_pairs(pairs: Iterable[Any], n_rows: int, *, allow_overlap: bool = 
     repeat_starts = [0]
     scored = np.zeros(n_rows, bool)
     for fold, pair in enumerate(pairs):
-        if fold == MAX_FOLDS:
-            raise ValueError(f"cv gives over {MAX_FOLDS:,} folds, which is the limit.")
+        require_fold_limit(fold + 1)
         train, valid = _read_pair(pair, fold, n_rows)
         in_train = np.zeros(n_rows, bool)
         in_train[train] = True

@@ -61,7 +61,7 @@ class FoldPlan:
         if len(counts) != 1:
             raise ValueError("Each repeat in ids, a row of the matrix, needs as many folds.")
         layout = Partition(np.stack([row for row, _ in numbered]), counts.pop())
-        return cls(layout, index=None if is_matrix else containers.row_index(ids))
+        return cls(layout, index=None if is_matrix else containers.copy_of_index(ids))
 
     @classmethod
     def from_pairs(cls, pairs: Iterable[Any], n_rows: int) -> "FoldPlan":

@@ -1,7 +1,9 @@
 """Turn whatever was passed as `cv` into a plan that fits the data."""
 
 import numbers
+import operator
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -15,7 +17,7 @@ from cvkernel.data.rows import is_reordered
 from cvkernel.data.targets import Target
 from cvkernel.folds.layouts import Partition
 from cvkernel.folds.make import plan_folds
-from cvkernel.folds.pairs import layout_of_pairs
+from cvkernel.folds.pairs import layout_of_pairs, require_fold_limit
 from cvkernel.folds.plan import FoldPlan
 from cvkernel.folds.splitter import PartitionSplitter
 from cvkernel.kernels.labels import first_rows, look_up
@@ -63,8 +65,10 @@ def given_plan(
     if isinstance(cv, type):
         raise TypeError(f"cv is the class {cv.__name__}. Pass an instance: {cv.__name__}().")
     if hasattr(cv, "split") and not isinstance(cv, str | bytes):
+        _refuse_many_folds(cv, X, y, split_args)
         pairs, scheme = cv.split(X, y, **split_args), type(cv).__name__
     elif isinstance(cv, Iterable) and not isinstance(cv, str | bytes):
+        require_fold_limit(operator.length_hint(cv))
         pairs, scheme = cv, "given"
     else:
         raise TypeError(
@@ -72,6 +76,13 @@ def given_plan(
             f"not {cv!r:.40}."
         )
     return FoldPlan(layout_of_pairs(pairs, n_rows, allow_overlap=allow_overlap), scheme)
+
+
+def _refuse_many_folds(splitter: Any, X: Any, y: Any, split_args: dict[str, Any]) -> None:
+    n_folds = 0
+    with suppress(Exception):  # a splitter needn't count its folds, and `split` reports bad input
+        n_folds = int(splitter.get_n_splits(X, y, **split_args))
+    require_fold_limit(n_folds)
 
 
 def with_groups(plan: FoldPlan, groups: Labels | None) -> FoldPlan:

@@ -44,7 +44,7 @@ def make_time_folds(times: Any, n_splits: int = 5, *, gap: Any = 0, window: Any 
     reach = None if window is None else _read_duration(window, "window", values.dtype)
     number = np.float64 if values.dtype.kind == "f" else np.int64
     layout = _forward(values.astype(number), n_splits, lag, reach)
-    return FoldPlan(layout, "forward in time", index=containers.row_index(times))
+    return FoldPlan(layout, "forward in time", index=containers.copy_of_index(times))
 
 
 def _forward(times: Array, n_splits: int, gap: float, window: float | None) -> Forward:

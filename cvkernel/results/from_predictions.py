@@ -63,7 +63,7 @@ def from_predictions(
     >>> result.scores["roc_auc"].tolist()
     [1.0, 0.0]
     """
-    n_rows, index = count_rows(y, "y"), containers.row_index(y)
+    n_rows, index = count_rows(y, "y"), containers.copy_of_index(y)
     for name, other in (
         ("predictions", predictions),
         ("groups", groups),
@@ -82,7 +82,8 @@ def from_predictions(
     target = encode_target(
         y, task or task_hint(scorers) or ("classification" if is_matrix else None)
     )
-    scored_rows = ScoredRows(folds, target, as_weights(sample_weight, n_rows, "y"), index)
+    weights = as_weights(sample_weight, n_rows, "y")
+    scored_rows = ScoredRows(folds, target, None if weights is None else weights.copy(), index)
     rows = scored_rows.order[0]
     parts = [
         _scored_rows(part, rows[repeat], target)
