@@ -9,6 +9,7 @@ import scipy.sparse
 from cvkernel.data import containers
 from cvkernel.data.containers import column_names
 from cvkernel.data.kinds import Kind, clock_of, column_kinds
+from cvkernel.data.number_text import read_text_columns, spell_numbers
 from cvkernel.data.rows import count_rows, parts_of, sliceable, with_parts
 from cvkernel.data.wording import listed
 
@@ -18,6 +19,7 @@ class Schema:
     """A table's `columns` and their `kinds`, an array's `shape` per row, or several `parts`.
 
     `clocks` says more of the columns of dates, by position. `is_sparse` is None if unknown.
+    `number_texts` has the positions of the text columns that hold numbers.
     """
 
     columns: tuple[Any, ...] | None = None
@@ -26,6 +28,7 @@ class Schema:
     parts: dict[Any, "Schema"] | None = None
     clocks: dict[int, str] = field(default_factory=dict)
     is_sparse: bool | None = None
+    number_texts: tuple[int, ...] = ()
 
 
 def schema_of(X: Any) -> Schema:
@@ -35,7 +38,9 @@ def schema_of(X: Any) -> Schema:
     if containers.is_table(X):
         found = column_kinds(X)
         clocks = {i: clock_of(X, i) for i, kind in enumerate(found) if kind == "dates"}
-        return Schema(column_names(X), found, clocks=clocks)
+        texts = read_text_columns(X).columns if "text" in found else {}
+        numbers = tuple(i for i, reading in texts.items() if reading.verdict == "numbers")
+        return Schema(column_names(X), found, clocks=clocks, number_texts=numbers)
     if not hasattr(X, "shape"):
         return Schema()
     kind = {"U": "text", "S": "text", "b": "numbers", "i": "numbers", "f": "numbers"}.get(
@@ -106,6 +111,7 @@ def _in_order(X: Any, columns: tuple[Any, ...], name: str) -> Any:
 
 
 def _conform_types(X: Any, schema: Schema, name: str) -> Any:
+    X = spell_numbers(X, schema.number_texts)
     found, clashes = schema_of(X), []
     pairs = list(zip(schema.kinds, found.kinds, strict=True))
     for position, column in enumerate(column_names(X)):
