@@ -1,6 +1,6 @@
 """A result's scores, predictions and plan as plain data, and back, checked on the way in."""
 
-from dataclasses import asdict, replace
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,17 @@ _LAYOUTS: dict[str, Any] = {
     "forward": Forward,
     "pairs": Pairs,
 }
+_PLAIN_FIELDS = ("test_index", "no_models", "threshold")
+"""The fields of a `Record` that are stored as they are. A folder without one gets its default."""
+_KEYS = {
+    *("layout", "folds", "scheme", "groups", "target", "sample_weight", "index", "predictions"),
+    *("metrics", "training", "test", "blend_weights", "models", "fold_models", "predictor"),
+    *_PLAIN_FIELDS,
+}
+
+
+class NewerFormatError(ValueError):
+    """A later release has saved a field that this one would have to ignore."""
 
 
 def to_document(record: Record) -> dict[str, Any]:
@@ -49,17 +60,20 @@ def to_document(record: Record) -> dict[str, Any]:
             }
             for scorer in record.scorers
         ],
-        "training": asdict(record.training),
+        "training": field_values(record.training),
         "test": None if record.test is None else record.test.arrays,
-        "test_index": record.test_index,
-        "no_models": record.no_models,
         "blend_weights": None if record.weights is None else record.weights.to_dict(),
-        "threshold": record.threshold,
-    }
+    } | {name: getattr(record, name) for name in _PLAIN_FIELDS}
 
 
 def from_document(document: dict[str, Any]) -> Record:
     """Rebuild a result without models. Whatever a kernel will index by is checked first."""
+    unknown = document.keys() - _KEYS
+    unknown |= document["training"].keys() - {field.name for field in fields(Training)}
+    if unknown:
+        raise NewerFormatError(
+            f"A later release saved this result, with the field {min(unknown)!r}. Upgrade cvkernel."
+        )
     layout = _checked_layout(_LAYOUTS[document["layout"]](**document["folds"]))
     groups = document["groups"] and Labels(**document["groups"])
     target, weights = Target(**document["target"]), document["sample_weight"]
@@ -92,10 +106,8 @@ def from_document(document: dict[str, Any]) -> Record:
         pooled_scores={metric["name"]: metric["pooled"] for metric in metrics},
         test=document["test"]
         and _checked_predictions(document["test"], target, len(document["test"]["values"])),
-        test_index=document["test_index"],
-        no_models=document["no_models"],
         weights=None if blend is None else pd.Series(blend, name="weight"),
-        threshold=document["threshold"],
+        **{name: document[name] for name in _PLAIN_FIELDS if name in document},
     )
 
 

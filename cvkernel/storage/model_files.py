@@ -1,109 +1,133 @@
-"""Store fitted models: natively where the adapter can, and otherwise as pickles that need trust."""
+"""Store fitted models: natively where the adapter can, and otherwise in a pickle that needs trust.
 
-import importlib
-import pickle
+A model's entry has the `reader` of its numbered folder, or its place among the `pickled`. It has
+both if the reader is a class that can't be imported.
+"""
+
+import io
+import pkgutil
 import shutil
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-import cloudpickle
+import numpy as np
 
-from cvkernel.contract.capabilities import OwnFit, is_built_in, learner_of
+from cvkernel.contract.learner import Learner
 from cvkernel.contract.plugins import is_adapter_package
-from cvkernel.data.schema import Schema
 from cvkernel.record.models import FoldModel
-from cvkernel.record.predictor import Predictor
+from cvkernel.storage import old_models, pickles, tags
 
-_PICKLE = "model.pickle"
-
-
-class UntrustedError(ValueError):
-    """Loading would run code from the folder."""
+PICKLE = "models.pickle"
+Entry = dict[str, Any]
 
 
-@dataclass
-class ModelWriter:
-    """Writes each model once, into a numbered folder. `entries` describes them."""
-
-    folder: Path
-    entries: list[dict[str, Any]] = field(default_factory=list)
-    _numbers: dict[FoldModel, int] = field(default_factory=dict)
-
-    def number(self, model: FoldModel) -> int:
-        """Write a model unless that is done, and return its number."""
-        if model not in self._numbers:
-            self._numbers[model] = len(self.entries)
-            adapter = _write(model, self.folder / f"model-{len(self.entries)}")
-            self.entries.append({"adapter": adapter, "seen": model.seen, "columns": model.columns})
-        return self._numbers[model]
-
-    def describe(self, predictor: Predictor) -> dict[str, Any]:
-        """Write a predictor's models, and describe it."""
-        members = [
-            self.describe(m) if isinstance(m, Predictor) else self.number(m)
-            for m in predictor.members
-        ]
-        return vars(predictor) | {
-            "members": members,
-            "schema": predictor.schema and _flatten(predictor.schema),
-        }
-
-
-def _write(model: FoldModel, folder: Path) -> str | None:
-    """Return the class that reads the folder, or None for a pickle."""
-    folder.mkdir()
-    kind = type(model.learner.adapter)
-    if model.learner.save_fitted is not None:
-        try:
-            model.learner.save_fitted(model.fitted, folder)
-        except NotImplementedError:
-            shutil.rmtree(folder)
-            folder.mkdir()
+def write_models(models: Sequence[FoldModel], data: Path) -> list[Entry]:
+    """Write the models and return their entries. The first of each kind is read back."""
+    entries: list[Entry] = []
+    pickled: list[Any] = []
+    samples: dict[tuple[type, str], Any] = {}
+    readable: set[tuple[type, str]] = set()
+    for number, model in enumerate(models):
+        seen = None if model.seen is None else model.seen.tolist()
+        entry: Entry = {"reader": None, "pickled": None, "seen": seen, "columns": model.columns}
+        kind, name = key = type(model.learner.adapter), model.learner.name
+        if _write_files(model, data / f"model-{number}", read_back=key not in readable):
+            readable.add(key)
+            entry["reader"] = _name_of(kind)
+            item = kind if "<locals>" in entry["reader"] else None
         else:
-            return f"{kind.__module__}:{kind.__qualname__}"
+            item = tags.adapters().as_pair(model.learner, model.fitted)
+            samples.setdefault((kind, name), item)
+        if item is not None:
+            entry["pickled"] = len(pickled)
+            pickled.append(item)
+        entries.append(entry)
+    if pickled:
+        _write_pickle(pickled, list(samples.values()), data / PICKLE)
+    return entries
+
+
+def _name_of(kind: type) -> str:
+    tag = tags.tag_of(kind) if tags.is_ours(kind.__module__) else None
+    return tag or f"{kind.__module__}:{kind.__qualname__}"
+
+
+def _write_files(model: FoldModel, folder: Path, *, read_back: bool) -> bool:
+    """Save a model through its adapter, and tell whether that could be done."""
+    if model.learner.save_fitted is None:
+        return False
+    folder.mkdir()
     try:
-        (folder / _PICKLE).write_bytes(cloudpickle.dumps((model.learner.adapter, model.fitted)))
-    except (TypeError, pickle.PicklingError) as error:
-        raise TypeError(
-            f"A fitted model can't be pickled ({error}). Give its adapter save_fitted and "
-            "load_fitted, or evaluate with keep_models=False."
-        ) from error
-    return None
-
-
-def read_model(entry: dict[str, Any], folder: Path, trust: bool) -> FoldModel:
-    """Read a model. Without `trust`, only an installed adapter package's own loader is run."""
-    module, _, name = (entry["adapter"] or "").partition(":")
-    if not trust and not is_adapter_package(module):
-        raise UntrustedError("they run code when they load, which needs trust=True")
-    if entry["adapter"] is None:
-        adapter, fitted = pickle.loads((folder / _PICKLE).read_bytes())
+        model.learner.save_fitted(model.fitted, folder)
+    except NotImplementedError:
+        is_saved = False
     else:
-        adapter, fitted = getattr(importlib.import_module(module), name).load_fitted(folder, trust)
-    if not is_built_in(adapter) and not isinstance(fitted, OwnFit):
-        fitted = OwnFit(adapter, fitted)
-    return FoldModel(learner_of(adapter), fitted, entry["seen"], entry["columns"])
+        is_saved = not read_back or _is_readable(type(model.learner.adapter), folder)
+    if not is_saved:
+        shutil.rmtree(folder)
+    return is_saved
 
 
-def read_predictor(description: dict[str, Any], models: list[FoldModel]) -> Predictor:
-    """Undo `ModelWriter.describe`."""
-    members = tuple(
-        models[m] if isinstance(m, int) else read_predictor(m, models)
-        for m in description["members"]
-    )
-    schema = description["schema"] and _rebuild(description["schema"])
-    return replace(Predictor(**description), members=members, schema=schema)
+def _is_readable(reader: Any, folder: Path) -> bool:
+    try:
+        reader.load_fitted(folder, True)
+    except Exception:  # each framework has errors of its own
+        return False
+    return True
 
 
-def _flatten(schema: Schema) -> dict[str, Any]:
-    parts = schema.parts
-    return vars(schema) | {
-        "parts": None if parts is None else {k: _flatten(p) for k, p in parts.items()}
-    }
+def _write_pickle(items: list[Any], samples: list[Any], file: Path) -> None:
+    try:
+        pickles.Pickler(trial := io.BytesIO()).dump(samples)
+        trial.seek(0)
+        pickles.try_loading(trial)
+    except (Warning, MemoryError):
+        raise
+    except Exception as error:
+        raise TypeError(
+            f"A fitted model can't be pickled and read back ({error}). Give its adapter "
+            "save_fitted and load_fitted, or evaluate with keep_models=False."
+        ) from error
+    with file.open("xb") as stream:
+        pickles.Pickler(stream).dump(items)
 
 
-def _rebuild(flat: dict[str, Any]) -> Schema:
-    return replace(
-        Schema(**flat), parts=flat["parts"] and {k: _rebuild(p) for k, p in flat["parts"].items()}
-    )
+def read_models(entries: list[Entry], data: Path, version: int, trust: bool) -> list[FoldModel]:
+    """Read the models. Without `trust`, only an installed adapter package's own loader is run."""
+    if version < 3:
+        entries = [entry | {"reader": old_models.reader_of(entry)} for entry in entries]
+    if not trust and not all(map(_runs_no_code, entries)):
+        raise ValueError("they run code when they load, which needs trust=True")
+
+    @cache
+    def pickled() -> Any:
+        with (data / PICKLE).open("rb") as stream:
+            return pickles.Unpickler(stream).load()
+
+    def read(entry: Entry, folder: Path) -> Any:
+        if (name := entry["reader"]) is None:
+            return old_models.read_pickle(folder) if version < 3 else pickled()[entry["pickled"]]
+        if entry.get("pickled") is not None:
+            return pickled()[entry["pickled"]].load_fitted(folder, trust)
+        reader = pkgutil.resolve_name(name) if ":" in name else tags.resolve(name)
+        return reader.load_fitted(folder, trust)
+
+    models, stored = [], tags.adapters()
+    learners: dict[int, Learner] = {}
+    for number, entry in enumerate(entries):
+        adapter, fitted = read(entry, data / f"model-{number}")
+        if id(adapter) not in learners:
+            learners[id(adapter)] = stored.learner_for(adapter, fitted)
+        seen = None if entry["seen"] is None else np.asarray(entry["seen"])
+        fitted = stored.fit_for(adapter, fitted)
+        models.append(FoldModel(learners[id(adapter)], fitted, seen, entry["columns"]))
+    return models
+
+
+def _runs_no_code(entry: Entry) -> bool:
+    if entry["reader"] is None or entry.get("pickled") is not None:
+        return False
+    module, is_path, _ = entry["reader"].partition(":")
+    return not is_path or is_adapter_package(module)

@@ -182,21 +182,18 @@ def test_saving_never_touches_unrelated_files(tmp_path):
     result.save(tmp_path / "run")
     (tmp_path / "run" / "mine.txt").write_text("keep")
     result.save(tmp_path / "run")
-    assert sorted(path.name[:4] for path in (tmp_path / "run").iterdir()) == [
-        "data",
-        "mine",
-        "resu",
-    ]
+    left = sorted(path.name[:4] for path in (tmp_path / "run").glob("[!.]*"))
+    assert left == ["data", "mine", "resu"]
 
 
 def test_a_failed_save_leaves_the_previous_one(tmp_path):
     first = cvk.evaluate(Ridge(), NUMBERS, X["size"])
     first.save(tmp_path)
     before = sorted(tmp_path.rglob("*"))
-    adapter = MeanAdapter()
-    adapter.lock = threading.Lock()
+    second = cvk.evaluate(Ridge(), NUMBERS, X["size"])
+    second.models[0].lock = threading.Lock()
     with pytest.raises(TypeError, match="can't be pickled"):
-        cvk.evaluate(adapter, NUMBERS, X["size"]).save(tmp_path)
+        second.save(tmp_path)
     assert sorted(tmp_path.rglob("*")) == before
     assert_equal(cvk.load(tmp_path), first)
 
@@ -230,7 +227,6 @@ def test_version_2_opens_whole():
             lambda root: next(root.glob("*/arrays.npz")).write_bytes(b"PK"),
             "arrays.npz is missing or was changed",
         ),
-        (lambda root: next(root.glob("*/model-1/model.txt")).unlink(), "model.txt is missing"),
         (
             lambda root: (root / "result.json").write_text(
                 '{"format": "cvkernel result", "version": 99}'

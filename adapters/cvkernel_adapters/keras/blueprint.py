@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Self
 
 import keras
 import numpy as np
@@ -55,6 +55,24 @@ class Blueprint:
             settle(model)
             model.compile(**keras.saving.deserialize_keras_object(compiled))
         return model
+
+    def state(self) -> dict[str, Any]:
+        """Return what is stored."""
+        return {
+            "name": self.__name__,
+            "config": self._config,
+            "custom": self._custom,
+            "trainable": self._trainable,
+            "frozen": self._frozen,
+        }
+
+    @classmethod
+    def from_state(cls, name: str, config: Any, custom: Any, trainable: Any, frozen: Any) -> Self:
+        """Undo `state`."""
+        self = object.__new__(cls)
+        self.__name__, self._config, self._custom = name, config, custom
+        self._trainable, self._frozen = trainable, frozen
+        return self
 
     def identity(self) -> Any:
         """Return what tells this model from others, the same in every process."""

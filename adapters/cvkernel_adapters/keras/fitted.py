@@ -3,7 +3,7 @@
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import keras
 
@@ -44,17 +44,24 @@ class KerasNetwork(Network):
     threads: int
     recipe: Recipe | None = None
 
-    def __getstate__(self) -> dict[str, Any]:
+    def state(self) -> dict[str, Any]:
+        """Return the fields, with the model as its weights or as Keras's file."""
         if self.recipe is not None:
             return vars(self) | {"model": self.model.get_weights()}
         with tempfile.TemporaryDirectory() as folder:
             self.model.save(file := Path(folder) / FILE)
             return vars(self) | {"model": (file.read_bytes(), custom_objects(self.model))}
 
+    @classmethod
+    def from_state(cls, model: Any, recipe: Recipe | None, **rest: Any) -> Self:
+        """Undo `state`."""
+        model = _from_file(*model) if recipe is None else _from_recipe(recipe, model)
+        return cls(model, recipe=recipe, **rest)
+
+    __getstate__ = state
+
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        recipe, stored = self.recipe, self.model
-        self.model = _from_file(*stored) if recipe is None else _from_recipe(recipe, stored)
+        vars(self).update(vars(self.from_state(**state)))
 
 
 def _from_recipe(recipe: Recipe, weights: list[Array]) -> Any:

@@ -64,7 +64,7 @@ class RNNAdapter(TorchTrainer):
 
     size_names = ("vocabulary_size", "n_features", "n_outputs", "n_classes")
     default_rate = 5e-3
-    own_layers = (SequenceNetwork,)
+    own_module = SequenceNetwork
 
     def __init__(
         self,

@@ -1,5 +1,7 @@
 """The default recurrent network."""
 
+from typing import Any, Self
+
 import torch
 from torch import Tensor, nn
 
@@ -42,6 +44,20 @@ class SequenceNetwork(nn.Module):
         )
         self.dropout = nn.Dropout(dropout)
         self.output = nn.Linear((num_layers + 1) * width, n_outputs)
+
+    def state(self) -> dict[str, Any]:
+        """Return what is stored, which is made of torch's own layers."""
+        return {"layers": dict(self.named_children()), "directions": self.n_directions}
+
+    @classmethod
+    def from_state(cls, layers: dict[str, nn.Module], directions: int) -> Self:
+        """Undo `state`, drawing no random weights."""
+        self = object.__new__(cls)
+        nn.Module.__init__(self)
+        self.n_directions = directions
+        for name, layer in layers.items():
+            self.add_module(name, layer)
+        return self.eval()
 
     def forward(self, padded: Tensor, lengths: Tensor) -> Tensor:
         """Return a row of outputs for each sequence, which is padded at its end."""

@@ -26,6 +26,8 @@ from cvkernel_adapters.torch.losses import Ending, Loss, Objective
 from cvkernel_adapters.torch.training import Loop, outputs_for
 
 _FILE = "module.pt"
+_RELEASED_PATH = "cvkernel_adapters.rnn.network.SequenceNetwork"
+"""The name of the default module in the files of format versions 1 and 2."""
 _TORCH_LAYERS = [
     layer
     for layer in vars(nn).values()
@@ -48,8 +50,8 @@ class TorchTrainer(NetworkAdapter):
     """Builds, trains, applies and saves torch modules."""
 
     default_rate: ClassVar[float] = 1e-3
-    own_layers: ClassVar[tuple[type[nn.Module], ...]] = ()
-    """Classes besides torch's own that a saved module may be made of."""
+    own_module: ClassVar[Any] = None
+    """The adapter's default module, which is saved as its `state`."""
 
     def __init__(
         self, build: Callable[..., Any], settings: dict[str, Any], build_params: dict[str, Any]
@@ -199,11 +201,12 @@ class TorchTrainer(NetworkAdapter):
 
     def save_fitted(self, fitted: TorchNetwork, folder: Path) -> None:
         """Save a module that is made of torch's own layers, in torch's format."""
-        reader, known = self.reader_state(fitted.reader), {*_TORCH_LAYERS, *self.own_layers}
-        if any(type(layer) not in known for layer in fitted.model.modules()):
+        reader, module = self.reader_state(fitted.reader), fitted.model
+        is_default = type(module) is self.own_module
+        if any(type(layer) not in _TORCH_LAYERS for layer in list(module.modules())[is_default:]):
             raise NotImplementedError("The module has classes of its own, which are code.")
         try:
-            torch.save(fitted.model, folder / _FILE)
+            torch.save(module.state() if is_default else module, folder / _FILE)
             self._read_module(folder)
         except (pickle.PickleError, AttributeError) as error:
             (folder / _FILE).unlink(missing_ok=True)
@@ -221,13 +224,17 @@ class TorchTrainer(NetworkAdapter):
             if not trust:
                 raise storage.needs_trust(folder / _FILE) from error
             module = torch.load(folder / _FILE, "cpu", weights_only=False)
+        if isinstance(module, dict):
+            module = cls.own_module.from_state(**module)
         threads = torch.get_num_threads()
         return adapter, TorchNetwork(module, head, reader, state["batch_size"], threads)
 
     @classmethod
     def _read_module(cls, folder: Path) -> Any:
         already = torch.serialization.get_safe_globals()
-        added: list[Any] = [c for c in (*_TORCH_LAYERS, *cls.own_layers) if c not in already]
+        added: list[Any] = [layer for layer in _TORCH_LAYERS if layer not in already]
+        if cls.own_module is not None:
+            added.append((cls.own_module, _RELEASED_PATH))
         # The list of safe classes is global, so this takes the lock that fits take.
         with seeded(0), torch.serialization.safe_globals(added):
             return torch.load(folder / _FILE, "cpu", weights_only=True)

@@ -1,0 +1,123 @@
+"""The tag and the stored form of each class of the adapters. A released tag never changes."""
+
+from dataclasses import asdict
+from typing import Any
+
+from cvkernel.contract.capabilities import OwnFit, is_built_in, learner_of
+from cvkernel.contract.learner import Learner
+from cvkernel.contract.stored import Form
+from cvkernel.data.records import field_values
+
+Pair = tuple[Any, Any]
+"""An adapter and a fit, in the form that is stored."""
+
+
+def as_pair(learner: Learner, fitted: Any) -> Pair:
+    """Return what to store of a fit."""
+    if isinstance(fitted, OwnFit):
+        return fitted.adapter, fitted.fitted
+    if _is(learner.adapter, "scikit-learn") and not _is(fitted, "estimator fit"):
+        fitted = FORMS["estimator fit"].kind.of(learner, fitted)
+    return learner.adapter, fitted
+
+
+def learner_for(adapter: Any, fitted: Any) -> Learner:
+    """Return the learner that predicts with a stored pair. It serves the adapter's other fits."""
+    learner: Learner = (
+        fitted.learner(adapter) if _is(fitted, "estimator fit") else learner_of(adapter)
+    )
+    return learner
+
+
+def fit_for(adapter: Any, fitted: Any) -> Any:
+    """Return the fit of a stored pair, as its learner takes it."""
+    return fitted if is_built_in(adapter) else OwnFit(adapter, fitted)
+
+
+def _is(value: Any, tag: str) -> bool:
+    return f"{type(value).__module__}:{type(value).__qualname__}" == FORMS[tag].path
+
+
+def _estimator_settings(adapter: Any) -> dict[str, Any]:
+    return {"model": adapter.model, "sklearn_compat": adapter.sklearn_compat}
+
+
+def _scikit_settings(adapter: Any) -> dict[str, Any]:
+    return _estimator_settings(adapter) | {"config": adapter.scene.config}
+
+
+def _scikit_adapter(kind: Any, model: Any, sklearn_compat: bool, config: dict[str, Any]) -> Any:
+    import sklearn
+
+    with sklearn.config_context(**config):
+        return kind(model, sklearn_compat=sklearn_compat)
+
+
+def _adapted_state(adapted: Any) -> dict[str, Any]:
+    maker, fitted = adapted.adapter, adapted.fitted
+    pair = as_pair(maker, fitted) if isinstance(maker, Learner) else (maker, fitted)
+    return {"pair": pair, "classes": adapted.classes}
+
+
+def _adapted(kind: Any, pair: Pair, classes: Any) -> Any:
+    return FORMS["estimator fit"].kind.estimator_of(pair, classes)
+
+
+def _booster_state(fitted: Any) -> dict[str, Any]:
+    return field_values(fitted) | {"columns": fitted.columns and asdict(fitted.columns)}
+
+
+def _booster_fit(kind: Any, columns: dict[str, Any] | None, **state: Any) -> Any:
+    return kind(columns=columns and FORMS["columns"].kind(**columns), **state)
+
+
+def _network_settings(adapter: Any) -> dict[str, Any]:
+    return {"build": adapter.build, "settings": adapter.settings | adapter.build_params}
+
+
+def _torch_adapter(kind: Any, build: Any, settings: dict[str, Any]) -> Any:
+    # The machine that loads it may lack the accelerator that trained it.
+    return kind(build, **settings | {"device": "cpu" if settings["device"] == "cpu" else "auto"})
+
+
+def _keras_settings(adapter: Any) -> dict[str, Any]:
+    return _network_settings(adapter) | {"policy": adapter._session.policy}
+
+
+def _keras_adapter(kind: Any, build: Any, settings: dict[str, Any], policy: str) -> Any:
+    adapter = kind(build, **settings)
+    adapter._session.policy = policy
+    return adapter
+
+
+def _own_form(path: str) -> Form:
+    """Return the form of a class that has `state` and the classmethod `from_state`."""
+    return Form(path, lambda value: value.state(), lambda kind, **state: kind.from_state(**state))
+
+
+_HERE = __name__.partition(".")[0]
+FORMS: dict[str, Form] = {
+    "scikit-learn": Form(
+        f"{_HERE}.scikit.estimator:SklearnAdapter", _scikit_settings, _scikit_adapter
+    ),
+    "estimator fit": Form(f"{_HERE}.restored:EstimatorFit"),
+    "adapted": Form(f"{_HERE}.estimators:Adapted", _adapted_state, _adapted),
+    "catboost": Form(f"{_HERE}.catboost:CatBoostAdapter", _estimator_settings),
+    "lightgbm": Form(f"{_HERE}.lightgbm:LightGBMAdapter", _estimator_settings),
+    "xgboost": Form(f"{_HERE}.xgboost:XGBoostAdapter", _estimator_settings),
+    "booster fit": Form(f"{_HERE}.booster:Boosted", _booster_state, _booster_fit),
+    "columns": Form(f"{_HERE}.tables:Columns"),
+    "head": Form(f"{_HERE}.networks.heads:Head"),
+    "keras": Form(f"{_HERE}.keras.adapter:KerasAdapter", _keras_settings, _keras_adapter),
+    "keras fit": _own_form(f"{_HERE}.keras.fitted:KerasNetwork"),
+    "keras recipe": Form(f"{_HERE}.keras.fitted:Recipe"),
+    "keras blueprint": _own_form(f"{_HERE}.keras.blueprint:Blueprint"),
+    "torch": Form(f"{_HERE}.torch.adapter:TorchAdapter", _network_settings, _torch_adapter),
+    "torch fit": Form(f"{_HERE}.torch.trainer:TorchNetwork"),
+    "row reader": Form(f"{_HERE}.torch.feeding:RowReader"),
+    "rnn": Form(f"{_HERE}.rnn.adapter:RNNAdapter", _network_settings, _torch_adapter),
+    "rnn network": _own_form(f"{_HERE}.rnn.network:SequenceNetwork"),
+    "sequence reader": Form(f"{_HERE}.rnn.sequences:SequenceReader"),
+}
+FUNCTIONS = {"no build": f"{_HERE}.networks.storage:loaded"}
+"""The functions that a stored object may hold, by tag."""

@@ -1,0 +1,79 @@
+"""Pickles that hold the frameworks' and the user's objects, and ours only as tags with state."""
+
+import copyreg
+import pickle
+import warnings
+from functools import cached_property
+from types import FunctionType
+from typing import IO, Any
+
+import cloudpickle
+
+from cvkernel.storage import tags
+
+
+class UnstableSaveWarning(UserWarning):
+    """A model holds a private object of this library, which a later release may not load."""
+
+
+def adopt(instance: Any, state: tuple[Any, dict[str, Any]]) -> None:
+    """Fill in an instance of a user's subclass, from one of our class and its own attributes."""
+    base, own = state
+    vars(instance).update(own | vars(base))
+
+
+_STEPS: dict[str, Any] = {"build": tags.build, "adopt": adopt}
+
+
+class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """Writes our classes and functions by tag, and their instances in their stored form."""
+
+    def persistent_id(self, value: Any) -> str | None:
+        if not isinstance(value, type | FunctionType) or not tags.is_ours(value.__module__):
+            return None
+        tag = next((name for name, step in _STEPS.items() if step is value), tags.tag_of(value))
+        if tag is None:
+            warnings.warn(
+                f"A model holds {value.__qualname__}, which is private to cvkernel. It is saved, "
+                "but a later release may load only the scores and predictions.",
+                UnstableSaveWarning,
+                stacklevel=1,
+            )
+        return tag
+
+    def reducer_override(self, value: Any) -> Any:
+        kind = type(value)
+        if (tag := tags.form_tag(kind)) is None:
+            return super().reducer_override(value)
+        form = tags.forms()[tag]
+        if kind is form.kind:
+            return tags.build, (tag, form.describe(value))
+        base = tags.build(tag, form.describe(value))
+        own = {
+            name: attribute
+            for name, attribute in vars(value).items()
+            if name not in vars(base)
+            and not isinstance(getattr(form.kind, name, None), cached_property)
+        }
+        return copyreg.__newobj__, (kind,), (base, own), None, None, adopt  # type: ignore[attr-defined]
+
+
+class Unpickler(pickle.Unpickler):
+    """Reads what `Pickler` wrote."""
+
+    def persistent_load(self, pid: Any) -> Any:
+        return _STEPS[pid] if pid in _STEPS else tags.resolve(pid)
+
+
+class _Trial(Unpickler):
+    """Leaves a notebook's classes alone, whose methods cloudpickle would replace with copies."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        if module.startswith("cloudpickle") and name == "_class_setstate":
+            return lambda kind, state: kind
+        return super().find_class(module, name)
+
+
+def try_loading(stream: IO[bytes]) -> None:
+    """Raise what loading a pickle that this process wrote would raise."""
+    _Trial(stream).load()

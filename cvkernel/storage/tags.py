@@ -1,0 +1,79 @@
+"""The names under which our classes and functions are stored, in place of their module paths."""
+
+import importlib
+import pkgutil
+from functools import cache
+from typing import Any
+
+from cvkernel.contract.stored import Form
+
+_CORE = {
+    "plan": Form("cvkernel.folds.plan:FoldPlan"),
+    "partition": Form("cvkernel.folds.layouts:Partition"),
+    "blocks": Form("cvkernel.folds.layouts:Blocks"),
+    "forward": Form("cvkernel.folds.layouts:Forward"),
+    "pairs": Form("cvkernel.folds.layouts:Pairs"),
+    "labels": Form("cvkernel.data.labels:Labels"),
+}
+_PUBLIC = ("cvkernel", "cvkernel.metrics")
+
+
+def adapters() -> Any:
+    """Return the module in which the built-in adapters say how they are stored."""
+    return importlib.import_module("cvkernel_adapters.stored")
+
+
+@cache
+def forms() -> dict[str, Form]:
+    """Return every stored form, by its tag."""
+    return _CORE | dict(adapters().FORMS)
+
+
+@cache
+def _paths() -> dict[str, str]:
+    return {tag: form.path for tag, form in forms().items()} | dict(adapters().FUNCTIONS)
+
+
+def is_ours(module: str | None) -> bool:
+    """Tell whether a module is part of this library."""
+    return str(module).partition(".")[0] in ("cvkernel", "cvkernel_adapters")
+
+
+def public_tag(name: str) -> str | None:
+    """Return the tag of a public name, which is how users write it."""
+    return next(
+        (f"{home}.{name}" for home in _PUBLIC if name in importlib.import_module(home).__all__),
+        None,
+    )
+
+
+@cache
+def tag_of(value: Any) -> str | None:
+    """Return the tag of one of our classes or functions, if it has one."""
+    path = f"{value.__module__}:{value.__qualname__}"
+    if found := [tag for tag, known in _paths().items() if known == path]:
+        return found[0]
+    tag = public_tag(value.__qualname__)
+    return tag if tag is not None and resolve(tag) is value else None
+
+
+def resolve(tag: str) -> Any:
+    """Return the class or function that has a tag."""
+    if tag in _paths():
+        return pkgutil.resolve_name(_paths()[tag])
+    home, _, name = tag.rpartition(".")
+    if home not in _PUBLIC or public_tag(name) is None:
+        raise ValueError(f"this cvkernel doesn't know {tag!r}, so it may need an upgrade")
+    return getattr(importlib.import_module(home), name)
+
+
+def form_tag(kind: type) -> str | None:
+    """Return the tag of the form for a class, which is a base's if it has none of its own."""
+    tags = (tag_of(base) for base in kind.__mro__ if is_ours(base.__module__))
+    return next((tag for tag in tags if tag in forms()), None)
+
+
+def build(tag: str, state: dict[str, Any]) -> Any:
+    """Make an object from its stored state."""
+    kind = resolve(tag)
+    return forms()[tag].build(kind, **state)
