@@ -1,0 +1,85 @@
+"""The driver for shortcuts that fit a pipeline's first step from one reading of all rows."""
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import sklearn
+
+from cvkernel.contract.shortcut import Answer, FoldSet
+from cvkernel.data.rows import as_indices
+from cvkernel.kernels.jit import Array
+from cvkernel_adapters import settings
+from cvkernel_adapters.shortcuts import steps
+from cvkernel_adapters.shortcuts.declaration import Member, Run, key_of
+from cvkernel_adapters.shortcuts.rest import Once, Prepared, fit_rest
+
+
+class Transformed(NamedTuple):
+    """A `step` fitted on a fold, with its output for the training and the validation rows."""
+
+    step: Any
+    train: Any
+    valid: Any
+
+
+Read = Callable[[Any, Any], Any]
+"""From an unfitted step and `X`, make what all folds share, or None to decline."""
+Fit = Callable[[Any, Any, Array, Array | None], Transformed | None]
+"""From that, a new unfitted step and a fold's rows, fit the step, or return None to decline."""
+
+
+def has_own_rows(folds: FoldSet) -> bool:
+    """Tell whether the step gets the user's `X`, and would hand on SciPy's sparse matrices."""
+    gives_matrices = sklearn.get_config().get("sparse_interface", "spmatrix") == "spmatrix"
+    return gives_matrices and not isinstance(folds, Prepared)
+
+
+def csr_matrix(data: Array, indices: Array, bounds: Array, width: int) -> Any:
+    """Wrap the arrays of sparse rows. scikit-learn has already imported SciPy."""
+    shape = len(bounds) - 1, width
+    return sys.modules["scipy.sparse"].csr_matrix((data, indices, bounds), shape=shape)
+
+
+class FirstStep(NamedTuple):
+    """A `Run` that reads `X` when the first fold asks for it."""
+
+    read: Read
+    fit: Fit
+    shared: Once[Any]
+
+    def __call__(self, members: Sequence[Member], folds: FoldSet) -> Iterator[Answer]:
+        """Fit each distinct step on each fold, and then the rest of its members."""
+        shared = self.shared.get(lambda: self.read(members[0].models[0], folds.job.X))
+        groups: dict[Any, list[int]] = {}
+        for place, member in enumerate(members):
+            groups.setdefault(len(members) > 1 and key_of(member.models[0]), []).append(place)
+        for number in folds.numbers:
+            for places in groups.values():
+                if not folds.cancelled.is_set():
+                    group = [members[place] for place in places]
+                    for answer in self._answer(shared, group, folds, number):
+                        yield replace(answer, member=places[answer.member])
+
+    def _answer(
+        self, shared: Any, group: Sequence[Member], folds: FoldSet, number: int
+    ) -> Iterator[Answer]:
+        done = None
+        if shared is not None:
+            fold = replace(folds, job=replace(folds.job, X=None)).training(number)
+            train, valid = folds.job.split(number)
+            step = settings.fresh(group[0].learner, fold.seed, threads=1)
+            done = self.fit(shared, step, train, None if valid is None else as_indices(valid))
+        if done is not None:
+            fold = replace(fold, X=done.train)
+            yield from fit_rest(group, folds, number, [done.step], fold, done.valid)
+        elif len(group) > 1:  # the step's own fit can still serve all of them
+            (plain,) = steps.DECLARATIONS
+            assert plain.run is not None
+            yield from plain.run(group, replace(folds, numbers=[number]))
+
+
+def read_once(read: Read, fit: Fit) -> Run:
+    """Return a `run` whose folds share what `read` makes."""
+    return FirstStep(read, fit, Once())
