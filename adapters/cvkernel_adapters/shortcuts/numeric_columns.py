@@ -1,0 +1,101 @@
+"""Fit imputers and scalers on columns that were turned into one array for all folds."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_array
+
+from cvkernel.data import containers
+from cvkernel.data.rows import take_rows
+from cvkernel.kernels.jit import Array
+from cvkernel_adapters import settings
+from cvkernel_adapters.shortcuts.first_step import Transformed
+
+_FLOATS = (np.float64, np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class NumericColumns:
+    """The `values` of some columns, with their `names` if scikit-learn would keep those.
+
+    An `imputer` of means or medians is fitted but for its statistics.
+    """
+
+    values: Array
+    names: Array | None
+    imputer: Any
+
+    def fit(self, steps: list[Any], train: Array, valid: Array | None) -> Transformed | None:
+        """Fit the steps in turn, unless a column has no value, of which they would warn."""
+        X, X_valid = take_rows(self.values, train), take_valid(self.values, valid)
+        missing = np.isnan(X)
+        if missing.all(axis=0).any():
+            return None
+        if self.imputer is not None:
+            steps[0] = copy.copy(self.imputer)
+            steps[0].statistics_ = fill = _statistics(X, missing, self.imputer.strategy)
+            np.copyto(X, fill, where=missing)
+            if X_valid is not None:
+                np.copyto(X_valid, fill, where=np.isnan(X_valid))
+        X, X_valid = fit_in_turn(steps[self.imputer is not None :], X, X_valid)
+        if steps and self.names is not None:
+            steps[0].feature_names_in_ = self.names.copy()
+        return Transformed(steps, X, X_valid)
+
+
+def take_valid(values: Array, valid: Array | None) -> Any:
+    """Return the validation rows, of which the fit on all rows has none."""
+    return None if valid is None else take_rows(values, valid)
+
+
+def fit_in_turn(steps: Sequence[Any], X: Any, X_valid: Any) -> tuple[Any, Any]:
+    """Fit each step by its own methods, and pass the training and validation rows through it."""
+    for step in steps:
+        X = step.fit_transform(X)
+        X_valid = None if X_valid is None else step.transform(X_valid)
+    return X, X_valid
+
+
+def read_numbers(
+    steps: Sequence[Any], table: Any, sample: Any, names: Array | None
+) -> NumericColumns | None:
+    """Convert the columns as the first step would, or return None unless they are plain numbers.
+
+    `sample` is two rows of them, taken as a fold's are.
+    """
+    if not all(map(containers.is_plain_number, table.dtypes)):
+        return None
+    strategy = getattr(steps[0], "strategy", None) if steps else None
+    keeps_dtype = strategy in ("most_frequent", "constant")
+
+    def convert(rows: Any) -> Any:
+        if not steps:
+            return np.asarray(rows)
+        return check_array(rows, dtype=None if keeps_dtype else _FLOATS, ensure_all_finite=False)
+
+    # NumPy's sums round by the memory order, so keep the one that a fold's own copy would have.
+    down, across = np.abs(convert(sample).strides)
+    values = np.asarray(convert(table), order="F" if down < across else "C")
+    if values.dtype.kind not in "biuf" or np.isinf(values).any():
+        return None
+    imputer = None
+    if strategy in ("mean", "median") and not steps[0].add_indicator:
+        imputer = settings.copy_of(steps[0]).set_params(strategy="mean")
+        imputer.fit(np.zeros_like(values[:1])).strategy = strategy
+    return NumericColumns(values, names, imputer)
+
+
+def _statistics(X: Array, missing: Array, strategy: str) -> Array:
+    counts = len(X) - missing.sum(axis=0)
+    if strategy == "mean":
+        means: Array = np.where(missing, X.dtype.type(0), X).sum(axis=0) / counts
+        return means
+    medians = np.empty(len(counts), X.dtype)
+    for column, count in enumerate(counts.tolist()):
+        parted = np.partition(X[:, column], count // 2)  # which puts the missing values last
+        high = parted[count // 2]
+        medians[column] = (high + (high if count % 2 else parted[: count // 2].max())) / 2
+    return medians
