@@ -1,0 +1,1 @@
+"""Solve every fold and candidate from statistics that one pass over the data gives."""

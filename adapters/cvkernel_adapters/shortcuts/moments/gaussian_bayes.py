@@ -1,0 +1,62 @@
+"""`GaussianNB`, from the means and variances of each class."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from cvkernel.kernels.jit import Array
+from cvkernel.kernels.moments import scaled_distances
+from cvkernel_adapters.shortcuts.declaration import Takes, number
+from cvkernel_adapters.shortcuts.moments.solver import DOUBLE, Chain, Solution, Solver, Statistics
+
+_LEAST_MASS = 1e-6
+"""scikit-learn takes a class whose weights add up to almost nothing for empty."""
+
+
+def _solve(models: Sequence[Any], fold: Statistics) -> Iterator[Solution | None]:
+    masses, own, widest = fold.moments.mass, fold.moments.variances, fold.unweighted.variances.max()
+    # A tiny variance makes terms so large that their rounding drowns those of the other columns.
+    floor = 1e-12 * fold.unweighted.variances if fold.precision is DOUBLE else None
+    for model in models:
+        variances = own + model.var_smoothing * widest
+        if floor is None:
+            is_sound = (own * fold.precision.condition > fold.unweighted.variances).all()
+        else:
+            is_sound = (variances > floor).all()
+        learnt = {
+            "theta_": fold.moments.means,
+            "var_": variances,
+            "epsilon_": model.var_smoothing * widest,
+            "class_count_": masses,
+            "class_prior_": masses / masses.sum(),
+        }
+        yield Solution(learnt) if is_sound and masses.min() > _LEAST_MASS else None
+
+
+def _scores(chains: Sequence[Chain]) -> Callable[[Array], Array]:
+    """Score rows by their log likelihood in each class, or by the log odds of the second of two."""
+    means, variances, priors = (
+        np.concatenate([chain[-1].learnt[name] for chain in chains])
+        for name in ("theta_", "var_", "class_prior_")
+    )
+    heights = np.log(priors) - np.log(variances).sum(axis=1) / 2
+    for step in chains[0][:-1]:  # a scaler, which all candidates share
+        shift, scales, _ = step.projection
+        means, variances = means * scales + shift, variances * scales**2
+    precisions, is_binary = 1 / variances, len(priors) == 2 * len(chains)
+
+    def score(X: Array) -> Array:
+        scores = heights[:, None] - scaled_distances(X, means, precisions) / 2
+        return np.asarray(scores[1::2] - scores[::2] if is_binary else scores)
+
+    return score
+
+
+SOLVER = Solver(
+    Takes(("sklearn.GaussianNB",), {"var_smoothing": number()}),
+    _solve,
+    _scores,
+    by_class=True,
+    diagonal=True,
+)

@@ -1,0 +1,77 @@
+"""`Lasso` and `ElasticNet`: scikit-learn's own coordinate descent, on the Gram matrix."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from cvkernel_adapters.shortcuts.declaration import Takes, anything, count, flag, number, one_of
+from cvkernel_adapters.shortcuts.moments.least_squares import normal_equations
+from cvkernel_adapters.shortcuts.moments.solver import Solution, Solver, Statistics, linear_solution
+
+_UNUSED_GENERATOR = np.random.RandomState(0)
+"""A cyclic descent draws a seed and ignores it. A new generator costs more than the descent."""
+
+
+def _solve(models: Sequence[Any], fold: Statistics) -> Iterator[Solution | None]:
+    equations = normal_equations(fold, models[0].fit_intercept)
+    share = fold.n_rows / fold.moments.mass  # the weights are scaled to a mean of 1
+    gram = np.ascontiguousarray(equations.gram * share)
+    rights = np.ascontiguousarray(equations.right.T * share)
+    # With a Gram matrix, the descent reads only the shape of X and the norm of y.
+    X, norms = np.broadcast_to(0.0, (fold.n_rows, fold.width)), np.sqrt(equations.squares * share)
+    for model in models:
+        # A stop rule that is finer than the rounding would end at another step.
+        if model.tol < 100 * fold.precision.eps or not norms.all():
+            yield None
+            continue
+        paths = [
+            model.path(
+                X,
+                norm[None],
+                l1_ratio=model.l1_ratio,
+                alphas=[model.alpha],
+                precompute=gram,
+                Xy=right,
+                return_n_iter=True,
+                positive=model.positive,
+                check_input=False,
+                tol=model.tol,
+                max_iter=model.max_iter,
+                selection=model.selection,
+                random_state=model.random_state
+                if model.selection == "random"
+                else _UNUSED_GENERATOR,
+            )
+            for right, norm in zip(rights, norms, strict=True)
+        ]
+        slopes = np.array([coefficients[:, 0] for _, coefficients, _, _ in paths])
+        yield linear_solution(
+            slopes,
+            equations.intercepts(slopes),
+            dual_gap_=[gaps[0] for _, _, gaps, _ in paths],
+            n_iter_=[steps[0] for _, _, _, steps in paths],
+        )
+
+
+SOLVER = Solver(
+    Takes(
+        ("sklearn.Lasso", "sklearn.ElasticNet"),
+        {
+            "alpha": number(1e-300),
+            "l1_ratio": number(0, 1),
+            "tol": number(1e-12),
+            "max_iter": count,
+            "positive": flag,
+            "selection": one_of("cyclic", "random"),
+        },
+        {
+            "fit_intercept": flag,
+            "precompute": flag,
+            "copy_X": anything,
+            "random_state": lambda seed: seed is None or isinstance(seed, int | np.integer),
+        },
+    ),
+    _solve,
+    is_narrow=True,
+)
