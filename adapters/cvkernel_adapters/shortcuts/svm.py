@@ -1,5 +1,110 @@
-"""Share a kernel matrix among the folds and candidates of an SVM."""
+"""`SVC` and `SVR`: BLAS makes each kernel matrix once, and libsvm solves on it."""
 
-from cvkernel_adapters.shortcuts.declaration import Declaration
+from collections.abc import Iterator, Sequence
+from itertools import compress
+from typing import Any
 
-DECLARATIONS: tuple[Declaration, ...] = ()
+import joblib
+import psutil
+
+from cvkernel.contract.shortcut import Answer, FoldSet
+from cvkernel_adapters import settings
+from cvkernel_adapters.shortcuts.declaration import (
+    Declaration,
+    Member,
+    Takes,
+    anything,
+    class_name,
+    count,
+    flag,
+    number,
+    one_of,
+)
+from cvkernel_adapters.shortcuts.dense import float_type, read_rows
+from cvkernel_adapters.shortcuts.kernel_matrix import Kernel
+from cvkernel_adapters.shortcuts.shared_rows import shared_rows
+from cvkernel_adapters.shortcuts.support_vectors import SupportVectorFold
+
+_DENSE_STEPS = {
+    f"sklearn.{name}"
+    for name in (
+        "MaxAbsScaler",
+        "MinMaxScaler",
+        "Normalizer",
+        "PCA",
+        "RobustScaler",
+        "SimpleImputer",
+        "StandardScaler",
+    )
+}
+_LEAST_ROWS = 300
+_STEP = Takes(None, optional=True)
+_SVM = Takes(
+    ("sklearn.SVC", "sklearn.SVR"),
+    {
+        "kernel": one_of("rbf", "linear", "poly"),
+        "gamma": lambda gamma: one_of("scale", "auto")(gamma) or number(1e-300)(gamma),
+        "degree": count,
+        "coef0": number(),
+        "break_ties": flag,
+    }
+    | dict.fromkeys(("C", "epsilon", "tol", "shrinking", "class_weight"), anything),
+    dict.fromkeys(("cache_size", "random_state"), anything)
+    | {"probability": one_of(False, "deprecated")},
+)
+
+
+def _suits(members: Sequence[Member], folds: FoldSet) -> bool:
+    rows, steps = shared_rows(folds), [step for step in members[0].models[:-1] if step is not None]
+    if rows is None or float_type(rows.X) is None or rows.target.truth.ndim != 1:
+        return False
+    n_rows = max(len(rows.split(fold)[0]) for fold in (folds.numbers[0], folds.numbers[-1]))
+    return (
+        all(class_name(step) in _DENSE_STEPS and step.copy is True for step in steps)
+        and (members[0].learner.task == "regression") == (rows.target.classes is None)
+        # libsvm drops the rows without weight, and then numbers its support vectors among the rest.
+        and (rows.weights is None or bool(rows.weights.min() > 0))
+        and n_rows >= _LEAST_ROWS
+        and _has_room(n_rows, min(len(folds.job.folds), joblib.cpu_count()))
+    )
+
+
+def free_memory() -> int:
+    """Return the bytes that are free."""
+    return int(psutil.virtual_memory().available)
+
+
+def _has_room(n_rows: int, n_matrices: int) -> bool:
+    return 2 * 8 * n_rows**2 * n_matrices <= free_memory()
+
+
+def _run(members: Sequence[Member], folds: FoldSet) -> Iterator[Answer]:
+    outputs = folds.job.outputs(members[0].learner.outputs)
+    for fold_number in folds.numbers:
+        fold, valid = folds.training(fold_number), folds.scored_inputs(fold_number)
+        steps: list[Any] = []
+        for learner in members[0].learners[:-1]:
+            step = None
+            if learner is not None and learner.first is not None:
+                step, fold = learner.first.fit(fold)
+                valid = None if valid is None else learner.first.transform(step, valid)
+            steps.append(step)
+        if not _has_room(len(fold.y), 1):
+            continue
+        data = SupportVectorFold(fold, read_rows(valid) if valid is not None and outputs else None)
+        kernels: dict[Kernel, dict[int, Any]] = {}
+        for position, member in enumerate(members):
+            assert member.learners[-1] is not None
+            model = settings.fresh(member.learners[-1], fold.seed)
+            kernels.setdefault(Kernel.of(model, data.gamma(model)), {})[position] = model
+        for kernel, models in kernels.items():
+            if folds.cancelled.is_set():
+                return
+            done = dict(compress(models.items(), data.fit(kernel, list(models.values()))))
+            answers = data.respond(kernel, list(done.values()), outputs)
+            for (position, model), said in zip(done.items(), answers, strict=True):
+                whole = members[position].assemble([*steps, model], fold.classes)
+                yield Answer(position, fold_number, whole, said)
+
+
+DECLARATIONS = (Declaration("shared kernel matrix", (_STEP, _STEP, _SVM), _run, suits=_suits),)
