@@ -133,5 +133,19 @@ def select_terms(
     return out
 
 
+@kernel
+def weigh_rows(data: Array, columns: Array, bounds: Array, factors: Array, norm: int) -> None:
+    """Multiply positive sparse rows by `factors`. A `norm` of 1 or 2 then gives each length 1."""
+    for row in range(len(bounds) - 1):
+        values, first, total = data[bounds[row] : bounds[row + 1]], np.uint64(bounds[row]), 0.0
+        for at in range(len(values)):
+            values[at] *= factors[np.uint32(columns[first + np.uint64(at)])]
+            total += values[at] * values[at] if norm == 2 else values[at]
+        if norm:
+            length = np.sqrt(total) if norm == 2 else total
+            for at in range(len(values)):
+                values[at] /= length
+
+
 def _as_rows(rows: Array) -> Array:
     return as_kernel_input(rows.astype(np.int64, copy=False))

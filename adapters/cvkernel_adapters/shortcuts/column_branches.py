@@ -9,8 +9,7 @@ import numpy as np
 from cvkernel.data import containers
 from cvkernel.data.rows import take_rows
 from cvkernel.kernels.jit import Array
-from cvkernel.kernels.sparse_stack import stack_sparse
-from cvkernel_adapters import settings
+from cvkernel.kernels.stacking import stack_dense, stack_sparse
 from cvkernel_adapters.shortcuts.category_columns import CategoryColumns, read_categories
 from cvkernel_adapters.shortcuts.declaration import class_name
 from cvkernel_adapters.shortcuts.first_step import Transformed, csr_matrix
@@ -83,8 +82,9 @@ def fit_branches(
     """Fit each branch, put their outputs side by side, and make `model` the fitted transformer."""
     unfitted, fitted, done = _by_name(model), {}, []
     for name, columns in shared.columns.items():
-        branch = settings.copy_of(unfitted[name])
-        if (part := _fit_steps(columns, steps_of(branch), train, valid)) is None:
+        branch = copy.copy(unfitted[name])
+        steps = [copy.copy(step) for step in steps_of(branch)]
+        if (part := _fit_steps(columns, steps, train, valid)) is None:
             return None
         if class_name(branch) == "sklearn.Pipeline":
             labels = [label for label, _ in branch.steps]
@@ -132,11 +132,14 @@ def _adopt(model: Any, shell: Any, branches: dict[str, Any], widths: dict[str, i
 
 
 def _stack(blocks: list[Any], is_sparse: bool) -> Any:
-    if not is_sparse:
-        return np.hstack([b.toarray() if containers.is_sparse(b) else b for b in blocks])
-    values, indices, bounds = stack_sparse(blocks)
-    values = values.astype(np.result_type(*(block.dtype for block in blocks)), copy=False)
-    return csr_matrix(values, indices, bounds, sum(block.shape[1] for block in blocks))
+    dtype = np.result_type(*(block.dtype for block in blocks))
+    if is_sparse:
+        values, indices, bounds = stack_sparse(blocks)
+        width = sum(block.shape[1] for block in blocks)
+        return csr_matrix(values.astype(dtype, copy=False), indices, bounds, width)
+    if dtype == np.float64 and any(containers.is_sparse(b) and b.shape[1] > 1 for b in blocks):
+        return stack_dense(blocks)  # by rows, as NumPy would join them after such a block
+    return np.hstack([b.toarray() if containers.is_sparse(b) else b for b in blocks])
 
 
 def read_encoder(model: Any, X: Any) -> CategoryColumns | None:

@@ -52,8 +52,10 @@ _STEPS = {
     ),
     "N": _takes(
         "SimpleImputer StandardScaler MinMaxScaler MaxAbsScaler RobustScaler PowerTransformer",
-        "keep_empty_features add_indicator fill_value with_mean with_std feature_range clip "
-        "with_centering with_scaling quantile_range unit_variance method standardize",
+        "keep_empty_features add_indicator fill_value feature_range clip with_centering "
+        "with_scaling quantile_range unit_variance method standardize",
+        with_mean=flag,
+        with_std=flag,
         strategy=one_of("mean", "median", "most_frequent", "constant"),
     ),
 }

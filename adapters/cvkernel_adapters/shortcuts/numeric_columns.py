@@ -11,8 +11,9 @@ from sklearn.utils import check_array
 from cvkernel.data import containers
 from cvkernel.data.rows import take_rows
 from cvkernel.kernels.jit import Array
-from cvkernel_adapters import settings
+from cvkernel_adapters.shortcuts.declaration import class_name
 from cvkernel_adapters.shortcuts.first_step import Transformed
+from cvkernel_adapters.shortcuts.glm_models import scaling_of
 
 _FLOATS = (np.float64, np.float32)
 
@@ -52,11 +53,32 @@ def take_valid(values: Array, valid: Array | None) -> Any:
 
 
 def fit_in_turn(steps: Sequence[Any], X: Any, X_valid: Any) -> tuple[Any, Any]:
-    """Fit each step by its own methods, and pass the training and validation rows through it."""
+    """Fit each step, and pass the training and validation rows through it. Both may be changed."""
     for step in steps:
-        X = step.fit_transform(X)
-        X_valid = None if X_valid is None else step.transform(X_valid)
+        if not _standardize(step, X, X_valid):
+            X = step.fit_transform(X)
+            X_valid = None if X_valid is None else step.transform(X_valid)
     return X, X_valid
+
+
+def _standardize(step: Any, X: Array, X_valid: Array | None) -> bool:
+    """Fit and apply a StandardScaler in place, if that is the step and `X` is finite float64."""
+    if class_name(step) != "sklearn.StandardScaler" or X.dtype != np.float64:
+        return False
+    # The corrected two-pass algorithm (Chan, Golub and LeVeque, 1983), which the scaler uses too.
+    with np.errstate(all="ignore"):
+        means = X.sum(axis=0) / len(X)
+        deviations = X - means
+        drift = deviations.sum(axis=0)
+        squares = np.square(deviations, out=deviations).sum(axis=0)
+        scaling = scaling_of(step, len(X), means, (squares - drift**2 / len(X)) / len(X), X)
+    if scaling is None:
+        return False
+    vars(step).update(scaling.attributes, n_features_in_=X.shape[1])
+    for rows in (X,) if X_valid is None else (X, X_valid):
+        rows -= scaling.shift
+        rows /= scaling.scale
+    return True
 
 
 def read_numbers(
@@ -83,8 +105,7 @@ def read_numbers(
         return None
     imputer = None
     if strategy in ("mean", "median") and not steps[0].add_indicator:
-        imputer = settings.copy_of(steps[0]).set_params(strategy="mean")
-        imputer.fit(np.zeros_like(values[:1])).strategy = strategy
+        imputer = copy.copy(steps[0]).fit(np.zeros_like(values[:1]))
     return NumericColumns(values, names, imputer)
 
 

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from cvkernel.kernels.jit import Array
-from cvkernel.kernels.term_counts import Frequencies, frequencies, select_terms
+from cvkernel.kernels.term_counts import Frequencies, frequencies, select_terms, weigh_rows
 from cvkernel_adapters.shortcuts.corpus import Corpus
 from cvkernel_adapters.shortcuts.first_step import Transformed, csr_matrix
 
-WEIGHTING = ("norm", "use_idf", "smooth_idf", "sublinear_tf")
+_WEIGHTING = ("norm", "use_idf", "smooth_idf", "sublinear_tf")
 
 
 def fit_vectorizer(
@@ -25,10 +25,15 @@ def fit_vectorizer(
         return None
     columns = np.full(n_terms, -1)
     columns[kept] = np.arange(len(kept))
+    weights = None
+    if hasattr(vectorizer, "use_idf"):
+        weights = vectorizer._tfidf = _fit_weights(vectorizer, found.documents[kept], len(train))
 
     def matrix(rows: Array, order: Array, documents: Array) -> Any:
         counts, indices, ends = select_terms(corpus.counts, rows, order, columns[order], documents)
         data = (counts > 0 if vectorizer.binary else counts).astype(vectorizer.dtype)
+        if weights is not None:
+            _weigh(weights, data, indices, ends)
         return csr_matrix(data, indices, ends, len(kept))
 
     # A training row lists its terms in the order that the fit met them, and any other by column.
@@ -43,12 +48,6 @@ def fit_vectorizer(
     vectorizer.fixed_vocabulary_ = False
     terms = corpus.terms[met].tolist()
     vectorizer.vocabulary_ = dict(zip(terms, columns[met].tolist(), strict=True))
-    if hasattr(vectorizer, "use_idf"):
-        kind = sys.modules[type(vectorizer).__module__].TfidfTransformer
-        weights = kind(**{name: getattr(vectorizer, name) for name in WEIGHTING}).fit(X)
-        X = weights.transform(X, copy=False)
-        X_valid = None if X_valid is None else weights.transform(X_valid, copy=False)
-        vectorizer._tfidf = weights
     return Transformed(vectorizer, X, X_valid)
 
 
@@ -64,3 +63,22 @@ def _kept_terms(vectorizer: Any, found: Frequencies, n_documents: int) -> Array:
     # NumPy's default sort breaks the ties, and it breaks them differently for each dtype.
     totals = (documents if vectorizer.binary else found.totals)[kept].astype(vectorizer.dtype)
     return np.sort(kept[np.argsort(-totals)[: vectorizer.max_features]])
+
+
+def _fit_weights(vectorizer: Any, documents: Array, n_documents: int) -> Any:
+    """Return the fitted TfidfTransformer that a TfidfVectorizer keeps."""
+    kind = sys.modules[type(vectorizer).__module__].TfidfTransformer
+    weights = kind(**{name: getattr(vectorizer, name) for name in _WEIGHTING})
+    weights.n_features_in_ = len(documents)
+    if weights.use_idf:
+        dtype, extra = vectorizer.dtype, int(weights.smooth_idf)
+        weights.idf_ = np.log(dtype(n_documents + extra) / (documents + extra).astype(dtype)) + 1
+    return weights
+
+
+def _weigh(weights: Any, data: Array, indices: Array, bounds: Array) -> None:
+    if weights.sublinear_tf:
+        np.log(data, out=data)
+        data += 1
+    factors = weights.idf_ if weights.use_idf else np.ones(weights.n_features_in_, data.dtype)
+    weigh_rows(data, indices, bounds, factors, {None: 0, "l1": 1, "l2": 2}[weights.norm])

@@ -1,4 +1,4 @@
-"""Put dense and sparse blocks side by side, as sparse rows."""
+"""Put dense and sparse blocks side by side."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -50,10 +50,32 @@ def stack_sparse(blocks: Sequence[Any]) -> tuple[Array, Array, Array]:
         if isinstance(block, np.ndarray):
             _place_dense(_doubles(block.T), offset, out)
         else:
-            columns, starts = as_kernel_input(block.indices), as_kernel_input(block.indptr)
-            _place_sparse(_doubles(block.data), columns, starts, offset, out)
+            _place_sparse(*_parts(block), offset, out)
         offset += block.shape[1]
     return out[0], out[1], bounds
+
+
+@kernel
+def _spread(data: Array, columns: Array, bounds: Array, offset: int, out: Array) -> None:
+    for row in range(len(out)):
+        for cell in range(np.uint64(bounds[row]), np.uint64(bounds[row + 1])):
+            out[row, np.uint64(offset + columns[cell])] = data[cell]
+
+
+def stack_dense(blocks: Sequence[Any]) -> Array:
+    """Return arrays and CSR matrices side by side, as one float64 array."""
+    out, offset = np.zeros((blocks[0].shape[0], sum(block.shape[1] for block in blocks))), 0
+    for block in blocks:
+        if isinstance(block, np.ndarray):
+            out[:, offset : offset + block.shape[1]] = block
+        else:
+            _spread(*_parts(block), offset, out)
+        offset += block.shape[1]
+    return out
+
+
+def _parts(matrix: Any) -> tuple[Array, Array, Array]:
+    return _doubles(matrix.data), as_kernel_input(matrix.indices), as_kernel_input(matrix.indptr)
 
 
 def _doubles(values: Array) -> Array:
