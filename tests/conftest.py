@@ -1,13 +1,16 @@
 import pytest
 
 
+@pytest.fixture(autouse=True)
+def _no_workers_for_quick_tests(monkeypatch):
+    """Each test has its own environment, and so would start worker processes of its own."""
+    monkeypatch.setattr("cvkernel.engine.parallel.dispatcher._PATIENCE_SECONDS", 5.0)
+
+
 @pytest.fixture
 def fit_log(tmp_path, monkeypatch):
     """The folder in which the `Logged` adapter leaves a file per fit."""
-    from joblib.externals.loky import get_reusable_executor
-
     folder = tmp_path / "fits"
     folder.mkdir()
     monkeypatch.setenv("FIT_LOG", str(folder))
-    get_reusable_executor().shutdown()  # idle workers would have an earlier test's environment
     return folder

@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
@@ -12,8 +13,9 @@ from cvkernel.contract.shortcut import ShortcutWarning
 from cvkernel.engine.batches import FitBatch, make_batches
 from cvkernel.engine.checkpoint.store import Checkpoint
 from cvkernel.engine.fitting import Fit
+from cvkernel.engine.parallel.allocation import Budget, allocate
 from cvkernel.engine.parallel.executors import check_executor, run_on_executor
-from cvkernel.engine.parallel.scheduler import Budget, Scheduler, Wave, plan_waves
+from cvkernel.engine.parallel.scheduler import Scheduler
 from cvkernel.engine.progress import Progress
 
 
@@ -46,38 +48,41 @@ class Runner:
         self, learners: Mapping[int, Learner], folds: Sequence[int]
     ) -> Generator[Fit, None, None]:
         """Yield each candidate's fit on each fold, in any order. A failed fit has its `error`."""
-        job, store = self._job, self._checkpoint
-        # The waves are laid out for the whole run, so that a resumed fit gets the same threads.
-        waves = self._waves(make_batches(job, learners, folds, self._share_work))
-        for wave in waves:
-            batches = []
-            for batch in wave.batches:
-                missing = []
-                for candidate, fold in batch.wanted:
-                    fit = store and store.read(learners[candidate], candidate, fold)
-                    if fit:
-                        self.progress.advance()
-                        yield fit
-                    else:
-                        missing.append((candidate, fold))
-                if missing:
-                    batches.append(
-                        batch if store is None else replace(batch, wanted=tuple(missing))
-                    )
-            for fit in self._run(wave._replace(batches=batches)) if batches else ():
+        batches = make_batches(self._job, learners, folds, self._share_work)
+        missing: list[FitBatch] = []
+        for fit in self._resumed(learners, batches, missing):
+            self.progress.advance()
+            yield fit
+        if not missing:
+            return
+        with closing(self._run(missing, batches)) as fits:
+            for fit in fits:
                 if fit.shortcut_fault is not None:
                     warnings.warn(fit.shortcut_fault, ShortcutWarning, stacklevel=2)
-                if store and fit.error is None:
-                    store.write(learners[fit.candidate], fit)
+                if self._checkpoint and fit.error is None:
+                    self._checkpoint.write(learners[fit.candidate], fit)
                 self.progress.advance()
                 yield fit
 
-    def _waves(self, batches: list[FitBatch]) -> list[Wave]:
-        if self._executor is None:
-            return plan_waves(self._job, batches, self._budget)
-        return [Wave(batches, len(batches), self._budget.cores)]
+    def _resumed(
+        self, learners: Mapping[int, Learner], batches: list[FitBatch], missing: list[FitBatch]
+    ) -> Iterator[Fit]:
+        """Yield the fits that the checkpoint has, and add the rest to `missing`."""
+        if self._checkpoint is None:
+            missing += batches
+            return
+        for batch in batches:
+            wanted = []
+            for candidate, fold in batch.wanted:
+                if fit := self._checkpoint.read(learners[candidate], candidate, fold):
+                    yield fit
+                else:
+                    wanted.append((candidate, fold))
+            if wanted:
+                missing.append(replace(batch, wanted=tuple(wanted)))
 
-    def _run(self, wave: Wave) -> Iterator[Fit]:
-        if self._executor is None:
-            return self._scheduler.run(wave)
-        return run_on_executor(self._executor, self._job, wave.batches, wave.threads)
+    def _run(self, missing: list[FitBatch], batches: list[FitBatch]) -> Generator[Fit, None, None]:
+        if self._executor is not None:
+            yield from run_on_executor(self._executor, self._job, missing, self._budget.cores)
+        else:  # the cores are shared out for all batches, so that a resumed fit gets the same
+            yield from self._scheduler.run(missing, allocate(self._job, batches, self._budget))

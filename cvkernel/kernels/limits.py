@@ -32,9 +32,15 @@ def at_most(threads: int, api: str, *, folder: str = "") -> Iterator[None]:
         yield
 
 
+def current_limit(api: str) -> int:
+    """Return the most threads that any of the "blas" or "openmp" libraries would use now."""
+    libraries = [library for library in _libraries(len(sys.modules)) if library.user_api == api]
+    return max((library.num_threads or 1 for library in libraries), default=1)
+
+
 def _set_threads(library: Any, threads: int) -> None:
     # From threadpoolctl 3.8, the first thread to limit OpenBLAS is the only one that can. We let go
-    # of that right, since frameworks set limits of their own from inside our lanes.
+    # of that right, since frameworks set limits of their own from inside our threads.
     release = getattr(library, "clear_controlling_thread", lambda force: None)
     release(force=True)
     if library.num_threads != threads:

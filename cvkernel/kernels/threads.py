@@ -7,6 +7,7 @@ does any result.
 
 import os
 from bisect import bisect_left, bisect_right
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -28,7 +29,8 @@ _budget: ContextVar[int | None] = ContextVar("cvkernel_threads", default=None)
 
 
 @cache
-def _machine_cores() -> int:
+def machine_cores() -> int:
+    """Count the cores of the machine, within any limit on the process or its container."""
     import joblib  # slow to import, and small inputs never ask
 
     return int(joblib.cpu_count())
@@ -36,7 +38,7 @@ def _machine_cores() -> int:
 
 @cache
 def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(_machine_cores(), thread_name_prefix="cvkernel-kernel")
+    return ThreadPoolExecutor(machine_cores(), thread_name_prefix="cvkernel-kernel")
 
 
 def after_fork(renew: Callable[[], object]) -> None:
@@ -48,9 +50,18 @@ def after_fork(renew: Callable[[], object]) -> None:
 after_fork(_pool.cache_clear)
 
 
+def allowed_cores() -> int:
+    """Count the cores that this call may ask for: the process's, or the enclosing fit's share."""
+    return _budget.get() or machine_cores()
+
+
 def usable_cores() -> int:
-    """Count the cores that this call may use: the process's, or the enclosing fit's share."""
-    return _budget.get() or _machine_cores()
+    """Count the cores to use unasked: the enclosing fit's share, or all within OMP_NUM_THREADS."""
+    if share := _budget.get():
+        return share
+    limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    cores = machine_cores()
+    return min(int(limit) or cores, cores) if limit.isdecimal() else cores
 
 
 @contextmanager
@@ -71,9 +82,12 @@ def map_threads(work: Callable[[_Item], _Value], items: Sequence[_Item]) -> list
     queue = iter(list(enumerate(items)))
 
     def drain() -> None:
-        with core_budget(1):
-            for position, item in queue:
-                values[position] = work(item)
+        try:
+            with core_budget(1):
+                for position, item in queue:
+                    values[position] = work(item)
+        finally:
+            deque(queue, maxlen=0)  # after an error or Ctrl-C, leave the other threads nothing
 
     helpers = [_pool().submit(drain) for _ in range(min(len(items), usable_cores()) - 1)]
     try:

@@ -10,11 +10,10 @@ import threading
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
-import pandas as pd
 import pytest
 import sklearn
 import threadpoolctl
@@ -26,10 +25,13 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
 import cvkernel as cvk
+from cvkernel.contract.capabilities import learner_of
 from cvkernel.contract.job import Job
+from cvkernel.contract.seeds import derive_seed
 from cvkernel.engine.batches import make_batches
-from cvkernel.engine.parallel.scheduler import Budget, plan_waves
-from cvkernel.kernels.threads import usable_cores
+from cvkernel.engine.parallel.allocation import Budget, allocate, read_budget
+from cvkernel.engine.parallel.memory import cgroup_limits
+from cvkernel.kernels.threads import machine_cores, map_threads, usable_cores
 from tests.engine.adapters import Logged, MeanAdapter
 
 X, Y = make_classification(1500, 30, random_state=0)
@@ -94,64 +96,95 @@ class SafeLogged(Logged):
     thread_safe = True
 
 
+def most_at_once(fits):
+    return max(sum(start <= moment < end for *_, start, end in fits) for _, _, moment, _ in fits)
+
+
 @several_cores
-@pytest.mark.parametrize(
-    ("adapter", "seconds", "in_one_process"),
-    [(SafeLogged(), 0.2, True), (Logged(), 1.2, False)],
-    ids=["threads", "processes"],
-)
-def test_slow_fits_overlap_within_the_budget(
-    adapter, seconds, in_one_process, fit_log, monkeypatch
-):
-    monkeypatch.setenv("FIT_SECONDS", str(seconds))
-    result = cvk.evaluate(adapter, X, VALUES, n_jobs=2)
+def test_slow_fits_overlap_within_the_budget(fit_log, monkeypatch):
+    monkeypatch.setenv("FIT_SECONDS", "0.2")
+    result = cvk.evaluate(SafeLogged(), X, VALUES, n_jobs=2)
     fits = logged_fits(fit_log)
-    assert ({pid for pid, *_ in fits} == {os.getpid()}) == in_one_process
-    in_use = [
-        sum(threads for _, threads, start, end in fits if start <= moment < end)
-        for _, _, moment, _ in fits
-    ]
-    assert max(in_use) == 2
-    assert sorted(threads for _, threads, _, _ in fits) == [1, 1, 1, 1, 2]
+    assert {fit[:2] for fit in fits} == {(os.getpid(), 1)}
+    assert most_at_once(fits) == 2
     monkeypatch.delenv("FIT_SECONDS")
-    np.testing.assert_allclose(result.oof, cvk.evaluate(adapter, X, VALUES, n_jobs=1).oof)
-
-
-def test_tiny_fits_skip_the_pool(fit_log, monkeypatch):
-    monkeypatch.setattr(
-        "cvkernel.engine.parallel.processes.workers._paid", 0.0
-    )  # as in a new process
-    cvk.evaluate(Logged(), X[:50], VALUES[:50])
-    assert {pid for pid, *_ in logged_fits(fit_log)} == {os.getpid()}
+    np.testing.assert_allclose(result.oof, cvk.evaluate(SafeLogged(), X, VALUES, n_jobs=1).oof)
 
 
 @several_cores
-def test_a_model_that_cannot_be_pickled_runs_one_fit_at_a_time():
-    class Locked(MeanAdapter):
-        def fit(self, fold):
-            time.sleep(0.9)
-            return super().fit(fold)
+def test_the_last_folds_share_the_whole_machine(monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    cores = usable_cores()
+    seeds = [derive_seed(0, fold) for fold in range(2 * cores + 1)]
+    rounds = threading.Barrier(cores, timeout=60), threading.Barrier(cores + 1, timeout=60)
 
-    adapter = Locked()
-    adapter.lock = threading.Lock()
-    assert cvk.evaluate(adapter, X, VALUES).scores.equals(
-        cvk.evaluate(MeanAdapter(), X, VALUES).scores
-    )
+    class Meeting(MeanAdapter):
+        thread_safe = True
+
+        def fit(self, fold):
+            rounds[seeds.index(fold.seed) >= cores].wait()
+            return float(fold.threads)
+
+    assert cvk.evaluate(Meeting(), X, VALUES, cv=len(seeds)).models == [1] * len(seeds)
+
+
+def test_tiny_fits_stay_on_the_callers_thread(monkeypatch):
+    monkeypatch.setattr("cvkernel.engine.parallel.scheduler._TINY_SECONDS", {"small data": 60})
+
+    class Where(MeanAdapter):
+        def fit(self, fold):
+            return float(threading.current_thread() is threading.main_thread())
+
+    assert cvk.evaluate(Where(), X[:50], VALUES[:50]).models == [1] * 5
 
 
 @pytest.mark.parametrize(
-    ("n_folds", "cores", "n_bytes", "expected"),
+    ("n_folds", "budget", "n_bytes", "own", "expected"),
     [
-        (5, 2, 1, [(4, 2, 1), (1, 1, 2)]),
-        (5, 16, 1, [(5, 5, 3)]),
-        (10, 8, 1, [(8, 8, 1), (2, 2, 4)]),
-        (5, 8, 10**14, [(5, 1, 8)]),
+        (5, Budget(2), 1, {}, (2, 1, 2)),
+        (5, Budget(2, whole_machine=True), 1, {}, (2, 1, 3)),
+        (10, Budget(8, whole_machine=True), 1, {}, (8, 1, 10)),
+        (5, Budget(16, whole_machine=True), 1, {}, (5, 3, 5)),
+        (5, Budget(8), 10**14, {}, (1, 8, 1)),
+        (5, Budget(8, whole_machine=True), 1, {"threads": 4}, (2, 4, 2)),
+        (5, Budget(8), 10**14, {"threads": 2}, (1, 2, 1)),
+        (5, Budget(8), 1, {"exclusive": True}, (1, 8, 1)),
+        (5, Budget(8), 1, {"exclusive": True, "threads": 2}, (1, 2, 1)),
     ],
 )
-def test_cores_are_shared_out_by_the_job_and_the_memory(n_folds, cores, n_bytes, expected):
+def test_cores_are_shared_out_by_the_job_and_the_memory(n_folds, budget, n_bytes, own, expected):
     job = Job(np.broadcast_to(np.int8(0), (10, n_bytes)), None, cvk.make_folds(10, n_folds), ())
-    waves = plan_waves(job, make_batches(job, {0: MeanAdapter()}, job.folds, True), Budget(cores))
-    assert [(len(wave.tasks), wave.width, wave.threads) for wave in waves] == expected
+    learner = replace(learner_of(MeanAdapter()), **own)
+    assert allocate(job, make_batches(job, {0: learner}, job.folds, True), budget) == expected
+
+
+@several_cores
+def test_omp_num_threads_bounds_auto_but_not_a_number(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1,4")
+    assert [read_budget(n_jobs).cores for n_jobs in ("auto", 2, -1)] == [1, 2, machine_cores()]
+    monkeypatch.setenv("OMP_NUM_THREADS", "")
+    assert read_budget("auto").cores == machine_cores()
+
+
+@pytest.mark.parametrize(
+    ("membership", "top", "name", "unlimited"),
+    [
+        ("0::/slurm/job/step", "", "memory.max", "max"),
+        ("5:cpu:/other\n4:memory:/slurm/job/step", "memory", "memory.limit_in_bytes", 2**62),
+    ],
+)
+def test_a_memory_limit_on_an_enclosing_cgroup_counts(membership, top, name, unlimited, tmp_path):
+    groups = tmp_path / "sys/fs/cgroup" / top
+    files = {
+        tmp_path / "proc/self/cgroup": membership,
+        groups / "slurm/job/step" / name: unlimited,
+        groups / "slurm/job" / name: 4096,
+        groups / "other" / name: 1024,
+    }
+    for path, text in files.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(f"{text}\n")
+    assert min(cgroup_limits(tmp_path)) == 4096
 
 
 def test_a_run_nested_in_a_fit_keeps_to_its_share():
@@ -175,35 +208,72 @@ def test_after_a_fork_and_on_a_process_executor():
             scores_of(RandomForestClassifier(-1), executor=pool)
 
 
-@pytest.mark.parametrize("model", ["SVC(C=1000)", "CatBoostClassifier(100_000)"])
-def test_ctrl_c_returns_while_a_fit_is_running(model):
+@pytest.mark.parametrize("model", ["SVC(C=1000)", "CatBoostClassifier(100_000, verbose=0)"])
+def test_ctrl_c_ends_a_script_cleanly_while_a_fit_is_running(model):
     script = f"""
-import numpy as np, cvkernel as cvk
+import os, signal, threading, time, numpy as np, cvkernel as cvk
 from {"sklearn.svm" if "SVC" in model else "catboost"} import {model.partition("(")[0]}
+
+def press_ctrl_c():
+    while threading.active_count() < 4:
+        time.sleep(0.1)
+    time.sleep(1.5)
+    os.kill(os.getpid(), signal.SIGINT)
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
 rng = np.random.default_rng(0)
 X, y = rng.random((60_000, 20)), rng.integers(0, 2, 60_000)
-cvk.evaluate, cvk.make_folds(len(y), stratify=y)[0]
-try:
-    print("started", flush=True)
-    cvk.evaluate({model}, X, y)
-except KeyboardInterrupt:
-    print("interrupted", flush=True)
+threading.Thread(target=press_ctrl_c, daemon=True).start()
+cvk.evaluate({model}, X, y)
 """
-    with subprocess.Popen(
-        [sys.executable, "-c", script],
-        stdout=subprocess.PIPE,
-        text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
-    ) as child:
-        try:
-            assert child.stdout.readline() == "started\n"
-            time.sleep(3)
-            child.send_signal(signal.SIGINT)
-            assert (
-                child.communicate(timeout=40)[0] == "interrupted\n"
-            )  # the fits would take many minutes
-        finally:
-            child.kill()
+    child = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=150)
+    assert child.returncode == -signal.SIGINT, child.stderr  # the fits would take many minutes
+
+
+@pytest.fixture
+def press_ctrl_c():
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield lambda: os.kill(os.getpid(), signal.SIGINT)
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.parametrize("n_rows", [50, len(X)], ids=["on the caller", "on another thread"])
+def test_ctrl_c_stops_a_fit_in_python_and_the_next_run_is_unharmed(n_rows, press_ctrl_c):
+    ended = threading.Event()
+
+    class Endless(MeanAdapter):
+        def fit(self, fold):
+            try:
+                press_ctrl_c()
+                while True:
+                    time.sleep(np.random.random() / 100)
+            finally:
+                ended.set()
+
+    class Drawing(MeanAdapter):
+        def fit(self, fold):
+            return np.random.random()
+
+    data = X[:n_rows], VALUES[:n_rows]
+    expected = cvk.evaluate(Drawing(), *data).models
+    with pytest.raises(KeyboardInterrupt):
+        cvk.evaluate(Endless(), *data)
+    assert ended.wait(60)
+    assert cvk.evaluate(Drawing(), *data, n_jobs=1).models == expected
+
+
+@several_cores
+def test_ctrl_c_leaves_the_kernels_other_threads_nothing_more_to_do():
+    def work(item):
+        if threading.current_thread() is threading.main_thread():
+            raise KeyboardInterrupt
+        time.sleep(0.01)
+        done.append(item)
+
+    done = []
+    with pytest.raises(KeyboardInterrupt):
+        map_threads(work, range(2000))
+    assert len(done) < 1000
 
 
 class Terminal(io.StringIO):
@@ -225,46 +295,9 @@ def test_only_long_runs_show_a_bar(fit_log, monkeypatch):
 
 
 @several_cores
-def test_views_of_a_memmap_reach_worker_processes_intact(tmp_path, fit_log, monkeypatch):
-    monkeypatch.setattr("cvkernel.engine.parallel.processes.workers.start_up_seconds", lambda: 0)
-    monkeypatch.setenv("FIT_SECONDS", "0.1")
-    values = np.random.default_rng(0).normal(size=(60_000, 4))
-    for name, array in {
-        "C": values,
-        "F": np.asfortranarray(values),
-        "CT": values.T.copy(),
-        "FT": values.T,
-    }.items():
-        np.save(tmp_path / name, array)
-    files = {name: np.load(tmp_path / f"{name}.npy", "r") for name in ("C", "F", "CT", "FT")}
-    edited = np.load(tmp_path / "C.npy", "c")
-    edited[:, 0] *= -1
-    views = [
-        files["C"],
-        files["F"],
-        files["CT"].T,
-        files["FT"].T,
-        edited,
-        pd.DataFrame(files["C"], copy=False),
-    ]
-    for view in [
-        *views,
-        *(
-            files[name][rows]
-            for name in "CF"
-            for rows in (np.s_[::-1], np.s_[7::2, 1:], np.s_[9:], np.s_[:, 2:])
-        ),
-    ]:
-        assert (
-            cvk.evaluate(Logged(0), view, np.asarray(view).sum(axis=1), cv=4).pooled["mae"] < 1e-9
-        )
-    assert len({pid for pid, *_ in logged_fits(fit_log)}) > 1
-
-
-@several_cores
 def test_an_exclusive_model_fits_alone_in_a_pipeline_too(fit_log, monkeypatch):
     class Exclusive(SafeLogged):
-        exclusive = True
+        exclusive, threads = True, 1
 
     monkeypatch.setenv("FIT_SECONDS", "0.05")
     cvk.evaluate(make_pipeline(StandardScaler(), Exclusive()), X, VALUES, cv=4)

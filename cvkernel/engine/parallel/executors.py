@@ -1,21 +1,27 @@
 """Hand batches to the user's executor, or to their Dask cluster."""
 
-import pickle
+import contextvars
 import uuid
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
+from functools import cached_property, partial
 from itertools import cycle, islice
-from typing import Any
+from typing import Any, NamedTuple
 
-import cloudpickle
+import numpy as np
 
 from cvkernel.contract.job import Job
 from cvkernel.engine.batches import FitBatch
 from cvkernel.engine.fitting import Fit
-from cvkernel.engine.parallel.rng_lock import run_on_worker
+from cvkernel.engine.parallel.pickling import Packed, pack, unpack
+from cvkernel.engine.parallel.remote import Caller, Shipment, pack_job, run_on_worker, warn_again
+from cvkernel.kernels.threads import after_fork
 
 _IN_FLIGHT = 256
+_process = [uuid.uuid4().hex]
+after_fork(lambda: _process.append(uuid.uuid4().hex))
+_runs: dict["_Key", "_Run"] = {}
 
 
 def check_executor(executor: Any) -> None:
@@ -31,75 +37,135 @@ def run_on_executor(
     executor: Any, job: Job, batches: Sequence[FitBatch], threads: int
 ) -> Iterator[Fit]:
     """Run the batches, and yield their fits in any order."""
-    run = _run_futures if isinstance(executor, Executor) else _run_dask
-    for fits in run(executor, job, batches, threads):
-        yield from fits
+    run = _Run(job, batches, threads)
+    submit_all = _run_futures if isinstance(executor, Executor) else _run_dask
+    _runs[run.key] = run
+    try:
+        for position, answer in submit_all(executor, run):
+            yield from run.read(position, answer)
+    finally:
+        del _runs[run.key]
 
 
-class _Parcel:
-    """Crosses to another process by cloudpickle, which takes lambdas, and arrives unwrapped."""
+class _Key(NamedTuple):
+    process: str
+    run: str
 
-    def __init__(self, content: Any):
-        self.content = content
+
+class _Lazy:
+    """Is made only if the executor pickles it, and then arrives in place of this."""
+
+    def __init__(self, make: Callable[[], Any]):
+        self._make = make
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return pickle.loads, (cloudpickle.dumps(self.content),)
+        try:
+            return _itself, (self._make(),)
+        except Exception as error:
+            raise TypeError(
+                f"The executor needs the model, the data and the scorers pickled: {error}. That "
+                "includes the variables that your own functions and classes use. Create such an "
+                "object inside the fit, or leave out the executor."
+            ) from error
 
 
-def _unwrap(value: Any) -> Any:
-    return value.content if isinstance(value, _Parcel) else value
+def _itself(value: Any) -> Any:
+    return value
 
 
-def _run_parcel(job: Any, batch: Any, threads: int) -> _Parcel:
-    return _Parcel(run_on_worker(_unwrap(job), _unwrap(batch), threads))
+class _Run:
+    """The caller's side of a run on an executor."""
+
+    def __init__(self, job: Job, batches: Sequence[FitBatch], threads: int):
+        self.key = _Key(_process[-1], uuid.uuid4().hex)
+        self._job, self._batches, self._threads = job, batches, threads
+        self._caller, self._context = Caller.here(), contextvars.copy_context()
+        self._known: dict[int, list[Any]] = {}
+        self._registry: dict[Any, Any] = {}
+        self._answers: dict[int, list[Fit]] = {}
+
+    @cached_property
+    def _packed(self) -> tuple[Packed, list[Any]]:
+        return pack_job(self._job, self._caller, self._batches[0])
+
+    def shipment(self) -> Shipment:
+        packed, buffers = self._packed
+        return Shipment(packed.data, [np.frombuffer(part.raw(), np.uint8) for part in buffers])
+
+    def calls(self, shipment: Any) -> Iterator[tuple[Any, ...]]:
+        """Yield a function and its arguments for each batch."""
+        for position in range(len(self._batches)):
+            request = _Lazy(partial(self._request, position))
+            yield _work, tuple(self.key), position, shipment, request, self._threads
+
+    def run_here(self, position: int) -> None:
+        arguments = self._job, self._batches[position], self._threads, self._caller.settings
+        self._answers[position] = self._context.copy().run(run_on_worker, *arguments)
+
+    def read(self, position: int, answer: bytes | None) -> list[Fit]:
+        known = self._known.pop(position, [])
+        if answer is None:
+            return self._answers.pop(position)
+        ([fits], raised), _ = unpack(answer, known)
+        warn_again(raised, self._registry)
+        return list(fits)
+
+    def _request(self, position: int) -> bytes:
+        data, self._known[position], _ = pack([self._batches[position]], self._packed[0].known)
+        return data
 
 
-def _run_futures(
-    executor: Executor, job: Job, batches: Sequence[FitBatch], threads: int
-) -> Iterator[list[Fit]]:
-    queue = iter(batches)
+def _work(
+    key: tuple[str, str], position: int, shipment: Shipment, request: bytes, threads: int
+) -> tuple[int, bytes | None]:
+    """Run a batch. In the caller's own process, use the originals and leave the fits there."""
+    if key[0] != _process[-1]:
+        return position, shipment.serve(request, threads)
+    if (run := _runs.get(_Key(*key))) is not None:
+        run.run_here(position)
+    return position, None
+
+
+def _run_futures(executor: Executor, run: _Run) -> Iterator[tuple[int, bytes | None]]:
+    calls = run.calls(_Lazy(run.shipment))
     pending: set[Future[Any]] = set()
     try:
         while True:
-            for batch in islice(queue, _IN_FLIGHT - len(pending)):
-                pending.add(executor.submit(_run_parcel, _Parcel(job), _Parcel(batch), threads))
+            pending |= {executor.submit(*call) for call in islice(calls, _IN_FLIGHT - len(pending))}
             if not pending:
                 return
             done, pending = wait(pending, return_when=FIRST_COMPLETED)
             while done:
-                yield _unwrap(done.pop().result())
+                yield done.pop().result()
     finally:
         for future in pending:
             future.cancel()
 
 
-def _run_dask(
-    client: Any, job: Job, batches: Sequence[FitBatch], threads: int
-) -> Iterator[list[Fit]]:
+def _run_dask(client: Any, run: _Run) -> Iterator[tuple[int, bytes | None]]:
     from distributed import as_completed
 
-    # The data is a batch's result, which each worker fetches once. Scattered data would die with
-    # its worker, but the scheduler can run a batch again.
+    # The data is a task's result, which each worker fetches once. Scattered data would die with
+    # its worker, but the scheduler can run a task again.
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")
-        data = client.submit(_unwrap, _Parcel(job), key=f"cvkernel-data-{uuid.uuid4().hex}")
+        data = client.submit(_itself, _Lazy(run.shipment), key=f"cvkernel-data-{run.key.run}")
     # Left alone, Dask would queue every fit on the one worker that has the data.
     places = cycle(
         [worker for worker, count in client.nthreads().items() for _ in range(count)] or [None]
     )
-    queue, pending = iter(batches), as_completed(loop=client.loop)
+    calls, pending = run.calls(data), as_completed(loop=client.loop)
 
     def submit(count: int) -> None:
-        for batch in islice(queue, count):
+        for call in islice(calls, count):
             place = next(places)
             near = {} if place is None else {"workers": [place], "allow_other_workers": True}
-            key = f"cvkernel-fit-{uuid.uuid4().hex}"
-            pending.add(client.submit(_run_parcel, data, _Parcel(batch), threads, key=key, **near))
+            pending.add(client.submit(*call, key=f"cvkernel-fit-{uuid.uuid4().hex}", **near))
 
     try:
         submit(_IN_FLIGHT)
         for future in pending:
-            yield _unwrap(future.result())
+            yield future.result()
             submit(1)
     finally:
         client.cancel([data])  # which also cancels the fits that depend on it

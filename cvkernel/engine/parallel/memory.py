@@ -1,5 +1,6 @@
 """How much memory a job needs, and how much there is."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -9,15 +10,33 @@ from cvkernel.data.rows import count_bytes, count_rows
 
 MAX_FITS = 1_000_000
 _SMALL = 1 << 26
-_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_WORKER_BYTES = 400_000_000
+"""What a worker process holds once it has imported its libraries."""
 _COPIES_PER_FIT = 2.5
 """A fit holds its training rows, and most frameworks make a working copy or two of them."""
 
 
 def total_memory() -> int:
-    """Return the machine's memory, or the container's limit."""
-    texts = [Path(path).read_text().strip() for path in _CGROUP_LIMITS if Path(path).exists()]
-    return min([psutil.virtual_memory().total, *(int(text) for text in texts if text.isdigit())])
+    """Return the machine's memory, or the limit of the container or the batch job."""
+    return int(min([psutil.virtual_memory().total, *cgroup_limits(Path("/"))]))
+
+
+def cgroup_limits(root: Path) -> list[int]:
+    """List the memory limits of this process's control group and of those above it."""
+    membership = root / "proc/self/cgroup"
+    limits = []
+    for line in membership.read_text().splitlines() if membership.exists() else ():
+        _, controllers, group = line.split(":", 2)
+        if controllers and "memory" not in controllers.split(","):
+            continue
+        name = "memory.limit_in_bytes" if controllers else "memory.max"
+        path = Path(group.lstrip("/"))
+        for folder in (path, *path.parents):
+            with suppress(OSError, ValueError):  # it has no such file, or the limit is "max"
+                limits.append(
+                    int((root / "sys/fs/cgroup" / controllers / folder / name).read_text())
+                )
+    return limits
 
 
 def free_memory() -> int:
@@ -34,6 +53,11 @@ def fits_that_fit(job: Job, wanted: int, *, now: bool) -> int:
         return wanted
     room = free_memory() if now else total_memory()
     return max(min(wanted, int(room // each)), 1)
+
+
+def workers_that_fit(job: Job, wanted: int) -> int:
+    """Count how many of `wanted` new worker processes have room, with a fit in each."""
+    return min(wanted, int(free_memory() // (_WORKER_BYTES + _COPIES_PER_FIT * count_bytes(job.X))))
 
 
 def require_room(job: Job, n_models: int) -> None:

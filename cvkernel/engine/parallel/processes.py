@@ -1,113 +1,182 @@
-"""Run batches in joblib's worker processes, which share large arrays through memory maps."""
+"""Run a job's batches in worker processes, unless they might give another result there."""
 
+import mmap
+import os
 import pickle
-import time
-from collections import deque
-from collections.abc import Iterator
-from dataclasses import replace
+import random
+import sys
+import tempfile
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from types import CodeType
 from typing import Any, NamedTuple
 
-import cloudpickle
 import numpy as np
-from joblib import Parallel, delayed
-from joblib.externals.loky.process_executor import TerminatedWorkerError
+from joblib.externals.loky.backend import resource_tracker
 
 from cvkernel.contract.adapter import FitError
 from cvkernel.contract.job import Job
 from cvkernel.engine.batches import FitBatch
-from cvkernel.engine.fitting import Fit
-from cvkernel.engine.parallel.rng_lock import run_on_worker
-from cvkernel.engine.parallel.threads import Lanes
-from cvkernel.kernels.jit import Array
+from cvkernel.engine.parallel.memmaps import reduce_mapped
+from cvkernel.engine.parallel.memory import workers_that_fit
+from cvkernel.engine.parallel.pickling import Packed, is_users, pack, unpack
+from cvkernel.engine.parallel.remote import Caller, Reply, Shipment, pack_job
+from cvkernel.engine.parallel.workers import Worker, can_start_workers, give_back, take_workers
+from cvkernel.kernels.limits import at_most, current_limit
 
-_COLD_SECONDS, _WARM_SECONDS, _IDLE_SECONDS = 1.5, 0.1, 240
+_ALIGNMENT = 64
+_GENERATORS = (random.Random, np.random.RandomState, np.random.Generator)
 
 
-class _Workers:
-    """Guesses what it costs to bring in the workers, which joblib then keeps for some minutes.
+class _Stored(NamedTuple):
+    """A shipment in a file, which all workers map. The first of the `spans` is the pickle."""
 
-    What recent runs lost by doing without them counts towards that cost, so that a series of
-    short runs starts them too.
+    path: Path
+    spans: list[slice]
+    versions: dict[str, str]
+    blas_threads: int
+
+
+class Processes:
+    """Up to `count` workers, and the job as they get it. One thread manages them, and any `run`s.
+
+    `is_possible` turns False for good when the job proves unable to travel.
     """
 
-    def __init__(self) -> None:
-        self._paid, self._when = 0.0, 0.0
+    def __init__(self, job: Job, caller: Caller, first: FitBatch, threads: int, count: int):
+        self._job, self._caller, self._first = job, caller, first
+        self._threads, self._count = threads, count
+        self._idle: list[Worker] = []
+        self._busy: set[Worker] = set()
+        self._shipped: tuple[Packed, _Stored] | None = None
+        self._cleanup = ExitStack()
+        self.is_possible = can_start_workers()
 
-    def start_up_seconds(self) -> float:
-        if time.monotonic() - self._when > _IDLE_SECONDS:
-            self._paid = 0.0
-        return max(_COLD_SECONDS - self._paid, _WARM_SECONDS)
+    def __len__(self) -> int:
+        return len(self._idle) + len(self._busy)
 
-    def pay(self, seconds: float) -> None:
-        self._paid, self._when = self._paid + seconds, time.monotonic()
+    def adopt(self) -> None:
+        """Take over the workers that earlier runs left."""
+        self._idle += take_workers(self._count - len(self))
+
+    def start(self, most: int) -> None:
+        """Start up to `most` of the missing workers, and don't wait for them."""
+        if self._ship():
+            count = workers_that_fit(self._job, min(most, self._count - len(self)))
+            try:
+                self._idle.extend(Worker() for _ in range(count))
+            except OSError:
+                self.is_possible = False
+            self.is_possible &= len(self) > 0
+
+    def take_ready(self) -> Worker | None:
+        """Return an idle worker that has imported what the job needs, for a call of `run`."""
+        for worker in list(self._idle):
+            if not (shipped := self._ship()):
+                break
+            try:
+                if worker.has_expired():  # while other fits of this run took their time
+                    self._idle.remove(worker)
+                elif worker.is_ready(shipped[0].modules):
+                    self._busy.add(worker)
+                    self._idle.remove(worker)
+                    return worker
+            except (EOFError, OSError):
+                self._idle.remove(worker)
+                self.is_possible = False
+        return None
+
+    def run(self, worker: Worker, batches: Sequence[FitBatch]) -> Reply | None:
+        """Return the worker's reply, or None if the batches must run in this process."""
+        assert self._shipped is not None
+        (shipment, stored), reply = self._shipped, None
+        try:
+            request = pack(batches, shipment.known, reducer=_reduce_for_worker)
+        except Exception:
+            pass
+        else:
+            answer = self._call(worker, batches, stored, request.data)
+            with suppress(Exception):
+                reply = unpack(answer, request.known)[0]
+        self.is_possible &= reply is not None
+        self._busy.discard(worker)
+        self._idle.append(worker)
+        return reply
+
+    def close(self) -> None:
+        """Stop the workers that are fitting, keep the others, and remove the job's file."""
+        busy = set(self._busy)
+        for worker in busy:
+            worker.kill()
+        give_back([worker for worker in self._idle if worker not in busy])
+        self._cleanup.close()
+
+    def _call(
+        self, worker: Worker, batches: Sequence[FitBatch], stored: _Stored, request: bytes
+    ) -> bytes:
+        try:
+            return worker.call(_serve, stored, request, self._threads)
+        except (EOFError, OSError) as error:
+            folds = sorted({fold for batch in batches for _, fold in batch.wanted})
+            where = f"fold {folds[0]}" if len(folds) == 1 else f"one of the folds {folds}"
+            raise FitError(
+                f"A worker process died in {where}, by a crash or for lack of memory. "
+                "Pass n_jobs=1 to run one fit at a time."
+            ) from error
+
+    def _ship(self) -> tuple[Packed, _Stored] | None:
+        if self._shipped is None and self.is_possible:
+            try:
+                packed, buffers = pack_job(self._job, self._caller, self._first, _reduce_for_worker)
+                self._shipped = packed, self._store(packed, buffers)
+            except Exception:  # it can't be pickled, or the disk is full
+                self.is_possible = False
+        return self._shipped if self.is_possible else None
+
+    def _store(self, packed: Packed, buffers: Sequence[pickle.PickleBuffer]) -> _Stored:
+        handle, name = tempfile.mkstemp(prefix="cvkernel-")
+        resource_tracker.register(name, "file")  # which removes it even if this process is killed
+        self._cleanup.callback(resource_tracker.maybe_unlink, name, "file")
+        spans = []
+        with os.fdopen(handle, "wb") as file:
+            for part in (packed.data, *(buffer.raw() for buffer in buffers)):
+                start = file.seek(-file.tell() % _ALIGNMENT, os.SEEK_CUR)
+                spans.append(slice(start, start + file.write(part)))
+        return _Stored(Path(name), spans, _versions(packed.modules), current_limit("blas"))
 
 
-workers = _Workers()
+def _reduce_for_worker(item: Any) -> Any:
+    """Send a memmap by its file, and refuse what would behave differently in another process."""
+    if isinstance(item, np.ndarray):
+        reduced = reduce_mapped(item)
+        if reduced is NotImplemented and isinstance(item, np.memmap):
+            return np.asarray(item).__reduce_ex__(5)
+        return reduced
+    if isinstance(item, _GENERATORS):
+        raise pickle.PicklingError("each worker would draw the same numbers from its copy")
+    if isinstance(item, CodeType) and "hash" in item.co_names and item.co_name != "__hash__":
+        raise pickle.PicklingError("each process has its own hashes of text")
+    return NotImplemented
 
 
-class _Cargo(NamedTuple):
-    """A pickled job with its arrays apart, as plain bytes that joblib shares between the workers.
-
-    joblib itself would reopen the file behind any view of a memmap, and gets transposed, reversed
-    and copy-on-write views wrong. So only an `X` that it is sure to get right goes by file name.
-    """
-
-    payload: bytes
-    buffers: list[Array]
-    memmap: Array | None
-
-    @classmethod
-    def of(cls, job: Job) -> "_Cargo":
-        by_name, buffers = _is_plain_memmap(job.X), list[pickle.PickleBuffer]()
-        X = None if by_name else np.asarray(job.X) if isinstance(job.X, np.memmap) else job.X
-        payload = cloudpickle.dumps(replace(job, X=X), 5, buffers.append)
-        arrays = [np.frombuffer(buffer.raw(), np.uint8) for buffer in buffers]
-        return cls(payload, arrays, job.X if by_name else None)
-
-    def job(self) -> Job:
-        job: Job = pickle.loads(self.payload, buffers=self.buffers)
-        return job if self.memmap is None else replace(job, X=self.memmap)
+def _versions(modules: Iterable[str]) -> dict[str, str]:
+    packages = {name.partition(".")[0] for name in modules}
+    return {name: str(vars(sys.modules[name]).get("__version__")) for name in packages}
 
 
-def _is_plain_memmap(X: Any) -> bool:
-    if not isinstance(X, np.memmap) or X.mode in (None, "c") or min(X.strides) <= 0:
-        return False
-    whole = X
-    while isinstance(whole.base, np.memmap):
-        whole = whole.base
-    return bool(X.strides[0] >= X.strides[-1]) == whole.flags.c_contiguous
-
-
-def _run(cargo: _Cargo, position: int, batch: FitBatch, threads: int) -> tuple[int, list[Fit]]:
-    return position, run_on_worker(cargo.job(), batch, threads)
-
-
-def run_in_processes(
-    job: Job, lanes: Lanes, waiting: deque[FitBatch], width: int, threads: int
-) -> Iterator[Fit]:
-    """Take over the `waiting` batches, and leave there those that can't travel."""
-    left = dict(enumerate(waiting))
-    batches = list(left.items())
-    pool = Parallel(width, backend="loky", return_as="generator_unordered", batch_size="auto")
-    try:
-        cargo = _Cargo.of(job)
-        with pool:
-            # The lane is still on its last batch, so the first round leaves it a core.
-            for batch in (batches[: width - 1], batches[width - 1 :]):
-                calls = (delayed(_run)(cargo, *entry, threads) for entry in batch)
-                for position, fits in pool(calls):
-                    del left[position]
-                    yield from fits
-                yield from lanes.rest()
-        workers.pay(_COLD_SECONDS)
-    except TerminatedWorkerError as error:
-        folds = sorted({fold for batch in list(left.values())[:width] for _, fold in batch.wanted})
-        raise FitError(
-            f"A worker process died in one of the folds {folds}, by a crash or for lack of memory. "
-            "Pass n_jobs=1 to run one fit at a time."
-        ) from error
-    except Exception:
-        # A fit's own error comes back as a value, so a model or its result couldn't be pickled.
-        yield from lanes.rest()
-    waiting.clear()
-    waiting.extend(left.values())
+def _serve(stored: _Stored, request: bytes, threads: int) -> bytes:
+    """In a worker, return the packed reply, or nothing if it can't be trusted."""
+    before, reply = set(sys.modules), b""
+    with suppress(Exception):
+        if _versions(stored.versions) == stored.versions:  # or a library was upgraded meanwhile
+            with stored.path.open("rb") as file:
+                memory = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
+            data, *buffers = (memory[span] for span in stored.spans)
+            with at_most(stored.blas_threads, "blas"):
+                reply = Shipment(bytes(data), buffers).serve(request, threads)
+    # A fit that imports the user's module gets it from disk, without the caller's changes to it.
+    stale = [name for name in sys.modules.keys() - before if is_users(name)]
+    for name in stale:
+        del sys.modules[name]
+    return b"" if stale else reply

@@ -1,100 +1,92 @@
-"""Run batches on other threads, while the caller stays free to hear Ctrl-C."""
+"""Run tasks on other threads, while the caller stays free to hear Ctrl-C."""
 
+import atexit
 import contextvars
+import ctypes
 import threading
 import time
-from collections import deque
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from queue import Empty, Full, Queue
+from typing import Any
+from weakref import WeakSet
 
-from cvkernel.contract.job import Job
-from cvkernel.engine.batches import FitBatch
-from cvkernel.engine.fitting import Fit
-from cvkernel.engine.parallel.rng_lock import run_in_turn
-from cvkernel.kernels.limits import thread_settings
-
-_GRACE_SECONDS = 2.0
 _BEAT_SECONDS = 0.2
+_POLITE_SECONDS, _GRACE_SECONDS, _EXIT_SECONDS = 0.3, 1.5, 10.0
+_END = object()
+_ending: WeakSet[threading.Thread] = WeakSet()
 
 
-class Lanes:
-    """Daemon threads, so that a fit that can't be interrupted never holds up the caller's exit."""
+class Threads:
+    """Daemon threads, so that a fit that can't be interrupted never holds up the caller's exit.
 
-    def __init__(self, job: Job, threads: int):
-        self._job, self._threads = job, threads
-        self._done: Queue[Fit | BaseException | None] = Queue(maxsize=16)
-        self._cancelled = threading.Event()
-        self._lanes: list[threading.Thread] = []
-        self.running = 0
+    They `put` values, which the caller reads from `results` until one of them calls `end`.
+    """
 
-    def start(self, batches: Iterable[FitBatch]) -> None:
-        """Start a lane, which does `batches` in turn."""
-        lane = threading.Thread(
-            target=contextvars.copy_context().run, args=(self._work, batches), daemon=True
+    def __init__(self, cancelled: threading.Event):
+        self._cancelled = cancelled
+        self._values: Queue[Any] = Queue(maxsize=32)
+        self._running: dict[threading.Thread, bool] = {}
+
+    def start(self, task: Callable[[], object], *, stops_itself: bool) -> None:
+        """Run `task` in this thread's context. It `stops_itself` if it watches `cancelled`."""
+        thread = threading.Thread(
+            target=contextvars.copy_context().run, args=(self._work, task), daemon=True
         )
-        self._lanes = [*filter(threading.Thread.is_alive, self._lanes), lane]
-        self.running += 1
-        lane.start()
+        self._running[thread] = stops_itself
+        thread.start()
 
-    @contextmanager
-    def joining_after(
-        self, seconds: float, waiting: deque[FitBatch], count: int
-    ) -> Iterator[threading.Event]:
-        """Start `count` waiting batches, and set the event, if the block outlasts `seconds`."""
-        has_joined = threading.Event()
-
-        def join_in() -> None:
-            has_joined.set()
-            for _ in range(min(count, len(waiting))):
-                self.start([waiting.popleft()])
-
-        timer = threading.Timer(seconds, contextvars.copy_context().run, [join_in])
-        timer.start()
-        try:
-            yield has_joined
-        finally:
-            timer.cancel()
-            timer.join()
-
-    def results(self, seconds: float) -> Iterator[Fit]:
-        """Yield fits as they come, until a lane ends or none has come for `seconds`."""
-        with suppress(Empty):
-            while (item := self._done.get(timeout=seconds)) is not None:
-                if isinstance(item, BaseException):
-                    raise item
-                yield item
-            self.running -= 1
-
-    def rest(self) -> Iterator[Fit]:
-        """Yield fits until all lanes have ended."""
-        while self.running:
-            yield from self.results(_BEAT_SECONDS)
-
-    def close(self) -> None:
-        """Give up what is still running, and wait briefly for it to notice."""
-        self._cancelled.set()
-        deadline = time.perf_counter() + _GRACE_SECONDS
-        for lane in self._lanes if self.running else ():
-            lane.join(max(deadline - time.perf_counter(), 0))
-
-    def _work(self, batches: Iterable[FitBatch]) -> None:
-        try:
-            with thread_settings(self._threads):
-                for batch in batches:
-                    for fit in run_in_turn(self._job, batch, self._threads, self._cancelled):
-                        if not self._hand_over(fit):
-                            return
-                    if self._cancelled.is_set():
-                        return
-        except BaseException as error:
-            self._hand_over(error)
-        else:
-            self._hand_over(None)
-
-    def _hand_over(self, item: Fit | BaseException | None) -> bool:
+    def put(self, value: Any) -> None:
+        """Hand over a value, or an exception to raise. It is dropped if the run is cancelled."""
         while not self._cancelled.is_set():
             with suppress(Full):
-                self._done.put(item, timeout=_BEAT_SECONDS)
-                return True
-        return False
+                self._values.put(value, timeout=_BEAT_SECONDS)
+                break
+
+    def end(self) -> None:
+        """Say that no more values will come."""
+        self.put(_END)
+
+    def results(self) -> Iterator[Any]:
+        """Yield the values as they come."""
+        while True:
+            try:
+                value = self._values.get(timeout=_BEAT_SECONDS)  # Windows needs it for Ctrl-C
+            except Empty:
+                continue
+            if value is _END:
+                return
+            if isinstance(value, BaseException):
+                raise value
+            yield value
+
+    def close(self) -> None:
+        """Once the run is cancelled, interrupt the tasks that go on, and wait briefly for them."""
+        _ending.update(thread for thread, stops in dict(self._running).items() if stops)
+        _join(list(self._running), _POLITE_SECONDS)
+        for thread, stops_itself in dict(self._running).items():
+            if not stops_itself:  # raised at its next line of Python, as Ctrl-C would be
+                ctypes.pythonapi.PyThreadState_SetAsyncExc(
+                    ctypes.c_ulong(thread.ident or 0), ctypes.py_object(SystemExit)
+                )
+        _join(list(self._running), _GRACE_SECONDS)
+
+    def _work(self, task: Callable[[], object]) -> None:
+        try:
+            task()
+        except BaseException as error:
+            self.put(error)
+        finally:
+            del self._running[threading.current_thread()]
+
+
+def _join(threads: list[threading.Thread], seconds: float) -> None:
+    deadline = time.perf_counter() + seconds
+    for thread in filter(threading.Thread.is_alive, threads):
+        thread.join(max(deadline - time.perf_counter(), 0))
+
+
+@atexit.register
+def _let_fits_end() -> None:
+    """A booster that calls back into Python while the interpreter shuts down crashes it."""
+    _join(list(_ending), _EXIT_SECONDS)

@@ -1,0 +1,160 @@
+"""Pickle the user's own code by value, as it is now, and bring back references to the originals.
+
+By name, another process would import that code from disk, without what the caller has set or
+reloaded since. By value on the way back, cloudpickle would overwrite the caller's classes.
+"""
+
+import functools
+import importlib
+import io
+import pickle
+import random
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from types import FunctionType, ModuleType
+from typing import Any, NamedTuple
+
+import cloudpickle
+import numpy as np
+
+from cvkernel.contract.learner import Learner
+from cvkernel.engine.user_code import is_installed, is_library
+from cvkernel.kernels.threads import after_fork
+
+GLOBAL_GENERATORS: tuple[Any, ...] = (random.random.__self__, np.random.rand.__self__)  # type: ignore[attr-defined]
+"""Each fit seeds these, so `from random import gauss` must not take a copy along."""
+
+Reducer = Callable[[Any], Any]
+_CachedFunction: type = type(functools.cache(len))
+_SET_BY_IMPORT = ("__builtins__", "__loader__", "__spec__")
+_registry_lock = [threading.Lock()]
+after_fork(lambda: _registry_lock.append(threading.Lock()))
+
+
+class Packed(NamedTuple):
+    """A pickle, what the other side can now refer to, and the modules that it must import."""
+
+    data: bytes
+    known: list[Any]
+    modules: frozenset[str]
+
+
+def pack(
+    value: Any,
+    known: Sequence[Any],
+    *,
+    buffers: list[pickle.PickleBuffer] | None = None,
+    reducer: Reducer | None = None,
+) -> Packed:
+    """Pickle `value`, with references for the objects that both sides hold in their `known` list.
+
+    The memory of arrays goes to `buffers`, if given. `reducer` is asked first about each object.
+    """
+    file = io.BytesIO()
+    pickler = _Pickler(file, known, buffers, reducer)
+    # The lists fill up while `value` is written, and so are whole when their turn comes.
+    pickler.dump((value, pickler.sent, pickler.class_attributes))
+    return Packed(file.getvalue(), [*known, *pickler.sent], frozenset(pickler.modules))
+
+
+def unpack(data: bytes, known: Sequence[Any], buffers: Sequence[Any] = ()) -> tuple[Any, list[Any]]:
+    """Return the packed value, and this side's copy of the longer `known` list."""
+    value, sent, class_attributes = _Unpickler(data, known, buffers).load()
+    # cloudpickle updates a class that it has met before, but removes nothing from it.
+    for cls, names in class_attributes:
+        for name in vars(cls).keys() - names:
+            if not name.startswith("_") or callable(vars(cls)[name]):
+                delattr(cls, name)
+    return value, [*known, *sent]
+
+
+def is_users(name: str) -> bool:
+    """Tell whether an imported module is the user's own, a folder with no `__init__` included."""
+    module = sys.modules.get(name)
+    if module is None or not is_installed(name.partition(".")[0]):
+        return module is not None
+    path = vars(sys.modules[name.partition(".")[0]]).get("__path__", [])
+    return not isinstance(path, list) and not any(map(is_library, path))
+
+
+def _known(position: int) -> Any:
+    raise pickle.UnpicklingError("only `unpack` can resolve a reference")
+
+
+def _cached(function: Callable[..., Any], parameters: dict[str, Any]) -> Any:
+    return functools.lru_cache(**parameters)(function)
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def __init__(
+        self,
+        file: io.BytesIO,
+        known: Sequence[Any],
+        buffers: list[pickle.PickleBuffer] | None,
+        reducer: Reducer | None,
+    ):
+        super().__init__(file, 5, None if buffers is None else buffers.append)
+        self._positions = {id(item): position for position, item in enumerate(known)}
+        self._reducer = reducer
+        self.sent: list[Any] = []
+        self.class_attributes: list[tuple[type, list[str]]] = []
+        self.modules: set[str] = set()
+
+    def reducer_override(self, item: Any) -> Any:
+        if (position := self._positions.get(id(item))) is not None:
+            return _known, (position,)
+        if self._reducer and (reduced := self._reducer(item)) is not NotImplemented:
+            return reduced
+        if isinstance(item, Learner):
+            self.sent.append(item)
+        elif isinstance(item, ModuleType):
+            return self._reduce_module(item)
+        elif isinstance(item, type | FunctionType | _CachedFunction):
+            return self._reduce_code(item)
+        return NotImplemented
+
+    def _reduce_module(self, module: ModuleType) -> Any:
+        name = module.__name__
+        if sys.modules.get(name) is module and not is_users(name):
+            self.modules.add(name)
+            return importlib.import_module, (name,)
+        self.sent.append(module)
+        state = {key: value for key, value in vars(module).items() if key not in _SET_BY_IMPORT}
+        return ModuleType, (name,), state
+
+    def _reduce_code(self, code: Any) -> Any:
+        name = code.__module__ or ""
+        if not is_users(name):
+            self.modules.update({name} & sys.modules.keys())
+            reduced = super().reducer_override(code)
+        elif isinstance(code, type | FunctionType):
+            reduced = self._reduce_by_value(code, sys.modules[name])
+        else:
+            reduced = _cached, (code.__wrapped__, code.cache_parameters())
+        if reduced is not NotImplemented:
+            self.sent.append(code)
+            if isinstance(code, type) and is_users(name):
+                self.class_attributes.append((code, list(vars(code))))
+        return reduced
+
+    def _reduce_by_value(self, code: Any, module: ModuleType) -> Any:
+        with _registry_lock[-1]:
+            if module.__name__ in cloudpickle.list_registry_pickle_by_value():
+                return super().reducer_override(code)
+            cloudpickle.register_pickle_by_value(module)
+            try:
+                return super().reducer_override(code)
+            finally:
+                cloudpickle.unregister_pickle_by_value(module)
+
+
+class _Unpickler(pickle.Unpickler):
+    def __init__(self, data: bytes, known: Sequence[Any], buffers: Sequence[Any]):
+        super().__init__(io.BytesIO(data), buffers=buffers)
+        self._known = known
+
+    def find_class(self, module: str, name: str) -> Any:
+        if (module, name) == (__name__, _known.__name__):
+            return self._known.__getitem__
+        return super().find_class(module, name)
