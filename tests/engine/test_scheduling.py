@@ -209,9 +209,12 @@ def test_after_a_fork_and_on_a_process_executor():
 
 
 @pytest.mark.parametrize("model", ["SVC(C=1000)", "CatBoostClassifier(100_000, verbose=0)"])
-def test_ctrl_c_ends_a_script_cleanly_while_a_fit_is_running(model):
+def test_ctrl_c_ends_a_script_cleanly_while_a_fit_is_running(model, tmp_path):
     script = f"""
-import os, signal, threading, time, numpy as np, cvkernel as cvk
+import atexit, os, signal, threading, time
+log = open({str(tmp_path / "log")!r}, "w")
+atexit.register(log.write, "the last words")
+import numpy as np, cvkernel as cvk
 from {"sklearn.svm" if "SVC" in model else "catboost"} import {model.partition("(")[0]}
 
 def press_ctrl_c():
@@ -228,6 +231,7 @@ cvk.evaluate({model}, X, y)
 """
     child = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=150)
     assert child.returncode == -signal.SIGINT, child.stderr  # the fits would take many minutes
+    assert (tmp_path / "log").read_text() == "the last words"
 
 
 @pytest.fixture

@@ -1,6 +1,5 @@
 """Run tasks on other threads, while the caller stays free to hear Ctrl-C."""
 
-import atexit
 import contextvars
 import ctypes
 import threading
@@ -9,12 +8,12 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from queue import Empty, Full, Queue
 from typing import Any
-from weakref import WeakSet
+
+from cvkernel.engine.parallel.shutdown import abandoned
 
 _BEAT_SECONDS = 0.2
-_POLITE_SECONDS, _GRACE_SECONDS, _EXIT_SECONDS = 0.3, 1.5, 10.0
+_POLITE_SECONDS, _GRACE_SECONDS = 0.3, 1.2
 _END = object()
-_ending: WeakSet[threading.Thread] = WeakSet()
 
 
 class Threads:
@@ -62,7 +61,7 @@ class Threads:
 
     def close(self) -> None:
         """Once the run is cancelled, interrupt the tasks that go on, and wait briefly for them."""
-        _ending.update(thread for thread, stops in dict(self._running).items() if stops)
+        abandoned.update(list(self._running))
         _join(list(self._running), _POLITE_SECONDS)
         for thread, stops_itself in dict(self._running).items():
             if not stops_itself:  # raised at its next line of Python, as Ctrl-C would be
@@ -84,9 +83,3 @@ def _join(threads: list[threading.Thread], seconds: float) -> None:
     deadline = time.perf_counter() + seconds
     for thread in filter(threading.Thread.is_alive, threads):
         thread.join(max(deadline - time.perf_counter(), 0))
-
-
-@atexit.register
-def _let_fits_end() -> None:
-    """A booster that calls back into Python while the interpreter shuts down crashes it."""
-    _join(list(_ending), _EXIT_SECONDS)

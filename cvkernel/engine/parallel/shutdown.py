@@ -1,0 +1,50 @@
+"""End Python cleanly while an abandoned fit is still in compiled code.
+
+Most such fits just end with the process. CatBoost calls into Python in each round, and crashes an
+interpreter that is shutting down.
+"""
+
+import atexit
+import gc
+import io
+import signal
+import sys
+import threading
+from contextlib import suppress
+from weakref import WeakSet
+
+abandoned: WeakSet[threading.Thread] = WeakSet()
+
+
+class _AfterExitHandlers:
+    """Python lets go of the exit handlers' arguments when all have run, before it shuts down."""
+
+    def __del__(self) -> None:
+        frames = sys._current_frames()
+        fits = [
+            thread
+            for thread in filter(threading.Thread.is_alive, abandoned)
+            if (frame := frames.get(thread.ident or 0))
+            and frame.f_globals.get("__name__", "").startswith("catboost.")
+        ]
+        if not fits:
+            return
+        if not isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
+            print("Waiting for CatBoost to finish a fit. Ctrl-C exits now.", file=sys.stderr)
+            with suppress(KeyboardInterrupt):
+                for thread in fits:
+                    thread.join()
+                return
+        _exit_as_interrupted()
+
+
+def _exit_as_interrupted() -> None:
+    for item in gc.get_objects():
+        if issubclass(type(item), io.IOBase):
+            with suppress(Exception):
+                item.flush()
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    signal.raise_signal(signal.SIGINT)
+
+
+atexit.register(id, _AfterExitHandlers())
