@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 
-def _is_instance(value: object, module: str, *names: str) -> bool:
+def is_instance(value: object, module: str, *names: str) -> bool:
+    """Tell whether `value` is of one of a module's classes. It can't be unless that is loaded."""
     if (loaded := sys.modules.get(module)) is not None:
         for name in names:  # a generator would cost more than the checks
             if isinstance(value, getattr(loaded, name, ())):
@@ -16,12 +17,12 @@ def _is_instance(value: object, module: str, *names: str) -> bool:
 
 def is_pandas(value: object) -> bool:
     """Tell whether `value` is a pandas DataFrame or Series."""
-    return _is_instance(value, "pandas", "DataFrame", "Series")
+    return is_instance(value, "pandas", "DataFrame", "Series")
 
 
 def is_pandas_column(value: object) -> bool:
     """Tell whether `value` is a pandas Series, Index or extension array."""
-    return _is_instance(value, "pandas", "Series", "Index") or _is_instance(
+    return is_instance(value, "pandas", "Series", "Index") or is_instance(
         value, "pandas.api.extensions", "ExtensionArray"
     )
 
@@ -29,20 +30,20 @@ def is_pandas_column(value: object) -> bool:
 def is_table(value: object) -> bool:
     """Tell whether `value` is a pandas, Polars or Arrow table."""
     return (
-        _is_instance(value, "pandas", "DataFrame")
-        or _is_instance(value, "polars", "DataFrame")
-        or _is_instance(value, "pyarrow", "Table", "RecordBatch")
+        is_instance(value, "pandas", "DataFrame")
+        or is_instance(value, "polars", "DataFrame")
+        or is_instance(value, "pyarrow", "Table", "RecordBatch")
     )
 
 
 def is_polars(value: object) -> bool:
     """Tell whether `value` is a Polars DataFrame or Series."""
-    return _is_instance(value, "polars", "DataFrame", "Series")
+    return is_instance(value, "polars", "DataFrame", "Series")
 
 
 def is_arrow(value: object) -> bool:
     """Tell whether `value` is an Arrow table or array."""
-    return _is_instance(value, "pyarrow", "Table", "RecordBatch", "Array", "ChunkedArray")
+    return is_instance(value, "pyarrow", "Table", "RecordBatch", "Array", "ChunkedArray")
 
 
 def without_dictionaries(value: Any) -> Any:
@@ -61,12 +62,12 @@ def without_dictionaries(value: Any) -> Any:
 
 def is_sparse(value: object) -> bool:
     """Tell whether `value` is a SciPy sparse matrix or array."""
-    return _is_instance(value, "scipy.sparse", "sparray", "spmatrix")
+    return is_instance(value, "scipy.sparse", "sparray", "spmatrix")
 
 
 def is_tensor(value: object) -> bool:
     """Tell whether `value` is a torch tensor."""
-    return _is_instance(value, "torch", "Tensor")
+    return is_instance(value, "torch", "Tensor")
 
 
 def from_tensor(value: Any) -> Any:
@@ -84,7 +85,7 @@ def is_plain_number(dtype: object) -> bool:
 
 def is_dataset(value: object) -> bool:
     """Tell whether `value` is a torch Dataset."""
-    return _is_instance(value, "torch.utils.data", "Dataset")
+    return is_instance(value, "torch.utils.data", "Dataset")
 
 
 def subset_class() -> Any:

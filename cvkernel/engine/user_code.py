@@ -9,12 +9,18 @@ _STDLIB = sysconfig.get_path("stdlib")
 
 def is_installed(module: str) -> bool:
     """Tell whether a module belongs to Python or to a library, and so is known by its version."""
-    file = getattr(sys.modules.get(module), "__file__", None)
-    if file is None:
-        return module in sys.builtin_module_names or (
-            module != "__main__" and module in sys.modules
-        )
-    return is_library(file) or module.partition(".")[0] in _OWN_PACKAGES
+    package = module.partition(".")[0]
+    if package == "__main__" or module not in sys.modules:
+        return module in sys.builtin_module_names
+    attributes = getattr(sys.modules[module], "__dict__", {})
+    file = attributes.get("__file__")
+    if package in _OWN_PACKAGES or (file and is_library(file)):
+        return True
+    if package != module:  # a library may make up modules, with no file or a false one
+        return is_installed(package)
+    if file is None and "__path__" in attributes:  # a folder without `__init__.py`
+        return all(map(is_library, attributes["__path__"]))
+    return file is None and module in sys.stdlib_module_names
 
 
 def is_library(file: str) -> bool:

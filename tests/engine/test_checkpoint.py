@@ -1,23 +1,28 @@
+import hashlib
 import os
+import pickle
 import resource
 import signal
+import sqlite3
 import subprocess
 import sys
 import time
+import types
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
+import cloudpickle
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
+import sklearn
 from sklearn.linear_model import Lasso
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 import cvkernel as cvk
-from cvkernel.engine.checkpoint.code_hashing import hash_code
-from cvkernel.engine.checkpoint.data_hashing import hash_data
+from cvkernel.engine.checkpoint.folder import CheckpointFolder
 from tests.engine.adapters import Logged
 from tests.scripts import run_script
 
@@ -109,6 +114,10 @@ def test_a_new_metric_or_new_test_rows_need_no_refit(run):
     [
         {"X": X + (np.arange(200) == 77)[:, None] * 1e-9},
         {"y": Y * 2},
+        {"y": pd.Series(Y)},
+        {"y": Y[:, None]},
+        {"groups": np.arange(200), "cv": cvk.make_folds(200, 8)},
+        {"early_stopping": cvk.EarlyStopping(0.3)},
         {"sample_weight": abs(Y)},
         {"seed": 1, "cv": cvk.make_folds(200, 8)},
         {"cv": cvk.KFold(8)},
@@ -162,105 +171,167 @@ def test_two_runs_can_share_a_folder(run):
         assert_same_result(result, resumed)
 
 
-BUILD = """
-SIZE = {size}
-CALLS = []
-class Layer:
-    made = 0
-    def __init__(self):
-        super().__init__()
-        Layer.made += 1
-        self.kind = {kind!r}
-def helper(x={default}):
-    return x {operator} SIZE
-def build():
-    CALLS.append(1)
-    return [Layer() for _ in range(helper())]
+def test_a_file_from_an_older_version_or_another_fold_is_refitted(run, tmp_path):
+    whole, _ = run()
+    first, second, third = saved(tmp_path)[:3]
+    payload = pickle.dumps(({"candidate": 0, "fold": 0}, None, "", ("values",)))
+    old = tmp_path / "saved" / ("0" * 32) / "fold-0.fit"
+    old.parent.mkdir()
+    for file in (first, old):
+        file.write_bytes(hashlib.sha256(payload).digest() + payload)
+    second.write_bytes(third.read_bytes())
+    resumed, fits = run()
+    assert fits == 2
+    assert old.exists()
+    assert_same_result(resumed, whole)
+
+
+def test_versions_and_global_settings_are_in_the_key(run, monkeypatch):
+    torch = pytest.importorskip("torch")
+    run()
+    with sklearn.config_context(transform_output="pandas"):
+        assert run()[1] == 8
+    with sklearn.config_context(display="text"):
+        assert run()[1] == 0
+    torch.set_default_dtype(torch.float64)
+    try:
+        assert run()[1] == 8
+    finally:
+        torch.set_default_dtype(torch.float32)
+    monkeypatch.setattr(cvk, "__version__", "99")
+    assert run()[1] == 8
+
+
+def test_a_scorer_that_fails_on_a_saved_model_names_its_fold(run):
+    run()
+    with pytest.raises(cvk.FitError, match="division by zero"):
+        run(scoring=lambda model, X, y: 1 / 0)
+
+
+def test_an_object_that_cannot_be_hashed_is_refused_until_it_is_named(run, tmp_path, fit_log):
+    with closing(sqlite3.connect(":memory:")) as database:
+
+        class Querying(Logged):
+            def fit(self, fold):
+                return super().fit(fold) + database.execute("select 1").fetchone()[0]
+
+        def fits(name, scale=1.0):
+            folder = CheckpointFolder(tmp_path / "saved", names={name: database})
+            return run(Querying(scale), checkpoint=folder)[1]
+
+        with pytest.raises(TypeError, match=r"Connection.*database in .*fit.*CheckpointFolder"):
+            run(Querying())
+        assert not list(fit_log.iterdir())
+        assert [fits("May"), fits("May"), fits("June"), fits("May", 2.0)] == [8, 0, 8, 8]
+
+
+@pytest.mark.parametrize("names", [{"count": 0}, {"nothing": None}, {len: "length"}, [len]])
+def test_names_must_be_texts_for_distinct_objects(names):
+    with pytest.raises((TypeError, ValueError), match="names"):
+        CheckpointFolder("folds", names)
+
+
+CELL = """
+import time
+import numpy as np
+import cvkernel as cvk
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.linear_model import Ridge
+
+started, SHIFT, COLUMNS = time.time(), 1.0, {"a", "b", "c"}
+X = np.random.default_rng(0).normal(size=(40, 2))
+
+class Shifted(RegressorMixin, BaseEstimator):
+    def fit(self, X, y):
+        self.inner_ = cvk.GridSearchCV(Ridge(), {"alpha": [1, 2]}, cv=2).fit(X, y)
+        self.link_ = lambda values: values + SHIFT * len(COLUMNS)
+        return self
+
+    def predict(self, X):
+        return self.link_(self.inner_.predict(X)) + SHIFT
 """
 
 
-def built(**changes):
-    names = {"__name__": "__main__"}
-    exec(
-        BUILD.format(**{"size": 2, "kind": "relu", "default": 1, "operator": "+"} | changes), names
-    )
-    return names["build"]
+def stamps(folder):
+    return {file: file.stat().st_ino for file in folder.glob("*/*.fit")}
 
 
-@pytest.mark.parametrize(
-    "change", [{"size": 3}, {"kind": "tanh"}, {"default": 2}, {"operator": "*"}], ids=str
-)
-def test_the_key_covers_code_but_not_its_logs(change):
-    build = built()
-    key = hash_code(build)
-    build()
-    assert key == hash_code(build) == hash_code(built()) != hash_code(built(**change))
+@pytest.fixture
+def notebook(tmp_path, monkeypatch):
+    """Run a cell, and return the variables and the number of folds that it saved."""
+    monkeypatch.setitem(sys.modules, "__main__", main := types.ModuleType("__main__"))
+    main.folder = tmp_path
+
+    def run_cell(source):
+        before = stamps(tmp_path)
+        exec(source, vars(main))
+        return main, len(stamps(tmp_path).items() - before.items())
+
+    return run_cell
 
 
-def test_the_key_covers_a_lambda_in_a_pipeline():
-    def pipeline(power):
-        return make_pipeline(FunctionTransformer(lambda X: X**power), Lasso())
+def test_a_notebook_resumes_and_then_still_follows_its_variables(notebook):
+    call = "result = cvk.evaluate(Shifted(), X, X[:, 0], cv=2, checkpoint=folder, n_jobs=1)"
+    cells = [CELL + call, call, call, "started = (n for n in ())\n" + call, CELL + call, call]
+    assert [notebook(cell)[1] for cell in cells] == [2, 0, 0, 0, 0, 0]
+    before = notebook("")[0].result.oof
+    main, saves = notebook("SHIFT = 2.0\n" + call)
+    assert saves == 2
+    np.testing.assert_allclose(main.result.oof, before + 4)
 
-    assert hash_code(pipeline(2)) == hash_code(pipeline(2)) != hash_code(pipeline(3))
 
-
-def test_the_key_is_the_same_in_another_process():
-    script = """
-import pandas as pd, polars as pl
-from catboost import CatBoostClassifier
-from sklearn.ensemble import RandomForestClassifier
+def test_a_notebook_with_a_tokenizer_resumes(notebook):
+    pytest.importorskip("transformers")
+    setup = """
+import cvkernel as cvk
+from sklearn.linear_model import Lasso
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
-from cvkernel.engine.checkpoint.data_hashing import hash_data
-from cvkernel.engine.checkpoint.code_hashing import hash_code
-table = {"a": ["x", None, "y"] * 9, "b": [0.5, 1, None] * 9}
-step = FunctionTransformer(lambda X: X in {"a", "b", "c"})
-print(hash_data([pd.DataFrame(table), pl.DataFrame(table, strict=False)]))
-print(hash_code([make_pipeline(step, RandomForestClassifier()), CatBoostClassifier(depth=2)]))
+from tokenizers import Tokenizer, models, pre_tokenizers
+from transformers import PreTrainedTokenizerFast
+
+words = Tokenizer(models.WordLevel({"[PAD]": 0, "?": 1, "good": 2, "bad": 3}, "?"))
+words.pre_tokenizer = pre_tokenizers.Whitespace()
+tokenizer = PreTrainedTokenizerFast(tokenizer_object=words, pad_token="[PAD]")
+
+def encode(texts):
+    return tokenizer(texts, padding="max_length", truncation=True, max_length=3)["input_ids"]
+
+model = make_pipeline(FunctionTransformer(encode), Lasso())
 """
-    keys = [run_script(script, PYTHONHASHSEED=seed) for seed in "12"]
-    assert keys[0] == keys[1]
+    call = """
+cvk.evaluate(model, ["good", "bad film"] * 5, [1.5, 0] * 5, cv=2, checkpoint=folder, n_jobs=1)
+"""
+    edits = ["tokenizer('good')", "tokenizer.add_tokens('film')", "tokenizer.padding_side = 'left'"]
+    assert [notebook(cell + call)[1] for cell in (setup, "", *edits)] == [2, 0, 0, 2, 2]
 
 
-@pytest.mark.parametrize("table", [pd.DataFrame, pl.DataFrame])
-def test_the_key_covers_every_cell_and_name_of_a_table(table):
-    keys = {
-        hash_data([table(columns)])
-        for columns in ({"a": ["x", "y"]}, {"a": ["x", "z"]}, {"b": ["x", "y"]}, {"a": ["x", None]})
-    }
-    assert len(keys) == 4
+def test_an_unchanged_script_resumes_in_a_new_process(tmp_path):
+    script = f"""{CELL}
+import pandas as pd, polars as pl
+from catboost import CatBoostRegressor
+log = open({str(tmp_path / "log")!r}, "a")
+table = pd.DataFrame(X, columns=["a", "b"]).assign(c=pd.Categorical(["x", "y"] * 20))
+booster = CatBoostRegressor(iterations=2, cat_features=["c"], verbose=0)
+for model, data in [(Shifted(), X), (booster, table), (Ridge(), pl.DataFrame(X))]:
+    result = cvk.evaluate(model, data, X[:, 0], cv=2, checkpoint={str(tmp_path)!r}, n_jobs=1)
+    print(result.predict(data).tolist())
+"""
+    first, files = run_script(script, PYTHONHASHSEED="1"), stamps(tmp_path)
+    assert run_script(script, PYTHONHASHSEED="2") == first
+    assert len(files) == 6
+    assert stamps(tmp_path) == files
 
 
-@pytest.mark.parametrize(
-    "code",
-    [
-        "import functools\n@functools.cache\ndef size(): return {}\ndef f(): return size()",
-        "K = {}\ndef f(table): return table.eval('a * @K')",
-        "COLUMNS = [{}]\ndef f():\n    COLUMNS.append(9)\n    return COLUMNS",
-        "def f():\n    from my_features import pick\n    return pick()",
-    ],
-)
-def test_the_key_covers_what_code_reaches_indirectly(code, tmp_path, monkeypatch):
-    monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+def test_a_lambda_in_a_pipeline_is_in_the_key(tmp_path):
+    def oof(power, folder):
+        model = make_pipeline(FunctionTransformer(lambda X: X**power), Lasso(0.1))
+        return cvk.evaluate(model, X, Y, checkpoint=folder, n_jobs=1).oof
 
-    def key(value):
-        (tmp_path / "my_features.py").write_text(f"def pick(): return {value}")
-        monkeypatch.delitem(sys.modules, "my_features", raising=False)
-        names = {"__name__": "__main__"}
-        exec(code.format(value), names)
-        return hash_code(names["f"])
-
-    assert key(1) == key(1) != key(2)
+    oof(1, tmp_path)
+    np.testing.assert_array_equal(oof(3, tmp_path), oof(3, None))
 
 
-def test_the_key_covers_the_index():
-    assert (
-        len(
-            {
-                hash_data([pd.DataFrame({"a": [1, 2]}, index)])
-                for index in (None, [5, 6], ["x", "y"])
-            }
-        )
-        == 3
-    )
+def test_a_function_that_mentions_the_package_can_be_pickled(notebook):
+    main, _ = notebook("import cvkernel as cvk\nf = lambda: cvk.metrics.accuracy_score([1], [1])")
+    assert pickle.loads(cloudpickle.dumps(main.f))() == 1

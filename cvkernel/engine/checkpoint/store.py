@@ -5,21 +5,29 @@ digest and the pickle that it covers, and is renamed into place only once it is 
 """
 
 import hashlib
+import io
 import os
 import pickle
 import tempfile
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import cloudpickle
 
 from cvkernel.contract.job import ALL_ROWS, Job
 from cvkernel.contract.learner import Learner
-from cvkernel.engine.checkpoint.code_hashing import hash_code
-from cvkernel.engine.checkpoint.data_hashing import hash_data
+from cvkernel.data.records import field_values
+from cvkernel.engine.checkpoint.code_parts import is_importable
+from cvkernel.engine.checkpoint.folder import CheckpointFolder
+from cvkernel.engine.checkpoint.hashing import Hashed, hash_with_code
+from cvkernel.engine.checkpoint.keys import fit_inputs
 from cvkernel.engine.fitting import Fit, apply_model
 from cvkernel.record.models import FoldModel
 from cvkernel.storage.files import write_atomically
+
+_FORMAT = 2
 
 
 class Checkpoint:
@@ -27,6 +35,7 @@ class Checkpoint:
 
     def __init__(self, path: str | os.PathLike[str], job: Job):
         self._root, self._job = Path(path), job
+        self._names = dict(sorted(path.names.items()) if isinstance(path, CheckpointFolder) else ())
         try:
             self._root.mkdir(parents=True, exist_ok=True)
             tempfile.TemporaryFile(dir=self._root).close()
@@ -34,63 +43,64 @@ class Checkpoint:
             raise OSError(
                 error.errno, f"Can't write checkpoints in {path}: {error.strerror}"
             ) from error
-        target, groups = job.target, job.plan.groups
-        self._job_key = hash_data(
-            [
-                job.X,
-                None if target is None else [target.task, target.truth, target.classes],
-                job.weights,
-                None if groups is None else [groups.classes, groups.codes],
-                [job.plan.fingerprint, job.seed, repr(job.stopping), hash_code(job.params)],
-            ]
-        )
-        self._test_key = hash_data([job.X_test])
-        self._folders: dict[int, Path] = {}
+        self._job_key = hash_with_code([_FORMAT, list(self._names), fit_inputs(job)], self._names)
+        self._test_key = hash_with_code(job.X_test, self._names).digest
+        self._keys: dict[Learner, Hashed] = {}
 
-    def _file(self, learner: Learner, candidate: int, fold: int) -> Path:
-        if candidate not in self._folders:
-            identity = learner.fingerprint()
-            self._folders[candidate] = self._root / hash_code(
-                [self._job_key, type(learner.adapter), identity]
-            )
-        return self._folders[candidate] / (
-            "all-rows.fit" if fold == ALL_ROWS else f"fold-{fold}.fit"
-        )
+    def admit(self, learners: Iterable[Learner]) -> None:
+        """Hash the models. Call it before any is fitted, since a fit may change what they hold."""
+        for learner in learners:
+            if learner not in self._keys:
+                identity = [self._job_key.digest, type(learner.adapter), learner.fingerprint()]
+                self._keys[learner] = hash_with_code(identity, self._names)
+
+    def _file(self, learner: Learner, fold: int) -> Path:
+        self.admit([learner])
+        name = "all-rows.fit" if fold == ALL_ROWS else f"fold-{fold}.fit"
+        return self._root / self._keys[learner].digest[:32] / name
+
+    def _live(self, learner: Learner) -> list[Any]:
+        """List what a file refers to by position. Equal keys mean equal lists."""
+        return [*self._names.values(), *self._job_key.code, *self._keys[learner].code]
 
     def read(self, learner: Learner, candidate: int, fold: int) -> Fit | None:
         """Return a saved fit, or None if it is missing, damaged, or lacks what this run needs."""
-        job, file = self._job, self._file(learner, candidate, fold)
-        content = memoryview(file.read_bytes() if file.exists() else b"")
-        if content[:32] != hashlib.sha256(content[32:]).digest():
+        job, file = self._job, self._file(learner, fold)
+        try:
+            content = memoryview(file.read_bytes())
+            if content[:32] != _seal(file, content[32:]):
+                return None
+            fields, state, test_key, outputs = _Unpickler(content[32:], self._live(learner)).load()
+            fit = Fit(**fields | {"candidate": candidate, "resumed": True})
+            model = None if state is None else FoldModel(**state | {"learner": learner})
+        except Exception:  # whatever keeps a file from loading, a new fit replaces it
             return None
-        fields, model, test_key, outputs = pickle.loads(content[32:])
-        fit = Fit(**fields | {"candidate": candidate})
         tests = job.X_test is not None and job.predicts_new_rows(fold)
         is_stale = tests and (fit.test is None or test_key != self._test_key)
         fit.test = fit.test if tests else None
-        if is_stale or job.model_scorers or outputs != job.outputs(learner.outputs):
-            if model is None:
-                return None
-            apply_model(job, FoldModel(learner, *model), fit, job.split(fold)[1])
+        scorers = (
+            job.model_scorers or job.train_scorers or (fit.valid is None and job.fallback_scorers)
+        )
+        predicts = is_stale or scorers or outputs != job.outputs(learner.outputs)
+        if model is None:
+            return None if predicts or job.keeps(fold) else fit
+        if predicts:
+            try:
+                apply_model(job, model, fit, job.split(fold)[1])
+            except Exception as error:
+                fit.error = error
         elif job.keeps(fold):
-            if model is None:
-                return None
-            fit.model = FoldModel(learner, *model)
+            fit.model = model
         return fit
 
     def write(self, learner: Learner, fit: Fit) -> None:
         """Save a fit, atomically."""
-        file, model = self._file(learner, fit.candidate, fit.fold), fit.model
-        state = None if model is None else (model.fitted, model.seen, model.columns)
+        file, stream = self._file(learner, fit.fold), io.BytesIO()
+        fields = vars(replace(fit, model=None, model_scores={}, train_scores={}))
+        state = None if fit.model is None else field_values(fit.model) | {"learner": None}
+        saved = fields, state, self._test_key, self._job.outputs(learner.outputs)
         try:
-            payload = cloudpickle.dumps(
-                (
-                    vars(replace(fit, model=None)),
-                    state,
-                    self._test_key,
-                    self._job.outputs(learner.outputs),
-                )
-            )
+            _Pickler(stream, self._live(learner)).dump(saved)
         except (TypeError, pickle.PicklingError) as error:
             raise TypeError(
                 f"The fitted model can't be pickled for the checkpoint ({error}). "
@@ -98,10 +108,43 @@ class Checkpoint:
             ) from error
         try:
             file.parent.mkdir(exist_ok=True)
-            write_atomically(file, hashlib.sha256(payload).digest(), payload)
+            payload = stream.getvalue()
+            write_atomically(file, _seal(file, payload), payload)
         except OSError as error:
             raise OSError(
                 error.errno,
                 f"Can't write the checkpoint {file}: {error.strerror}. The folds saved so far are "
                 "kept, so make room and repeat the call.",
             ) from error
+
+
+def _seal(file: Path, payload: bytes | memoryview) -> bytes:
+    """Hash a file's content with its place, so that one from elsewhere counts as damaged."""
+    digest = hashlib.sha256(f"{file.parent.name}/{file.name}".encode())
+    digest.update(payload)
+    return digest.digest()
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """Refers to the user's classes. Loading a copy would overwrite the live one's methods."""
+
+    def __init__(self, stream: io.BytesIO, live: Sequence[Any]):
+        super().__init__(stream)
+        self._positions = {id(value): position for position, value in enumerate(live)}
+
+    def persistent_id(self, value: Any) -> int | None:
+        return self._positions.get(id(value))
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, type) and is_importable(value):
+            return NotImplemented
+        return super().reducer_override(value)
+
+
+class _Unpickler(pickle.Unpickler):
+    def __init__(self, payload: memoryview, live: Sequence[Any]):
+        super().__init__(io.BytesIO(payload))
+        self._live = live
+
+    def persistent_load(self, position: int) -> Any:
+        return self._live[position]
