@@ -3,56 +3,33 @@
 import copy
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, clone
-from sklearn.compose import TransformedTargetRegressor
-from sklearn.pipeline import Pipeline
+from sklearn.base import BaseEstimator
+from sklearn.utils.metaestimators import available_if
 
 from cvkernel.contract.capabilities import learner_of
 from cvkernel.contract.learner import Learner
 from cvkernel.contract.plugins import adapter_for
-from cvkernel.data.predictions import likeliest
+from cvkernel.data.predictions import METHOD_OUTPUTS, likeliest
 from cvkernel.kernels.jit import Array
 from cvkernel.metrics import accuracy_score, r2_score
+from cvkernel_adapters.cloning import set_params, unfitted
 from cvkernel_adapters.shortcuts.matcher import match
 
 _OWN_STOP_ROWS = {"eval_set", "eval_X", "eval_y", "X_val", "y_val"}
-
-
-def unfitted(model: Any) -> Any:
-    """Copy a model's settings and nothing that it has learnt."""
-    if type(model) in (list, tuple):
-        return type(model)(map(unfitted, model))
-    if type(model) in (Pipeline, TransformedTargetRegressor):
-        twin = type(model)(**{key: unfitted(part) for key, part in model.get_params(False).items()})
-        return _with_config(twin, model)
-    if (
-        hasattr(model, "get_params")
-        and not hasattr(model, "__sklearn_clone__")
-        and not isinstance(model, type)
-    ):
-        # `clone` needs a constructor to keep its arguments as they are, which CatBoost doesn't.
-        return type(model)(**copy.deepcopy(model.get_params(deep=False)))
-    if hasattr(model, "fit") and not hasattr(model, "get_params"):
-        return model  # a network or an adapter, which only its own adapter knows how to copy
-    return clone(model, safe=False)
-
-
-def _with_config(twin: Any, model: Any) -> Any:
-    for name in ("_sklearn_output_config", "_metadata_request"):
-        if name in vars(model):
-            setattr(twin, name, copy.deepcopy(vars(model)[name]))
-    return twin
 
 
 class EstimatorAdapter:
     """Wraps a model that has `get_params` and `set_params`.
 
     If `sklearn_compat`, the model runs exactly as scikit-learn's own functions would run it:
-    no seed or thread count is filled in.
+    no seed or thread count is filled in. `position` counts the pipeline steps before the model.
     """
+
+    position = 0
 
     def __init__(self, model: Any, *, sklearn_compat: bool = False):
         self.model = unfitted(model)
@@ -72,7 +49,7 @@ class EstimatorAdapter:
     def with_params(self, params: Mapping[str, Any]) -> Any:
         """Return the adapter for the model with other parameters."""
         model = unfitted(self.model)
-        model.set_params(**{name: unfitted(value) for name, value in params.items()})
+        set_params(model, unfitted(dict(params)))
         return _adapter_as(model, self.sklearn_compat)
 
     def fingerprint(self) -> Any:
@@ -80,17 +57,27 @@ class EstimatorAdapter:
         return self.model
 
     def refuse_stop_rows(self, params: Mapping[str, Any]) -> None:
-        """Refuse validation rows in the fit parameters, which would span the folds."""
-        if not self.sklearn_compat and (given := _OWN_STOP_ROWS & params.keys()):
-            raise ValueError(
-                f"fit_params has {min(given)}, whose rows may be those that a fold is scored on. "
-                "Leave it out: stop rows are taken from each training fold."
-            )
+        """Refuse validation rows in the fit parameters, unless scikit-learn would take them."""
+        if not self.sklearn_compat:
+            refuse_stop_rows(params)
 
 
-def adapt_as(model: Any, sklearn_compat: bool) -> Learner:
+def refuse_stop_rows(params: Mapping[str, Any]) -> None:
+    """Refuse validation rows in the fit parameters of any part, which would span the folds."""
+    if given := [name for name in params if name.rpartition("__")[2] in _OWN_STOP_ROWS]:
+        raise ValueError(
+            f"fit_params has {min(given)}, whose rows may be those that a fold is scored on. "
+            "Leave it out: stop rows are taken from each training fold."
+        )
+
+
+def adapt_as(model: Any, sklearn_compat: bool, position: int = 0) -> Learner:
     """Return the model's learner, as scikit-learn would run it if that is asked for."""
-    return learner_of(_adapter_as(model, sklearn_compat))
+    adapter = _adapter_as(model, sklearn_compat)
+    if position and isinstance(adapter, EstimatorAdapter):
+        adapter = copy.copy(adapter) if adapter is model else adapter
+        adapter.position = position
+    return learner_of(adapter)
 
 
 def _adapter_as(model: Any, sklearn_compat: bool) -> Any:
@@ -109,6 +96,10 @@ class Adapted(BaseEstimator):  # type: ignore[misc]
     def __init__(self, adapter: Any, fitted: Any, model: Any, classes: Array | None):
         self.adapter, self.fitted, self.model, self.classes = adapter, fitted, model, classes
 
+    @cached_property
+    def _learner(self) -> Learner:
+        return self.adapter if isinstance(self.adapter, Learner) else learner_of(self.adapter)
+
     @property
     def classes_(self) -> Array:
         """The labels, in the order of the probability columns."""
@@ -125,18 +116,29 @@ class Adapted(BaseEstimator):  # type: ignore[misc]
 
     def convert(self, X: Any) -> Any:
         """Return a table as a booster's own `model` takes it."""
-        return self.adapter.convert(X, self.fitted.columns)
+        return self._learner.adapter.convert(X, self.fitted.columns)
 
     def predict(self, X: Any) -> Array:
         """Predict labels or values."""
-        output = np.asarray(self.adapter.predict(self.fitted, X))
-        if self.classes is not None:
-            return np.asarray(self.classes[output.argmax(axis=1)])
-        return likeliest(output, True, cut=0.5) if self._is_classifier else output
+        learner = self._learner
+        if not self._is_classifier:
+            return np.asarray(learner.predict(self.fitted, X))
+        said = learner.respond(self.fitted, X, ["values"])
+        if "values" in said:
+            return np.asarray(said["values"])
+        scores, cut = (said["proba"], 0.5) if "proba" in said else (said["decision"], 0.0)
+        codes = likeliest(np.asarray(scores), self.classes is None, cut=cut)
+        return codes if self.classes is None else np.asarray(self.classes[codes])
 
+    @available_if(lambda self: self._offers("predict_proba"))  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Array:
         """Predict probabilities."""
-        return np.asarray(self.adapter.predict(self.fitted, X))
+        return self._scores("predict_proba", X)
+
+    @available_if(lambda self: self._offers("decision_function"))  # type: ignore[untyped-decorator]
+    def decision_function(self, X: Any) -> Array:
+        """Predict decision values."""
+        return self._scores("decision_function", X)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy, or R²."""
@@ -145,10 +147,18 @@ class Adapted(BaseEstimator):  # type: ignore[misc]
 
     @property
     def _is_classifier(self) -> bool:
-        return self.classes is not None or getattr(self.adapter, "task", None) not in (
-            None,
-            "regression",
-        )
+        return self.classes is not None or self._learner.task not in (None, "regression")
+
+    def _offers(self, method: str) -> bool:
+        """Tell whether the learner has a method's output, or a booster has the method."""
+        is_declared = METHOD_OUTPUTS[method] in self._learner.outputs
+        is_own = hasattr(self._learner.adapter, "convert") and hasattr(self.model, method)
+        return is_own or (is_declared and self._learner.task != "regression")
+
+    def _scores(self, method: str, X: Any) -> Array:
+        if (output := METHOD_OUTPUTS[method]) in self._learner.outputs:
+            return np.asarray(self._learner.respond(self.fitted, X, [output])[output])
+        return np.asarray(getattr(self.model, method)(self.convert(X)))
 
     def __sklearn_is_fitted__(self) -> bool:
         return True
@@ -158,12 +168,12 @@ class Adapted(BaseEstimator):  # type: ignore[misc]
         tags.estimator_type = "classifier" if self._is_classifier else "regressor"
         return tags
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_learner"}
+
     def __getattr__(self, name: str) -> Any:
-        if (
-            name.startswith("_")
-            or "model" not in vars(self)
-            or name in ("decision_function", "predict_log_proba")
-        ):
+        is_hidden = name.startswith("_") or name in (*METHOD_OUTPUTS, "predict_log_proba")
+        if is_hidden or "model" not in vars(self):
             raise AttributeError(name)
         return getattr(self.model, name)
 

@@ -20,6 +20,7 @@ from cvkernel.contract.learner import Importances, Learner
 from cvkernel.data.predictions import Output
 from cvkernel.kernels.jit import Array
 from cvkernel_adapters.estimators import Adapted, as_estimator
+from cvkernel_adapters.scikit.pipeline import with_feature_names
 from cvkernel_adapters.stored import Pair, as_pair, fit_for, learner_for
 
 
@@ -132,10 +133,5 @@ def _importances(adapter: Any, fit: EstimatorFit) -> Importances | None:
         if fit.inner is None
         else fit.rest[0].importances(fit.rest[1])
     )
-    if found is None or found[0] is not None or not isinstance(fit.estimator, Pipeline):
-        return found
-    steps = [*_transformers(fit.estimator), (fit.estimator.steps[-1][0], "passthrough")]
-    try:
-        return Pipeline(steps).get_feature_names_out(), found[1]
-    except (AttributeError, ValueError):  # a step that doesn't name its outputs
-        return found
+    is_pipeline = isinstance(fit.estimator, Pipeline)
+    return with_feature_names(fit.estimator.steps, found) if is_pipeline else found

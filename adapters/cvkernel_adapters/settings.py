@@ -39,9 +39,19 @@ def is_scikit(estimator: Any) -> bool:
     return type(estimator).__module__.startswith("sklearn.")
 
 
+def is_library_class(estimator: Any) -> bool:
+    """Tell whether the class is scikit-learn's or imbalanced-learn's own."""
+    return type(estimator).__module__.startswith(("sklearn.", "imblearn."))
+
+
 def comes_from(model: Any, *packages: str) -> bool:
     """Tell whether the model's class, or one of its bases, is from one of these packages."""
     return any(base.__module__.partition(".")[0] in packages for base in type(model).__mro__)
+
+
+def is_booster(model: Any) -> bool:
+    """Tell whether the model is from CatBoost, LightGBM or XGBoost, or is a subclass of theirs."""
+    return not is_scikit(model) and comes_from(model, "catboost", "lightgbm", "xgboost")
 
 
 def settings_of(estimator: Any) -> dict[str, Any]:
@@ -187,6 +197,8 @@ def _own_threads(model: Any, settings: dict[str, Any], threads: int) -> dict[str
         }
     if "n_jobs" not in settings:
         return {}
-    by_itself = type(model).__module__.startswith(_THREADED) or not is_scikit(model)
+    by_itself = is_booster(model) or any(
+        base.__module__.startswith(_THREADED) for base in type(model).__mro__
+    )
     is_used = by_itself or settings["n_jobs"] is not None
     return {"n_jobs": within(settings["n_jobs"])} if is_used else {}

@@ -102,6 +102,7 @@ FORMS: dict[str, Form] = {
     ),
     "estimator fit": Form(f"{_HERE}.restored:EstimatorFit"),
     "adapted": Form(f"{_HERE}.estimators:Adapted", _adapted_state, _adapted),
+    "stand-in": _own_form(f"{_HERE}.scikit.stand_in:StandIn"),
     "catboost": Form(f"{_HERE}.catboost:CatBoostAdapter", _estimator_settings),
     "lightgbm": Form(f"{_HERE}.lightgbm:LightGBMAdapter", _estimator_settings),
     "xgboost": Form(f"{_HERE}.xgboost:XGBoostAdapter", _estimator_settings),

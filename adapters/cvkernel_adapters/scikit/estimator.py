@@ -1,32 +1,27 @@
 """`SklearnAdapter`."""
 
-import copy
 import inspect
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import sklearn
 from sklearn.base import BaseEstimator
-from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
 from cvkernel.contract.fold import TrainingFold
 from cvkernel.contract.learner import Learner
 from cvkernel.data import containers
-from cvkernel.data.options import takes_keyword
 from cvkernel.data.predictions import Output
 from cvkernel.data.targets import Task, TaskHint
 from cvkernel.kernels.jit import Array
 from cvkernel_adapters import settings
 from cvkernel_adapters.estimators import EstimatorAdapter
-from cvkernel_adapters.scikit import inner_folds
-from cvkernel_adapters.scikit.methods import outputs_when_fitted, predicts_likeliest
-from cvkernel_adapters.scikit.pipeline import unrolled
+from cvkernel_adapters.scikit import inner_folds, methods, pipeline, target, weights
+from cvkernel_adapters.scikit.part import Part
 from cvkernel_adapters.scikit.scene import Scene
-from cvkernel_adapters.scikit.threads import is_thread_safe
 
 
 class SklearnAdapter(EstimatorAdapter):
@@ -45,7 +40,20 @@ class SklearnAdapter(EstimatorAdapter):
 
     def __learner__(self, learner: Learner) -> Learner:
         """Give the model inside a pipeline or a target transformer its own adapter."""
-        return unrolled(super().__learner__(learner), self.scene)
+        whole = replace(super().__learner__(learner), fitted_classes=methods.sorted_classes)
+        if self.scene.is_routed:  # then the model's own fit decides which step gets what
+            return whole
+        if pipeline.can_unroll(self.model):
+            return pipeline.unrolled(whole, self._part)
+        return target.unrolled(whole, self._part) if target.can_unroll(self.model) else whole
+
+    def __getstate__(self) -> dict[str, Any]:
+        kept = ("model", "sklearn_compat", "name", "scene", "position")
+        return {name: value for name, value in vars(self).items() if name in kept}
+
+    @cached_property
+    def _part(self) -> Part:
+        return Part(self.model, self.scene, self.position)
 
     @cached_property
     def _tags(self) -> Any:
@@ -74,12 +82,22 @@ class SklearnAdapter(EstimatorAdapter):
     @cached_property
     def outputs(self) -> Collection[Output]:
         """What the estimator has methods for."""
-        return outputs_when_fitted(self.model)
+        return methods.outputs_when_fitted(self.model)
 
-    @cached_property
+    @property
     def thread_safe(self) -> bool:
         """Whether every part is known to use no shared generator."""
-        return is_thread_safe(self.model)
+        return self._part.thread_safe
+
+    @property
+    def exclusive(self) -> bool:
+        """Whether a booster inside takes the whole GPU."""
+        return self._part.exclusive
+
+    @property
+    def threads(self) -> int | None:
+        """The user's own thread count for a booster inside, which can change its result."""
+        return self._part.threads
 
     @property
     def interruptible(self) -> bool:
@@ -90,70 +108,52 @@ class SklearnAdapter(EstimatorAdapter):
         return is_stepwise and settings.is_scikit(self.model)
 
     @cached_property
-    def _is_simple(self) -> bool:
-        return settings.is_scikit(self.model) and len(settings.components(self.model)) == 1
-
-    @cached_property
     def stops_early(self) -> bool:
-        """True for HistGradientBoosting with `early_stopping=True`."""
-        if self.sklearn_compat or getattr(self.model, "early_stopping", None) is not True:
+        """True for HistGradientBoosting with `early_stopping=True` and validation rows."""
+        model = self.model
+        if self.sklearn_compat or not settings.is_scikit(model):
             return False
-        return "X_val" in inspect.signature(self.model.fit).parameters
+        return (
+            getattr(model, "early_stopping", None) is True
+            and model.validation_fraction is not None  # None stops on the training loss
+            and "X_val" in inspect.signature(model.fit).parameters
+        )
 
-    def check(self, X: Any, task: Task | None, weighted: bool, params: Mapping[str, Any]) -> None:
-        """Refuse a model that can't predict, or that can't take the weights."""
+    def check(
+        self, X: Any, task: Task | None, weighted: bool, params: Mapping[str, Any]
+    ) -> list[str]:
+        """Refuse a model that can't predict, can't take the weights, or would leak."""
         if self.sklearn_compat:
-            return
-        self.refuse_stop_rows(params)
+            return []
         if "values" not in self.outputs:
             raise TypeError(f"{self.name} has no predict method, so there is nothing to score.")
-        if weighted and not takes_keyword(self.model.fit, "sample_weight"):
-            raise ValueError(f"{self.name} takes no sample_weight. Drop the weights, or the model.")
+        if weighted and self.scene.is_routed:
+            weights.require_routed_weights(self.model)
+        elif weighted:
+            weights.require_weights(self.model)
+        return self._part.check(X, task, params)
 
     def notes(self, grouped: bool, timed: bool) -> list[str]:
-        """Say where the model's own parts may make the scores, or its tuning, misleading."""
-        found = []
-        for ignored, applies in (("groups", grouped), ("time order", timed)):
-            names = (
-                inner_folds.out_of_reach(self.model, timed=ignored != "groups") if applies else []
-            )
-            found += [
-                f"The inner folds of {name} ignore the {ignored}. These scores are still honest, "
-                "but what it tunes may be off."
-                for name in dict.fromkeys(names)
-            ]
-        if any(isinstance(part, FrozenEstimator) for part in settings.walk(self.model)):
-            found.append(
-                "A frozen estimator is not refitted. If it has seen these rows, the scores are "
-                "optimistic."
-            )
-        return found
+        """Say where the model's own folds may mislead its tuning."""
+        return list(dict.fromkeys(inner_folds.notes(self.model, grouped, timed)))
 
     def fit(self, fold: TrainingFold) -> Any:
         """Fit a fresh copy."""
-        return self.fit_copy(self.model, fold)
+        return self._fit(self._part, fold)
 
-    def fit_copy(self, template: Any, fold: TrainingFold) -> Any:
-        """Fit a copy of an unfitted model, with the fold's seed, threads and metadata."""
-        model, params = settings.copy_of(template), dict(fold.params)
-        if not self.sklearn_compat:
-            settings.fill_in(model, fold.seed, fold.threads)
+    def _fit(self, part: Part, fold: TrainingFold) -> Any:
+        params = part.params(fold.params)
         if fold.sample_weight is not None:
-            params[_weight_name(model, self.scene.config["enable_metadata_routing"])] = (
-                fold.sample_weight
-            )
+            name = "sample_weight" if self.scene.is_routed else weights.weight_name(part.model)
+            params[name] = fold.sample_weight
         if fold.stop is not None:
             params |= {"X_val": fold.stop.X, "y_val": fold.stop.y}
             params["sample_weight_val"] = fold.stop.sample_weight
-        if not self.sklearn_compat:
-            inner_folds.inherit(model, fold)
-        with self.scene.fitting(model, fold.seed, fold.threads, self.thread_safe):
+        with part.fitting(fold, fold.seed) as model:
             model.fit(*(fold.X,) if fold.y is None else (fold.X, fold.y_as_given), **params)
-        if self._is_simple:  # the other folds have the same parameters, which have now passed
+        if part is self._part and settings.is_scikit(model) and len(part.components) == 1:
+            # The other folds have the same parameters, which have now passed.
             self.scene.config["skip_parameter_validation"] = True
-        for part in [] if self.sklearn_compat else settings.components(model):
-            if type(part).__module__ == "sklearn.ensemble._forest":
-                part.n_jobs = None  # on threads, a forest adds up its trees in any order
         return model
 
     def best_iteration(self, fitted: Any) -> int:
@@ -163,11 +163,12 @@ class SklearnAdapter(EstimatorAdapter):
     def refit(self, fold: TrainingFold, stopped: Any) -> Any:
         """Fit on the whole training fold, for the rounds found."""
         rounds = {"max_iter": self.best_iteration(stopped), "early_stopping": False}
-        return self.fit_copy(copy.deepcopy(self.model).set_params(**rounds), fold)
+        model = settings.copy_of(self.model).set_params(**rounds)
+        return self._fit(replace(self._part, model=model), fold)
 
     def predict(self, fitted: Any, X: Any) -> Array:
         """Return values, or probabilities."""
-        if self.task != "regression" and "proba" in self.outputs:
+        if self.task == "classification" and "proba" in self.outputs:
             return np.asarray(self.respond(fitted, X, ["proba"])["proba"])
         with sklearn.config_context(**self.scene.config):
             return np.asarray(fitted.predict(X))
@@ -177,10 +178,10 @@ class SklearnAdapter(EstimatorAdapter):
         found: dict[Output, Any] = {}
         with sklearn.config_context(**self.scene.config):
             if "proba" in outputs:
-                found["proba"] = _by_sorted_class(fitted, fitted.predict_proba(X))
+                found["proba"] = methods.by_sorted_class(fitted, fitted.predict_proba(X))
             if "decision" in outputs:
-                found["decision"] = _by_sorted_class(fitted, fitted.decision_function(X))
-            if "values" in outputs and not ("proba" in outputs and predicts_likeliest(fitted)):
+                found["decision"] = methods.by_sorted_class(fitted, fitted.decision_function(X))
+            if "values" in outputs and not methods.predicts_likeliest(fitted, found.get("proba")):
                 found["values"] = fitted.predict(X)
         return found
 
@@ -210,29 +211,3 @@ class SklearnAdapter(EstimatorAdapter):
             dense = coefficients.toarray() if containers.is_sparse(coefficients) else coefficients
             values = np.abs(np.atleast_2d(dense)).mean(axis=0)
         return None if values is None else (getattr(fitted, "feature_names_in_", None), values)
-
-
-def _weight_name(model: Any, is_routed: bool) -> str:
-    """Name the weights after the last step of a pipeline, also one inside scikit-learn's search."""
-    is_search = settings.is_scikit(model) and hasattr(model, "error_score")
-    inner = model.estimator if is_search else model
-    if is_routed or not isinstance(inner, Pipeline):
-        return "sample_weight"
-    return f"{inner.steps[-1][0]}__{_weight_name(inner.steps[-1][1], is_routed)}"
-
-
-def _by_sorted_class(fitted: Any, scores: Any) -> Any:
-    """Put a classifier's columns in the sorted order of its classes, or one per label."""
-    classes = getattr(fitted, "classes_", None)
-    if isinstance(scores, list):  # a matrix per label, with one column if it never varied
-        labels = classes or [np.arange(2)] * len(scores)
-        return np.column_stack(
-            [part @ (seen == 1) for part, seen in zip(scores, labels, strict=True)]
-        )
-    if (
-        classes is None
-        or np.ndim(classes[0])
-        or (order := np.argsort(classes)).tolist() == [*range(len(order))]
-    ):
-        return scores
-    return -np.asarray(scores) if np.ndim(scores) == 1 else np.asarray(scores)[:, order]

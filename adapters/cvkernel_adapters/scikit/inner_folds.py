@@ -1,11 +1,12 @@
 """Make the cross-validation inside an estimator respect the run's groups and time order."""
 
-import numbers
 from typing import Any
+
+import numpy as np
 
 from cvkernel import FoldPlan, make_folds, make_time_folds
 from cvkernel.contract.fold import TrainingFold
-from cvkernel_adapters.settings import components, is_scikit, settings_of, walk
+from cvkernel_adapters.settings import comes_from, components, is_scikit, settings_of, walk
 
 _PASS_ALL_ROWS = (
     *("Pipeline", "FeatureUnion", "ColumnTransformer", "TransformedTargetRegressor"),
@@ -24,7 +25,9 @@ def _on_all_rows(model: Any) -> list[Any]:
 
 def _splits_rows(part: Any) -> bool:
     cv = settings_of(part).get("cv", "none")
-    return not isinstance(cv, str) and not (cv is None and type(part).__name__.endswith("Chain"))
+    if cv is None:
+        return not (type(part).__name__.endswith("Chain") or comes_from(part, "mlxtend"))
+    return int(cv) > 1 if isinstance(cv, int | np.integer) else not isinstance(cv, str)
 
 
 def _can_take(part: Any, *, timed: bool) -> bool:
@@ -38,7 +41,9 @@ def _can_take(part: Any, *, timed: bool) -> bool:
         return not timed and "Group" in type(part.cv).__name__
     if timed and (name.startswith(_PREDICT_EVERY_ROW) or settings.get("ensemble") is False):
         return False
-    return part.cv is None or isinstance(part.cv, numbers.Integral)
+    if part.cv is None:  # which means five folds only where scikit-learn's rules hold
+        return "cv" in getattr(part, "_parameter_constraints", ()) or comes_from(part, "cvkernel")
+    return isinstance(part.cv, int | np.integer)
 
 
 def inherit(model: Any, fold: TrainingFold) -> None:
@@ -61,12 +66,19 @@ def _group_folds(cv: Any, fold: TrainingFold) -> FoldPlan:
     return make_folds(len(fold.y), count, stratify=strata, groups=fold.groups, seed=fold.seed)
 
 
-def out_of_reach(model: Any, *, timed: bool) -> list[str]:
-    """Name the parts whose own folds will ignore the groups, or the time order if `timed`."""
-    reached = {id(part) for part in _on_all_rows(model)}
+def notes(model: Any, grouped: bool, timed: bool, *, has_rows: bool = True) -> list[str]:
+    """Name the parts whose own folds will ignore the groups or the time order.
+
+    That is all of them unless the model `has_rows` that can be traced to the user's.
+    """
+    if not (grouped or timed):
+        return []
+    reached = {id(part) for part in _on_all_rows(model) if has_rows}
     return [
-        type(part).__name__
+        f"The inner folds of {type(part).__name__} ignore the {ignored}. These scores are still "
+        "honest, but what it tunes may be off."
+        for ignored, by_time in [("groups", False)] * grouped + [("time order", True)] * timed
         for part in filter(_splits_rows, components(model))
-        if not (id(part) in reached and _can_take(part, timed=timed))
-        and not (timed and "TimeSeries" in type(part.cv).__name__)
+        if not (id(part) in reached and _can_take(part, timed=by_time))
+        and not (by_time and "TimeSeries" in type(part.cv).__name__)
     ]

@@ -18,6 +18,11 @@ class Scene:
     sklearn_compat: bool
     config: dict[str, Any] = field(default_factory=sklearn.get_config)
 
+    @property
+    def is_routed(self) -> bool:
+        """Whether scikit-learn's metadata routing decides which part gets which fit parameter."""
+        return bool(self.config["enable_metadata_routing"])
+
     @contextmanager
     def fitting(self, model: Any, seed: int, threads: int, thread_safe: bool) -> Iterator[None]:
         """Apply the config, the global seeds and the thread limits for one fit."""

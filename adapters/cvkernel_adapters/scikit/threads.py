@@ -1,5 +1,6 @@
 """Tell whether fits of an estimator on several threads give what they would one at a time."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,16 +8,16 @@ import numpy as np
 from cvkernel_adapters import settings
 
 _GLOBAL_GENERATOR = {"LinearSVC", "LinearSVR"}
-_PURE_FUNCTIONS = {"f_classif", "f_regression", "r_regression", "chi2"}
+_PURE_FUNCTIONS = {"f_classif", "f_regression", "r_regression", "chi2", "make_column_selector"}
+_DECIDING = {"solver", "probability", "random_state"}
 _KNOWN_PACKAGES = ("sklearn.", "scipy.stats.", "cvkernel.")
 
 
-def is_thread_safe(model: Any) -> bool:
-    """Tell whether no part draws from a generator that the whole process shares.
+def is_thread_safe(parts: Sequence[Any]) -> bool:
+    """Tell whether none of a model's parts draws from a generator that the whole process shares.
 
     liblinear and libsvm's probabilities do, and other people's code might.
     """
-    parts = settings.components(model)
     return bool(parts) and all(map(_is_safe_part, parts))
 
 
@@ -26,7 +27,8 @@ def _is_safe_part(part: Any) -> bool:
         return False
     if name == "CalibratedClassifierCV" and part.estimator is None:  # which stands for LinearSVC
         return False
-    choices = [*settings.settings_of(part).items()]
+    own = settings.settings_of(part)
+    choices = [*settings.items_of(own), *((key, own[key]) for key in own.keys() & _DECIDING)]
     for path, values in settings.searched(part):
         listed = values if isinstance(values, list | tuple | np.ndarray) else [values]
         setting = path.rpartition("__")[2]
@@ -47,8 +49,9 @@ def _is_safe_setting(name: str, value: Any) -> bool:
 
 def _runs_no_other_code(value: Any) -> bool:
     if callable(value):
-        is_pure = getattr(value, "__name__", None) in _PURE_FUNCTIONS
-        return is_pure or isinstance(value, type | np.ufunc)
+        is_pure = getattr(value, "__name__", type(value).__name__) in _PURE_FUNCTIONS
+        is_own = str(getattr(value, "__module__", "")).startswith("sklearn.")
+        return (is_pure and is_own) or isinstance(value, type | np.ufunc)
     if any(hasattr(value, method) for method in ("fit", "split", "rvs")):
         return type(value).__module__.startswith(_KNOWN_PACKAGES)
     return all(_runs_no_other_code(item) for _, item in settings.items_of(value))

@@ -1,0 +1,59 @@
+"""Refuse a model whose copies would remember an earlier fit, perhaps on the scored rows."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sklearn.frozen import FrozenEstimator
+
+from cvkernel_adapters import cloning, settings
+from cvkernel_adapters.scikit.wrappers import known_fit
+
+_OPTIMISTIC = "If it has seen these rows, the scores are optimistic."
+
+
+def check(model: Any, components: Sequence[Any]) -> list[str]:
+    """Refuse what is known to be trained, and return notes on what the user may have meant so."""
+    notes = []
+    if not settings.is_estimator(model):
+        _require_unfitted(model, type(model).__name__)
+    for part in settings.walk(model):
+        # Only an estimator that decides how it is cloned can still be fitted here.
+        if isinstance(part, FrozenEstimator) or (
+            cloning.has_own_clone(part) and cloning.looks_fitted(part)
+        ):
+            notes.append(f"A frozen estimator is not refitted. {_OPTIMISTIC}")
+    for part in components:
+        for name, value in settings.items_of(settings.settings_of(part)):
+            for held in _objects_in(value):
+                notes += _check_setting(part, name, held)
+    return notes
+
+
+def _objects_in(value: Any) -> list[Any]:
+    items = settings.items_of(value)
+    return [inner for _, item in items for inner in _objects_in(item)] if items else [value]
+
+
+def _check_setting(owner: Any, name: str, value: Any) -> list[str]:
+    where = f"The {name} of {type(owner).__name__}"
+    if cloning.is_trainable(value):
+        if cloning.was_trained(value):
+            raise ValueError(
+                f"{where} is a network that has been trained, and each fold would start from its "
+                "weights. Pass the class or the function that builds it, or a new instance. To "
+                "start from weights learnt on other rows, load them into a new instance."
+            )
+        return [f"{where} is an instance, whose weights each fit starts from. {_OPTIMISTIC}"]
+    is_model = hasattr(value, "fit") and not isinstance(value, type)
+    if is_model and not settings.is_estimator(value) and known_fit(owner):
+        _require_unfitted(value, f"{type(value).__name__} in {type(owner).__name__}")
+    return []
+
+
+def _require_unfitted(model: Any, name: str) -> None:
+    if cloning.looks_fitted(model):
+        raise ValueError(
+            f"{name} has been fitted, and it has no get_params to make an unfitted copy from, so "
+            "each fold would start from what it has learnt. Pass a new instance. If it is meant to "
+            "stay fitted, on other rows, wrap it in FrozenEstimator."
+        )
