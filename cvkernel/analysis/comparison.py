@@ -91,7 +91,7 @@ def paired_tests(records: Mapping[Any, Record], metric: Any, level: float) -> pd
                     f"{scorer.name!r} means another metric in {name!r}, such as other costs."
                 )
             scores[name] = own
-    design, shares = design_of(first.scored_rows, scorer, paired=True), Shares(first.scored_rows)
+    design, shares = design_of(first, scorer, paired=True), Shares(first.scored_rows)
     effects = {name: shares.effects(record, scorer) for name, record in records.items()}
     pairs, rows = list(combinations(records, 2)), []
     for left, right in pairs:

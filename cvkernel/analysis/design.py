@@ -6,6 +6,7 @@ plain formula to be too sure of itself.
 
 import math
 import warnings
+from dataclasses import replace
 
 import numpy as np
 
@@ -16,9 +17,9 @@ from cvkernel.kernels.jit import Array
 from cvkernel.kernels.labels import count_values
 from cvkernel.metrics.names import built_in_name
 from cvkernel.metrics.scorer import Scorer
-from cvkernel.record.run import Record
+from cvkernel.record.run import MetricTraits, Record
 from cvkernel.record.scored_rows import ScoredRows
-from cvkernel.stats.intervals import Design
+from cvkernel.stats.intervals import Design, NoIntervalError
 from cvkernel.stats.strata import hidden_variance, share_effects
 
 _AMPLE_FOR_SCORE = 200
@@ -40,13 +41,14 @@ def rarer_class(scored_rows: ScoredRows) -> float:
     return float(count_values(target.truth, 2).min()) if target.task == "binary" else math.inf
 
 
-def design_of(scored_rows: ScoredRows, scorer: Scorer, *, paired: bool) -> Design:
+def design_of(record: Record, scorer: Scorer, *, paired: bool) -> Design:
     """Describe the plan for one metric's scores, or for their `paired` differences."""
+    scored_rows = record.scored_rows
     plan, ratio = scored_rows.plan, valid_per_train(scored_rows)
     n_scored = int(scored_rows.order[1][-1])
     n_rows = n_scored if plan.n_repeats == 1 else int(np.count_nonzero(scored_rows.mask))
     folds = len(plan) * n_rows / n_scored  # as many as would score each row once
-    if _follows_the_cut(scored_rows, scorer) and (
+    if _follows_the_cut(record, scorer) and (
         (rare := _has_rare_class(scored_rows)) or plan.n_repeats > 1
     ):
         return Design(ratio, 1 / folds + (2 if rare else 1) * ratio, round(folds) - 1)
@@ -59,16 +61,42 @@ def design_of(scored_rows: ScoredRows, scorer: Scorer, *, paired: bool) -> Desig
     return Design(ratio, 1 / folds, round(max(units, folds) if ample else folds) - 1)
 
 
-def _follows_the_cut(scored_rows: ScoredRows, scorer: Scorer) -> bool:
+def _follows_the_cut(record: Record, scorer: Scorer) -> bool:
     """Tell whether the score, like F1, depends on how readily the models call a class.
 
     That moves with the sample, and in all folds alike, so no number of repeats averages it out.
     Accuracy is spared, since models cut where it peaks.
     """
-    is_accuracy = built_in_name(scorer) == "accuracy"
-    return (
-        scored_rows.target.task != "regression" and scorer.needs == ("values",) and not is_accuracy
-    )
+    if record.task == "regression" or built_in_name(scorer) == "accuracy":
+        return False
+    saved = _saved_traits(record, scorer)
+    return scorer.needs == ("values",) if saved is None else saved.scores_labels
+
+
+def _saved_traits(record: Record, scorer: Scorer) -> MetricTraits | None:
+    """Return what stands in for a loaded metric's function, or None if nothing has to."""
+    if scorer.by_segment is not None or scorer.name not in record.metric_traits:
+        return None
+    if (traits := record.metric_traits[scorer.name]) is None:
+        raise NoIntervalError(
+            "only its scores were saved. Pass the Metric itself, or tune for the costs again"
+        )
+    return traits
+
+
+def with_metric_traits(record: Record) -> Record:
+    """Return a record that gives the same intervals once its metrics' functions are gone."""
+    traits: dict[str, MetricTraits | None] = {}
+    for scorer in record.scorers:
+        if built_in_name(scorer) is None:
+            try:
+                effects = Shares(record.scored_rows).effects(record, scorer)
+                traits[scorer.name] = _saved_traits(record, scorer) or MetricTraits(
+                    scorer.needs == ("values",), scorer.model_scorer is not None, effects
+                )
+            except Exception:  # a metric that gives no interval must not prevent a save
+                traits[scorer.name] = None
+    return replace(record, metric_traits=traits)
 
 
 def _has_rare_class(scored_rows: ScoredRows) -> bool:
@@ -96,12 +124,13 @@ class Shares:
             self._strata = quantile_classes(amounts, 1, 8)
 
     def effects(self, record: Record, scorer: Scorer) -> Array:
-        if (
-            self._strata is None
-            or scorer.by_segment is None
-            or built_in_name(scorer) in _SHARE_FREE
-        ):
+        if self._strata is None or built_in_name(scorer) in _SHARE_FREE:
             return np.zeros(1)
+        if scorer.by_segment is None:  # it may be another record's, which was loaded
+            scorer = next((own for own in record.scorers if own.name == scorer.name), scorer)
+        if scorer.by_segment is None:
+            saved = _saved_traits(record, scorer)
+            return np.zeros(1) if saved is None else saved.share_effects
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # the metric has had its say on the real folds
             return share_effects(scorer, record.scored.take(self._rows), self._strata)

@@ -14,10 +14,11 @@ from cvkernel.analysis.second_stage import fit_each_fold
 from cvkernel.data.predictions import Predictions
 from cvkernel.data.rows import Rows
 from cvkernel.data.targets import Target
-from cvkernel.kernels.counts import ACTUAL, HITS, table_margins
+from cvkernel.kernels.counts import table_margins
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.ranking import Ranked, rank_scores, sweep
 from cvkernel.kernels.threads import segments_of, single_segment
+from cvkernel.metrics.costs import cost_scorer
 from cvkernel.metrics.scorer import Scored, Scorer
 from cvkernel.record.mixing import at_threshold, positive_scores
 from cvkernel.record.run import Record
@@ -45,7 +46,15 @@ def tune_threshold(record: Record, metric: Any, costs: Any) -> Record:
         if cut is not None:
             labels[rows] = at_threshold(stored.rows(rows), cut, target).arrays["values"]
     # A scorer that takes the model has scored the model's own labels, so it can't stay.
-    others = [s for s in record.scorers if s.model_scorer is None and s.name != scorer.name]
+    # Nor can a loaded metric without its function, unless it is known not to score labels.
+    stale = {
+        name
+        for name, traits in record.metric_traits.items()
+        if traits is None or traits.scores_labels or traits.takes_model
+    }
+    others = [
+        s for s in record.scorers if s.model_scorer is None and s.name not in {scorer.name, *stale}
+    ]
     unchanged = [s.name for s in others if "values" not in s.needs]
     notes = [note for note in record.training.notes if not note.startswith(_NOTE)]
     return replace(
@@ -130,25 +139,7 @@ def _cost_scorer(costs: Any, target: Target) -> Scorer:
             "In costs, a mistake is cheaper than the right answer. Rows are the true classes and "
             "columns the predicted ones. Negate a matrix of gains."
         )
-    return Scorer(
-        "cost",
-        partial(_fold_costs, matrix),
-        greater_is_better=False,
-        limits=(float(matrix.min()), float(matrix.max())),
-        undefined="its rows have no weight",
-        of_margins=partial(_mean_cost, matrix),
-    )
-
-
-def _fold_costs(matrix: Array, scored: Scored) -> Array:
-    return _mean_cost(matrix, scored.margins, 1, np.nan)
-
-
-def _mean_cost(matrix: Array, margins: Array, positive: int, fill: float) -> Array:
-    hits, actual = margins[:, HITS], margins[:, ACTUAL]
-    total = hits * matrix.diagonal() + (actual - hits) * np.fliplr(matrix).diagonal()
-    with np.errstate(invalid="ignore"):
-        return np.asarray(total.sum(axis=1) / actual.sum(axis=1))
+    return cost_scorer(matrix)
 
 
 def _note(scorer: Scorer, threshold: float, by_fold: list[float | None]) -> str:

@@ -38,9 +38,7 @@ def interval(record: Record, metric: Any, level: float, method: str | None) -> I
         known = finite_scores(scores)
         shares = Shares(record.scored_rows)
         hidden = shares.hidden_variance(shares.effects(record, scorer))
-        found = intervals.corrected_t(
-            known, design_of(record.scored_rows, scorer, paired=False), hidden, level
-        )
+        found = intervals.corrected_t(known, design_of(record, scorer, paired=False), hidden, level)
         if found.std_error <= 1e-12 * abs(found.estimate):
             raise NoIntervalError("every fold has the same score, so there is no spread to go by")
         if scorer.limits == (0, 1) and rarer_class(record.scored_rows) < _FEW_ROWS:
@@ -66,7 +64,9 @@ def resampling_units(scored_rows: ScoredRows) -> tuple[Array, int]:
 
 def _bootstrap(record: Record, scorer: Scorer, level: float) -> Interval:
     if scorer.by_segment is None:
-        raise NoIntervalError("only this metric's fold scores are known, so it can't be resampled")
+        raise NoIntervalError(
+            "only this metric's fold scores are known, so it can't be resampled. Pass a Metric"
+        )
     repeats = record.scored_rows.pooled(record.stored)
     draws = resampled_scores(
         scorer, repeats, *resampling_units(record.scored_rows), BOOTSTRAP_DRAWS, 0

@@ -37,12 +37,22 @@ class Training:
     resumed: int = 0
 
 
+@dataclass(frozen=True, eq=False)
+class MetricTraits:
+    """What an interval needs of a metric besides its scores. It is saved in place of the code."""
+
+    scores_labels: bool
+    takes_model: bool
+    share_effects: Array
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Record:
     """One model's predictions, fold after fold, with its scores and fold models.
 
     Any score that is not given is computed. `weights` are a blend's, and `no_models` says why
-    there is no `predictor`.
+    there is no `predictor`. `metric_traits` stand in for the functions that a saved result lacks,
+    and are None where they weren't saved.
     """
 
     scored_rows: ScoredRows
@@ -60,6 +70,7 @@ class Record:
     X: Any = None
     weights: "pd.Series[float] | None" = None
     threshold: float | None = None
+    metric_traits: dict[str, MetricTraits | None] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         whole = self.scored_rows.pooled(self.stored)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cvkernel.analysis.design import with_metric_traits
 from cvkernel.analysis.figures import ResultPlots
 from cvkernel.analysis.importances import feature_importances
 from cvkernel.analysis.report import Report
@@ -241,7 +242,7 @@ class CVResult:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the result to a folder, which `cvk.load` reads."""
-        save(self.record, path)
+        save(with_metric_traits(self.record), path)
 
     @property
     def _folds(self) -> pd.Index:

@@ -2,7 +2,9 @@
 
 import datetime
 import decimal
+import fractions
 import math
+import uuid
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -10,15 +12,19 @@ import numpy as np
 import pandas as pd
 
 from cvkernel.kernels.jit import Array
+from cvkernel.storage.indexes import INDEX_BUILDERS, index_parts
+from cvkernel.storage.zones import describe_zone, read_zone
 
 _AS_TEXT: dict[str, tuple[type, Callable[[str], Any]]] = {
-    "timestamp": (datetime.datetime, pd.Timestamp),
     "date": (datetime.date, datetime.date.fromisoformat),
     "time": (datetime.time, datetime.time.fromisoformat),
-    "timedelta": (datetime.timedelta, pd.Timedelta),
     "decimal": (decimal.Decimal, decimal.Decimal),
+    "fraction": (fractions.Fraction, fractions.Fraction),
     "float": (float, float),
+    "complex": (complex, complex),
+    "uuid": (uuid.UUID, uuid.UUID),
 }
+_COLLECTIONS: dict[str, type] = {"tuple": tuple, "set": set, "frozenset": frozenset}
 
 
 def encode(value: Any, arrays: dict[str, Array]) -> Any:
@@ -46,37 +52,39 @@ def _take_apart(value: Any, arrays: dict[str, Array]) -> tuple[str, Any]:
             return "objects", value.tolist()
         arrays[key := str(len(arrays))] = value
         return "array", key
-    if isinstance(value, pd.Index):
-        return _index_parts(value)
-    if isinstance(value, tuple):
-        return "tuple", list(value)
     if isinstance(value, Mapping):
         return "dict", [list(item) for item in value.items()]
+    if isinstance(value, pd.Index):
+        return index_parts(value)
+    for tag, kind in _COLLECTIONS.items():
+        if isinstance(value, kind):
+            return tag, list(value)  # type: ignore[call-overload]
     if isinstance(value, bytes):
         return "bytes", value.hex()
     if isinstance(value, pd.Interval):
         return "interval", [value.left, value.right, value.closed]
-    if isinstance(value, pd.Period):
-        return "period", [str(value), value.freqstr]
     if value is pd.NA or value is pd.NaT:
-        return "float", "nan"
-    return next(
-        (tag for tag, (kind, _) in _AS_TEXT.items() if isinstance(value, kind)), "text"
-    ), str(value)
+        return "missing", str(value)
+    return _time_parts(value) or (
+        next((tag for tag, (kind, _) in _AS_TEXT.items() if isinstance(value, kind)), "text"),
+        str(value),
+    )
 
 
-def _index_parts(index: pd.Index) -> tuple[str, Any]:
-    if isinstance(index, pd.RangeIndex):
-        return "range_index", [index.start, index.stop, index.step, index.name]
-    if isinstance(index, pd.MultiIndex):
-        return "multi_index", [list(index.levels), list(index.codes), list(index.names)]
-    if isinstance(index, pd.CategoricalIndex):
-        return "category_index", [index.codes, index.categories, index.ordered, index.name]
-    if isinstance(index, pd.DatetimeIndex):
-        naive, zone = (index, None) if index.tz is None else (index.tz_convert(None), str(index.tz))
-        return "time_index", [naive.to_numpy(), zone, index.freqstr, index.name]
-    values = index.to_numpy() if isinstance(index.dtype, np.dtype) else index.to_numpy(object)
-    return "index", [values, str(index.dtype), index.name]
+def _time_parts(value: Any) -> tuple[str, Any] | None:
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        return "numpy_time", [value.astype(np.int64), str(value.dtype)]
+    if isinstance(value, pd.Timestamp):
+        return "instant", [value.to_datetime64(), value.tz and describe_zone(value.tz)]
+    if isinstance(value, pd.Timedelta):
+        return "duration", [value.to_timedelta64()]
+    if isinstance(value, pd.Period):
+        return "nth_period", [value.ordinal, value.freqstr]
+    if isinstance(value, datetime.datetime):
+        return "datetime", [value.isoformat(), value.tzinfo and describe_zone(value.tzinfo)]
+    if isinstance(value, datetime.timedelta):
+        return "days", [value.days, value.seconds, value.microseconds]
+    return None
 
 
 def decode(data: Any, arrays: Mapping[str, Array]) -> Any:
@@ -89,35 +97,39 @@ def decode(data: Any, arrays: Mapping[str, Array]) -> Any:
     content = decode(content, arrays)
     if tag == "array":
         return arrays[content]
-    if tag in _AS_TEXT:
-        return _AS_TEXT[tag][1](content)
-    return _BUILDERS[tag](content)
+    return _OF_PARTS[tag](*content) if tag in _OF_PARTS else _OF_CONTENT[tag](content)
 
 
-def _time_index(values: Array, zone: str | None, step: Any, name: Any) -> pd.Index:
-    index = pd.DatetimeIndex(values, name=name)
-    zoned = index if zone is None else index.tz_localize("UTC").tz_convert(zone)
-    return pd.DatetimeIndex(zoned, freq=step)
+def _instant(time: np.datetime64, zone: Any) -> pd.Timestamp:
+    naive = pd.Timestamp(time)
+    return naive if zone is None else naive.tz_localize("UTC").tz_convert(read_zone(zone))
 
 
-def _index(values: Array, dtype: str, name: Any) -> pd.Index:
-    # The name "str" means Python objects before pandas 3.
-    return pd.Index(values, dtype=None if dtype == "str" else dtype, name=name, tupleize_cols=False)
+def _datetime(text: str, zone: Any) -> datetime.datetime:
+    time = datetime.datetime.fromisoformat(text)
+    return time if zone is None else time.astimezone(read_zone(zone))
 
 
-_BUILDERS: dict[str, Callable[[Any], Any]] = {
+_OF_CONTENT: dict[str, Callable[[Any], Any]] = {
+    **{tag: read for tag, (_, read) in _AS_TEXT.items()},
+    **_COLLECTIONS,
     "objects": lambda items: np.fromiter(items, object, len(items)),
-    "tuple": tuple,
     "dict": dict,
     "text": str,
     "bytes": bytes.fromhex,
-    "interval": lambda parts: pd.Interval(*parts),
-    "period": lambda parts: pd.Period(*parts),
-    "range_index": lambda parts: pd.RangeIndex(*parts[:3]).rename(parts[3]),
-    "multi_index": lambda parts: pd.MultiIndex(parts[0], parts[1], names=parts[2]),
-    "category_index": lambda parts: pd.CategoricalIndex(
-        pd.Categorical.from_codes(*parts[:3]), name=parts[3]
-    ),
-    "time_index": lambda parts: _time_index(*parts),
-    "index": lambda parts: _index(*parts),
+    "missing": {"<NA>": pd.NA, "NaT": pd.NaT}.__getitem__,
+    # Only versions 1 and 2 write these, and "period" below.
+    "timestamp": pd.Timestamp,
+    "timedelta": pd.Timedelta,
+}
+_OF_PARTS: dict[str, Callable[..., Any]] = {
+    **INDEX_BUILDERS,
+    "interval": pd.Interval,
+    "numpy_time": lambda count, dtype: np.int64(count).view(dtype),
+    "instant": _instant,
+    "duration": pd.Timedelta,
+    "datetime": _datetime,
+    "days": datetime.timedelta,
+    "nth_period": lambda ordinal, step: pd.Period(ordinal=ordinal, freq=step),
+    "period": pd.Period,
 }

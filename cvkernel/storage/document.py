@@ -13,9 +13,10 @@ from cvkernel.data.targets import Target
 from cvkernel.folds.layouts import Blocks, Forward, Layout, Pairs, Partition
 from cvkernel.folds.plan import FoldPlan
 from cvkernel.kernels.jit import Array
+from cvkernel.metrics.costs import cost_matrix, cost_scorer
 from cvkernel.metrics.names import BUILT_IN, built_in_name
 from cvkernel.metrics.scorer import Scorer
-from cvkernel.record.run import Record, Training
+from cvkernel.record.run import MetricTraits, Record, Training
 from cvkernel.record.scored_rows import ScoredRows
 
 _LAYOUTS: dict[str, Any] = {
@@ -55,6 +56,8 @@ def to_document(record: Record) -> dict[str, Any]:
                 "built_in": built_in_name(scorer),
                 "greater_is_better": scorer.greater_is_better,
                 "limits": scorer.limits,
+                "costs": cost_matrix(scorer),
+                "traits": (found := record.metric_traits.get(scorer.name)) and field_values(found),
                 "folds": record.fold_scores[scorer.name],
                 "pooled": record.pooled_scores[scorer.name],
             }
@@ -97,13 +100,19 @@ def from_document(document: dict[str, Any]) -> Record:
     _require((np.diff(scored_rows.order[1]) > 0).all(), "plan")
     metrics, blend = document["metrics"], document["blend_weights"]
     _require(all(metric["folds"].shape == (len(plan),) for metric in metrics), "scores")
+    scorers = tuple(map(_scorer, metrics))
     return Record(
         scored_rows,
         _checked_predictions(document["predictions"], target, len(scored_rows.order[0])),
-        tuple(map(_scorer, metrics)),
+        scorers,
         Training(**document["training"]),
         fold_scores={metric["name"]: metric["folds"] for metric in metrics},
         pooled_scores={metric["name"]: metric["pooled"] for metric in metrics},
+        metric_traits={
+            scorer.name: MetricTraits(**metric["traits"]) if metric.get("traits") else None
+            for scorer, metric in zip(scorers, metrics, strict=True)
+            if scorer.by_segment is None
+        },
         test=document["test"]
         and _checked_predictions(document["test"], target, len(document["test"]["values"])),
         weights=None if blend is None else pd.Series(blend, name="weight"),
@@ -114,6 +123,8 @@ def from_document(document: dict[str, Any]) -> Record:
 def _scorer(metric: dict[str, Any]) -> Scorer:
     if metric["built_in"] is not None:
         return replace(BUILT_IN[metric["built_in"]], name=metric["name"])
+    if metric.get("costs") is not None:
+        return replace(cost_scorer(metric["costs"]), name=metric["name"])
     # The user's own function is code, so only its scores are stored.
     return Scorer(
         metric["name"],

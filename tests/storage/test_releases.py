@@ -12,6 +12,7 @@ import pytest
 
 import cvkernel as cvk
 from tests.storage.releases import INPUTS, observe
+from tests.storage.test_models import assert_names_nothing_private
 
 ARCHIVES = sorted(Path(__file__).parent.glob("version_*.zip"))
 SAID = {path: json.loads(zipfile.Path(path, "said.json").read_text()) for path in ARCHIVES}
@@ -56,4 +57,5 @@ def test_models_predict_the_same_also_when_saved_again(unpacked, tmp_path, path,
     loaded = cvk.load(unpacked / path.stem / name, trust=True)
     assert_says(loaded, X, entry["said"])
     loaded.save(tmp_path)
+    assert_names_nothing_private(tmp_path)
     assert_says(cvk.load(tmp_path, trust=True), X, entry["said"])

@@ -1,0 +1,38 @@
+"""The mean cost of a binary result's labels."""
+
+from functools import partial
+
+import numpy as np
+
+from cvkernel.kernels.counts import ACTUAL, HITS
+from cvkernel.kernels.jit import Array
+from cvkernel.metrics.scorer import Scored, Scorer
+
+
+def cost_scorer(matrix: Array) -> Scorer:
+    """Return the metric for a 2 × 2 matrix of costs, by true and then predicted class."""
+    return Scorer(
+        "cost",
+        partial(_fold_costs, matrix),
+        greater_is_better=False,
+        limits=(float(matrix.min()), float(matrix.max())),
+        undefined="its rows have no weight",
+        of_margins=partial(_mean_cost, matrix),
+    )
+
+
+def cost_matrix(scorer: Scorer) -> Array | None:
+    """Undo `cost_scorer`. Any other metric has no matrix."""
+    score = scorer.by_segment
+    return score.args[0] if isinstance(score, partial) and score.func is _fold_costs else None
+
+
+def _fold_costs(matrix: Array, scored: Scored) -> Array:
+    return _mean_cost(matrix, scored.margins, 1, np.nan)
+
+
+def _mean_cost(matrix: Array, margins: Array, positive: int, fill: float) -> Array:
+    hits, actual = margins[:, HITS], margins[:, ACTUAL]
+    total = hits * matrix.diagonal() + (actual - hits) * np.fliplr(matrix).diagonal()
+    with np.errstate(invalid="ignore"):
+        return np.asarray(total.sum(axis=1) / actual.sum(axis=1))
