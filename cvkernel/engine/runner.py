@@ -71,6 +71,7 @@ class Runner:
         if self._checkpoint is None:
             missing += batches
             return
+        self._checkpoint.admit(learners.values())
         for batch in batches:
             wanted = []
             for candidate, fold in batch.wanted:

@@ -1,13 +1,15 @@
-"""Keep each fit within its threads."""
+"""Keep each fit within its threads, and tell how much memory there is."""
 
 import sys
 import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
+import psutil
 from threadpoolctl import ThreadpoolController
 
 from cvkernel.kernels.threads import after_fork, core_budget
@@ -86,3 +88,33 @@ def thread_settings(threads: int) -> Iterator[None]:
     """Limit OpenMP and the kernels on this thread."""
     with at_most(threads, "openmp"), core_budget(threads):
         yield
+
+
+def total_memory() -> int:
+    """Return the machine's memory, or the limit of the container or the batch job."""
+    return int(min([psutil.virtual_memory().total, *cgroup_limits(Path("/"))]))
+
+
+def cgroup_limits(root: Path) -> list[int]:
+    """List the memory limits of this process's control group and of those above it."""
+    membership = root / "proc/self/cgroup"
+    limits = []
+    for line in membership.read_text().splitlines() if membership.exists() else ():
+        _, controllers, group = line.split(":", 2)
+        if controllers and "memory" not in controllers.split(","):
+            continue
+        name = "memory.limit_in_bytes" if controllers else "memory.max"
+        path = Path(group.lstrip("/"))
+        for folder in (path, *path.parents):
+            with suppress(OSError, ValueError):  # it has no such file, or the limit is "max"
+                limits.append(
+                    int((root / "sys/fs/cgroup" / controllers / folder / name).read_text())
+                )
+    return limits
+
+
+def free_memory() -> int:
+    """Return the memory that this process can still take."""
+    own = psutil.Process().memory_info()
+    used = own.rss - getattr(own, "shared", 0)  # the pages of a memmap can be dropped
+    return int(min(psutil.virtual_memory().available, total_memory() - used))

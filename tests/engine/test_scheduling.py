@@ -30,7 +30,7 @@ from cvkernel.contract.job import Job
 from cvkernel.contract.seeds import derive_seed
 from cvkernel.engine.batches import make_batches
 from cvkernel.engine.parallel.allocation import Budget, allocate, read_budget
-from cvkernel.engine.parallel.memory import cgroup_limits
+from cvkernel.kernels.limits import cgroup_limits
 from cvkernel.kernels.threads import machine_cores, map_threads, usable_cores
 from tests.engine.adapters import Logged, MeanAdapter
 

@@ -1,12 +1,8 @@
-"""How much memory a job needs, and how much there is."""
-
-from contextlib import suppress
-from pathlib import Path
-
-import psutil
+"""How much memory a job needs."""
 
 from cvkernel.contract.job import Job
 from cvkernel.data.rows import count_bytes, count_rows
+from cvkernel.kernels.limits import free_memory, total_memory
 
 MAX_FITS = 1_000_000
 _SMALL = 1 << 26
@@ -14,36 +10,6 @@ _WORKER_BYTES = 400_000_000
 """What a worker process holds once it has imported its libraries."""
 _COPIES_PER_FIT = 2.5
 """A fit holds its training rows, and most frameworks make a working copy or two of them."""
-
-
-def total_memory() -> int:
-    """Return the machine's memory, or the limit of the container or the batch job."""
-    return int(min([psutil.virtual_memory().total, *cgroup_limits(Path("/"))]))
-
-
-def cgroup_limits(root: Path) -> list[int]:
-    """List the memory limits of this process's control group and of those above it."""
-    membership = root / "proc/self/cgroup"
-    limits = []
-    for line in membership.read_text().splitlines() if membership.exists() else ():
-        _, controllers, group = line.split(":", 2)
-        if controllers and "memory" not in controllers.split(","):
-            continue
-        name = "memory.limit_in_bytes" if controllers else "memory.max"
-        path = Path(group.lstrip("/"))
-        for folder in (path, *path.parents):
-            with suppress(OSError, ValueError):  # it has no such file, or the limit is "max"
-                limits.append(
-                    int((root / "sys/fs/cgroup" / controllers / folder / name).read_text())
-                )
-    return limits
-
-
-def free_memory() -> int:
-    """Return the memory that this process can still take."""
-    own = psutil.Process().memory_info()
-    used = own.rss - getattr(own, "shared", 0)  # the pages of a memmap can be dropped
-    return int(min(psutil.virtual_memory().available, total_memory() - used))
 
 
 def fits_that_fit(job: Job, wanted: int, *, now: bool) -> int:

@@ -19,7 +19,7 @@ import cloudpickle
 import numpy as np
 
 from cvkernel.contract.learner import Learner
-from cvkernel.engine.user_code import is_installed, is_library
+from cvkernel.engine.user_code import is_installed
 from cvkernel.kernels.threads import after_fork
 
 GLOBAL_GENERATORS: tuple[Any, ...] = (random.random.__self__, np.random.rand.__self__)  # type: ignore[attr-defined]
@@ -70,12 +70,8 @@ def unpack(data: bytes, known: Sequence[Any], buffers: Sequence[Any] = ()) -> tu
 
 
 def is_users(name: str) -> bool:
-    """Tell whether an imported module is the user's own, a folder with no `__init__` included."""
-    module = sys.modules.get(name)
-    if module is None or not is_installed(name.partition(".")[0]):
-        return module is not None
-    path = vars(sys.modules[name.partition(".")[0]]).get("__path__", [])
-    return not isinstance(path, list) and not any(map(is_library, path))
+    """Tell whether a name is that of an imported module of the user's own."""
+    return sys.modules.get(name) is not None and not is_installed(name.partition(".")[0])
 
 
 def _known(position: int) -> Any:

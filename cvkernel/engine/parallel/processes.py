@@ -78,7 +78,7 @@ class Processes:
             try:
                 if worker.has_expired():  # while other fits of this run took their time
                     self._idle.remove(worker)
-                elif worker.is_ready(shipped[0].modules):
+                elif worker.is_ready({__name__, *shipped[0].modules}):
                     self._busy.add(worker)
                     self._idle.remove(worker)
                     return worker
