@@ -1,17 +1,17 @@
 """An SVM's kernel between two sets of rows, by BLAS."""
 
 from collections.abc import Callable
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from cvkernel.kernels.exponential import exponentiate
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.threads import chunks
 from cvkernel_adapters.shortcuts.dense import on_threads
 
-_BLOCK_ROWS = 128
-_LOWEST_EXPONENT = -700.0
-"""Below this, `exp` is slow. libsvm holds the values in float32, where they are zero anyway."""
+_TILE_ROWS = 200
 _WORST_EXPONENT = 1e5
 """A distance is a difference of squared norms, which beyond this keeps too few digits."""
 _LARGEST_LOG = 30.0
@@ -45,46 +45,43 @@ class Kernel(NamedTuple):
         base = self.gamma * longest + self.coef0 if self.degree else longest
         return bool(max(self.degree, 1) * np.log10(1 + base) < _LARGEST_LOG)
 
-    def against(self, columns: Array) -> Callable[[Array, Array], Array]:
-        """Return a function that fills an array with the values between some rows and these."""
+    def _sides(self, X: Array) -> tuple[Array, Array]:
+        """Return rows as left and as right factors, whose product `_finish` makes the values."""
         if self.kind != "rbf":
-            right = np.ascontiguousarray(columns.T * (self.gamma if self.degree else 1))
-            return lambda X, out: self._raise(np.matmul(X, right, out=out))
+            return X, X * (self.gamma if self.degree else 1)
         # With two more columns on each side, one product gives the whole exponent.
-        norms = squared_norms(columns)
-        right = self.gamma * np.vstack([2 * columns.T, -norms, np.full(len(norms), -1.0)])
-        longest = norms.max(initial=0)
+        norms, ones = squared_norms(X), np.ones(len(X))
+        return np.c_[X, ones, norms], self.gamma * np.c_[2 * X, -norms, -ones]
 
-        def fill(X: Array, out: Array) -> Array:
-            own = squared_norms(X)
-            np.matmul(np.column_stack([X, np.ones(len(X)), own]), right, out=out)
-            if -2 * self.gamma * (own.max() + longest) < _LOWEST_EXPONENT:
-                np.maximum(out, _LOWEST_EXPONENT, out=out)
-            return np.asarray(np.exp(out, out=out))
-
-        return fill
-
-    def _raise(self, products: Array) -> Array:
+    def _finish(self, products: Array) -> Array:
+        if self.kind == "rbf":
+            return exponentiate(products)
         if self.degree:
-            base = products + self.coef0
-            products[:] = base
-            for _ in range(self.degree - 1):
-                products *= base
+            products += self.coef0
+            return reduce(np.multiply, [products] * self.degree)
         return products
 
     def matrix(self, X: Array) -> Array:
-        """Return the values between all pairs of rows."""
-        out, fill = np.empty((len(X), len(X))), self.against(X)
-        on_threads(lambda rows: fill(X[rows], out[rows]), chunks(len(X), _BLOCK_ROWS))
+        """Return the values between all pairs of rows, each computed once."""
+        out, (left, right) = np.empty((len(X), len(X))), self._sides(X)
+        parts = chunks(len(X), _TILE_ROWS)
+
+        def fill(position: int) -> None:
+            rows = parts[position]
+            for columns in parts[position:]:
+                tile = self._finish(left[rows] @ right[columns].T)
+                out[columns, rows], out[rows, columns] = tile.T, tile
+
+        on_threads(fill, range(len(parts)))
         if self.kind == "rbf":
             np.fill_diagonal(out, 1)
         return out
 
     def map_blocks(self, work: Callable[[Array], Array], X: Array, columns: Array) -> Array:
         """Apply `work` to the values between `X` and `columns`, a block of rows at a time."""
-        fill = self.against(columns)
+        left, right = self._sides(X)[0], self._sides(columns)[1]
 
         def of_block(rows: slice) -> Array:
-            return work(fill(X[rows], np.empty((rows.stop - rows.start, len(columns)))))
+            return work(self._finish(left[rows] @ right.T))
 
-        return np.concatenate(on_threads(of_block, chunks(len(X), _BLOCK_ROWS)))
+        return np.concatenate(on_threads(of_block, chunks(len(X), _TILE_ROWS)))

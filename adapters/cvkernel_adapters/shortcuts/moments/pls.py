@@ -58,10 +58,22 @@ def _components(products: Array, fold: Statistics, model: Any) -> Iterator[_Comp
         loadings = np.vstack([loadings, loading[:width]])
 
 
-def _row_scores(X: Array, Y: Array, rotations: Array, y_loadings: Array) -> tuple[Array, Array]:
-    """Return the scores of centred and scaled rows. Y is deflated by the components before."""
-    x_scores, overlaps = X @ rotations, y_loadings.T @ y_loadings
-    return x_scores, (Y @ y_loadings - x_scores @ np.triu(overlaps, 1)) / overlaps.diagonal()
+def _row_scores(
+    fold: Statistics, spreads: Array, rotations: Array, y_loadings: Array
+) -> tuple[Array, Array]:
+    """Return the training rows' scores. Those of Y are of what the earlier components left."""
+    if fold.read is None:
+        return rotations[:0], rotations[:0]
+    (X, Y), means, width = fold.read(), fold.moments.means, fold.width
+    turns, overlaps = rotations.T / spreads[:width], y_loadings.T @ y_loadings
+    x_scores = turns @ X.T
+    x_scores -= (turns @ means[:width])[:, None]
+    sizes = overlaps.diagonal()[:, None]
+    y_scores = (np.tril(overlaps, -1) / -sizes) @ x_scores
+    for loadings, values in zip(y_loadings, ((Y - means[width:]) / spreads[width:]).T, strict=True):
+        for scores, weight in zip(y_scores, loadings / sizes[:, 0], strict=True):
+            scores += weight * values
+    return x_scores.T, y_scores.T
 
 
 def _solve(models: Sequence[Any], fold: Statistics) -> Iterator[Solution | None]:
@@ -75,12 +87,7 @@ def _solve(models: Sequence[Any], fold: Statistics) -> Iterator[Solution | None]
         return
     *columns, n_iters = zip(*found, strict=True)
     weights, loadings, rotations, y_loadings = map(np.column_stack, columns)
-    x_scores = y_scores = np.empty((0, len(found)))
-    if fold.read is not None:
-        X, Y = fold.read()
-        Y = (Y - means[width:]) / spreads[width:]
-        turns = rotations / spreads[:width, None]
-        x_scores, y_scores = _row_scores(X - means[:width], Y, turns, y_loadings)
+    x_scores, y_scores = _row_scores(fold, spreads, rotations, y_loadings)
     for size in (model.n_components for model in models):
         if size > len(found):
             yield None
