@@ -99,11 +99,12 @@ def require_length(length: int, name: str, n_rows: int, reference: str) -> None:
         )
 
 
-def as_weights(values: Any, n_rows: int, reference: str) -> Array | None:
-    """Return `sample_weight` as float64, refusing missing, infinite and negative weights."""
+def as_weights(
+    values: Any, n_rows: int, reference: str, name: str = "sample_weight"
+) -> Array | None:
+    """Return weights as float64, refusing missing, infinite and negative weights."""
     if values is None:
         return None
-    name = "sample_weight"
     array = as_numbers(values, name)
     if array.ndim != 1:
         raise ValueError(f"{name} must have one weight per row, but has the shape {array.shape}.")

@@ -1,7 +1,7 @@
 """The target of a run: checked, given a task and encoded, once."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -23,13 +23,15 @@ class Target:
     """What the predictions are scored against.
 
     `truth` holds class codes, a 0/1 matrix for a multilabel task, or numbers. `classes` is set for
-    binary and multiclass tasks, and `names` holds the column names of a table.
+    binary and multiclass tasks, and `names` holds the column names of a table. `pos_code` is the
+    position of the positive class, if the user chose one.
     """
 
     task: Task
     truth: Array
     classes: Array | None = None
     names: tuple[Any, ...] | None = None
+    pos_code: int | None = None
 
     @property
     def labels(self) -> Labels | None:
@@ -39,7 +41,14 @@ class Target:
     @property
     def positive(self) -> int:
         """The class that binary F1 and its kin are about: label 1, or else the greater."""
+        if self.pos_code is not None:
+            return self.pos_code
         return 0 if self.classes is not None and self.classes[:1].tolist() == [1] else 1
+
+    @property
+    def scored_class(self) -> int:
+        """The class whose score stands for both: the chosen positive one, or else the greater."""
+        return 1 if self.pos_code is None else self.pos_code
 
     def decode(self, values: Array) -> Array:
         """Turn encoded values back into what the user would call them."""
@@ -47,6 +56,15 @@ class Target:
             is_long = values.ndim == 1 and len(values) > 4096 and self.classes.dtype.kind in "biu"
             return look_up(self.classes, values) if is_long else self.classes.take(values)
         return values.astype(np.int64) if self.task == "multilabel" else values
+
+
+def with_positive(target: Target, pos_label: Any) -> Target:
+    """Make `pos_label` the positive one of two classes."""
+    if target.task != "binary" or target.classes is None:
+        raise ValueError(f"pos_label is for two classes, but this task is {target.task}.")
+    if pos_label not in (labels := target.classes.tolist()):
+        raise ValueError(f"pos_label is {pos_label!r}, but the classes are {labels}.")
+    return replace(target, pos_code=labels.index(pos_label))
 
 
 def encode_target(y: Any, hint: TaskHint | None) -> Target:
