@@ -1,7 +1,9 @@
 """The adapter for CatBoost."""
 
+import copy
 import threading
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,19 +11,22 @@ import catboost
 import numpy as np
 import scipy.sparse
 
-from cvkernel.contract.fold import TrainingFold
+from cvkernel.contract.fold import StopRows, TrainingFold
 from cvkernel.data import containers
 from cvkernel.data.rows import count_bytes
-from cvkernel.data.targets import Task, TaskHint
+from cvkernel.data.targets import TaskHint
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.threads import usable_cores
 from cvkernel_adapters import tables
-from cvkernel_adapters.booster import Boosted, BoosterAdapter
+from cvkernel_adapters.boosted import Boosted, Inputs
+from cvkernel_adapters.booster import BoosterAdapter
+from cvkernel_adapters.boosting import Fitter, Settings, lacks_a_class
 from cvkernel_adapters.class_weights import weights_of_present
-from cvkernel_adapters.tables import Columns
+from cvkernel_adapters.tables import Columns, Declared
 
 _CLASS_LOSSES = ("Logloss", "CrossEntropy", "MultiClass", "MultiLogloss", "MultiCross", "Focal")
 _LOG_SETTINGS = {"verbose", "silent", "logging_level", "verbose_eval"}
+_FEATURE_KINDS = ("cat_features", "text_features", "embedding_features")
 _MOVES_WITH_ROUNDS = ("learning_rate", "max_ctr_complexity", "leaf_estimation_iterations")
 
 
@@ -38,8 +43,9 @@ class _Interrupt:
 class CatBoostAdapter(BoosterAdapter):
     """Cross-validates a CatBoost model. `evaluate` wraps one in this by itself.
 
-    Text columns become categorical features, and their gaps a category. The model stops early if
-    it has `early_stopping_rounds`, `od_type`, `od_wait`, `od_pval` or `use_best_model`.
+    Text columns become categorical features, in which a missing value is a category. The model
+    stops early if it has `early_stopping_rounds`, `od_type`, `od_wait`, `od_pval` or
+    `use_best_model`.
 
     Examples
     --------
@@ -48,51 +54,83 @@ class CatBoostAdapter(BoosterAdapter):
     True
     """
 
+    exact_classes = (
+        *(catboost.CatBoostClassifier, catboost.CatBoostRegressor),
+        *(catboost.CatBoostRanker, catboost.CatBoost),
+    )
+    refusals = (ValueError, TypeError, catboost.CatBoostError)
     seed_names = ("random_seed", "random_state")
     thread_names = ("thread_count",)
     round_names = ("iterations", "n_estimators", "num_boost_round", "num_trees")
     stop_names = ("early_stopping_rounds", "od_type", "od_wait", "od_pval", "use_best_model")
     model_file = "model.cbm"
+    reads_text = True
+    thread_safe = True  # a subclass too, since a pickle for a worker would lose its attributes
+
+    @property
+    def _loss(self) -> str:
+        return str(self.setting(("loss_function", "objective")))
 
     @property
     def task(self) -> TaskHint | None:
         """What the model's class says, or its loss."""
-        loss = str(self.setting(("loss_function", "objective")))
         is_classifier = isinstance(self.model, catboost.CatBoostClassifier)
-        return "classification" if is_classifier or loss.startswith(_CLASS_LOSSES) else "regression"
+        has_class_loss = self._loss.startswith(_CLASS_LOSSES)
+        return "classification" if is_classifier or has_class_loss else "regression"
 
     @property
     def exclusive(self) -> bool:
         """Whether a fit takes the whole GPU."""
         return self.params.get("task_type") == "GPU"
 
-    def check(self, X: Any, task: Task | None, weighted: bool, params: Mapping[str, Any]) -> None:
-        """Also refuse categorical features that `X` lacks."""
-        super().check(X, task, weighted, params)
-        if X is not None and self.params.get("cat_features") is not None:
-            tables.positions(X, self.params["cat_features"], "cat_features")
+    @property
+    def is_one_vs_all(self) -> bool:
+        """Whether each class has a binary loss of its own."""
+        return self._loss.startswith("MultiClassOneVsAll")
 
-    def learn_columns(
-        self, X: Any, params: dict[str, Any], fit_params: dict[str, Any]
-    ) -> Columns | None:
-        """Add the text columns to the declared categorical features."""
-        given = {
-            name: fit_params.pop(name, params.pop(name, None))
-            for name in ("cat_features", "text_features", "embedding_features")
-        }
-        if tables.is_plain(X) and (given["cat_features"] is None or not isinstance(X, np.ndarray)):
-            params["cat_features"] = given["cat_features"]
-            return None
-        declared, texts, embeddings = (tables.positions(X, v, name) for name, v in given.items())
-        columns = tables.learn_columns(
-            X, categorical=declared, raw=texts + embeddings, reads_text=True
+    @property
+    def saves_natively(self) -> bool:
+        """False also for a bare `CatBoost`, which leaves out the link that a regressor applies."""
+        return super().saves_natively and type(self.model) is not catboost.CatBoost
+
+    @property
+    def _attributes(self) -> Settings:
+        """What a subclass keeps beside the parameters, which is lost in CatBoost's own copies."""
+        return {name: v for name, v in vars(self.model).items() if name[0] != "_" != name[-1]}
+
+    def fingerprint(self) -> Any:
+        """Return what a checkpoint's key must cover."""
+        return self.model, self._attributes
+
+    def build(self, params: Settings) -> Any:
+        """Return an unfitted model of the user's class."""
+        params, kind = {name: v for name, v in params.items() if v is not None}, type(self.model)
+        model = (
+            kind(params) if kind.__init__ is catboost.CatBoost.__init__ else super().build(params)
         )
-        found = columns.categorical, texts, embeddings
-        params |= {name: chosen for name, chosen in zip(given, found, strict=True) if chosen}
-        return columns
+        vars(model).update(copy.deepcopy(self._attributes))
+        return model
+
+    def is_set_to_stop(self, params: Mapping[str, Any]) -> bool:
+        """With `eval_fraction`, CatBoost takes its own stop rows from the training fold."""
+        return super().is_set_to_stop(params) and not self.params.get("eval_fraction")
+
+    def declared(self, X: Any, fit_params: Mapping[str, Any]) -> Declared:
+        """Find the categorical, text and embedding features."""
+        categorical, texts, embeddings = (
+            tables.positions(X, named, name) for name, named in self._features(fit_params).items()
+        )
+        return Declared(categorical, texts + embeddings)
+
+    def _features(self, fit_params: Mapping[str, Any]) -> Settings:
+        return {name: fit_params.get(name, self.params.get(name)) for name in _FEATURE_KINDS}
+
+    def needs_codes(self, fold: TrainingFold) -> bool:
+        """CatBoost takes any labels."""
+        return False
 
     def convert(self, X: Any, columns: Columns | None) -> Any:
-        """Make gaps a category, and a sparse array a matrix: CatBoost refuses both."""
+        """Make missing values a category, and a sparse array a matrix: CatBoost refuses both."""
         if columns is None:
             return scipy.sparse.csr_matrix(X) if containers.is_sparse(X) else X
         frame = columns.apply(X, open_ended=True)
@@ -104,61 +142,67 @@ class CatBoostAdapter(BoosterAdapter):
     def train(
         self,
         fold: TrainingFold,
-        params: dict[str, Any],
-        fit_params: dict[str, Any],
-        columns: Columns | None,
+        inputs: Inputs,
+        params: Settings,
+        fit_params: Settings,
+        fitter: Fitter,
     ) -> Any:
         """Fit quietly, and without writing files."""
+        features = self._features(fit_params)
+        if inputs.columns is not None:
+            features = {name: tables.positions(fold.X, v, name) for name, v in features.items()}
+            features["cat_features"] = inputs.columns.categorical
+            params |= {name: chosen or None for name, chosen in features.items()}
+            fit_params = {name: v for name, v in fit_params.items() if name not in features}
         params = {name: value for name, value in params.items() if value is not None}
         params.setdefault("allow_writing_files", False)
         if not _LOG_SETTINGS & (params.keys() | fit_params.keys()):
             params["logging_level"] = "Silent"
-        if (
-            np.ndim(fold.y) == 2
-            and params.get("loss_function", "RMSE") == "RMSE"
-            and "objective" not in params
-        ):
+        if np.ndim(fold.y) == 2 and self._loss in ("None", "RMSE") and "objective" not in params:
             params["loss_function"] = "MultiRMSE" if self.task == "regression" else "MultiLogloss"
         if fold.classes is not None:
             _fit_class_settings(params, fold)
-        if fold.stop is not None:
-            features = {
-                name: value
-                for name, value in params.items()
-                if name.endswith("_features") and name != "ignored_features"
-            }
-            stop_X = self.convert(fold.stop.X, columns)
-            fit_params["eval_set"] = catboost.Pool(
-                stop_X,
-                fold.stop.y,
-                weight=fold.stop.sample_weight,
-                thread_count=fold.threads,
-                **features,
-            )
+        if inputs.stop is not None:
+            fit_params["eval_set"] = self._stop_rows(inputs.stop, features, fold.threads)
         if self._needs_interrupt(fold, params):
-            fit_params["callbacks"] = [*fit_params.get("callbacks", ()), _Interrupt(fold.cancelled)]
-        if fold.sample_weight is not None:
-            fit_params["sample_weight"] = fold.sample_weight
-        kind = type(self.model)
-        model = kind(params) if kind is catboost.CatBoost else kind(**params)
-        return model.fit(self.convert(fold.X, columns), fold.y, **fit_params)
+            own = fit_params.get("callbacks") or ()
+            fit_params["callbacks"] = [*own, _Interrupt(fold.cancelled)]
+        model = self.build(params)
+        fitter(model, inputs.X, inputs.y, fit_params)
+        return model
 
-    def _needs_interrupt(self, fold: TrainingFold, params: dict[str, Any]) -> bool:
+    def _stop_rows(self, stop: StopRows, features: Settings, threads: int) -> Any:
+        """Return a pair, which a subclass can read, or the pool that weights need."""
+        if stop.sample_weight is None and not self.is_exact:
+            return stop.X, stop.y
+        return catboost.Pool(
+            stop.X, stop.y, weight=stop.sample_weight, thread_count=threads, **features
+        )
+
+    def _needs_interrupt(self, fold: TrainingFold, params: Settings) -> bool:
         """CatBoost copies its history for each callback, which many quick rounds can't afford."""
         rounds = next((params[name] for name in self.round_names if name in params), 1000)
         is_cheap = rounds <= 300 + count_bytes(fold.X) / 1600
         return (
             is_cheap
+            and self.interruptible
             and not self.exclusive
             and threading.current_thread() is not threading.main_thread()
         )
 
     def best_iteration(self, fitted: Boosted) -> int:
-        """Return the number of rounds with the best score on the stop rows."""
+        """Return the rounds that CatBoost keeps, which it counts from `best_model_min_trees`."""
         best = fitted.model.get_best_iteration()
-        return int(fitted.model.tree_count_ if best is None else best + 1)
+        if best is None or self.params.get("best_model_min_trees"):
+            return int(fitted.model.tree_count_)
+        return int(best) + 1 + fitted.start_rounds
 
-    def pinned(self, stopped: Boosted) -> dict[str, Any]:
+    def count_rounds(self, start: Any) -> int:
+        """Count the rounds of a model to start from, or of the one in a file."""
+        is_file = isinstance(start, str | Path)
+        return int((catboost.CatBoost().load_model(str(start)) if is_file else start).tree_count_)
+
+    def pinned(self, stopped: Boosted) -> Settings:
         """Keep the values that CatBoost chose for the long run."""
         chosen = stopped.model.get_all_params()
         names = [
@@ -168,19 +212,13 @@ class CatBoostAdapter(BoosterAdapter):
         ]
         return {name: chosen[name] for name in names if name in chosen}
 
-    def scores(self, fitted: Boosted, X: Any) -> Array:
-        """Predict, with the classes in sorted order."""
-        model, threads = fitted.model, usable_cores()
-        if not fitted.is_classifier:
-            return np.asarray(model.predict(X, thread_count=threads))
-        proba = np.asarray(model.predict(X, prediction_type="Probability", thread_count=threads))
-        if fitted.classes is None:
-            return proba
-        if not np.allclose(proba.sum(axis=1), 1):  # one-vs-all scores
-            proba /= proba.sum(axis=1, keepdims=True)
-        return (
-            proba[:, np.argsort(model.classes_)] if len(model.classes_) == proba.shape[1] else proba
-        )
+    def call(self, model: Any, method: str, X: Any) -> Any:
+        """Call the model's own method. A bare `CatBoost` has to be told what to predict."""
+        options: Settings = {"thread_count": usable_cores()} if self.is_exact else {}
+        if self.task != "regression" and not isinstance(model, catboost.CatBoostClassifier):
+            kind = "Class" if method == "predict" else "Probability"
+            return model.predict(X, prediction_type=kind, **options)
+        return getattr(model, method)(X, **options)
 
     def curves(self, model: Any) -> Mapping[str, Mapping[str, Sequence[float]]]:
         """Return each metric's value per round."""
@@ -198,19 +236,32 @@ class CatBoostAdapter(BoosterAdapter):
         return kind(), kind().load_model(str(file))
 
 
-def _fit_class_settings(params: dict[str, Any], fold: TrainingFold) -> None:
+def _in_catboost_order(labels: list[Any]) -> list[Any]:
+    """CatBoost sorts text as numbers if all of it reads as numbers."""
+    with suppress(ValueError):
+        return sorted(labels, key=float)
+    return labels
+
+
+def _fit_class_settings(params: Settings, fold: TrainingFold) -> None:
     """Cut the settings that have an entry per class down to the classes of this fold."""
     assert fold.classes is not None and fold.all_classes is not None
     present, known = fold.classes.tolist(), fold.all_classes.tolist()
-    weights = params.get("class_weights")
+    usual, weights = _in_catboost_order(present), params.get("class_weights")
+    is_complete = isinstance(weights, Mapping) and weights.keys() == set(known)
+    # The keys of a dict of weights order the classes, as `class_names` does.
+    named: Any = params.get("class_names", weights if is_complete else _in_catboost_order(known))
+    order = [label for label in named if label in present]
+    if "class_names" in params or (is_complete and order != usual):
+        params["class_names"] = order
     if weights is not None and not isinstance(weights, Mapping):
-        named = params.get("class_names", known)
         if len(weights) != len(named):
             raise ValueError(f"class_weights has {len(weights)} weights for {len(named)} classes.")
         weights = dict(zip(named, weights, strict=True))
-    if "class_names" in params:
-        params["class_names"] = [label for label in params["class_names"] if label in present]
     if weights is not None:
         by_label = dict(zip(present, weights_of_present(fold, weights), strict=True))
-        params["class_weights"] = [by_label[label] for label in params.get("class_names", present)]
+        params["class_weights"] = [by_label[label] for label in params.get("class_names", usual)]
+    metrics = str([params.get("eval_metric"), params.get("custom_metric")])
+    if lacks_a_class(fold) and "MultiClass" in metrics and "objective" not in params:
+        params.setdefault("loss_function", "MultiClass")
     params.pop("classes_count", None)

@@ -1,26 +1,31 @@
 """The adapter for LightGBM."""
 
-import copy
 import inspect
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import lightgbm
 import numpy as np
 
-from cvkernel.contract.fold import TrainingFold
+from cvkernel.contract.fold import StopRows, TrainingFold
 from cvkernel.data import containers
 from cvkernel.data.targets import TaskHint
 from cvkernel.data.wording import nearest
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.threads import usable_cores
 from cvkernel_adapters import tables
-from cvkernel_adapters.booster import Boosted, BoosterAdapter
+from cvkernel_adapters.boosted import Boosted, Inputs, overrides
+from cvkernel_adapters.booster import BoosterAdapter
+from cvkernel_adapters.boosting import Fitter, Settings, lacks_a_class
 from cvkernel_adapters.class_weights import weights_of_present
-from cvkernel_adapters.tables import Columns
+from cvkernel_adapters.tables import Columns, Declared
 
 _HAS_EVAL_X = "eval_X" in inspect.signature(lightgbm.LGBMModel.fit).parameters
+_OBJECTIVE_NAMES = ("objective_type", "app", "application", "loss", "objective")
+_ONE_VS_ALL = ("multiclassova", "multiclass_ova", "ova", "ovr")
+_MULTICLASS = ("multiclass", "softmax", *_ONE_VS_ALL)
+_PROBABILISTIC = (None, "binary", "cross_entropy", "xentropy", *_MULTICLASS)
 
 
 class LightGBMAdapter(BoosterAdapter):
@@ -36,6 +41,11 @@ class LightGBMAdapter(BoosterAdapter):
     True
     """
 
+    exact_classes = (
+        *(lightgbm.LGBMClassifier, lightgbm.LGBMRegressor),
+        *(lightgbm.LGBMRanker, lightgbm.LGBMModel),
+    )
+    refusals = (ValueError, TypeError, lightgbm.basic.LightGBMError)
     seed_names = ("random_state", "seed", "random_seed")
     thread_names = ("n_jobs", "num_threads", "num_thread", "nthread", "nthreads")
     round_names = (
@@ -50,35 +60,61 @@ class LightGBMAdapter(BoosterAdapter):
     )
     model_file = "model.txt"
     forbidden_in_names = '",:[]{} '
+    reads_float32 = False
 
     @property
     def task(self) -> TaskHint | None:
         """What the model's class says."""
         return "classification" if isinstance(self.model, lightgbm.LGBMClassifier) else "regression"
 
+    @property
+    def exclusive(self) -> bool:
+        """Whether a fit takes the whole GPU."""
+        return str(self.setting(("device_type", "device"))).lower() in ("gpu", "cuda")
+
+    @property
+    def _objective(self) -> Any:
+        objective = self.setting(_OBJECTIVE_NAMES)
+        return objective.lower() if isinstance(objective, str) else objective
+
+    @property
+    def has_raw_objective(self) -> bool:
+        """Whether the objective is the user's own, or one for regression."""
+        return self._objective not in _PROBABILISTIC
+
+    @property
+    def is_one_vs_all(self) -> bool:
+        """Whether each class has a binary model of its own."""
+        return self._objective in _ONE_VS_ALL
+
+    @property
+    def saves_natively(self) -> bool:
+        """False also with `pred_early_stop`, which a loaded booster would not apply."""
+        return super().saves_natively and not self.params.get("pred_early_stop")
+
     def is_stop_callback(self, callback: Any) -> bool:
         """Recognise the framework's early stopping callback."""
         return hasattr(callback, "stopping_rounds")
 
-    def with_params(self, params: Mapping[str, Any]) -> Any:
+    def with_params(self, params: Mapping[str, Any]) -> Self:
         """Refuse a misspelt name, which LightGBM would ignore."""
-        aliases = lightgbm.basic._ConfigAliases._get_all_param_aliases()
-        known = {*self.params, *(alias for names in aliases.values() for alias in names)}
-        for name in params.keys() - known:
-            raise ValueError(f"LightGBM has no parameter {name!r}.{nearest(name, known)}")
+        if new := params.keys() - self.params.keys():
+            aliases = lightgbm.basic._ConfigAliases._get_all_param_aliases()
+            known = {*self.params, *(alias for names in aliases.values() for alias in names)}
+            for name in new - known:
+                raise ValueError(f"LightGBM has no parameter {name!r}.{nearest(name, known)}")
         return super().with_params(params)
 
-    def learn_columns(
-        self, X: Any, params: dict[str, Any], fit_params: dict[str, Any]
-    ) -> Columns | None:
-        """Add the text columns to any declared categorical features."""
-        declared = fit_params.get("categorical_feature", "auto")
-        if tables.is_plain(X) or isinstance(declared, str):
-            return super().learn_columns(X, params, fit_params)
-        chosen = tables.positions(X, declared, "categorical_feature")
-        columns = tables.learn_columns(X, self.forbidden_in_names, categorical=chosen)
-        fit_params["categorical_feature"] = columns.categorical
-        return columns
+    def declared(self, X: Any, fit_params: Mapping[str, Any]) -> Declared:
+        """Find the columns of `categorical_feature`."""
+        named = fit_params.get("categorical_feature", "auto")
+        if tables.is_plain(X) or isinstance(named, str):
+            return Declared()
+        return Declared(tables.positions(X, named, "categorical_feature"))
+
+    def needs_codes(self, fold: TrainingFold) -> bool:
+        """Codes are faster, and stop rows need them. scikit-learn's names keep the labels."""
+        return not self.sklearn_compat or fold.stop is not None
 
     def convert(self, X: Any, columns: Columns | None) -> Any:
         """Also make sparse counts floats, the only sparse values that LightGBM takes."""
@@ -89,54 +125,86 @@ class LightGBMAdapter(BoosterAdapter):
     def train(
         self,
         fold: TrainingFold,
-        params: dict[str, Any],
-        fit_params: dict[str, Any],
-        columns: Columns | None,
+        inputs: Inputs,
+        params: Settings,
+        fit_params: Settings,
+        fitter: Fitter,
     ) -> Any:
-        """Fit on each label's position, which is faster, and which the stop rows need.
-
-        scikit-learn's names keep the labels where they can, to return the model that it would.
-        """
-        y = fold.y if self.sklearn_compat and fold.stop is None else fold.encode(fold.y)
+        """Fit quietly, and the same way each time."""
         if not {"verbose", "verbosity"} & params.keys():
             params["verbose"] = -1
         if not {"force_row_wise", "force_col_wise"} & params.keys() and not self.sklearn_compat:
             params["force_col_wise"] = True  # otherwise a race between the two picks one
+        if inputs.columns and not isinstance(fit_params.get("categorical_feature", "auto"), str):
+            fit_params["categorical_feature"] = inputs.columns.categorical
         if fold.classes is not None:
-            if isinstance(params.get("class_weight"), Mapping):
-                weights = weights_of_present(fold, params["class_weight"])
-                labels = fold.classes.tolist() if y is fold.y else range(len(weights))
-                params["class_weight"] = dict(zip(labels, weights, strict=True))
-            if (params.get("num_class") or 1) > 1:
-                params["num_class"] = max(len(fold.classes), 2)
-        if fold.stop is not None:
-            stop = {
-                "eval_X": self.convert(fold.stop.X, columns),
-                "eval_y": fold.encode(fold.stop.y),
-            }
-            fit_params |= stop if _HAS_EVAL_X else {"eval_set": [tuple(stop.values())]}
-            if fold.stop.sample_weight is not None:
-                fit_params["eval_sample_weight"] = [fold.stop.sample_weight]
+            self._fit_class_settings(params, fold, inputs.has_own_labels)
+        if inputs.stop is not None:
+            fit_params |= self._stop_params(inputs.stop)
 
         def interrupt(state: Any) -> None:
             if fold.cancelled.is_set():
                 raise lightgbm.callback.EarlyStopException(state.iteration, [])
 
-        fit_params["callbacks"] = [*copy.deepcopy(fit_params.get("callbacks") or ()), interrupt]
-        fit_params.setdefault("sample_weight", fold.sample_weight)
-        model = type(self.model)(**params)
-        return model.fit(self.convert(fold.X, columns), y, **fit_params)
+        if self.interruptible:
+            fit_params["callbacks"] = [*(fit_params.get("callbacks") or ()), interrupt]
+        model = self.build(params)
+        fitter(model, inputs.X, inputs.y, fit_params)
+        return model
+
+    def _fit_class_settings(self, params: Settings, fold: TrainingFold, by_label: bool) -> None:
+        """Cut the settings that count or name the classes down to those of this fold."""
+        assert fold.classes is not None
+        if isinstance(params.get("class_weight"), Mapping):
+            weights = weights_of_present(fold, params["class_weight"])
+            labels = fold.classes.tolist() if by_label else range(len(weights))
+            params["class_weight"] = dict(zip(labels, weights, strict=True))
+        metrics = str(self.setting(("metric", "metrics", "metric_types")))
+        has_multiclass_metric = "multi" in metrics or "auc_mu" in metrics
+        if lacks_a_class(fold) and has_multiclass_metric and self._objective is None:
+            params["objective"] = "multiclass"
+        is_multiclass = self._objective in _MULTICLASS or params.get("objective") in _MULTICLASS
+        counts = [name for name in ("num_class", "num_classes") if (params.get(name) or 1) > 1]
+        if counts or (is_multiclass and len(fold.classes) <= 2):
+            params |= dict.fromkeys(counts or ["num_class"], max(len(fold.classes), 2))
+
+    def _stop_params(self, stop: StopRows) -> Settings:
+        """Only `eval_set` encodes labels, and a subclass's `fit` may know no other name."""
+        found: Settings = {"eval_set": [(stop.X, stop.y)]}
+        if _HAS_EVAL_X and self.is_exact:
+            found = {"eval_X": stop.X, "eval_y": stop.y}
+        if stop.sample_weight is not None:
+            found["eval_sample_weight"] = [stop.sample_weight]
+        return found
+
+    def without_stopping(self, settings: Mapping[str, Any], rounds: int) -> Settings:
+        """Also shorten each schedule that lists a value per round."""
+        kept = super().without_stopping(settings, rounds)
+        if kept.get("callbacks"):
+            kept["callbacks"] = [_shortened(callback, rounds) for callback in kept["callbacks"]]
+        return kept
 
     def best_iteration(self, fitted: Boosted) -> int:
-        """Return the number of rounds with the best score on the stop rows."""
+        """Return the rounds with the best score on the stop rows, with a starting model's."""
         return int(fitted.model.best_iteration_ or fitted.model.n_estimators_)
 
-    def scores(self, fitted: Boosted, X: Any) -> Array:
-        """Predict through the booster, which is all that a loaded model has."""
-        scores = np.asarray(_booster(fitted.model).predict(X, num_threads=usable_cores()))
-        if fitted.is_classifier and scores.ndim == 2:  # one-vs-all scores don't sum to 1
-            scores /= scores.sum(axis=1, keepdims=True)
-        return scores
+    def count_rounds(self, start: Any) -> int:
+        """Count the rounds of a model to start from, or of the one in a file."""
+        is_file = isinstance(start, str | Path)
+        booster = lightgbm.Booster(model_file=start) if is_file else _booster(start)
+        return int(booster.current_iteration())
+
+    def predicts_likeliest(self, fitted: Boosted) -> bool:
+        """True also with the user's own objective, for which LightGBM predicts no labels."""
+        has_no_labels = callable(self._objective) and not overrides(self.model, "predict")
+        return has_no_labels or super().predicts_likeliest(fitted)
+
+    def call(self, model: Any, method: str, X: Any) -> Any:
+        """Call the model's own method. A loaded one is a bare booster, with only `predict`."""
+        if not self.is_exact:
+            return super().call(model, method, X)
+        own = model.predict if isinstance(model, lightgbm.Booster) else getattr(model, method)
+        return own(X, num_threads=usable_cores())
 
     def curves(self, model: Any) -> Mapping[str, Mapping[str, Sequence[float]]]:
         """Return each metric's value per round."""
@@ -144,8 +212,10 @@ class LightGBMAdapter(BoosterAdapter):
 
     def importances(self, fitted: Boosted) -> tuple[None, Array]:
         """Return each column's importance, of the model's `importance_type`."""
+        if not isinstance(fitted.model, lightgbm.Booster):
+            return super().importances(fitted)
         kind = getattr(fitted.model, "importance_type", "split")
-        return None, _booster(fitted.model).feature_importance(kind).astype(np.float64)
+        return None, fitted.model.feature_importance(kind).astype(np.float64)
 
     def write(self, model: Any, file: Path) -> None:
         """Save LightGBM's text format."""
@@ -160,3 +230,10 @@ class LightGBMAdapter(BoosterAdapter):
 
 def _booster(model: Any) -> Any:
     return getattr(model, "booster_", model)
+
+
+def _shortened(callback: Any, rounds: int) -> Any:
+    if type(callback) is not type(lightgbm.reset_parameter()):
+        return callback
+    cut = {name: v[:rounds] if isinstance(v, list) else v for name, v in callback.kwargs.items()}
+    return lightgbm.reset_parameter(**cut)

@@ -1,12 +1,10 @@
 """The tag and the stored form of each class of the adapters. A released tag never changes."""
 
-from dataclasses import asdict
 from typing import Any
 
 from cvkernel.contract.capabilities import OwnFit, is_built_in, learner_of
 from cvkernel.contract.learner import Learner
 from cvkernel.contract.stored import Form
-from cvkernel.data.records import field_values
 
 Pair = tuple[Any, Any]
 """An adapter and a fit, in the form that is stored."""
@@ -64,11 +62,11 @@ def _adapted(kind: Any, pair: Pair, classes: Any) -> Any:
 
 
 def _booster_state(fitted: Any) -> dict[str, Any]:
-    return field_values(fitted) | {"columns": fitted.columns and asdict(fitted.columns)}
+    return {"model": fitted.model, **fitted.state()}
 
 
-def _booster_fit(kind: Any, columns: dict[str, Any] | None, **state: Any) -> Any:
-    return kind(columns=columns and FORMS["columns"].kind(**columns), **state)
+def _booster_fit(kind: Any, model: Any, **state: Any) -> Any:
+    return kind.from_state(model, state)
 
 
 def _network_settings(adapter: Any) -> dict[str, Any]:
@@ -103,10 +101,11 @@ FORMS: dict[str, Form] = {
     "estimator fit": Form(f"{_HERE}.restored:EstimatorFit"),
     "adapted": Form(f"{_HERE}.estimators:Adapted", _adapted_state, _adapted),
     "stand-in": _own_form(f"{_HERE}.scikit.stand_in:StandIn"),
+    "adapted booster": Form(f"{_HERE}.boosted:AdaptedBooster", _adapted_state, _adapted),
     "catboost": Form(f"{_HERE}.catboost:CatBoostAdapter", _estimator_settings),
     "lightgbm": Form(f"{_HERE}.lightgbm:LightGBMAdapter", _estimator_settings),
     "xgboost": Form(f"{_HERE}.xgboost:XGBoostAdapter", _estimator_settings),
-    "booster fit": Form(f"{_HERE}.booster:Boosted", _booster_state, _booster_fit),
+    "booster fit": Form(f"{_HERE}.boosted:Boosted", _booster_state, _booster_fit),
     "columns": Form(f"{_HERE}.tables:Columns"),
     "head": Form(f"{_HERE}.networks.heads:Head"),
     "keras": Form(f"{_HERE}.keras.adapter:KerasAdapter", _keras_settings, _keras_adapter),

@@ -1,32 +1,54 @@
 """Make a table fit for a booster: text as categories, dates as numbers, and safe column names.
 
-All of it is learnt from the training rows alone.
+Categories and the origins of dates are learnt from the training rows alone.
 """
 
+import datetime
 import re
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass
-from typing import Any, Literal
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple
 
-import narwhals as nw
 import numpy as np
 import pandas as pd
 
 from cvkernel.data import containers
-from cvkernel.data.kinds import pandas_kind
+from cvkernel.data.containers import column_names
+from cvkernel.data.kinds import as_pandas, pandas_kind
+from cvkernel.data.number_text import Readings, parse_numbers
+from cvkernel.data.rows import take_rows
+from cvkernel.data.wording import listed
 
 Role = Literal["number", "date", "category", "ordered", "empty", "raw"]
 MISSING = "<missing>"
+_ROLES: dict[str, Role] = {
+    "numbers": "number",
+    "dates": "date",
+    "text": "category",
+    "codes": "category",
+    "empty": "empty",
+}
+
+
+class Declared(NamedTuple):
+    """The positions that the user declared as categories, and those to be passed on `raw`."""
+
+    categorical: Sequence[int] = ()
+    raw: Sequence[int] = ()
 
 
 @dataclass(frozen=True)
 class Columns:
-    """Each column's name and role, with the sorted categories of those that have any."""
+    """Each column's name and role, with the categories of those that have any.
+
+    Dates are counted in seconds from their column's entry in `origins`, or else from 1970.
+    """
 
     names: list[str]
     roles: list[Role]
     categories: list[list[str]]
     changes_nothing: bool
+    origins: list[float] | None = None
 
     @property
     def categorical(self) -> list[int]:
@@ -34,10 +56,10 @@ class Columns:
         return [i for i, role in enumerate(self.roles) if role in ("category", "ordered")]
 
     def apply(self, X: Any, *, open_ended: bool = False) -> pd.DataFrame:
-        """Convert a table. Gaps and new categories are missing or, if `open_ended`, categories."""
+        """Convert a table. New categories and missing ones are categories only if `open_ended`."""
         frame = as_frame(X)
         plain = list(map(containers.is_plain_number, frame.dtypes))
-        frame = frame.set_axis(self.names, axis=1)
+        frame.columns = pd.Index(self.names)
         for i, role in enumerate(self.roles):
             if role == "raw" or (role == "number" and plain[i]):
                 continue
@@ -48,7 +70,7 @@ class Columns:
             elif role == "number":
                 values = _numbers(column)
             elif role == "date":
-                values = _seconds(column)
+                values = _seconds(column) - (self.origins[i] if self.origins else 0)
             else:
                 values = _categorical(column, self.categories[i], role == "ordered", open_ended)
             frame.isetitem(i, values)
@@ -61,20 +83,17 @@ def is_plain(X: Any) -> bool:
 
 
 def as_frame(X: Any) -> pd.DataFrame:
-    """Return any table, matrix or list of rows as a pandas DataFrame."""
-    if isinstance(X, pd.DataFrame):
-        return X
-    if containers.is_table(X):
-        columns = nw.from_native(X, eager_only=True).iter_columns()
-        return pd.DataFrame({column.name: column.to_numpy() for column in columns}, copy=False)
-    return pd.DataFrame(X).infer_objects()
+    """Return any table, matrix or list of rows as a new pandas DataFrame."""
+    return as_pandas(X) if containers.is_table(X) else pd.DataFrame(X).infer_objects()
 
 
 def positions(X: Any, wanted: Iterable[Any] | None, setting: str) -> list[int]:
     """Find columns that a setting gives by name or by position."""
-    names = list(as_frame(X[:1]).columns)
+    if wanted is None:
+        return []
+    names = list(column_names(X if containers.is_table(X) else as_frame(_first_row(X))))
     found = []
-    for column in () if wanted is None else wanted:
+    for column in wanted:
         if isinstance(column, int | np.integer) and 0 <= column < len(names):
             found.append(int(column))
         elif column in names:
@@ -84,36 +103,82 @@ def positions(X: Any, wanted: Iterable[Any] | None, setting: str) -> list[int]:
     return found
 
 
+def _first_row(X: Any) -> Any:
+    row = take_rows(X, np.arange(1))
+    return row.toarray() if containers.is_sparse(row) else row
+
+
+def decide(readings: Readings, declared: Declared, parses: bool) -> Readings:
+    """Keep the readings that the user left open, and refuse those that would be a guess.
+
+    A model that `parses` text itself gets as numbers whatever it can parse.
+    """
+    found = {
+        i: replace(reading, verdict="numbers") if parses and reading.parses else reading
+        for i, reading in readings.columns.items()
+        if i not in declared.categorical and i not in declared.raw
+    }
+    if unclear := [i for i, reading in found.items() if reading.verdict == "unclear"]:
+        doubts = listed(unclear, 20, lambda i: f"{readings.names[i]!r} ({found[i].doubt})")
+        column = f"X[{readings.names[unclear[0]]!r}]"
+        raise ValueError(
+            f"X has text that could be numbers or codes, in {doubts}. For numbers, convert each "
+            f'such column, as with pd.to_numeric({column}, errors="coerce"), or load the file with '
+            f'na_values=, decimal= or thousands=. For codes, use {column}.astype("category").'
+        )
+    return replace(readings, columns=found)
+
+
+def describe(readings: Readings) -> list[str]:
+    """Say which columns of text are read as numbers or dates."""
+    return [
+        f"The text column {readings.names[i]!r} is read as {reading.verdict}"
+        + (f", with {listed(reading.strays, 3)} as missing values." if reading.strays else ".")
+        for i, reading in readings.columns.items()
+        if reading.verdict != "codes"
+    ]
+
+
 def learn_columns(
     X: Any,
-    forbidden: str = "",
+    forbidden: str,
+    declared: Declared,
+    readings: Readings,
     *,
-    categorical: Collection[int] = (),
-    raw: Collection[int] = (),
-    reads_text: bool = False,
+    reads_text: bool,
+    centres_dates: bool,
 ) -> Columns:
     """Give each column a role. Names lose any `forbidden` characters, and become distinct.
 
-    A framework that `reads_text` itself needs no conversion of strings or integers without gaps.
+    A framework that `reads_text` itself needs no conversion of strings or integers if none is
+    missing. One that works in float32 needs dates near zero, or it can't tell minutes apart.
     """
     frame = as_frame(X)
     names = safe_names(frame.columns, forbidden)
     is_unchanged = names == [str(name) for name in frame.columns]
     roles: list[Role] = []
-    categories: list[list[str]] = []
+    categories, origins = [], []
     for i, (_, column) in enumerate(frame.items()):
-        role = "raw" if i in raw else _role(column)
-        if i in categorical and role not in ("raw", "ordered"):
+        reading = readings.columns.get(i)
+        role = "raw" if i in declared.raw else _ROLES[reading.verdict] if reading else _role(column)
+        if i in declared.categorical and role not in ("raw", "ordered"):
             role = "category"
         levels = _levels(column, role)
         if role in ("category", "ordered", "raw"):
             is_spelt_alike = all(type(level) in (str, int) for level in levels)
             is_unchanged = is_unchanged and reads_text and is_spelt_alike and not column.hasnans
-        else:
+        elif not (reads_text and reading and reading.parses and not reading.strays):
             is_unchanged = is_unchanged and containers.is_plain_number(column.dtype)
         roles.append(role)
         categories.append(list(dict.fromkeys(map(_text, levels))))
-    return Columns(names, roles, categories, is_unchanged)
+        origins.append(_origin(column) if role == "date" and centres_dates else 0.0)
+    return Columns(names, roles, categories, is_unchanged, origins if any(origins) else None)
+
+
+def has_safe_names(X: Any, forbidden: str) -> bool:
+    """Tell whether a framework takes the column names. It replaces spaces by itself."""
+    names = [str(name) for name in column_names(X)] if containers.is_table(X) else []
+    return safe_names(names, forbidden.strip()) == names
 
 
 def safe_names(names: Iterable[Any], forbidden: str) -> list[str]:
@@ -126,60 +191,77 @@ def _levels(column: "pd.Series[Any]", role: Role) -> list[Any]:
     """Return a column's categories in order. There is always one, which XGBoost needs."""
     if role not in ("category", "ordered"):
         return []
-    if role == "ordered":
+    if isinstance(column.dtype, pd.CategoricalDtype):  # whose order can decide between two splits
         return list(column.cat.categories.tolist()) or [MISSING]
-    distinct = column.dropna().unique().tolist() or [MISSING]
+    distinct = pd.Series(column.unique()).dropna().tolist() or [MISSING]
     is_numeric = all(isinstance(value, int | float) for value in distinct)
     return sorted(distinct, key=None if is_numeric else _text)
 
 
 def _role(column: "pd.Series[Any]") -> Role:
-    kind = pandas_kind(column)
     if isinstance(column.dtype, pd.CategoricalDtype):
         return "ordered" if column.dtype.ordered else "category"
-    if kind == "empty" and column.dtype.kind in "OU":  # text that only other folds have
-        return "category"
-    roles: dict[str, Role] = {
-        "numbers": "number",
-        "dates": "date",
-        "text": "category",
-        "empty": "empty",
-    }
-    return roles[kind]
+    kind = pandas_kind(column)
+    is_text_elsewhere = kind == "empty" and column.dtype.kind in "OU"
+    return "category" if is_text_elsewhere else _ROLES[kind]
 
 
 def _text(value: Any) -> str:
-    """Spell a category so that 1 and 1.0 agree: one gap turns a column of integers into floats."""
+    """Spell a category so that 1 and 1.0 agree: one NaN turns a column of integers into floats."""
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
 def _categorical(
     column: "pd.Series[Any]", known: list[str], ordered: bool, open_ended: bool
 ) -> Any:
-    codes, distinct = column.factorize()
-    texts = [*map(_text, distinct.tolist()), MISSING]  # the code of a gap is -1
+    distinct: Any
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        codes, distinct = column.cat.codes.to_numpy(), column.cat.categories
+    else:
+        codes, distinct = column.factorize()
+    texts = [*map(_text, distinct.tolist()), MISSING]  # the code of a missing value is -1
     levels = pd.Index(dict.fromkeys([*known, *texts]) if open_ended else known, dtype=object)
     table = levels.get_indexer(pd.Index(texts, dtype=object))
-    return pd.Categorical.from_codes(table[codes], levels, ordered and not open_ended)
+    dtype = pd.CategoricalDtype(levels, ordered and not open_ended)
+    narrow = table.astype(np.min_scalar_type(-len(levels) - 1))
+    return pd.Categorical.from_codes(narrow.take(codes), dtype=dtype, validate=False)
 
 
 def _numbers(column: "pd.Series[Any]") -> Any:
-    """Return floats. Text that the training rows lacked is a gap, as a new category is."""
+    """Return floats. Text that is no number is a missing value, as a new category is."""
     if column.dtype.kind in "OU":
-        column = pd.to_numeric(column.astype(object), errors="coerce")
+        return parse_numbers(column)
     return column.to_numpy(np.float64, na_value=np.nan)
 
 
+def _origin(column: "pd.Series[Any]") -> float:
+    """Return the median, off the whole seconds so that no date equals a `missing` such as 0."""
+    seconds = _seconds(column)
+    known = seconds[~np.isnan(seconds)]
+    return float(np.floor(np.median(known))) + 0.5 if len(known) else 0.0
+
+
 def _seconds(column: "pd.Series[Any]") -> Any:
-    """Return dates and durations as seconds, with any text as a gap."""
-    if pandas_kind(column) == "text":
-        column = column.astype(object).mask(np.array([isinstance(cell, str) for cell in column]))
-    if column.isna().all():
-        return np.full(len(column), np.nan)
-    if isinstance(column.dtype, pd.PeriodDtype):
-        column = column.dt.to_timestamp()
-    if pd.api.types.infer_dtype(column) == "time":
-        column = pd.to_timedelta(column.map(str, na_action="ignore"))
-    if not pd.api.types.infer_dtype(column).startswith("timedelta"):
-        column = pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC")
-    return pd.to_timedelta(column).dt.total_seconds().to_numpy(np.float64, na_value=np.nan)
+    """Return dates and durations as seconds, with any text as a missing value."""
+    if isinstance(column.dtype, pd.DatetimeTZDtype):
+        column = column.dt.tz_convert(None)
+    if column.dtype.kind not in "mM":
+        codes, distinct = column.factorize()
+        return np.array([*map(_cell_seconds, distinct.tolist()), np.nan])[codes]
+    # Nanoseconds end in the year 2262, so each column keeps its own unit.
+    cells: Any = column.array
+    values = np.asarray(
+        cells.__arrow_array__() if isinstance(column.dtype, pd.ArrowDtype) else cells
+    )
+    return (values - np.zeros((), values.dtype)) / np.timedelta64(1, "s")
+
+
+def _cell_seconds(cell: Any) -> float:
+    if isinstance(cell, pd.Period):
+        cell = np.datetime64(cell.asfreq("us", "start").ordinal, "us")
+    if isinstance(cell, datetime.time):
+        return 3600 * cell.hour + 60 * cell.minute + cell.second + cell.microsecond / 1e6
+    if isinstance(cell, datetime.timedelta | np.timedelta64):
+        return pd.Timedelta(cell).total_seconds()
+    is_date = isinstance(cell, datetime.date | np.datetime64)
+    return pd.Timestamp(cell).timestamp() if is_date else np.nan

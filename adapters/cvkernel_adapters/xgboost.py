@@ -1,24 +1,26 @@
 """The adapter for XGBoost."""
 
 import copy
+import json
 import threading
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import xgboost
 
 from cvkernel.contract.fold import TrainingFold
 from cvkernel.data import containers
-from cvkernel.data.containers import column_names
+from cvkernel.data.options import takes_keyword
 from cvkernel.data.targets import TaskHint
-from cvkernel.kernels.jit import Array
 from cvkernel_adapters import tables
-from cvkernel_adapters.booster import Boosted, BoosterAdapter
-from cvkernel_adapters.tables import Columns
+from cvkernel_adapters.boosted import Boosted, Inputs
+from cvkernel_adapters.booster import BoosterAdapter
+from cvkernel_adapters.boosting import Fitter, Settings, lacks_a_class
+from cvkernel_adapters.tables import Columns, Declared
 
 _FORESTS = (xgboost.XGBRFClassifier, xgboost.XGBRFRegressor)
+_PROBABILISTIC = ("binary:logistic", "binary:hinge", "reg:logistic", "multi:")
 
 
 class _Interrupt(xgboost.callback.TrainingCallback):  # type: ignore[misc]
@@ -42,10 +44,15 @@ class XGBoostAdapter(BoosterAdapter):
     True
     """
 
+    exact_classes = (
+        *(xgboost.XGBClassifier, xgboost.XGBRegressor, xgboost.XGBRanker, xgboost.XGBModel),
+        *_FORESTS,
+    )
     seed_names = ("random_state", "seed")
     thread_names = ("n_jobs", "nthread")
     round_names = ("n_estimators",)
     stop_names = ("early_stopping_rounds",)
+    start_name = "xgb_model"
     model_file = "model.ubj"
     forbidden_in_names = "[]<"
 
@@ -54,74 +61,119 @@ class XGBoostAdapter(BoosterAdapter):
         """What the model's class says."""
         return "classification" if isinstance(self.model, xgboost.XGBClassifier) else "regression"
 
+    @property
+    def exclusive(self) -> bool:
+        """Whether a fit takes the whole GPU."""
+        is_gpu = str(self.params.get("device")).startswith(("cuda", "gpu"))
+        return is_gpu or self.params.get("tree_method") == "gpu_hist"
+
+    @property
+    def has_raw_objective(self) -> bool:
+        """Whether the objective has no link to probabilities, as with "binary:logitraw"."""
+        objective = self.params.get("objective")
+        return isinstance(objective, str) and not objective.startswith(_PROBABILISTIC)
+
+    def read_params(self, model: Any) -> Settings:
+        """Leave the user's generator alone: XGBoost draws a seed from it in `get_params`."""
+        twin = copy.copy(model)
+        twin.random_state = copy.deepcopy(model.random_state)
+        return super().read_params(twin)
+
     def is_stop_callback(self, callback: Any) -> bool:
         """Recognise the framework's early stopping callback."""
         return isinstance(callback, xgboost.callback.EarlyStopping)
 
-    def learn_columns(
-        self, X: Any, params: dict[str, Any], fit_params: dict[str, Any]
-    ) -> Columns | None:
-        """Give the constraints by position, since a column's name may change."""
-        constraints = params.get("monotone_constraints")
-        if isinstance(constraints, Mapping) and containers.is_table(X):
-            tables.positions(X, constraints, "monotone_constraints")
-            params["monotone_constraints"] = tuple(
-                constraints.get(name, 0) for name in column_names(X)
-            )
-        return super().learn_columns(X, params, fit_params)
+    def declared(self, X: Any, fit_params: Mapping[str, Any]) -> Declared:
+        """Find the columns that `feature_types` calls categories."""
+        kinds = self.params.get("feature_types")
+        return Declared([i for i, kind in enumerate(() if kinds is None else kinds) if kind == "c"])
 
     def train(
         self,
         fold: TrainingFold,
-        params: dict[str, Any],
-        fit_params: dict[str, Any],
-        columns: Columns | None,
+        inputs: Inputs,
+        params: Settings,
+        fit_params: Settings,
+        fitter: Fitter,
     ) -> Any:
-        """Fit on each label's position, since XGBoost needs labels from 0 with no gap."""
-        if columns is not None and columns.categorical:
-            params["enable_categorical"] = True
-        if fold.classes is not None and str(params.get("objective")).startswith("multi:"):
-            params |= {"objective": "multi:softprob", "num_class": max(len(fold.classes), 2)}
-        if fold.stop is not None:
-            fit_params["eval_set"] = [
-                (self.convert(fold.stop.X, columns), fold.encode(fold.stop.y))
-            ]
-            if fold.stop.sample_weight is not None:
-                fit_params["sample_weight_eval_set"] = [fold.stop.sample_weight]
+        """Fit quietly."""
+        if inputs.columns is not None:
+            _fit_column_settings(params, fold.X, inputs.columns)
+        if fold.classes is not None:
+            self._fit_class_settings(params, fold)
+        if (stop := inputs.stop) is not None:
+            fit_params["eval_set"] = [(stop.X, stop.y)]
+            if stop.sample_weight is not None:
+                fit_params["sample_weight_eval_set"] = [stop.sample_weight]
+        if "eval_set" in fit_params and takes_keyword(self.model.fit, "verbose"):
+            fit_params.setdefault("verbose", False)
         own = params.get("callbacks")
-        if not isinstance(self.model, _FORESTS):  # which take no callbacks
-            params["callbacks"] = [*copy.deepcopy(own or ()), _Interrupt(fold.cancelled)]
-        model = type(self.model)(**params)
-        fit_params = {"verbose": False, "sample_weight": fold.sample_weight} | fit_params
-        model.fit(self.convert(fold.X, columns), fold.encode(fold.y), **fit_params)
+        if self.interruptible and not isinstance(self.model, _FORESTS):  # which take no callbacks
+            params["callbacks"] = [*(own or ()), _Interrupt(fold.cancelled)]
+        model = self.build(params)
+        fitter(model, inputs.X, inputs.y, fit_params)
         model.callbacks = own
         return model
 
+    def _fit_class_settings(self, params: Settings, fold: TrainingFold) -> None:
+        """Keep a multiclass job multiclass in a fold with two classes, if a setting needs that."""
+        assert fold.classes is not None
+        metrics, objective = str(params.get("eval_metric")), params.get("objective")
+        needs_classes = self.stops_early and ("mlogloss" in metrics or "merror" in metrics)
+        if str(objective).startswith("multi:") or (
+            needs_classes and lacks_a_class(fold) and not callable(objective)
+        ):
+            params["num_class"] = max(len(fold.classes), 2)
+            if lacks_a_class(fold):  # the same model as softprob, whose predict gives a matrix here
+                params["objective"] = "multi:softmax"
+
     def best_iteration(self, fitted: Boosted) -> int:
-        """Return the number of rounds with the best score on the stop rows."""
+        """Return the rounds with the best score on the stop rows, with a starting model's."""
         return int(fitted.model.best_iteration) + 1
 
-    def scores(self, fitted: Boosted, X: Any) -> Array:
-        """Predict values or probabilities."""
-        return np.asarray(
-            (fitted.model.predict_proba if fitted.is_classifier else fitted.model.predict)(X)
-        )
+    def count_rounds(self, start: Any) -> int:
+        """Count the rounds of a model to start from, or of the one in a file."""
+        own = start.get_booster() if isinstance(start, xgboost.XGBModel) else start
+        return int(xgboost.Booster(model_file=own).num_boosted_rounds())
 
     def curves(self, model: Any) -> Mapping[str, Mapping[str, Sequence[float]]]:
         """Return each metric's value per round."""
         return dict(getattr(model, "evals_result_", {}))
 
     def write(self, model: Any, file: Path) -> None:
-        """Also save the value that stands for a gap, which XGBoost's format leaves out."""
+        """Also save the number that stands for a missing value, which XGBoost's format lacks."""
         super().write(model, file)
         file.with_name("missing.txt").write_text(repr(float(model.missing)), "ascii")
 
     @classmethod
     def read(cls, file: Path, is_classifier: bool) -> tuple[Any, Any]:
-        """Load XGBoost's own format."""
+        """Load XGBoost's own format, into the kind of model that wrote it."""
+        written = json.loads(xgboost.Booster(model_file=file).attr("scikit_learn") or "{}")
+        is_ranker = written.get("_estimator_type") == "ranker"
         kind = xgboost.XGBClassifier if is_classifier else xgboost.XGBRegressor
+        kind = xgboost.XGBRanker if is_ranker else kind
         model = kind(
             enable_categorical=True, missing=float(file.with_name("missing.txt").read_text("ascii"))
         )
         model.load_model(file)
         return kind(), model
+
+
+def _fit_column_settings(params: Settings, X: Any, columns: Columns) -> None:
+    """Allow categories, and give the constraints the names that the columns now have."""
+
+    def renamed(setting: str, names: Any) -> list[str]:
+        return [columns.names[position] for position in tables.positions(X, names, setting)]
+
+    if columns.categorical:
+        params["enable_categorical"] = True
+    if not containers.is_table(X):
+        return
+    signs, groups = params.get("monotone_constraints"), params.get("interaction_constraints")
+    if isinstance(signs, Mapping):
+        names = renamed("monotone_constraints", signs)
+        params["monotone_constraints"] = dict(zip(names, signs.values(), strict=True))
+    if groups is not None and not isinstance(groups, str):
+        params["interaction_constraints"] = [
+            renamed("interaction_constraints", group) for group in groups
+        ]

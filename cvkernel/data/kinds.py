@@ -18,10 +18,17 @@ def column_at(table: Any, position: int) -> "pd.Series[Any]":
         column: pd.Series[Any] = table.iloc[:, position]
         return column
     own = table.to_series(position) if containers.is_polars(table) else table[position]
-    if containers.is_arrow(table) and hasattr(own.type, "index_type"):
-        own = own.cast(own.type.value_type)  # NumPy would get a category for each null
-    values = np.asarray(own)
+    values = np.asarray(containers.without_dictionaries(own))
     return pd.Series(values if values.ndim == 1 else list(values), copy=False)
+
+
+def as_pandas(table: Any) -> pd.DataFrame:
+    """Return any table as a new pandas DataFrame, which may share its columns."""
+    if isinstance(table, pd.DataFrame):
+        return table.copy(deep=False)
+    frame = pd.DataFrame({i: column_at(table, i) for i in range(table.shape[1])}, copy=False)
+    frame.columns = pd.Index(containers.column_names(table))
+    return frame
 
 
 def column_kinds(table: Any) -> tuple[Kind, ...]:

@@ -45,14 +45,28 @@ class Readings:
 
 def read_text_columns(X: Any) -> Readings:
     """Read the text columns of a table, a matrix or a list of rows. Categories are left alone."""
-    if isinstance(X, list) or (isinstance(X, np.ndarray) and X.dtype.kind in "OUT" and X.ndim < 3):
-        X = pd.DataFrame(X)
-    elif isinstance(X, pd.Series):
-        X = X.to_frame()
-    if not containers.is_table(X):
+    return reread(X, Readings())
+
+
+def reread(X: Any, whole: Readings) -> Readings:
+    """Read some rows as the `whole` table was read, if they still have its columns."""
+    is_matrix = isinstance(X, np.ndarray) and X.dtype.kind in "OUT" and X.ndim < 3
+    table = pd.DataFrame(X) if is_matrix or isinstance(X, list | pd.Series) else X
+    if not containers.is_table(table):
         return Readings()
-    found = {i: read_text(column_at(X, i)) for i in _text_positions(X)}
-    return Readings(containers.column_names(X), {i: r for i, r in found.items() if r is not None})
+    names = containers.column_names(table)
+
+    def read(position: int) -> Reading | None:
+        known = whole.columns.get(position)
+        if names == whole.names and known is None:
+            return None
+        column = column_at(table, position)
+        # A step of a pipeline may have rewritten the column under its old name.
+        holds = names == whole.names and known and known.verdict != "unclear"
+        return known if holds and _may_hold_numbers(column) else read_text(column)
+
+    found = {position: read(position) for position in _text_positions(table)}
+    return Readings(names, {i: reading for i, reading in found.items() if reading is not None})
 
 
 def _text_positions(table: Any) -> list[int]:
@@ -61,7 +75,7 @@ def _text_positions(table: Any) -> list[int]:
     return [i for i, name in enumerate(names) if name.startswith(("object", "str", "large_str"))]
 
 
-def may_hold_numbers(column: "pd.Series[Any]") -> bool:
+def _may_hold_numbers(column: "pd.Series[Any]") -> bool:
     """Rule out ordinary text from a few of its cells."""
     rows = np.arange(_GLANCE) * 0.618034 % 1 * len(column)  # which follows no period in the rows
     cells = np.asarray(column.array.take(rows.astype(int)), object) if len(column) else np.array([])
@@ -72,7 +86,7 @@ def may_hold_numbers(column: "pd.Series[Any]") -> bool:
 
 def read_text(column: "pd.Series[Any]") -> Reading | None:
     """Read one column of strings or mixed objects. Ordinary text gives None."""
-    if not may_hold_numbers(column) or pandas_kind(column) != "text":
+    if not _may_hold_numbers(column) or pandas_kind(column) != "text":
         return None
     try:
         codes, distinct = column.factorize()

@@ -9,7 +9,8 @@ import pandas as pd
 
 from cvkernel.data import containers
 from cvkernel.data.containers import column_names
-from cvkernel.data.kinds import pandas_kind
+from cvkernel.data.kinds import as_pandas, column_at, pandas_kind
+from cvkernel.data.number_text import parse_numbers, read_text_columns
 from cvkernel.data.rows import count_rows, parts_of
 from cvkernel.kernels.hashing import hash_rows
 from cvkernel.kernels.jit import Array
@@ -20,7 +21,7 @@ _DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.](\d{4}|\d\d)\b"
 
 
 class Feature(NamedTuple):
-    """A column as numbers: its values, its times, or a code per distinct text. Gaps are NaN."""
+    """A column as numbers: its values, its times, or a code per distinct text. NaN is missing."""
 
     name: Any
     kind: Literal["numbers", "dates", "text"]
@@ -36,18 +37,30 @@ def readable(X: Any) -> Any:
     if containers.is_sparse(X):
         return X.tocsr()
     if containers.is_table(X):
-        return X
+        return _without_strays(X)
     if containers.is_tensor(X):
         return containers.from_tensor(X)
     if containers.is_pandas(X):
-        return X.to_frame()
+        return _without_strays(X.to_frame())
     try:
         array = np.asarray(X, object if isinstance(X, list | tuple) else None)
     except ValueError:  # arrays that differ only past their first axis
         array = np.fromiter(X, object, len(X))
     if array.dtype.kind in "biuf":
         return array
-    return pd.DataFrame(array.reshape(len(array), -1)).infer_objects()
+    return _without_strays(pd.DataFrame(array.reshape(len(array), -1)).infer_objects())
+
+
+def _without_strays(table: Any) -> Any:
+    """Read text that holds numbers or dates as the boosters do."""
+    for position, reading in read_text_columns(table).columns.items():
+        if reading.verdict in ("numbers", "dates"):
+            table, column = as_pandas(table), column_at(table, position)
+            if reading.verdict == "numbers":
+                table.isetitem(position, parse_numbers(column))
+            else:
+                table.isetitem(position, column.mask(column.isin(reading.strays)))
+    return table
 
 
 def count_features(X: Any) -> int:
@@ -71,7 +84,7 @@ def features(X: Any, only: Any = None) -> Iterator[Feature]:
     elif containers.is_table(X):
         for position, name in enumerate(column_names(X)):
             if only is None or only == name:
-                yield _feature(name, _column(X, position))
+                yield _feature(name, column_at(X, position))
     elif containers.is_sparse(X):
         filled = np.bincount(X.indices, minlength=X.shape[1])
         chosen = np.sort(np.argsort(-filled, kind="stable")[:_MOST_SPARSE_COLUMNS]).tolist()
@@ -85,18 +98,8 @@ def features(X: Any, only: Any = None) -> Iterator[Feature]:
             yield Feature(name, "numbers", np.ascontiguousarray(matrix[:, name]))
 
 
-def _column(table: Any, position: int) -> "pd.Series[Any]":
-    if containers.is_pandas(table):
-        column: pd.Series[Any] = table.iloc[:, position]
-        return column
-    values = np.asarray(
-        table.to_series(position) if containers.is_polars(table) else table[position]
-    )
-    return pd.Series(values if values.ndim == 1 else list(values), copy=False)
-
-
 def _factorize(column: "pd.Series[Any]") -> tuple[Array, Any]:
-    """Return a code per row, which is -1 for a gap, and the distinct values."""
+    """Return a code per row, which is -1 for a missing value, and the distinct values."""
     try:
         return column.factorize()
     except (TypeError, NotImplementedError):  # lists or arrays in the cells
@@ -156,7 +159,7 @@ def _row_hashes(X: Any, hashes: Array) -> Array:
         hash_rows(np.diff(totals[ordered.indptr])[:, None], hashes)
     elif containers.is_table(X):
         for position in range(X.shape[1]):
-            column = _column(X, position)
+            column = column_at(X, position)
             values = (
                 column.to_numpy()
                 if containers.is_plain_number(column.dtype)

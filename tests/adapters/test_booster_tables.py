@@ -1,14 +1,20 @@
 """Awkward columns, the models that a run hands back, and what saving keeps of them."""
 
+import datetime
+
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
+from catboost import CatBoostRegressor
 from sklearn import model_selection
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from xgboost import XGBRegressor
 
 import cvkernel as cvk
+from cvkernel_adapters.tables import Columns
 from tests.adapters.test_boosters import PLAN, X, Y, boosters, classifier
 
 TIMES = pd.Series(pd.Timestamp("2024-01-01") + pd.to_timedelta(X[:, 1] + 3 * Y, "h"))
@@ -20,7 +26,7 @@ TIMES = pd.Series(pd.Timestamp("2024-01-01") + pd.to_timedelta(X[:, 1] + 3 * Y, 
     [(X[:, 1] + 3 * Y).round(), Y == 1, TIMES.dt.floor("h"), pd.to_timedelta(Y, "h")],
     ids=["numbers", "booleans", "dates", "durations"],
 )
-def test_text_in_the_scored_rows_alone_is_a_gap(name, values):
+def test_text_in_the_scored_rows_alone_is_missing(name, values):
     train, valid = PLAN[0]
 
     def run(stray):
@@ -50,7 +56,7 @@ def test_a_text_column_that_a_training_fold_lacks(name, dtype):
         (np.array([None, "yes"])[Y], False),
         (TIMES, False),
     ],
-    ids=["text", "integers", "booleans", "floats", "gaps", "dates"],
+    ids=["text", "integers", "booleans", "floats", "missing", "dates"],
 )
 def test_fold_models_predict_the_users_own_table(name, column, is_read_by_catboost):
     table = pd.DataFrame({"v": column, "noise": X[:, 0]})
@@ -123,3 +129,57 @@ def test_a_model_to_start_from_is_noted():
     noted = cvk.evaluate(model, X, Y, cv=PLAN, fit_params={"lgbmclassifier__init_model": start})
     assert "goes on from a given model" in noted.summary()
     assert "given model" not in cvk.evaluate(model, X, Y, cv=PLAN).summary()
+
+
+@pytest.mark.parametrize("model", [XGBRegressor(), CatBoostRegressor(100, learning_rate=0.3)])
+def test_float32_still_tells_seconds_apart(model, tmp_path):
+    seconds = np.arange(300)
+    table, y = (
+        pd.DataFrame({"t": pd.Timestamp("2024") + pd.to_timedelta(seconds, "s")}),
+        np.sin(seconds / 15),
+    )
+    dated, counted = (cvk.evaluate(model, data, y, cv=PLAN) for data in (table, seconds[:, None]))
+    np.testing.assert_allclose(dated.oof, counted.oof, atol=1e-6)
+    dated.save(tmp_path)
+    np.testing.assert_array_equal(cvk.load(tmp_path).predict(table), dated.predict(table))
+
+
+DAYS = np.array(["0800-03-01", "NaT", "2020-01-01", "9999-12-31"], "datetime64[D]")
+DATES = pd.Series(DAYS.astype("datetime64[s]"))
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        DATES,
+        DATES.dt.tz_localize("UTC"),
+        pd.Series(DAYS.tolist(), dtype=object),
+        pd.Series(pa.array(DAYS.tolist()), dtype=pd.ArrowDtype(pa.date32())),
+        DATES.dt.tz_localize("UTC").astype(pd.ArrowDtype(pa.timestamp("s", "UTC"))),
+        pd.Series(pd.PeriodIndex(DAYS.astype(str), freq="D")),
+        DATES - np.datetime64(0, "s"),
+        pd.Series([day and day - datetime.date(1970, 1, 1) for day in DAYS.tolist()], dtype=object),
+    ],
+    ids=lambda column: str(column.dtype),
+)
+def test_dates_of_any_year_are_seconds_since_1970_unless_given_an_origin(column):
+    expected = np.where(np.isnat(DAYS), np.nan, DAYS.astype(int) * 86400.0)
+    found = Columns(["t"], ["date"], [[]], False).apply(column.to_frame())
+    np.testing.assert_array_equal(found["t"], expected)
+
+
+@boosters
+def test_an_open_end_date_and_a_float_index(name):
+    ends = np.where(Y, np.datetime64("9999-12-31", "s"), np.datetime64("2020-01-01", "s"))
+    table = pd.DataFrame({"end": ends, "code": X[:, 0] > 0}, index=X[:, 1])
+    model = classifier(name, 9, **{"cat_features": ["code"]} if name == "catboost" else {})
+    assert cvk.evaluate(model, table, Y, cv=PLAN).pooled["accuracy"] == 1
+
+
+def test_constraints_follow_a_column_that_is_renamed():
+    def run(first):
+        model = XGBRegressor(n_estimators=3, interaction_constraints=[[first, "b"], ["c"]])
+        table = pd.DataFrame(X[:, :3], columns=[first, "b", "c"])
+        return cvk.evaluate(model, table, X[:, 0] * X[:, 2], cv=PLAN).oof
+
+    pd.testing.assert_series_equal(run("a<1"), run("a"))

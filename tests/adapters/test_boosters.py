@@ -38,6 +38,7 @@ def classifier(name, rounds=60, patience=None, **settings):
             depth=3,
             early_stopping_rounds=patience,
             thread_count=1,
+            random_seed=0,
             verbose=0,
             allow_writing_files=False,
             **settings,
@@ -203,9 +204,9 @@ def test_stopping_by_callback_or_fit_parameter():
     assert rounds(
         classifier("lightgbm"), callbacks=[lightgbm.early_stopping(5, verbose=False)]
     ) == rounds(classifier("lightgbm", patience=5))
-    assert rounds(classifier("xgboost", callbacks=[xgboost.callback.EarlyStopping(5)])) == rounds(
-        classifier("xgboost", patience=5)
-    )
+    assert rounds(
+        classifier("xgboost", callbacks=[xgboost.callback.EarlyStopping(rounds=5)])
+    ) == rounds(classifier("xgboost", patience=5))
     assert (
         rounds(classifier("catboost"), early_stopping_rounds=5)
         == rounds(classifier("catboost", od_type="Iter", od_wait=5))
@@ -247,9 +248,7 @@ TABLES = {
     "arrow dtypes": CLEAN.convert_dtypes(dtype_backend="pyarrow"),
     "objects": CLEAN.astype(object),
     "mixed types": CLEAN.assign(kind=CLEAN["kind"].astype(object).replace("7", 7)),
-    "unused categories in another order": CLEAN.astype(
-        {"kind": pd.CategoricalDtype(["z", "b", "a", "7"])}
-    ),
+    "categories": CLEAN.astype({"kind": "category"}),
     "dates": CLEAN.assign(
         count=pd.Timestamp("1970-01-01", tz="UTC") + pd.to_timedelta(CLEAN["count"], "s")
     ),
@@ -260,20 +259,21 @@ TABLES = {
     ),
     "polars": pl.from_pandas(CLEAN),
     "arrow": pa.Table.from_pandas(CLEAN),
+    "arrow dictionary": pa.Table.from_pandas(CLEAN.astype({"kind": "category"})),
     "object array": CLEAN.to_numpy(),
 }
 
 
 @boosters
-def test_text_columns_are_the_plain_loop_after_cleaning(name):
+@pytest.mark.parametrize("order", [None, ["unused", "b", "a", "7"]], ids=["text", "own order"])
+def test_text_columns_are_the_plain_loop_after_cleaning(name, order):
+    ready = CLEAN.astype({"kind": pd.CategoricalDtype(order)})
+    table, settings = ready if order else CLEAN, {}
     if name == "catboost":
-        ready, settings = CLEAN.fillna({"kind": "gap"}), {"cat_features": ["kind"]}
-    else:
-        ready, settings = (
-            CLEAN.astype({"kind": "category"}),
-            {"enable_categorical": True} if name == "xgboost" else {},
-        )
-    result, (train, valid) = cvk.evaluate(classifier(name, 8), CLEAN, Y, cv=PLAN), PLAN[0]
+        ready, settings = CLEAN.fillna({"kind": "missing"}), {"cat_features": ["kind"]}
+    elif name == "xgboost":
+        settings = {"enable_categorical": True}
+    result, (train, valid) = cvk.evaluate(classifier(name, 8), table, Y, cv=PLAN), PLAN[0]
     model = classifier(name, 8, **settings).fit(ready.iloc[train], Y[train])
     np.testing.assert_allclose(
         result.oof_proba.iloc[valid], model.predict_proba(ready.iloc[valid]), 1e-6

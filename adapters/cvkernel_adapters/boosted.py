@@ -1,0 +1,117 @@
+"""A fitted booster, and the estimator that gives it the user's own tables and labels."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from sklearn.utils.metaestimators import available_if
+
+from cvkernel.contract.fold import StopRows
+from cvkernel.data.labels import encode_labels, positions_in
+from cvkernel.kernels.jit import Array
+from cvkernel_adapters.estimators import Adapted
+from cvkernel_adapters.tables import Columns
+
+
+class Inputs(NamedTuple):
+    """A fold's rows as the model's `fit` gets them, and the `columns` that converted them."""
+
+    X: Any
+    y: Any
+    stop: StopRows | None
+    columns: Columns | None
+    has_own_labels: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Boosted:
+    """A fitted booster, with the conversion that its input needs and the labels of its columns.
+
+    `start_rounds` counts the rounds of the model that it went on from.
+    """
+
+    model: Any
+    columns: Columns | None
+    classes: Array | None
+    is_classifier: bool
+    has_own_labels: bool = False
+    start_rounds: int = 0
+
+    def state(self) -> dict[str, Any]:
+        """Return all but the model, as the plain values that are saved."""
+        return {
+            "columns": self.columns and asdict(self.columns),
+            "classes": self.classes,
+            "is_classifier": self.is_classifier,
+            "has_own_labels": self.has_own_labels,
+        }
+
+    @classmethod
+    def from_state(cls, model: Any, state: Mapping[str, Any]) -> Self:
+        """Undo `state`, as any version wrote it."""
+        columns = state["columns"] and Columns(**state["columns"])
+        classes = None if state["classes"] is None else np.array(state["classes"])
+        has_own_labels = state.get("has_own_labels", False)
+        return cls(model, columns, classes, state["is_classifier"], has_own_labels)
+
+    @property
+    def is_coded(self) -> bool:
+        """Whether the model knows each label only by its position in `classes`."""
+        if self.classes is None or self.has_own_labels:
+            return False
+        return set(self.classes.tolist()) != set(getattr(self.model, "classes_", ()))
+
+    def decode(self, predicted: Any) -> Array:
+        """Return the labels that the model predicted as the user's."""
+        if self.classes is None:
+            return np.asarray(predicted)
+        labels = np.ravel(predicted)
+        return self.classes[labels.astype(np.intp)] if self.is_coded else labels
+
+    def by_sorted_class(self, scores: Any) -> Array:
+        """Put the model's columns in the order of `classes`."""
+        own, scores = getattr(self.model, "classes_", ()), np.asarray(scores)
+        if self.classes is None or scores.shape[1:] != (len(own),) or self.has_sorted_classes:
+            return np.asarray(scores)
+        return np.asarray(scores[:, np.argsort(own)])
+
+    @property
+    def has_sorted_classes(self) -> bool:
+        """False for CatBoost with `class_names`, or with digits as text."""
+        own = list(getattr(self.model, "classes_", ()))
+        return own == sorted(own)
+
+
+def overrides(model: Any, method: str) -> bool:
+    """Tell whether a method comes from the user's subclass, and not from the framework."""
+    home = getattr(getattr(model, method, None), "__module__", None) or "sklearn"
+    return home.partition(".")[0] not in ("catboost", "lightgbm", "xgboost", "sklearn")
+
+
+class AdaptedBooster(Adapted):
+    """Calls a booster's own methods on the converted table, and gives back the user's labels."""
+
+    def predict(self, X: Any) -> Array:
+        """Predict labels or values."""
+        if self.fitted.is_classifier and not self.adapter.predicts_likeliest(self.fitted):
+            return np.asarray(self.fitted.decode(self.model.predict(self.convert(X))))
+        return super().predict(X)
+
+    @available_if(lambda self: hasattr(self.model, "decision_function"))  # type: ignore[untyped-decorator]
+    def decision_function(self, X: Any) -> Array:
+        """Predict margins."""
+        return np.asarray(self.adapter.margins(self.fitted, self.convert(X)))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the model's own score."""
+        fitted = self.fitted
+        if not hasattr(self.model, "score") or (
+            fitted.is_classifier and not overrides(self.model, "score")
+        ):
+            return super().score(X, y, sample_weight)
+        if fitted.is_coded:
+            labels = encode_labels(y, "y")
+            y = positions_in(fitted.classes, labels.classes)[labels.codes]
+        weights = {} if sample_weight is None else {"sample_weight": sample_weight}
+        return float(self.model.score(self.convert(X), y, **weights))

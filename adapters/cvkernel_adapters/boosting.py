@@ -1,0 +1,307 @@
+"""What the CatBoost, LightGBM and XGBoost adapters share: settings, checks, and fitting."""
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext, suppress
+from dataclasses import replace
+from itertools import filterfalse, product
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from cvkernel.contract.fold import TrainingFold
+from cvkernel.contract.seeds import global_seed
+from cvkernel.data import containers
+from cvkernel.data.number_text import Readings, read_text_columns, reread
+from cvkernel.data.options import takes_keyword
+from cvkernel.data.rows import count_rows, take_rows
+from cvkernel.data.targets import Task, TaskHint
+from cvkernel_adapters import tables
+from cvkernel_adapters.boosted import Boosted, Inputs, overrides
+from cvkernel_adapters.estimators import EstimatorAdapter
+from cvkernel_adapters.tables import Columns, Declared
+
+Settings = dict[str, Any]
+Fitter = Callable[[Any, Any, Any, Settings], Any]
+"""Fits a model on `X` and `y`, with these fit parameters."""
+
+
+def own_fit(model: Any, X: Any, y: Any, fit_params: Settings) -> None:
+    """Call the model's own `fit`."""
+    model.fit(X, y, **fit_params)
+
+
+class BoosterTrainer(EstimatorAdapter, ABC):
+    """Fills in seed and threads, converts columns, stops early and refits.
+
+    Each `_names` lists a framework's aliases for one setting, the usual name first. `refusals` are
+    the errors with which it turns down a table or labels.
+    """
+
+    goes_on_from_a_model = False
+    exact_classes: ClassVar[tuple[type, ...]]
+    refusals: ClassVar[tuple[type[Exception], ...]] = (ValueError, TypeError)
+    seed_names: ClassVar[tuple[str, ...]]
+    thread_names: ClassVar[tuple[str, ...]]
+    round_names: ClassVar[tuple[str, ...]]
+    stop_names: ClassVar[tuple[str, ...]]
+    start_name: ClassVar[str] = "init_model"
+    forbidden_in_names: ClassVar[str] = ""
+    reads_text: ClassVar[bool] = False
+    reads_float32: ClassVar[bool] = True
+
+    def __init__(self, model: Any, *, sklearn_compat: bool = False):
+        if not hasattr(model, "fit"):
+            raise TypeError(
+                f"Pass an unfitted classifier or regressor, not a {type(model).__name__}."
+            )
+        self.model, self.name, self.sklearn_compat = model, type(model).__name__, sklearn_compat
+        self.params: Settings = self.read_params(model)
+        self.model = self.build(copy.deepcopy(self.params))
+        self.stops_early = self.is_set_to_stop(self.params)
+
+    def read_params(self, model: Any) -> Settings:
+        """Return a copy of the model's parameters."""
+        return copy.deepcopy(dict(model.get_params(deep=False)))
+
+    def build(self, params: Settings) -> Any:
+        """Return an unfitted model of the user's class. A subclass may take fewer arguments."""
+        kind = type(self.model)
+        if self.is_exact:
+            return kind(**params)
+        rest = {name: v for name, v in params.items() if not takes_keyword(kind, name)}
+        model = kind(**{name: value for name, value in params.items() if name not in rest})
+        model.set_params(**rest)
+        return model
+
+    def with_params(self, params: Mapping[str, Any]) -> Self:
+        """Return the adapter for the model with other parameters."""
+        model = self.build(copy.deepcopy(self.params))
+        model.set_params(**params)
+        return type(self)(model, sklearn_compat=self.sklearn_compat)
+
+    @property
+    @abstractmethod
+    def task(self) -> TaskHint | None:
+        """What the model's class says."""
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether the model's class is the framework's own, and not a subclass."""
+        return type(self.model) in self.exact_classes
+
+    @property
+    def thread_safe(self) -> bool:
+        """False if a subclass has its own `fit`, which may draw from a global generator."""
+        return not overrides(self.model, "fit")
+
+    @property
+    def interruptible(self) -> bool:
+        """Whether a fit gets a callback that ends it."""
+        return self.is_exact
+
+    @property
+    def threads(self) -> int | None:
+        """The user's own thread count, which is kept since it can change the result."""
+        count = self.setting(self.thread_names)
+        return count if count is not None and count > 0 else None
+
+    def setting(self, names: Sequence[str]) -> Any:
+        """Return the value of whichever alias is set."""
+        return next(
+            (self.params[name] for name in names if self.params.get(name) is not None), None
+        )
+
+    def is_set_to_stop(self, params: Mapping[str, Any]) -> bool:
+        """Tell whether the parameters ask for early stopping."""
+        has_setting = any(params.get(name) not in (None, 0, -1) for name in self.stop_names)
+        return has_setting or any(map(self.is_stop_callback, params.get("callbacks") or ()))
+
+    def is_stop_callback(self, callback: Any) -> bool:
+        """Recognise the framework's early stopping callback."""
+        return False
+
+    def check(
+        self, X: Any, task: Task | None, weighted: bool, params: Mapping[str, Any]
+    ) -> list[str]:
+        """Refuse what would leak, be lost or be a guess, and say which text is read as numbers."""
+        self.refuse_stop_rows(params)
+        if not self.sklearn_compat and (
+            given := {"baseline", "init_score", "base_margin"} & params.keys()
+        ):
+            raise ValueError(
+                f"fit_params has {min(given)}, but the scored rows would be predicted without it. "
+                "Fit what remains of y after the offset, or pass the offset as a column of X."
+            )
+        if overrides(self.model, "fit"):  # which may read any text itself
+            for name, is_needed in (("sample_weight", weighted), ("eval_set", self.stops_early)):
+                if is_needed and not takes_keyword(self.model.fit, name):
+                    raise ValueError(f"This run needs {name}, which {self.name}.fit doesn't take.")
+            return []
+        if X is None:
+            return []
+        declared = self.declared(X, params)
+        return tables.describe(self._decide(X, read_text_columns(X), declared))
+
+    def _decide(self, X: Any, readings: Readings, declared: Declared) -> Readings:
+        # These would parse the text under scikit-learn, whatever it looks like.
+        parses = self.sklearn_compat and (self.reads_text or not containers.is_table(X))
+        return tables.decide(readings, declared, parses)
+
+    def for_fit_params(self, params: Mapping[str, Any]) -> Self:
+        """Return an adapter that stops early if the fit parameters ask for it."""
+        twin = copy.copy(self)
+        has_own_rows = bool({"eval_set", "eval_X"} & params.keys())
+        twin.stops_early = (self.stops_early or self.is_set_to_stop(params)) and not has_own_rows
+        twin.goes_on_from_a_model = params.get(self.start_name) is not None
+        return twin
+
+    def notes(self, grouped: bool, timed: bool) -> list[str]:
+        """Say that a model to start from is not refitted."""
+        note = "Each fit goes on from a given model. If that has seen these rows, the scores are"
+        return [f"{note} optimistic."] if self.goes_on_from_a_model else []
+
+    def fit(self, fold: TrainingFold) -> Boosted:
+        """Fit a fresh model, stopping on `fold.stop` if there is one."""
+        return self.convert_and_fit(fold)[1]
+
+    def refit(self, fold: TrainingFold, stopped: Boosted) -> Boosted:
+        """Fit on the whole training fold, for the rounds found."""
+        rounds = max(self.best_iteration(stopped) - stopped.start_rounds, 1)
+        twin = copy.copy(self)
+        twin.params = self.without_stopping(self.params, rounds) | self.pinned(stopped)
+        _replace(twin.params, self.round_names, rounds)
+        return twin.fit(replace(fold, params=self.without_stopping(fold.params, rounds)))
+
+    def convert_and_fit(
+        self, fold: TrainingFold, fitter: Fitter = own_fit
+    ) -> tuple[Inputs, Boosted]:
+        """Fit on the first form of the rows that the model takes, and return that form too."""
+        *trials, last = product(self._conversions(fold.X), self._encodings(fold))
+        for converts, encodes in trials:
+            with suppress(*self.refusals):
+                spare = fold if self.is_exact else _copy_rows(fold)
+                inputs = self._inputs(spare, converts, encodes)
+                return inputs, self.fit_inputs(spare, inputs, fitter)
+        inputs = self._inputs(fold, *last)
+        return inputs, self.fit_inputs(fold, inputs, fitter)
+
+    def _conversions(self, X: Any) -> tuple[bool, ...]:
+        """A subclass gets the user's own table first, and so does scikit-learn's kind of run."""
+        if tables.is_plain(X):
+            return (True,)
+        # CatBoost's refusals depend on the cells, so it might take the fold and not the new rows.
+        may_fit = self.sklearn_compat and not self.reads_text
+        is_tried = may_fit and tables.has_safe_names(X, self.forbidden_in_names)
+        return (False, True) if is_tried or not self.is_exact else (True,)
+
+    def _encodings(self, fold: TrainingFold) -> tuple[bool, ...]:
+        if self.is_exact:
+            return (self.needs_codes(fold),)
+        return (False,) if fold.task == "regression" else (False, True)
+
+    def needs_codes(self, fold: TrainingFold) -> bool:
+        """Tell whether the framework's own class is fitted on each label's position."""
+        return True
+
+    def _inputs(self, fold: TrainingFold, converts: bool, encodes: bool) -> Inputs:
+        columns, stop = self._learn_columns(fold) if converts else None, fold.stop
+        if stop is not None:
+            stop_y = fold.encode(stop.y) if encodes else stop.y
+            stop = replace(stop, X=self.convert(stop.X, columns), y=stop_y)
+        y = fold.encode(fold.y) if encodes else fold.y if self.is_exact else fold.y_as_given
+        return Inputs(self.convert(fold.X, columns), y, stop, columns, not encodes)
+
+    def _learn_columns(self, fold: TrainingFold) -> Columns | None:
+        X, declared = fold.X, self.declared(fold.X, fold.params)
+        # Only CatBoost needs the numbers in an array of categories written as text.
+        is_spelt = self.reads_text and isinstance(X, np.ndarray) and declared.categorical
+        if tables.is_plain(X) and not is_spelt:
+            return None
+        return tables.learn_columns(
+            X,
+            self.forbidden_in_names,
+            declared,
+            self._decide(X, reread(X, fold.text_readings()), declared),
+            reads_text=self.reads_text,
+            centres_dates=self.reads_float32,
+        )
+
+    def declared(self, X: Any, fit_params: Mapping[str, Any]) -> Declared:
+        """Find the columns whose kind the user declared to the framework."""
+        return Declared()
+
+    def convert(self, X: Any, columns: Columns | None) -> Any:
+        """Return `X` as the framework takes it."""
+        return X if columns is None else columns.apply(X)
+
+    def fit_inputs(self, fold: TrainingFold, inputs: Inputs, fitter: Fitter = own_fit) -> Boosted:
+        """Fit a fresh model on converted rows, with its own copy of whatever a fit may change."""
+        params, fit_params = copy.deepcopy(self.params), dict(fold.params)
+        for name in fit_params.keys() & {"callbacks", "eval_metric"}:
+            fit_params[name] = copy.deepcopy(fit_params[name])
+        if not self.sklearn_compat and self.setting(self.seed_names) is None:
+            params[self.seed_names[0]] = fold.seed
+        _replace(params, self.thread_names, fold.threads)
+        if fold.sample_weight is not None:
+            fit_params["sample_weight"] = fold.sample_weight
+        with nullcontext() if self.thread_safe or self.sklearn_compat else global_seed(fold.seed):
+            model = self.train(fold, inputs, params, fit_params, fitter)
+        start = fold.params.get(self.start_name)
+        return Boosted(
+            model,
+            inputs.columns,
+            fold.classes,
+            (fold.task or self.task) != "regression",
+            inputs.has_own_labels,
+            0 if start is None or fold.stop is None else self.count_rounds(start),
+        )
+
+    @abstractmethod
+    def train(
+        self,
+        fold: TrainingFold,
+        inputs: Inputs,
+        params: Settings,
+        fit_params: Settings,
+        fitter: Fitter,
+    ) -> Any:
+        """Complete both kinds of parameters, build the framework's model, and fit it."""
+
+    def without_stopping(self, settings: Mapping[str, Any], rounds: int) -> Settings:
+        """Return the settings for a fit of so many rounds, with nothing that would stop it."""
+        kept = {name: value for name, value in settings.items() if name not in self.stop_names}
+        if kept.get("callbacks"):
+            kept["callbacks"] = list(filterfalse(self.is_stop_callback, kept["callbacks"]))
+        return kept
+
+    def pinned(self, stopped: Boosted) -> Settings:
+        """Return the settings that would otherwise differ in the refit."""
+        return {}
+
+    @abstractmethod
+    def best_iteration(self, fitted: Boosted) -> int:
+        """Return the rounds with the best score on the stop rows, with a starting model's."""
+
+    @abstractmethod
+    def count_rounds(self, start: Any) -> int:
+        """Count the rounds of a model to start from, or of the one in a file."""
+
+
+def lacks_a_class(fold: TrainingFold) -> bool:
+    """Tell whether the fold of a multiclass job would pass for a binary one."""
+    if fold.classes is None or fold.all_classes is None:
+        return False
+    return len(fold.classes) <= 2 < len(fold.all_classes)
+
+
+def _copy_rows(fold: TrainingFold) -> TrainingFold:
+    """Copy the rows for a trial, which may write to them before it fails."""
+    rows = np.arange(count_rows(fold.X))
+    return replace(fold, X=take_rows(fold.X, rows), y_as_given=take_rows(fold.y_as_given, rows))
+
+
+def _replace(params: Settings, names: Sequence[str], value: Any) -> None:
+    """Set each alias that is in use, since a subclass's constructor may know only that one."""
+    params |= dict.fromkeys([name for name in names if name in params] or names[:1], value)
