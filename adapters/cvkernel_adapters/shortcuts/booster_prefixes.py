@@ -1,117 +1,86 @@
-"""Tree prefixes for LightGBM, XGBoost and CatBoost."""
+"""Tree prefixes for LightGBM, XGBoost and CatBoost: one fit answers every number of rounds."""
 
-import copy
-import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from operator import attrgetter
 from typing import Any
 
-from cvkernel.contract.shortcut import FoldSet
-from cvkernel_adapters.shortcuts.declaration import (
-    Allowed,
-    Declaration,
-    Member,
-    Takes,
-    anything,
-    count,
-    one_of,
-)
-from cvkernel_adapters.shortcuts.prefixes import NAME, answer_prefixes
+from cvkernel.contract.shortcut import Answer, FoldSet
+from cvkernel_adapters.shortcuts import booster_cuts
+from cvkernel_adapters.shortcuts.booster_settings import CATBOOST, LIGHTGBM, XGBOOST
+from cvkernel_adapters.shortcuts.declaration import Declaration, Member, Takes, class_name
+from cvkernel_adapters.shortcuts.prefixes import NAME
 
 _SHORT_RUN = 200
 """Below this many rounds, CatBoost picks cheaper defaults."""
-_CATBOOST_ROUNDS = ("iterations", "n_estimators", "num_boost_round", "num_trees")
-
-
-def _cut_lightgbm(fitted: Any, size: int) -> Any:
-    model = copy.copy(fitted.model)
-    model.n_estimators = size
-    text = model.booster_.model_to_string(num_iteration=size)
-    model._Booster = sys.modules["lightgbm"].Booster(model_str=text)
-    return replace(fitted, model=model)
-
-
-def _cut_xgboost(fitted: Any, size: int) -> Any:
-    model = copy.copy(fitted.model)
-    model.n_estimators = size
-    model._Booster = model.get_booster()[:size]
-    return replace(fitted, model=model)
-
-
-def _cut_catboost(fitted: Any, size: int) -> Any:
-    model = fitted.model.copy()
-    model.shrink(min(size, model.tree_count_))
-    return replace(fitted, model=model)
-
-
-def _catboost_rounds(model: Any) -> int:
-    params = model.get_params()
-    return int(next((params[name] for name in _CATBOOST_ROUNDS if name in params), 1000))
-
-
-def _catboost_is_pinned(members: Sequence[Member], folds: FoldSet) -> bool:
-    """A prefix is exact only if no default moves with the number of rounds."""
-    params = members[0].models[0].get_params().keys()
-    is_short = {_catboost_rounds(member.models[0]) < _SHORT_RUN for member in members}
-    return bool({"learning_rate", "eta"} & params) and (
-        len(is_short) == 1 or {"max_ctr_complexity", "leaf_estimation_iterations"} <= params
+_CUTS = {
+    Takes(known.classes, known.rounds, known.trees | known.rest): cut
+    for known, cut in (
+        (LIGHTGBM, booster_cuts.cut_lightgbm),
+        (XGBOOST, booster_cuts.cut_xgboost),
+        (CATBOOST, booster_cuts.cut_catboost),
     )
+}
 
 
-def _any(names: str) -> dict[str, Allowed]:
-    return dict.fromkeys(names.split(), anything)
+def _rounds(member: Member) -> int:
+    adapter = member.learner.adapter
+    is_catboost = class_name(adapter.model) in CATBOOST.classes
+    return int(adapter.setting(adapter.round_names) or (1000 if is_catboost else 100))
 
 
-def _is_named(objective: Any) -> bool:
-    return objective is None or isinstance(objective, str)
+def _family(member: Member) -> Any:
+    """Return what the prefixes of one model have in common, or the member if it is none's."""
+    model, params = member.models[0], member.learner.adapter.params
+    takes = next((takes for takes in _CUTS if takes.accepts(model)), None)
+    if takes is None:
+        return member
+    if class_name(model) not in CATBOOST.classes:
+        return takes.family(model)
+    if not {"learning_rate", "eta"} & params.keys():  # which CatBoost would pick from the rounds
+        return member
+    is_pinned = {"max_ctr_complexity", "leaf_estimation_iterations"} <= params.keys()
+    spelling = tuple(name for name in CATBOOST.rounds if name in params)
+    return takes.family(model), spelling, is_pinned or _rounds(member) < _SHORT_RUN
 
 
-_LIGHTGBM = Takes(
-    ("lightgbm.LGBMClassifier", "lightgbm.LGBMRegressor"),
-    {"n_estimators": count},
-    {"objective": _is_named}
-    | _any(
-        "num_leaves max_depth learning_rate subsample_for_bin class_weight min_split_gain "
-        "min_child_weight min_child_samples subsample subsample_freq colsample_bytree reg_alpha "
-        "reg_lambda random_state n_jobs importance_type verbose verbosity max_bin extra_trees "
-        "force_col_wise force_row_wise deterministic scale_pos_weight is_unbalance alpha "
-        "monotone_constraints"
-    ),
-)
-_XGBOOST = Takes(
-    ("xgboost.XGBClassifier", "xgboost.XGBRegressor"),
-    {"n_estimators": count},
-    {"objective": _is_named, "booster": one_of(None, "gbtree")}
-    | _any(
-        "max_depth max_leaves max_bin grow_policy learning_rate verbosity tree_method n_jobs gamma "
-        "min_child_weight max_delta_step subsample colsample_bytree colsample_bylevel "
-        "colsample_bynode reg_alpha reg_lambda scale_pos_weight base_score random_state missing "
-        "monotone_constraints interaction_constraints importance_type enable_categorical"
-    ),
-)
-_CATBOOST = Takes(
-    ("catboost.CatBoostClassifier", "catboost.CatBoostRegressor"),
-    dict.fromkeys(_CATBOOST_ROUNDS, count),
-    {"loss_function": _is_named}
-    | _any(
-        "learning_rate eta depth max_depth l2_leaf_reg border_count random_seed random_state "
-        "verbose silent logging_level allow_writing_files thread_count cat_features class_weights "
-        "auto_class_weights bootstrap_type subsample rsm random_strength one_hot_max_size "
-        "max_ctr_complexity leaf_estimation_iterations"
-    ),
-)
-_from_estimators = partial(answer_prefixes, attrgetter("n_estimators"))
+def prefix_groups(members: Sequence[Member]) -> list[list[int]]:
+    """Group the members' positions, so that each is a prefix of the first in its group."""
+    groups: dict[Any, list[int]] = {}
+    for place in sorted(range(len(members)), key=lambda place: -_rounds(members[place])):
+        groups.setdefault(_family(members[place]), []).append(place)
+    return list(groups.values())
 
-DECLARATIONS = (
-    Declaration(NAME, (_LIGHTGBM,), partial(_from_estimators, _cut_lightgbm, None), least=2),
-    Declaration(NAME, (_XGBOOST,), partial(_from_estimators, _cut_xgboost, None), least=2),
-    Declaration(
-        NAME,
-        (_CATBOOST,),
-        partial(answer_prefixes, _catboost_rounds, _cut_catboost, None),
-        suits=_catboost_is_pinned,
-        least=2,
-    ),
+
+def answer_group(
+    members: Sequence[Member], group: Sequence[int], fold: int, fit: Callable[[Member], Any]
+) -> Iterator[Answer]:
+    """Fit a group's longest model, and cut it down for the others wherever that is exact."""
+    longest = fit(members[group[0]])
+    yield Answer(group[0], fold, longest, also=(NAME,) * (len(group) > 1))
+    for place in group[1:]:
+        cut = next(cut for takes, cut in _CUTS.items() if takes.accepts(members[place].models[0]))
+        model = cut(longest.model, _rounds(members[place]))
+        fitted = fit(members[place]) if model is None else replace(longest, model=model)
+        yield Answer(place, fold, fitted, also=(NAME,))
+
+
+def _fit(folds: FoldSet, fold: int, member: Member) -> Any:
+    return member.learner.fit(folds.training(fold))
+
+
+def _run(members: Sequence[Member], folds: FoldSet) -> Iterator[Answer]:
+    groups = prefix_groups(members)
+    for fold in folds.numbers:
+        for group in groups:
+            if not folds.cancelled.is_set():
+                yield from answer_group(members, group, fold, partial(_fit, folds, fold))
+
+
+def _has_prefixes(members: Sequence[Member], folds: FoldSet) -> bool:
+    return len(prefix_groups(members)) < len(members)
+
+
+DECLARATIONS = tuple(
+    Declaration(NAME, (takes,), _run, suits=_has_prefixes, least=2) for takes in _CUTS
 )
