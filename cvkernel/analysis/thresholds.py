@@ -64,6 +64,7 @@ def tune_threshold(record: Record, metric: Any, costs: Any) -> Record:
         training=replace(record.training, notes=[*notes, _note(scorer, threshold, by_fold)]),
         fold_scores={name: record.fold_scores[name] for name in unchanged},
         pooled_scores={name: record.pooled_scores[name] for name in unchanged},
+        train_scores={n: scores for n, scores in record.train_scores.items() if n in unchanged},
         test=record.test and at_threshold(record.test, threshold, target),
         predictor=record.predictor and replace(record.predictor, threshold=threshold),
         threshold=threshold,

@@ -70,6 +70,7 @@ class Record:
     X: Any = None
     weights: "pd.Series[float] | None" = None
     threshold: float | None = None
+    train_scores: dict[str, Array] = field(default_factory=dict)
     metric_traits: dict[str, MetricTraits | None] = field(default_factory=dict)
 
     def __post_init__(self) -> None:

@@ -69,6 +69,12 @@ class CVResult:
         return pd.DataFrame(columns, self._folds)
 
     @property
+    def train_scores(self) -> pd.DataFrame | None:
+        """As `scores`, on each fold's training rows. None unless `train_score=True` was passed."""
+        found = self.record.train_scores
+        return pd.DataFrame(found, self._folds) if found else None
+
+    @property
     def pooled(self) -> "pd.Series[float]":
         """Each metric over all scored rows at once: per repeat, then averaged."""
         scores = self.record.pooled_scores

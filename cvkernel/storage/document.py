@@ -25,7 +25,7 @@ _LAYOUTS: dict[str, Any] = {
     "forward": Forward,
     "pairs": Pairs,
 }
-_PLAIN_FIELDS = ("test_index", "no_models", "threshold")
+_PLAIN_FIELDS = ("test_index", "no_models", "threshold", "train_scores")
 """The fields of a `Record` that are stored as they are. A folder without one gets its default."""
 _KEYS = {
     *("layout", "folds", "scheme", "groups", "target", "sample_weight", "index", "predictions"),

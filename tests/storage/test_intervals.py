@@ -1,6 +1,7 @@
 """A loaded result is as sure of its scores as the result that was saved."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -49,6 +50,14 @@ def test_a_new_threshold_drops_the_scores_that_it_would_outdate(tmp_path):
     tuned = reloaded(result, tmp_path).tune_threshold("f1")
     assert list(tuned.scores) == ["f1", "miss"]
     assert tuned.interval("miss") == result.interval("miss")
+
+
+def test_training_scores_are_saved_and_follow_their_metrics(tmp_path):
+    result = run()
+    assert reloaded(result, tmp_path).train_scores is None
+    result = cvk.CVResult(replace(result.record, train_scores=dict(result.record.fold_scores)))
+    assert reloaded(result, tmp_path).train_scores.equals(result.scores)
+    assert list(result.tune_threshold("f1").train_scores) == ["miss"]
 
 
 def test_an_old_folder_gives_no_interval_in_place_of_another(tmp_path):
