@@ -59,7 +59,7 @@ def stack_sparse(blocks: Sequence[Any]) -> tuple[Array, Array, Array]:
 def _spread(data: Array, columns: Array, bounds: Array, offset: int, out: Array) -> None:
     for row in range(len(out)):
         for cell in range(np.uint64(bounds[row]), np.uint64(bounds[row + 1])):
-            out[row, np.uint64(offset + columns[cell])] = data[cell]
+            out[row, np.uint64(offset + columns[cell])] += data[cell]
 
 
 def stack_dense(blocks: Sequence[Any]) -> Array:

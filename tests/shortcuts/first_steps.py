@@ -10,6 +10,24 @@ from sklearn.pipeline import Pipeline
 from cvkernel.data.rows import count_rows
 from tests.shortcuts.agreement import all_fits
 
+WORDS = [
+    *["the", "The", "a", "of", "good", "bad", "don't", "x_1", "42", "café", "cafe", "İs", "é"],
+    *["日本語", "\U0001f600", "\ud800", "a—b", "well-known", "\n", "\t ", "\xa0", "\x1c", "!"],
+    *["internationalisation", "internationalise", "international", "inte"],
+    *[f"w{number}" for number in range(60)],
+]
+
+
+def documents(seed=0, n_rows=60, words=WORDS):
+    rng = np.random.default_rng(seed)
+    odds = rng.permutation(1 / np.arange(1, len(words) + 1))
+    sizes = rng.integers(0, 25, n_rows)
+    return [" ".join(rng.choice(words, size, p=odds / odds.sum()).tolist()) for size in sizes]
+
+
+def ran(names):
+    return {name and name.split(", ")[0] for name in names}
+
 
 class Recorder(RegressorMixin, BaseEstimator):
     """A last step that keeps its training rows, and the first rows that it predicts."""

@@ -5,22 +5,27 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn import model_selection
 from sklearn.compose import ColumnTransformer, make_column_selector, make_column_transformer
+from sklearn.decomposition import PCA
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer, TfidfVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import (
+    FunctionTransformer,
+    KBinsDiscretizer,
     MaxAbsScaler,
     MinMaxScaler,
     OneHotEncoder,
     OrdinalEncoder,
     RobustScaler,
     StandardScaler,
+    TargetEncoder,
 )
 
 import cvkernel as cvk
 from tests.shortcuts.agreement import assert_no_leak, shortcuts_used
-from tests.shortcuts.first_steps import first_step_shortcuts
+from tests.shortcuts.first_steps import WORDS, documents, first_step_shortcuts, ran
 
 pytestmark = pytest.mark.kernels
 
@@ -67,10 +72,6 @@ def everyday(**settings):
         (one_hot(), make_column_selector(dtype_exclude="number")),
         **settings,
     )
-
-
-def ran(names):
-    return {name and name.split(", ")[0] for name in names}
 
 
 @pytest.mark.parametrize("threshold", [0, 0.3, 1])
@@ -157,6 +158,40 @@ def test_ways_to_choose_columns(step):
     assert first_step_shortcuts(step, table()) == {NAME}
 
 
+@pytest.mark.parametrize("numbers", ["drop", "passthrough"])
+@pytest.mark.parametrize(
+    "vectorizer", [TfidfVectorizer(min_df=2), CountVectorizer(), HashingVectorizer(n_features=64)]
+)
+def test_a_column_of_documents(vectorizer, numbers):
+    X = table().assign(notes=documents(words=WORDS[16:]))
+    step = make_column_transformer(
+        (one_hot(), ["text"]), (vectorizer, "notes"), (numbers, ["whole", "real"])
+    )
+    assert first_step_shortcuts(step, X, final="refit") == {NAME}
+
+
+@pytest.mark.parametrize(
+    ("branch", "columns"),
+    [
+        (TargetEncoder(), ["rare", "text"]),
+        (KBinsDiscretizer(3, strategy="uniform"), ["real"]),
+        (FunctionTransformer(np.log1p), ["real", "whole"]),
+        (filled("mean", PCA(2, svd_solver="randomized")), NUMBERS),
+        (StandardScaler(), ["nullable"]),
+        (one_hot(), ["day"]),
+    ],
+)
+def test_other_branches_are_fitted_by_their_own_methods(branch, columns):
+    X = table().assign(day=pd.Timestamp("2020-01-01"), nullable=pd.array([1, 2, None] * 20))
+    step = make_column_transformer((branch, columns), (one_hot(), LEVELS))
+    assert first_step_shortcuts(step, X) == {NAME}
+
+
+def test_a_branch_with_folds_of_its_own_keeps_the_groups():
+    step = make_column_transformer((TargetEncoder(), ["rare"]), (one_hot(), LEVELS))
+    assert first_step_shortcuts(step, table(), groups=np.arange(60) // 3) == {None}
+
+
 @pytest.mark.parametrize(
     "cv", [model_selection.TimeSeriesSplit(3), model_selection.ShuffleSplit(2, random_state=0)]
 )
@@ -200,9 +235,9 @@ def test_validation_rows_teach_nothing():
     ("step", "X"),
     [
         (everyday().set_params(transformer_weights={"pipeline": 2}), table()),
-        (everyday().set_params(pipeline__standardscaler__copy=False), table()),
+        (everyday().set_params(pipeline=FunctionTransformer(lambda X: X * 2)), table()),
         (everyday(), table().assign(empty=np.nan)),
-        (everyday(), table().assign(day=pd.Timestamp("2020-01-01"))),
+        (make_column_transformer((one_hot(), LEVELS), ("passthrough", ["flag", "real"])), table()),
         (make_column_transformer((one_hot(), lambda X: ["text"])), table()),
         (make_column_transformer((one_hot(), [0])), np.arange(24).reshape(12, 2) % 3),
     ],

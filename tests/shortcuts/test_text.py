@@ -11,28 +11,11 @@ from sklearn.pipeline import make_pipeline
 
 import cvkernel as cvk
 from tests.shortcuts.agreement import assert_no_leak, shortcuts_used
-from tests.shortcuts.first_steps import first_step_shortcuts
+from tests.shortcuts.first_steps import WORDS, documents, first_step_shortcuts, ran
 
 pytestmark = pytest.mark.kernels
 
 NAME = "shared tokens"
-WORDS = [
-    *["the", "The", "a", "of", "good", "bad", "don't", "x_1", "42", "café", "cafe", "İs", "é"],
-    *["日本語", "\U0001f600", "\ud800", "a—b", "well-known", "\n", "\t ", "\xa0", "\x1c", "!"],
-    *["internationalisation", "internationalise", "international", "inte"],
-    *[f"w{number}" for number in range(60)],
-]
-
-
-def documents(seed=0, n_rows=60, words=WORDS):
-    rng = np.random.default_rng(seed)
-    odds = rng.permutation(1 / np.arange(1, len(words) + 1))
-    sizes = rng.integers(0, 25, n_rows)
-    return [" ".join(rng.choice(words, size, p=odds / odds.sum()).tolist()) for size in sizes]
-
-
-def ran(names):
-    return {name and name.split(", ")[0] for name in names}
 
 
 @pytest.mark.parametrize(

@@ -12,12 +12,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cvkernel.data.rows import take_rows
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.labels import count_values, first_rows, look_up
 from cvkernel.kernels.threads import segments_of
-from cvkernel_adapters.shortcuts.first_step import Transformed, csr_matrix
-from cvkernel_adapters.shortcuts.numeric_columns import fit_in_turn, take_valid
+from cvkernel_adapters.shortcuts.first_step import Split, Transformed, csr_matrix
+from cvkernel_adapters.shortcuts.numeric_columns import fit_in_turn
 from cvkernel_adapters.shortcuts.rest import Once
 
 _NAN = math.nan
@@ -35,27 +34,31 @@ class _Encoding(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class CategoryColumns:
-    """A `table`, with each cell's place among the `levels`, of which each column has its `part`."""
+    """A `table`, with each cell's place among the `levels`, of which each column has its `part`.
+
+    If all columns hold text and are named by text, those are the `text_names`.
+    """
 
     table: Any
     codes: Array
     levels: list[Any]
     parts: list[slice]
+    text_names: Array | None
     complete: dict[tuple[int, ...], Once[_Encoding | None]] = field(default_factory=dict)
     """What folds that train on every level learn, by their most frequent levels."""
 
-    def fit(self, steps: list[Any], train: Array, valid: Array | None) -> Transformed | None:
+    def fit(self, steps: list[Any], split: Split) -> Transformed | None:
         """Fit an optional imputer, an encoder, and any steps after it."""
         n_encoding = 1 + hasattr(steps[0], "strategy")
         head, encoder = steps[:n_encoding], steps[n_encoding - 1]
-        codes, valid_codes = take_rows(self.codes, train), take_valid(self.codes, valid)
+        (codes, valid_codes), valid = split.take(self.codes), split.valid
         counts = count_values(codes.ravel(), len(self.levels))
         modes = self._modes(counts) if n_encoding == 2 else ()
         if modes is None:
             return None
 
         def learn() -> _Encoding | None:
-            return self._learn(head, train, codes, modes)
+            return self._learn(head, split.train, codes, modes)
 
         is_common = counts.all() and not _counts_matter(encoder)
         found = self.complete.setdefault(modes, Once()).get(learn) if is_common else learn()
@@ -87,7 +90,11 @@ class CategoryColumns:
         first = first_rows(codes.ravel(), len(self.levels)) // codes.shape[1]
         is_seen = first < len(train)
         places = np.arange(len(train)) if _counts_matter(encoder) else np.unique(first[is_seen])
-        sample, fills = self.table.take(train[places]), [_NAN] * len(self.parts)
+        if self.text_names is None:
+            sample = self.table.take(train[places])
+        else:  # the same objects, which scikit-learn checks much faster in an array
+            sample = np.array(self.levels, object)[codes[places]]
+        fills = [_NAN] * len(self.parts)
         for imputer in imputers:
             as_read = imputer.fit_transform(sample)
             if imputer.strategy == "most_frequent":
@@ -96,6 +103,8 @@ class CategoryColumns:
                 as_read = imputer.transform(sample)
             sample, fills = as_read, imputer.statistics_.tolist()
         encoder.fit(sample)
+        if self.text_names is not None:
+            steps[0].feature_names_in_ = self.text_names
         outputs, width = [], 0
         for column, (part, fill) in enumerate(zip(self.parts, fills, strict=True)):
             known = [_NAN if v != v else v for v in encoder.categories_[column].tolist()]
@@ -177,7 +186,10 @@ def read_categories(steps: Sequence[Any], table: Any) -> CategoryColumns | None:
         bounds.append(len(levels))
     if getattr(steps[0], "strategy", None) and any(level is None for level in levels):
         return None  # to an imputer, None is a value that can't be ordered
-    return CategoryColumns(table, codes, levels, segments_of(np.array(bounds)))
+    names = table.columns.tolist()
+    is_text = all(type(value) is str for value in [*names, *(levels[at] for at in bounds[:-1])])
+    text_names = np.array(names, object) if is_text and table.columns.is_unique else None
+    return CategoryColumns(table, codes, levels, segments_of(np.array(bounds)), text_names)
 
 
 def _factorize(column: Any) -> tuple[Array, list[Any]] | None:

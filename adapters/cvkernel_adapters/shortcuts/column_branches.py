@@ -5,18 +5,31 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 
 from cvkernel.data import containers
 from cvkernel.data.rows import take_rows
-from cvkernel.kernels.jit import Array
 from cvkernel.kernels.stacking import stack_dense, stack_sparse
+from cvkernel_adapters.shortcuts.branch_kinds import kind_of, steps_of
 from cvkernel_adapters.shortcuts.category_columns import CategoryColumns, read_categories
-from cvkernel_adapters.shortcuts.declaration import class_name
-from cvkernel_adapters.shortcuts.first_step import Transformed, csr_matrix
+from cvkernel_adapters.shortcuts.corpus import Corpus, read_corpus
+from cvkernel_adapters.shortcuts.first_step import Split, Transformed, csr_matrix
 from cvkernel_adapters.shortcuts.numeric_columns import NumericColumns, read_numbers
+from cvkernel_adapters.shortcuts.vocabulary import fit_vectorizer
 
 _REFUSALS = (ValueError, TypeError, KeyError, IndexError)
 """How scikit-learn refuses settings or data. The plain path meets the same, and reports it."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Unread:
+    """The `places` of a branch that is fitted by its own methods, or a number for one column."""
+
+    X: Any
+    places: list[int] | int
+
+
+_Columns = NumericColumns | CategoryColumns | Corpus | _Unread
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,94 +41,102 @@ class Branches:
     """
 
     shell: Any
-    columns: dict[str, NumericColumns | CategoryColumns]
+    columns: dict[str, _Columns]
 
 
-def steps_of(branch: Any) -> list[Any]:
-    """List the estimators of a branch, of which "drop" and "passthrough" have none."""
-    if class_name(branch) == "sklearn.Pipeline":
-        return [step for _, step in branch.steps]
-    return [] if isinstance(branch, str) else [branch]
-
-
-def _by_name(model: Any) -> dict[str, Any]:
+def by_name(model: Any) -> dict[str, Any]:
+    """Return a ColumnTransformer's unfitted branches, the remainder last."""
     return {name: branch for name, branch, _ in model.transformers} | {"remainder": model.remainder}
 
 
 def read_branches(model: Any, X: Any) -> Branches | None:
-    """Read the columns of each branch, or return None if any can't be shared."""
-
-    def emptied(branch: Any) -> str:
-        return branch if isinstance(branch, str) else "drop"
-
-    shell = copy.copy(model)
-    shell.transformers = [
-        (name, emptied(part), chosen) for name, part, chosen in model.transformers
-    ]
-    shell.remainder = emptied(model.remainder)
+    """Read the columns of each branch, or return None if nothing can be shared."""
+    branches, shell = by_name(model), copy.copy(model)
+    emptied = {name: part if isinstance(part, str) else "drop" for name, part in branches.items()}
+    shell.remainder = emptied["remainder"]
+    shell.transformers = [(name, emptied[name], chosen) for name, _, chosen in model.transformers]
     sample = take_rows(X, np.zeros(2, np.intp))
     try:
         shell.fit(sample)
     except _REFUSALS:
         return None
-    if any(np.isscalar(chosen) for _, part, chosen in model.transformers if part != "drop"):
-        return None
-    names, found = getattr(shell, "feature_names_in_", None), {}
-    for name, branch in _by_name(model).items():
-        if branch != "drop" and len(places := shell._transformer_to_input_indices[name]):
-            steps, table = steps_of(branch), X.iloc[:, places]
-            columns: NumericColumns | CategoryColumns | None
-            if any(hasattr(step, "categories") for step in steps):
-                columns = read_categories(steps, table)
-            else:
-                own_names = None if names is None else names[places]
-                columns = read_numbers(steps, table, sample.iloc[:, places], own_names)
-            if columns is None:
-                return None
-            found[name] = columns
-    return Branches(shell, found) if found else None
-
-
-def fit_branches(
-    shared: Branches, model: Any, train: Array, valid: Array | None
-) -> Transformed | None:
-    """Fit each branch, put their outputs side by side, and make `model` the fitted transformer."""
-    unfitted, fitted, done = _by_name(model), {}, []
-    for name, columns in shared.columns.items():
-        branch = copy.copy(unfitted[name])
-        steps = [copy.copy(step) for step in steps_of(branch)]
-        if (part := _fit_steps(columns, steps, train, valid)) is None:
+    singles = {name for name, _, chosen in model.transformers if np.isscalar(chosen)}
+    names, found = getattr(shell, "feature_names_in_", None), dict[str, _Columns]()
+    for name, branch in branches.items():
+        if branch == "drop" or not len(places := shell._transformer_to_input_indices[name]):
+            continue
+        kind, steps = kind_of(branch), steps_of(branch)
+        columns: _Columns | None = None
+        if name in singles:
+            (places,) = places
+            columns = read_corpus(branch, X.iloc[:, places], least=1) if kind == "text" else None
+        elif kind == "levels":
+            columns = read_categories(steps, X.iloc[:, places])
+        elif kind == "numbers":
+            own_names = None if names is None else names[places]
+            columns = read_numbers(steps, X.iloc[:, places], sample.iloc[:, places], own_names)
+        if columns is None and not steps:
             return None
-        if class_name(branch) == "sklearn.Pipeline":
-            labels = [label for label, _ in branch.steps]
-            branch.steps = list(zip(labels, part.step, strict=True))
-        elif part.step:
-            (branch,) = part.step
-        fitted[name] = branch
-        done.append(part)
-    blocks = [part.train for part in done]
-    widths = [block.shape[1] for block in blocks]
-    is_sparse = any(map(containers.is_sparse, blocks)) and (
-        sum(widths) > 0
-        and sum(block.size for block in blocks) / (len(train) * sum(widths))
-        < model.sparse_threshold
-    )
+        found[name] = columns or _Unread(X, places)
+    is_useful = any(not isinstance(columns, _Unread) for columns in found.values())
+    return Branches(shell, found) if is_useful else None
+
+
+def fit_branches(shared: Branches, model: Any, split: Split) -> Transformed | None:
+    """Fit each branch, put their outputs side by side, and make `model` the fitted transformer."""
+    branches, done = by_name(model), dict[str, Transformed]()
+    for name, columns in shared.columns.items():
+        if (part := _fit_branch(columns, branches[name], split)) is None:
+            return None
+        branches[name], done[name] = part.step, part
+    blocks = [part.train for part in done.values()]
+    widths = {name: part.train.shape[1] for name, part in done.items()}
+    if not (n_cells := len(split.train) * sum(widths.values())):
+        return None
+    are_sparse = list(map(containers.is_sparse, blocks))
+    density = sum(block.size for block in blocks) / n_cells  # a sparse size counts what is stored
+    is_sparse = any(are_sparse) and density < model.sparse_threshold
     dtypes = {block.dtype for block in blocks}
-    if is_sparse and np.dtype(np.float64) not in dtypes and dtypes != {np.dtype(np.float32)}:
-        return None
-    _adopt(model, shared.shell, unfitted | fitted, dict(zip(fitted, widths, strict=True)))
+    if is_sparse and not (np.dtype(np.float64) in dtypes or len(dtypes) == 1 or all(are_sparse)):
+        return None  # the result's dtype would depend on how each block is converted
+    _adopt(model, shared.shell, branches, widths)
     model.sparse_output_ = is_sparse
-    X_valid = None if valid is None else _stack([part.valid for part in done], is_sparse)
-    return Transformed(model, _stack(blocks, is_sparse), X_valid)
+    valid = None if split.valid is None else _stack([p.valid for p in done.values()], is_sparse)
+    return Transformed(model, _stack(blocks, is_sparse), valid)
 
 
-def _fit_steps(
-    columns: NumericColumns | CategoryColumns, steps: list[Any], train: Array, valid: Array | None
-) -> Transformed | None:
+def _fit_branch(columns: _Columns, branch: Any, split: Split) -> Transformed | None:
+    """Fit a copy of a branch, or return None to leave anything unusual to the plain path."""
     try:
-        return columns.fit(steps, train, valid)
-    except ValueError:
+        if isinstance(columns, _Unread):
+            return _fit_unread(columns, clone(branch), split)
+        steps, branch = [copy.copy(step) for step in steps_of(branch)], copy.copy(branch)
+        if isinstance(columns, Corpus):
+            return fit_vectorizer(columns, branch, split)
+        if (done := columns.fit(steps, split)) is None:
+            return None
+    except _REFUSALS:
         return None
+    if hasattr(branch, "steps"):
+        labels = [label for label, _ in branch.steps]
+        branch.steps = list(zip(labels, done.step, strict=True))
+    elif steps:
+        (branch,) = done.step
+    return done._replace(step=branch)
+
+
+def _fit_unread(columns: _Unread, branch: Any, split: Split) -> Transformed | None:
+    X, X_valid = split.take(columns.X)
+    found = [branch.fit_transform(X.iloc[:, columns.places], split.y)]
+    if X_valid is not None:
+        found.append(branch.transform(X_valid.iloc[:, columns.places]))
+    blocks = [block if containers.is_sparse(block) else np.asarray(block) for block in found]
+    if not all(
+        block.ndim == 2 and block.dtype.kind in "biuf" and getattr(block, "format", "csr") == "csr"
+        for block in blocks
+    ):
+        return None
+    return Transformed(branch, blocks[0], None if X_valid is None else blocks[1])
 
 
 def _adopt(model: Any, shell: Any, branches: dict[str, Any], widths: dict[str, int]) -> None:
@@ -134,6 +155,9 @@ def _adopt(model: Any, shell: Any, branches: dict[str, Any], widths: dict[str, i
 def _stack(blocks: list[Any], is_sparse: bool) -> Any:
     dtype = np.result_type(*(block.dtype for block in blocks))
     if is_sparse:
+        sparse = list(filter(containers.is_sparse, blocks))
+        for block in sparse if len(sparse) < len(blocks) else ():
+            block.sum_duplicates()  # beside an array, SciPy would sort their rows
         values, indices, bounds = stack_sparse(blocks)
         width = sum(block.shape[1] for block in blocks)
         return csr_matrix(values.astype(dtype, copy=False), indices, bounds, width)
@@ -147,9 +171,6 @@ def read_encoder(model: Any, X: Any) -> CategoryColumns | None:
     return read_categories([model], X)
 
 
-def fit_encoder(
-    shared: CategoryColumns, model: Any, train: Array, valid: Array | None
-) -> Transformed | None:
+def fit_encoder(shared: CategoryColumns, model: Any, split: Split) -> Transformed | None:
     """Fit an encoder that is a pipeline's first step."""
-    done = _fit_steps(shared, [model], train, valid)
-    return done and done._replace(step=done.step[0])
+    return _fit_branch(shared, model, split)

@@ -8,12 +8,26 @@ from typing import Any, NamedTuple
 import sklearn
 
 from cvkernel.contract.shortcut import Answer, FoldSet
-from cvkernel.data.rows import as_indices
+from cvkernel.data.rows import as_indices, take_rows
 from cvkernel.kernels.jit import Array
 from cvkernel_adapters import settings
 from cvkernel_adapters.shortcuts import steps
 from cvkernel_adapters.shortcuts.declaration import Member, Run, key_of
 from cvkernel_adapters.shortcuts.rest import Once, Prepared, fit_rest
+
+
+class Split(NamedTuple):
+    """A fold's row numbers, and its training targets. The fit on all rows has no `valid` rows."""
+
+    train: Array
+    valid: Array | None
+    y: Any
+
+    def take(self, data: Any) -> tuple[Any, Any]:
+        """Copy out the training rows and the validation rows."""
+        return take_rows(data, self.train), None if self.valid is None else take_rows(
+            data, self.valid
+        )
 
 
 class Transformed(NamedTuple):
@@ -26,7 +40,7 @@ class Transformed(NamedTuple):
 
 Read = Callable[[Any, Any], Any]
 """From an unfitted step and `X`, make what all folds share, or None to decline."""
-Fit = Callable[[Any, Any, Array, Array | None], Transformed | None]
+Fit = Callable[[Any, Any, Split], Transformed | None]
 """From that, a new unfitted step and a fold's rows, fit the step, or return None to decline."""
 
 
@@ -69,8 +83,9 @@ class FirstStep(NamedTuple):
         if shared is not None:
             fold = replace(folds, job=replace(folds.job, X=None)).training(number)
             train, valid = folds.job.split(number)
-            step = settings.fresh(group[0].learner, fold.seed, threads=1)
-            done = self.fit(shared, step, train, None if valid is None else as_indices(valid))
+            step = settings.fresh(group[0].learner, fold.seed, fold.threads)
+            split = Split(train, None if valid is None else as_indices(valid), fold.y_as_given)
+            done = self.fit(shared, step, split)
         if done is not None:
             fold = replace(fold, X=done.train)
             yield from fit_rest(group, folds, number, [done.step], fold, done.valid)

@@ -9,10 +9,9 @@ import numpy as np
 from sklearn.utils import check_array
 
 from cvkernel.data import containers
-from cvkernel.data.rows import take_rows
 from cvkernel.kernels.jit import Array
 from cvkernel_adapters.shortcuts.declaration import class_name
-from cvkernel_adapters.shortcuts.first_step import Transformed
+from cvkernel_adapters.shortcuts.first_step import Split, Transformed
 from cvkernel_adapters.shortcuts.glm_models import scaling_of
 
 _FLOATS = (np.float64, np.float32)
@@ -29,9 +28,9 @@ class NumericColumns:
     names: Array | None
     imputer: Any
 
-    def fit(self, steps: list[Any], train: Array, valid: Array | None) -> Transformed | None:
+    def fit(self, steps: list[Any], split: Split) -> Transformed | None:
         """Fit the steps in turn, unless a column has no value, of which they would warn."""
-        X, X_valid = take_rows(self.values, train), take_valid(self.values, valid)
+        X, X_valid = split.take(self.values)
         missing = np.isnan(X)
         if missing.all(axis=0).any():
             return None
@@ -45,11 +44,6 @@ class NumericColumns:
         if steps and self.names is not None:
             steps[0].feature_names_in_ = self.names.copy()
         return Transformed(steps, X, X_valid)
-
-
-def take_valid(values: Array, valid: Array | None) -> Any:
-    """Return the validation rows, of which the fit on all rows has none."""
-    return None if valid is None else take_rows(values, valid)
 
 
 def fit_in_turn(steps: Sequence[Any], X: Any, X_valid: Any) -> tuple[Any, Any]:

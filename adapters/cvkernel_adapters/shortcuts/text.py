@@ -45,7 +45,7 @@ def _pattern(value: Any) -> bool:
         return False
 
 
-_VECTORIZER = Takes(
+_SETTINGS = Takes(
     ("sklearn.CountVectorizer", "sklearn.TfidfVectorizer"),
     vary={
         "min_df": _frequency,
@@ -66,11 +66,12 @@ _VECTORIZER = Takes(
 )
 
 
-def _warns(model: Any) -> bool:
-    """Tell whether the vectoriser has a setting that it would ignore, and say so."""
-    has_word_settings = model.stop_words is not None or model.token_pattern != WORDS
-    return (model.analyzer != "word" and has_word_settings) or (
-        hasattr(model, "use_idf") and model.dtype is np.int64
+def is_vectorizer(model: Any) -> bool:
+    """Tell whether a vectoriser's settings are allowed, with none that it would warn of."""
+    if not _SETTINGS.accepts(model) or (hasattr(model, "use_idf") and model.dtype is np.int64):
+        return False
+    return bool(
+        model.analyzer == "word" or (model.stop_words, model.token_pattern) == (None, WORDS)
     )
 
 
@@ -78,7 +79,7 @@ def _suits(members: Sequence[Member], folds: FoldSet) -> bool:
     X = folds.job.X
     is_series = type(X) is np.ndarray or containers.is_pandas(X) or containers.is_polars(X)
     is_column = type(X) in (list, tuple) or (is_series and len(X.shape) == 1)
-    return is_column and has_own_rows(folds) and not any(_warns(m.models[0]) for m in members)
+    return is_column and has_own_rows(folds) and all(is_vectorizer(m.models[0]) for m in members)
 
 
 def _start(members: Sequence[Member], folds: FoldSet) -> Run:
@@ -89,5 +90,5 @@ def _start(members: Sequence[Member], folds: FoldSet) -> Run:
 
 
 DECLARATIONS = (
-    Declaration("shared tokens", (_VECTORIZER,), start=_start, suits=_suits, leaves_rest=True),
+    Declaration("shared tokens", (_SETTINGS,), start=_start, suits=_suits, leaves_rest=True),
 )

@@ -9,16 +9,14 @@ import numpy as np
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.term_counts import Frequencies, frequencies, select_terms, weigh_rows
 from cvkernel_adapters.shortcuts.corpus import Corpus
-from cvkernel_adapters.shortcuts.first_step import Transformed, csr_matrix
+from cvkernel_adapters.shortcuts.first_step import Split, Transformed, csr_matrix
 
 _WEIGHTING = ("norm", "use_idf", "smooth_idf", "sublinear_tf")
 
 
-def fit_vectorizer(
-    corpus: Corpus, vectorizer: Any, train: Array, valid: Array | None
-) -> Transformed | None:
+def fit_vectorizer(corpus: Corpus, vectorizer: Any, split: Split) -> Transformed | None:
     """Fit a vectoriser, unless no term is left, which it reports better itself."""
-    n_terms = len(corpus.terms)
+    train, valid, n_terms = split.train, split.valid, len(corpus.terms)
     found = frequencies(corpus.counts, train, n_terms)
     kept = _kept_terms(vectorizer, found, len(train))
     if not len(kept):
