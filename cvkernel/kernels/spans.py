@@ -3,6 +3,8 @@
 No text here holds a zero byte, which is kept to end a document or a term.
 """
 
+from typing import Any
+
 import numpy as np
 
 from cvkernel.kernels.jit import Array, as_kernel_input, kernel
@@ -102,7 +104,7 @@ def _number_spans(text: Array, spans: Array, ids: Array, distinct: Array) -> int
         slot, found = state & mask, -1
         while found < 0 and slots[slot]:
             if slots[slot] >> half == state:
-                other = np.int64(slots[slot] & np.uint64(0xFFFFFFFF)) - 1
+                other: Any = np.int64(slots[slot] & np.uint64(0xFFFFFFFF)) - 1
                 begin = np.uint64(distinct[other, 0])
                 if np.uint64(distinct[other, 1]) - begin == length:
                     found = other

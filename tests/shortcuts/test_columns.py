@@ -173,7 +173,7 @@ def test_a_column_of_documents(vectorizer, numbers):
 @pytest.mark.parametrize(
     ("branch", "columns"),
     [
-        (TargetEncoder(), ["rare", "text"]),
+        (TargetEncoder(random_state=0), ["rare", "text"]),
         (KBinsDiscretizer(3, strategy="uniform"), ["real"]),
         (FunctionTransformer(np.log1p), ["real", "whole"]),
         (filled("mean", PCA(2, svd_solver="randomized")), NUMBERS),
@@ -188,7 +188,7 @@ def test_other_branches_are_fitted_by_their_own_methods(branch, columns):
 
 
 def test_a_branch_with_folds_of_its_own_keeps_the_groups():
-    step = make_column_transformer((TargetEncoder(), ["rare"]), (one_hot(), LEVELS))
+    step = make_column_transformer((TargetEncoder(random_state=0), ["rare"]), (one_hot(), LEVELS))
     assert first_step_shortcuts(step, table(), groups=np.arange(60) // 3) == {None}
 
 

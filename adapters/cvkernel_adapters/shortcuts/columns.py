@@ -10,7 +10,7 @@ from cvkernel_adapters import settings
 from cvkernel_adapters.shortcuts import column_branches
 from cvkernel_adapters.shortcuts.branch_kinds import ONE_HOT, ORDINAL, kind_of, takes
 from cvkernel_adapters.shortcuts.declaration import Declaration, Member, Takes, class_name, flag
-from cvkernel_adapters.shortcuts.first_step import Fit, Read, has_own_rows, read_once
+from cvkernel_adapters.shortcuts.first_step import FirstStep, Fit, Read, has_own_rows
 
 
 def _has_fixed_columns(branches: Any) -> bool:
@@ -54,7 +54,7 @@ def _has_known_branches(members: Sequence[Member], folds: FoldSet) -> bool:
 
 def _declare(step: Takes, read: Read, fit: Fit, suits: Callable[..., bool]) -> Declaration:
     return Declaration(
-        "shared columns", (step,), None, lambda *_: read_once(read, fit), suits, leaves_rest=True
+        "shared columns", (step,), None, lambda *_: FirstStep(read, fit), suits, leaves_rest=True
     )
 
 

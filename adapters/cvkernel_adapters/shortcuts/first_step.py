@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import sklearn
@@ -12,7 +12,7 @@ from cvkernel.data.rows import as_indices, take_rows
 from cvkernel.kernels.jit import Array
 from cvkernel_adapters import settings
 from cvkernel_adapters.shortcuts import steps
-from cvkernel_adapters.shortcuts.declaration import Member, Run, key_of
+from cvkernel_adapters.shortcuts.declaration import Member, key_of
 from cvkernel_adapters.shortcuts.rest import Once, Prepared, fit_rest
 
 
@@ -56,12 +56,13 @@ def csr_matrix(data: Array, indices: Array, bounds: Array, width: int) -> Any:
     return sys.modules["scipy.sparse"].csr_matrix((data, indices, bounds), shape=shape)
 
 
-class FirstStep(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class FirstStep:
     """A `Run` that reads `X` when the first fold asks for it."""
 
     read: Read
     fit: Fit
-    shared: Once[Any]
+    shared: Once[Any] = field(default_factory=Once)
 
     def __call__(self, members: Sequence[Member], folds: FoldSet) -> Iterator[Answer]:
         """Fit each distinct step on each fold, and then the rest of its members."""
@@ -93,8 +94,3 @@ class FirstStep(NamedTuple):
             (plain,) = steps.DECLARATIONS
             assert plain.run is not None
             yield from plain.run(group, replace(folds, numbers=[number]))
-
-
-def read_once(read: Read, fit: Fit) -> Run:
-    """Return a `run` whose folds share what `read` makes."""
-    return FirstStep(read, fit, Once())

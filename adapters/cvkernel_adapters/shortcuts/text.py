@@ -19,7 +19,7 @@ from cvkernel_adapters.shortcuts.declaration import (
     flag,
     one_of,
 )
-from cvkernel_adapters.shortcuts.first_step import has_own_rows, read_once
+from cvkernel_adapters.shortcuts.first_step import FirstStep, has_own_rows
 from cvkernel_adapters.shortcuts.vocabulary import fit_vectorizer
 
 
@@ -86,7 +86,7 @@ def _start(members: Sequence[Member], folds: FoldSet) -> Run:
     # A term that is too rare in all rows is too rare in any fold, unless folds repeat their rows.
     limits = [member.models[0].min_df for member in members]
     least = min(limits) if folds.job.is_partition and all(map(count, limits)) else 1
-    return read_once(partial(read_corpus, least=least), fit_vectorizer)
+    return FirstStep(partial(read_corpus, least=least), fit_vectorizer)
 
 
 DECLARATIONS = (
