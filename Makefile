@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 BENCH := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/pytest -q --benchmark-quiet -W ignore
 KERAS_TESTS := $(wildcard tests/adapters/test_keras*.py)
 
-.PHONY: demo test test-wide test-bounds test-installs test-tensorflow test-oldest bench bench-wide
+.PHONY: demo test test-wide test-bounds test-installs test-tensorflow test-oldest bench bench-everyday bench-wide
 
 %/bin/python:
 	$(PYTHON) -m venv $*
@@ -62,7 +62,11 @@ test-oldest: | .venv-oldest/bin/python
 	KERAS_BACKEND=torch .venv-oldest/bin/pytest -q -n auto --maxprocesses 4
 
 bench: $(VENV)/.bench
-	$(BENCH) bench --ignore bench/test_wide.py --ignore bench/test_growth.py
+	$(BENCH) bench --ignore bench/test_wide.py --ignore bench/test_growth.py \
+		--ignore bench/test_everyday.py
+
+bench-everyday: $(VENV)/.bench
+	$(BENCH) bench/test_everyday.py
 
 bench-wide: $(VENV)/.bench
 	$(BENCH) bench/test_wide.py bench/test_growth.py --worst-first

@@ -1,9 +1,9 @@
 """Print the benchmarks as Markdown tables of ratios. Each side's time is its best."""
 
 from collections import defaultdict
-from statistics import median
+from statistics import geometric_mean, median
 
-from bench.harness import FIGURES, OURS
+from bench.harness import DEFAULT, FIGURES, NAMES, OURS, PARALLEL
 
 
 def pytest_addoption(parser):
@@ -36,6 +36,21 @@ def _row(work, seconds, goals):
     return seconds[fastest] / ours, f"| {work} | {duration(ours)} | {'; '.join(cells)} |"
 
 
+def _everyday(seconds, goals):
+    """Yield the table of the runs that go through both of our interfaces, with their means."""
+    yield "\n| Work | cvkernel | Against the default | Against the best | By its names | Goal |"
+    yield "|---|---|---|---|---|---|"
+    columns = []
+    for work, sides in seconds.items():
+        best, goal = min(sides[DEFAULT], sides[PARALLEL]), goals[work]["fastest"]
+        ratios = sides[DEFAULT] / sides[OURS], best / sides[OURS], best / sides[NAMES]
+        verdict = f"{goal:g}×{'' if min(ratios) >= goal else ', missed'}"
+        yield f"| {work} | {duration(sides[OURS])} | {' | '.join(map(times, ratios))} | {verdict} |"
+        columns.append(ratios)
+    means = (times(geometric_mean(column)) for column in zip(*columns, strict=True))
+    yield f"| Geometric mean of {len(columns)} | | {' | '.join(means)} | |"
+
+
 def pytest_terminal_summary(terminalreporter, config):
     seconds, goals = defaultdict(dict), {}
     for bench in config._benchmarksession.benchmarks:
@@ -43,8 +58,11 @@ def pytest_terminal_summary(terminalreporter, config):
         if bench and "side" in info:
             seconds[bench.group][info["side"]] = min(bench.stats.min, info["first"])
             goals[bench.group] = info["goals"]
-    rows = [_row(w, s, goals[w]) for w, s in seconds.items() if OURS in s and len(s) > 1]
     write = terminalreporter.write_line
+    if both := {work: seconds.pop(work) for work in list(seconds) if NAMES in seconds[work]}:
+        for line in _everyday(both, goals):
+            write(line)
+    rows = [_row(w, s, goals[w]) for w, s in seconds.items() if OURS in s and len(s) > 1]
     if rows:
         write("\n| Work | cvkernel | Speed-up over the peer |\n|---|---|---|")
         for _, row in sorted(rows) if config.getoption("worst_first") else rows:

@@ -12,6 +12,9 @@ import pytest
 from tests.rivals import assert_same
 
 OURS = "cvkernel"
+NAMES = "cvkernel, by scikit-learn's names"
+"""A second side of ours, which is no peer."""
+DEFAULT, PARALLEL = "scikit-learn", "scikit-learn, n_jobs=-1"
 FIGURES = []
 """Rows of (work, measured, goal, met) that are not a ratio of times, such as memory."""
 

@@ -19,11 +19,10 @@ from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
 import cvkernel as cvk
-from bench.harness import OURS, Race, racing
+from bench.harness import DEFAULT, OURS, PARALLEL, Race, racing
 
 THREE = ["accuracy", "f1", "roc_auc"]
 MSE = "neg_mean_squared_error"
-DEFAULT, PARALLEL = "scikit-learn", "scikit-learn, n_jobs=-1"
 
 
 @cache
