@@ -10,6 +10,7 @@ from .contract.fold import TrainingFold as TrainingFold
 from .contract.shortcut import Answer as Answer
 from .contract.shortcut import FoldSet as FoldSet
 from .contract.shortcut import Shortcut as Shortcut
+from .engine.checkpoint.folder import CheckpointFolder as CheckpointFolder
 from .engine.evaluate import evaluate as evaluate
 from .folds.kfold import GroupKFold as GroupKFold
 from .folds.kfold import KFold as KFold

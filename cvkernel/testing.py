@@ -17,7 +17,7 @@ from cvkernel.contract.plugins import adapt
 from cvkernel.contract.shortcut import ShortcutWarning
 from cvkernel.data.predictions import Predictions
 from cvkernel.data.targets import TaskHint
-from cvkernel.engine.checkpoint.data_hashing import hash_data
+from cvkernel.engine.checkpoint.hashing import hash_value
 from cvkernel.engine.evaluate import evaluate_learner, options_of
 from cvkernel.engine.fitting import Fit
 from cvkernel.engine.options import Options, read_run
@@ -61,7 +61,7 @@ def check_adapter(
         respond=partial(_predict_unchanged, learner.respond),
     )
     keywords = {"task": task, "n_jobs": 1, "progress": False}
-    before = hash_data([X, y])
+    before = hash_value([X, y])
 
     def run(folds: list[tuple[Array, Array]]) -> CVResult:
         try:
@@ -71,7 +71,7 @@ def check_adapter(
             raise AssertionError(f"The adapter {error}") from error
 
     first = run(pairs[:1])
-    _require(hash_data([X, y]) == before, "fit or predict changed the user's data")
+    _require(hash_value([X, y]) == before, "fit or predict changed the user's data")
     same = _agree(first.stored, run(pairs[:1]).stored)
     _require(
         same,
@@ -134,14 +134,14 @@ def _check_classes(
 
 
 def _fit_unchanged(learner: Learner, fold: TrainingFold) -> Any:
-    before, fitted = hash_data([fold.X, fold.y]), learner.fit(fold)
-    _require(hash_data([fold.X, fold.y]) == before, "fit changed its inputs")
+    before, fitted = hash_value([fold.X, fold.y]), learner.fit(fold)
+    _require(hash_value([fold.X, fold.y]) == before, "fit changed its inputs")
     return fitted
 
 
 def _predict_unchanged(predict: Callable[..., Any], fitted: Any, X: Any, *outputs: Any) -> Any:
-    before, predictions = hash_data([X]), predict(fitted, X, *outputs)
-    _require(hash_data([X]) == before, "predict changed its inputs")
+    before, predictions = hash_value([X]), predict(fitted, X, *outputs)
+    _require(hash_value([X]) == before, "predict changed its inputs")
     return predictions
 
 

@@ -11,7 +11,7 @@ from joblib.externals.loky import ProcessPoolExecutor
 
 import cvkernel as cvk
 from cvkernel.contract.plugins import adapt
-from cvkernel.engine.checkpoint.code_hashing import hash_code
+from cvkernel.engine.checkpoint.hashing import hash_value
 from tests.adapters.test_keras import (
     AMOUNTS,
     NAMES,
@@ -95,7 +95,7 @@ def test_the_fingerprint_ignores_generated_names_and_nothing_else():
         model.compile(
             keras.optimizers.Adam(rate), keras.losses.Huber(), metrics=[keras.metrics.AUC()]
         )
-        return hash_code(adapt(model).fingerprint())
+        return hash_value(adapt(model).fingerprint())
 
     assert key() == key()
     assert len({key(), key(seed=2), key(rate=0.2), key(swap=True)}) == 4

@@ -13,7 +13,7 @@ from cvkernel.contract.fold import TrainingFold
 from cvkernel.contract.learner import find_shortcuts
 from cvkernel.contract.shortcut import Answer, FoldSet
 from cvkernel.data import containers
-from cvkernel.data.rows import count_rows, take_rows
+from cvkernel.data.rows import copy_rows
 from cvkernel.kernels.limits import at_most
 from cvkernel.kernels.threads import chunks, map_threads
 from cvkernel_adapters.shortcuts.declaration import Member
@@ -62,7 +62,7 @@ class Prepared(FoldSet):
             return data
         if containers.is_sparse(data) or isinstance(data, np.ndarray):
             return copy.deepcopy(data)  # which keeps the memory order
-        return take_rows(data, np.arange(count_rows(data)))
+        return copy_rows(data)
 
 
 def fit_rest(
