@@ -75,7 +75,7 @@ def _numbers(raw: Any, shape: tuple[int, ...], what: str) -> Array:
         array = array.astype(np.float64)
     if not np.isfinite(array).all():
         raise ValueError(f"the {what} include NaN or infinity. The fit may have diverged.")
-    return array if array.flags.owndata else array.copy()
+    return array.copy()  # a model may fill the same array again
 
 
 def _probabilities(raw: Any, shape: tuple[int, ...], multilabel: bool) -> Array:

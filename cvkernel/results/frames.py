@@ -25,6 +25,7 @@ def labelled(values: Array, index: Any, target: Target) -> Any:
         return values
     import pandas as pd
 
+    index = index.copy(deep=True)  # renaming it must not reach the result
     if values.ndim == 1:
         return pd.Series(values, index, copy=False)
     columns: Any = target.names if target.classes is None else target.classes

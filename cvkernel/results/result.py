@@ -17,7 +17,7 @@ from cvkernel.analysis.uncertainty import interval
 from cvkernel.data import containers
 from cvkernel.data.predictions import Output, Predictions
 from cvkernel.folds.plan import FoldPlan
-from cvkernel.kernels.jit import Array
+from cvkernel.kernels.jit import Array, frozen
 from cvkernel.kernels.threads import segments_of
 from cvkernel.metrics.scorer import mean_known
 from cvkernel.record.models import FoldModel
@@ -113,7 +113,7 @@ class CVResult:
     @property
     def stored(self) -> Predictions:
         """The encoded predictions, fold after fold, from which all the rest is computed."""
-        return self.record.stored
+        return self.record.stored.map(frozen)
 
     @property
     def models(self) -> list[Any]:
@@ -174,7 +174,8 @@ class CVResult:
         table = with_gaps(self.record.scored_rows.target.decode(table), mask)
         if self.record.scored_rows.index is None or table.ndim == 3:
             return table
-        return pd.DataFrame(table, self.record.scored_rows.index).rename_axis(columns="repeat")
+        index = self.record.scored_rows.index.copy(deep=True)
+        return pd.DataFrame(table, index).rename_axis(columns="repeat")
 
     @property
     def test_pred(self) -> Any:

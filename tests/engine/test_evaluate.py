@@ -1,6 +1,7 @@
 """`evaluate` against a plain loop, and the cases that other tools get wrong."""
 
 import pickle
+import sys
 import warnings
 
 import numpy as np
@@ -301,7 +302,8 @@ def test_the_model_gets_the_container_that_the_user_gave(kind):
         )
 
 
-def test_contiguous_rows_of_a_memmap_are_views(tmp_path):
+def test_contiguous_rows_of_a_memmap_are_views(tmp_path, monkeypatch):
+    monkeypatch.delitem(sys.modules, "torch", raising=False)  # with it, they are copied
     np.save(tmp_path / "X.npy", X)
     data, seen = np.load(tmp_path / "X.npy", mmap_mode="r+"), []
 
