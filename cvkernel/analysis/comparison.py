@@ -33,18 +33,19 @@ def records_of(results: Mapping[Any, Result]) -> dict[Any, Record]:
 
 
 def require_comparable(records: Mapping[Any, Record]) -> Record:
-    """Refuse results that differ in plan, targets or weights, and return the first."""
+    """Refuse runs whose scored rows, folds, targets or weights differ, and return the first."""
     if len(records) < 2:
         raise ValueError("This needs at least two results.")
     (first_name, first), *others = records.items()
     for name, other in others:
         ours, theirs = first.scored_rows, other.scored_rows
+        left, right = ours.blank, theirs.blank
         same = {
-            "fold plans": ours.plan == theirs.plan,
-            "targets": ours.target.task == theirs.target.task
-            and np.array_equal(ours.target.truth, theirs.target.truth)
-            and np.array_equal(np.asarray(ours.target.classes), np.asarray(theirs.target.classes)),
-            "sample weights": np.array_equal(np.asarray(ours.weights), np.asarray(theirs.weights)),
+            "fold plans": all(map(np.array_equal, ours.order, theirs.order)),
+            "targets": (first.task, left.target.positive) == (other.task, right.target.positive)
+            and np.array_equal(left.truth, right.truth)
+            and np.array_equal(np.asarray(left.target.classes), np.asarray(right.target.classes)),
+            "sample weights": np.array_equal(np.asarray(left.weights), np.asarray(right.weights)),
         }
         for what, is_same in same.items():
             if not is_same:

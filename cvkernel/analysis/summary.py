@@ -73,6 +73,8 @@ def _run_notes(record: Record) -> Iterator[str]:
     scored_rows, training = record.scored_rows, record.training
     if training.optimistic:
         yield "These scores are optimistic: each fit stopped early on the fold that scores it."
+    if scored_rows.weights is not None:
+        yield "The scores are weighted by sample_weight."
     yield from training.notes
     if scored_rows.target.classes is not None:
         for labels in lookalike_classes(scored_rows.target.classes)[:10]:

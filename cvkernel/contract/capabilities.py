@@ -61,6 +61,7 @@ def _resolve(adapter: Any) -> Learner:
         shortcuts=own("shortcuts") and _declared_shortcuts,
         fit=adapter.fit,
         refit=own("refit"),
+        fit_each_stop=own("refit") and own("fit_each_stop"),
         predict=adapter.predict,
         respond=own("respond", partial(_probabilities, adapter.predict)),
         best_iteration=own("best_iteration", _nothing),
@@ -121,6 +122,8 @@ def _with_copies(learner: Learner) -> Learner:
         check=partial(_check_copy, learner.adapter),
         fit=partial(_fit_copy, learner.adapter, learner.thread_safe),
         refit=learner.refit and partial(_refit_copy, learner.thread_safe),
+        fit_each_stop=learner.fit_each_stop
+        and partial(_fit_each_copy, learner.adapter, learner.thread_safe),
         predict=on_copy("predict"),
         respond=on_copy("respond"),
         best_iteration=on_copy("best_iteration"),
@@ -151,6 +154,12 @@ def _fit_copy(adapter: Any, thread_safe: bool, fold: TrainingFold) -> OwnFit:
     twin = _copy(adapter)
     with nullcontext() if thread_safe else global_seed(fold.seed):
         return OwnFit(twin, twin.fit(fold))
+
+
+def _fit_each_copy(adapter: Any, thread_safe: bool, fold: TrainingFold) -> list[OwnFit]:
+    twin = _copy(adapter)
+    with nullcontext() if thread_safe else global_seed(fold.seed):
+        return [OwnFit(_copy(twin), fitted) for fitted in twin.fit_each_stop(fold)]
 
 
 def _refit_copy(thread_safe: bool, fold: TrainingFold, stopped: OwnFit) -> OwnFit:

@@ -16,7 +16,7 @@ from cvkernel.kernels.jit import Array
 
 @dataclass(frozen=True)
 class EarlyStopping:
-    """How a model that is set to stop early gets its stop rows.
+    """Stop early on a holdout from each training fold.
 
     `holdout` is the share of each training fold to stop on. With `refit`, boosters are then fitted
     again on the whole training fold, for the number of rounds found.
@@ -36,11 +36,15 @@ class EarlyStopping:
 
 @dataclass(frozen=True, eq=False)
 class StopRows:
-    """The rows to stop early on. They hold only classes that the training rows have."""
+    """The rows to stop early on. They hold only classes that the training rows have.
+
+    For `fit_each_stop` they are several sets, one after another, of these `sizes`.
+    """
 
     X: Any
     y: Any
     sample_weight: Array | None = None
+    sizes: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,6 +11,7 @@ import numpy as np
 
 from cvkernel.contract.fold import EarlyStopping, StopRows, TrainingFold
 from cvkernel.contract.seeds import derive_seed
+from cvkernel.data.copies import copy_value
 from cvkernel.data.labels import Labels
 from cvkernel.data.number_text import Readings, read_text_columns
 from cvkernel.data.predictions import Output
@@ -26,7 +27,7 @@ from cvkernel.metrics.scorer import Scorer
 ALL_ROWS = -1
 """The number of the fit on all rows that `final="refit"` adds."""
 
-Stopping = EarlyStopping | Literal["scored_fold"]
+Stopping = EarlyStopping | Literal["auto", "scored_fold"]
 Final = Literal["average", "last", "refit"]
 
 
@@ -36,7 +37,8 @@ class Job:
 
     `y` holds the targets in the form that the user gave, and `target` is None if they can't be
     encoded. `row_params` names the `params` that have an entry per row. With `one_at_a_time`, no
-    two fits may overlap.
+    two fits may overlap. The last `n_extra` rows are only ever trained on, and with them
+    the plan has no `times` of its own.
 
     Each fit predicts what the job `needs`. Its `model_scorers` get the `view` of the model and
     `score_params`, as do any `fallback_scorers` if its predictions can't be stored.
@@ -53,7 +55,7 @@ class Job:
     params: dict[str, Any] = field(default_factory=dict)
     row_params: frozenset[str] = frozenset()
     X_test: Any = None
-    stopping: Stopping = field(default_factory=EarlyStopping)
+    stopping: Stopping = "auto"
     final: Final = "average"
     seed: int = 0
     keep_models: bool = True
@@ -62,6 +64,8 @@ class Job:
     train_scorers: tuple[Scorer, ...] = ()
     view: Callable[[Any], Any] = attrgetter("native")
     one_at_a_time: bool = False
+    n_extra: int = 0
+    times: Array | None = None
 
     def outputs(self, offered: Collection[Output]) -> tuple[Output, ...]:
         """Return what to predict: of each need, the first output that is offered."""
@@ -152,20 +156,35 @@ class Job:
             if labels is not None:
                 stop = stop[np.isin(labels.codes[stop], labels.codes[train])]
             return train, stop
-        strata: Labels | Array | None = None if labels is None else labels.take(train)
+        rows = train[self._may_stop[train]]
+        rows = rows if len(rows) > 1 else train[train < self.plan.n_rows - self.n_extra]
+        strata: Labels | Array | None = None if labels is None else labels.take(rows)
         if strata is None and self.target is not None:
-            truth = self.target.truth[train]
+            truth = self.target.truth[rows]
             strata = truth if truth.ndim == 1 or self.target.task == "multilabel" else None
-        groups, times = self.plan.groups, self.plan.times
+        groups, times = self.plan.groups, self._times
         mask = stop_mask(
-            len(train),
+            len(rows),
             (EarlyStopping() if isinstance(self.stopping, str) else self.stopping).holdout,
             strata,
-            None if groups is None else groups.take(train),
-            None if times is None else times[train],
+            None if groups is None else groups.take(rows),
+            None if times is None else times[rows],
             self.seed,
         )
-        return train[~mask], train[mask]
+        is_stop = np.zeros(self.plan.n_rows, bool)
+        is_stop[rows[mask]] = True
+        return train[~is_stop[train]], rows[mask]
+
+    @cached_property
+    def _may_stop(self) -> Array:
+        """Rows that a partition never scores may be of another kind, such as pseudo-labelled."""
+        if not self.is_partition:
+            return np.arange(self.plan.n_rows) < self.plan.n_rows - self.n_extra
+        return np.bincount(self.order[0], minlength=self.plan.n_rows) > 0
+
+    @cached_property
+    def _times(self) -> Array | None:
+        return self.plan.times if self.times is None else self.times
 
     def training(
         self,
@@ -194,7 +213,7 @@ class Job:
             threads=threads,
             task=None if target is None else target.task,
             params=cut_params(self.params, self.row_params, rows),
-            times=take_rows(self.plan.times, rows),
+            times=take_rows(self._times, rows),
             all_classes=None if target is None else target.classes,
             cancelled=cancelled,
             y_as_given=None if self._is_plain_y else self.targets_as_given(rows),
@@ -229,7 +248,8 @@ def per_row_params(params: Mapping[str, Any], n_rows: int) -> frozenset[str]:
 
 
 def cut_params(params: Mapping[str, Any], per_row: frozenset[str], rows: Array) -> dict[str, Any]:
-    """Cut the values that have an entry per row."""
+    """Cut the values that have an entry per row, and copy the others, which a fit may change."""
     return {
-        name: take_rows(value, rows) if name in per_row else value for name, value in params.items()
+        name: take_rows(value, rows) if name in per_row else copy_value(value)
+        for name, value in params.items()
     }

@@ -47,6 +47,7 @@ class Learner:
 
     fit: Callable[[TrainingFold], Fitted]
     refit: Callable[[TrainingFold, Fitted], Fitted] | None
+    fit_each_stop: Callable[[TrainingFold], list[Fitted]] | None
     predict: Callable[[Fitted, Any], Any]
     respond: Callable[[Fitted, Any, Collection[Output]], Mapping[Output, Any]]
     best_iteration: Callable[[Fitted], int | None]

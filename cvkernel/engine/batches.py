@@ -14,6 +14,7 @@ from cvkernel.contract.shortcut import FoldSet, Shortcut
 from cvkernel.data.rows import Rows
 from cvkernel.engine.agreement import AgreementCheck
 from cvkernel.engine.fitting import Fit, apply_model, fit_fold, fold_model
+from cvkernel.engine.partners import PartnerFits, partner_of, uses_partners
 from cvkernel.kernels.threads import chunks
 
 _MOST_MEMBERS = 64
@@ -28,6 +29,7 @@ class FitBatch:
     wanted: tuple[tuple[int, int], ...]
     shortcut: Shortcut | None = None
     check: AgreementCheck = field(default_factory=AgreementCheck)
+    partners: PartnerFits = field(default_factory=PartnerFits)
 
 
 def make_batches(
@@ -47,7 +49,13 @@ def make_batches(
         for candidate in members:
             del alone[candidate]
     for candidate, learner in alone.items():
-        batches += [FitBatch({candidate: learner}, ((candidate, fold),)) for fold in folds]
+        order, partners = folds, PartnerFits(folds)
+        if uses_partners(job, learner):  # a pair's second fold would only wait for its first
+            order = sorted(folds, key=lambda f: (f < 0, partner_of(job, f) == f - 1))
+        batches += [
+            FitBatch({candidate: learner}, ((candidate, fold),), partners=partners)
+            for fold in order
+        ]
     return sorted(batches, key=lambda batch: batch.wanted[0][0])
 
 
@@ -66,7 +74,14 @@ def run_batch(job: Job, batch: FitBatch, threads: int, cancelled: threading.Even
             )
     for position, (candidate, fold) in enumerate(left, 1):
         if not cancelled.is_set():
-            fit = fit_fold(job, batch.learners[candidate], Fit(candidate, fold), threads, cancelled)
+            fit = fit_fold(
+                job,
+                batch.learners[candidate],
+                Fit(candidate, fold),
+                threads,
+                cancelled,
+                batch.partners,
+            )
             if fit.error is not None:  # the model is at fault, and the shortcut only met it first
                 fault = None
             fit.shortcut_fault = fault if position == len(left) else None

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from contextlib import closing
 from typing import Any
 
-from cvkernel.contract.fold import EarlyStopping
 from cvkernel.contract.job import Final, Stopping
 from cvkernel.contract.learner import Learner
 from cvkernel.contract.plugins import adapt
@@ -17,8 +16,6 @@ from cvkernel.engine.options import Options, read_run
 from cvkernel.engine.prepare import Candidates
 from cvkernel.results.result import CVResult
 
-DEFAULT_STOPPING = EarlyStopping()
-
 
 def evaluate(
     model: Any,
@@ -29,10 +26,14 @@ def evaluate(
     scoring: Any = None,
     groups: Any = None,
     sample_weight: Any = None,
+    fit_weight: Any = None,
+    extra_rows: Any = None,
     X_test: Any = None,
     task: TaskHint | None = None,
+    pos_label: Any = None,
+    train_score: bool = False,
     fit_params: Mapping[str, Any] | None = None,
-    early_stopping: Stopping = DEFAULT_STOPPING,
+    early_stopping: Stopping = "auto",
     final: Final | None = None,
     seed: int | None = 0,
     n_jobs: int | str = "auto",
@@ -60,15 +61,24 @@ def evaluate(
         A label per row. Rows with one label never fall on both sides of a split.
     sample_weight
         A weight per row, for both the fits and the scores.
+    fit_weight
+        A weight per row for the fits alone, such as one that balances the classes.
+    extra_rows
+        `(X, y)` or `(X, y, weights)`: rows that each fit trains on, never scored or stopped on.
     X_test
         Rows to predict with the models that `final` chooses.
     task
         "binary", "multiclass", "multilabel" or "regression", if the model doesn't say.
+    pos_label
+        The positive one of two classes. By default it is the label 1, or else the greater.
+    train_score
+        Also score each fit on its training rows, as `train_scores`.
     fit_params
         Passed to each fit. Values with an entry per row are cut to the fold.
     early_stopping
-        Where a model that is set to stop early gets its stop rows. "scored_fold" stops on the
-        fold that is scored, which makes the scores optimistic.
+        Where a model that is set to stop early gets its stop rows. With "auto", a booster takes
+        its rounds from a partner fold, and anything else from a holdout as `EarlyStopping` does.
+        "scored_fold" stops on the fold that is scored, which makes the scores optimistic.
     final
         What predicts new rows: the "average" of the fold models, the "last" one (the default for
         time folds), or a "refit" on all rows.
@@ -84,7 +94,8 @@ def evaluate(
     keep_models
         Keep the fold models, which `predict` needs.
     checkpoint
-        A folder for the finished folds. The same call then fits only what is missing.
+        A folder for the finished folds, or a `CheckpointFolder`. The same call then fits only
+        what is missing.
     progress
         True, False, or "auto" for a bar on long runs in a terminal or a notebook.
 
@@ -109,8 +120,12 @@ def evaluate(
         scoring=scoring,
         groups=groups,
         sample_weight=sample_weight,
+        fit_weight=fit_weight,
+        extra_rows=extra_rows,
         X_test=X_test,
         task=task,
+        pos_label=pos_label,
+        train_score=train_score,
         fit_params=fit_params,
         early_stopping=early_stopping,
         final=final,

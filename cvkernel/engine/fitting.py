@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from cvkernel.contract.fold import EarlyStopping
@@ -12,6 +13,7 @@ from cvkernel.contract.learner import Learner
 from cvkernel.data.labels import positions_in
 from cvkernel.data.predictions import Output, Predictions
 from cvkernel.data.rows import Rows, as_indices, count_rows
+from cvkernel.engine.partners import PartnerFits, uses_partners
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.threads import single_segment
 from cvkernel.metrics.scorer import Scored, Scorer
@@ -46,12 +48,19 @@ class Fit:
             self.best_iteration = learner.best_iteration(fitted)
 
 
-def fit_fold(job: Job, learner: Learner, fit: Fit, threads: int, cancelled: threading.Event) -> Fit:
+def fit_fold(
+    job: Job,
+    learner: Learner,
+    fit: Fit,
+    threads: int,
+    cancelled: threading.Event,
+    partners: PartnerFits,
+) -> Fit:
     """Fill in `fit` the ordinary way."""
     started = time.perf_counter()
     try:
         train, valid = job.split(fit.fold)
-        fitted, rows = _train(job, learner, fit, train, valid, threads, cancelled)
+        fitted, rows = _train(job, learner, fit, train, valid, threads, cancelled, partners)
         fit.fit_time = time.perf_counter() - started
         columns = rows if learner.pairwise else None
         apply_model(job, fold_model(job, learner, fitted, job.seen(train), columns), fit, valid)
@@ -80,21 +89,24 @@ def _train(
     valid: Rows | None,
     threads: int,
     cancelled: threading.Event,
+    partners: PartnerFits,
 ) -> tuple[Any, Array]:
     """Return the fitted model and the rows that it was last fitted on."""
-    pairwise = learner.pairwise
-    rows, stop = job.hold_out(train, valid) if learner.stops_early else (train, None)
-    fitted = learner.fit(
-        job.training(fit.fold, rows, threads, cancelled, stop=stop, pairwise=pairwise)
+    training = partial(
+        job.training, fit.fold, threads=threads, cancelled=cancelled, pairwise=learner.pairwise
     )
+    fitted, rows, refits = None, train, True
+    if uses_partners(job, learner):
+        fitted = partners.stopped(job, learner, fit.fold, threads, cancelled)
+    if fitted is None:
+        rows, stop = job.hold_out(train, valid) if learner.stops_early else (train, None)
+        fitted = learner.fit(training(rows, stop=stop))
+        rule = job.stopping
+        wanted = rule.refit if isinstance(rule, EarlyStopping) else rule == "auto" or valid is None
+        refits = stop is not None and wanted
     fit.note_training(learner, fitted)
-    if stop is None:
-        return fitted, rows
-    wanted = job.stopping.refit if isinstance(job.stopping, EarlyStopping) else valid is None
-    if wanted and learner.refit and not cancelled.is_set():
-        return learner.refit(
-            job.training(fit.fold, train, threads, cancelled, pairwise=pairwise), fitted
-        ), train
+    if refits and learner.refit is not None and not cancelled.is_set():
+        return learner.refit(training(train), fitted), train
     return fitted, rows
 
 
@@ -151,7 +163,9 @@ def score_rows(
     if not scorers:
         return {}
     rows = as_indices(rows)
-    params = cut_params(job.score_params, per_row_params(job.score_params, job.plan.n_rows), rows)
+    n_rows = job.plan.n_rows - job.n_extra
+    rows = rows[rows < n_rows] if job.n_extra else rows
+    params = cut_params(job.score_params, per_row_params(job.score_params, n_rows), rows)
     scores, scored = {}, None
     for scorer in scorers:
         if scorer.model_scorer is not None:

@@ -1,10 +1,13 @@
 """Gather one model's fits into a result."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+
+import numpy as np
 
 from cvkernel.contract.learner import Learner
 from cvkernel.data import containers
-from cvkernel.data.rows import count_rows
+from cvkernel.data.rows import count_rows, take_rows
 from cvkernel.engine.fitting import Fit
 from cvkernel.engine.prepare import Run
 from cvkernel.engine.scores import ScoreTable
@@ -52,8 +55,9 @@ class Gatherer:
             fit for fit in map(self.fits.__getitem__, job.folds) if job.predicts_new_rows(fit.fold)
         ]
         members = tuple(fit.model for fit in final if fit.model is not None)
-        learner, plan = self._learner, job.plan
-        X = job.X.copy(deep=False) if containers.is_pandas(job.X) else job.X
+        learner, plan = self._learner, self._scored_rows.plan
+        X = take_rows(job.X, slice(0, plan.n_rows)) if job.n_extra else job.X
+        X = X.copy(deep=False) if containers.is_pandas(X) else X
         predictor = (
             Predictor(members, job.outputs(learner.outputs), run.schema) if members else None
         )
@@ -66,6 +70,7 @@ class Gatherer:
             shortcuts=[fit.shortcut for fit in fits],
             final=job.final,
             notes=[
+                *self._training_notes(),
                 *run.notes[learner],
                 *learner.notes(plan.groups is not None, plan.times is not None),
             ],
@@ -78,11 +83,20 @@ class Gatherer:
             run.scorers,
             training,
             fold_scores={s.name: table.valid[s.name][0] for s in run.scorers},
+            train_scores={name: scores[0] for name, scores in table.train.items()},
             test=final[0].test if self._average is None else self._average.mean(),
-            test_index=containers.row_index(job.X_test),
+            test_index=containers.copy_of_index(job.X_test),
             fold_models=tuple(fit.model for fit in fits if fit.model and job.keep_models),
             predictor=predictor,
             no_models="it was made with keep_models=False",
             X=X if job.keep_models else None,
         )
         return CVResult(record)
+
+    def _training_notes(self) -> Iterator[str]:
+        job, own = self._run.job, self._scored_rows.weights
+        own = np.ones(self._scored_rows.plan.n_rows) if own is None else own
+        if job.n_extra:
+            yield f"Each fit also trained on {job.n_extra:,} extra rows."
+        if job.weights is not None and (job.weights[: len(own)] != own).any():
+            yield "The fits have weights of their own, which the scores don't."

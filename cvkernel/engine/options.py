@@ -14,12 +14,14 @@ from cvkernel.data.options import as_rng, require_choice
 from cvkernel.data.predictions import Output
 from cvkernel.data.rows import count_rows, require_same_order, sliceable
 from cvkernel.data.schema import conform, schema_of
-from cvkernel.data.targets import TaskHint, encode_target
+from cvkernel.data.targets import TaskHint, encode_target, with_positive
+from cvkernel.engine.extra_rows import with_extra_rows
 from cvkernel.engine.parallel.scheduler import read_budget
 from cvkernel.engine.prepare import Candidates, Run, prepare
 from cvkernel.engine.runner import Runner
 from cvkernel.folds.make import read_groups
 from cvkernel.folds.resolve import plan_for, with_groups
+from cvkernel.kernels.jit import Array
 from cvkernel.metrics.scorer import Scorer
 from cvkernel.metrics.scoring import (
     check_scorers,
@@ -28,6 +30,7 @@ from cvkernel.metrics.scoring import (
     rehearse,
     task_hint,
 )
+from cvkernel.record.scored_rows import ScoredRows
 
 _NEEDS: tuple[tuple[Output, ...], ...] = (("values",), ("proba", "decision"))
 """Labels with probabilities, or else decision values, whatever the metrics: any may be added."""
@@ -41,8 +44,12 @@ class Options:
     scoring: Any
     groups: Any
     sample_weight: Any
+    fit_weight: Any
+    extra_rows: Any
     X_test: Any
     task: TaskHint | None
+    pos_label: Any
+    train_score: bool
     fit_params: Mapping[str, Any] | None
     early_stopping: Stopping
     final: Final | None
@@ -57,14 +64,15 @@ class Options:
     def __post_init__(self) -> None:
         require_choice(self.final, "final", (*get_args(Final), None))
         stopping = self.early_stopping
-        if not isinstance(stopping, EarlyStopping) and stopping != "scored_fold":
+        if not isinstance(stopping, EarlyStopping) and stopping not in ("auto", "scored_fold"):
             raise ValueError(
-                'early_stopping must be an EarlyStopping or "scored_fold". Whether a model stops '
-                "early at all is set on the model."
+                'early_stopping must be "auto", an EarlyStopping or "scored_fold". Whether a '
+                "model stops early at all is set on the model."
             )
         if "sample_weight" in (self.fit_params or ()):
             raise ValueError(
-                "Pass sample_weight= itself, not in fit_params, so that the scores get it too."
+                "Pass sample_weight= for the fits and the scores, or fit_weight= for the fits "
+                "alone, but not in fit_params."
             )
 
     def runner(self, job: Job, n_candidates: int) -> Runner:
@@ -88,12 +96,15 @@ def read_run(candidates: Candidates, X: Any, y: Any, options: Options) -> Run:
     n_rows = count_rows(X)
     require_rows(n_rows, "X")
     beside = {"y": y, "groups": groups, "sample_weight": options.sample_weight}
+    beside["fit_weight"] = options.fit_weight
     beside |= {name: params[name] for name in per_row_params(params, n_rows)}
     index = _shared_index(containers.row_index(X), X, beside, n_rows)
 
     first = next(iter(candidates)).given(params)
     scorers = [] if options.scoring is None else read_scoring(options.scoring)
     target = encode_target(y, _task_hint(first, options.task, scorers))
+    if options.pos_label is not None:
+        target = with_positive(target, options.pos_label)
     weights = as_weights(options.sample_weight, n_rows, "X")
     X, schema = sliceable(X), schema_of(X)
     if first.pairwise:  # a distance that isn't stored is not zero
@@ -106,7 +117,7 @@ def read_run(candidates: Candidates, X: Any, y: Any, options: Options) -> Run:
         plan,
         _NEEDS,
         y=sliceable(y),
-        weights=weights,
+        weights=_fit_weights(weights, options.fit_weight, n_rows),
         score_params={} if weights is None else {"sample_weight": weights.copy()},
         params=params,
         X_test=None if options.X_test is None else conform(options.X_test, schema, "X_test"),
@@ -121,7 +132,22 @@ def read_run(candidates: Candidates, X: Any, y: Any, options: Options) -> Run:
     for outputs in kinds:
         check_scorers(scorers, target, outputs, weights is not None)
     rehearse(scorers, target, weights)
-    return prepare(job, learners, scorers, index=index, schema=schema)
+    index = None if index is None else index.copy(deep=True)
+    scored_rows = ScoredRows(plan, target, job.score_params.get("sample_weight"), index)
+    if options.train_score:
+        job = replace(job, train_scorers=tuple(scorers))
+    if options.extra_rows is not None:
+        if first.pairwise:
+            raise ValueError("A precomputed kernel has no columns for extra_rows.")
+        job = with_extra_rows(job, options.extra_rows, schema)
+    return prepare(job, learners, scorers, scored_rows, schema)
+
+
+def _fit_weights(weights: Array | None, fit_weight: Any, n_rows: int) -> Array | None:
+    own = as_weights(fit_weight, n_rows, "X", "fit_weight")
+    if weights is None or own is None:
+        return weights if own is None else own
+    return as_weights(weights * own, n_rows, "X", "sample_weight times fit_weight")
 
 
 def _shared_index(index: Any, X: Any, beside: dict[str, Any], n_rows: int) -> Any:

@@ -54,10 +54,8 @@ def prepare(
     job: Job,
     learners: Collection[Learner],
     scorers: Sequence[Scorer],
-    *,
-    index: Any = None,
+    scored_rows: ScoredRows | None = None,
     schema: Schema | None = None,
-    lenient: bool = False,
 ) -> Run:
     """Ask the fits for what the scorers need, and let each learner refuse what it can't fit."""
     job = replace(
@@ -67,10 +65,6 @@ def prepare(
         model_scorers=tuple(scorer for scorer in scorers if scorer.model_scorer),
     )
     require_room(job, len(learners))
-    weights = job.score_params.get("sample_weight")
-    scored_rows = (
-        None if job.target is None else ScoredRows(job.plan, job.target, weights, index, lenient)
-    )
     notes = {learner: check_learner(job, learner) for learner in learners}
     return Run(job, dict(enumerate(learners)), (*scorers,), scored_rows, schema or Schema(), notes)
 

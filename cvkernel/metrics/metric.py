@@ -29,7 +29,8 @@ class Metric:
     kind
         The predictions that it takes: "label" for whatever `predict` gives, "value" for a
         regression's, "proba" for probabilities, or "score" for probabilities or else decision
-        values. For two classes the last two are one column, that of the greater class.
+        values. For two classes the last two are one column, that of `pos_label` if the run
+        has one, and otherwise that of the greater class.
     greater_is_better
         False for a loss. Scores are reported as the function gives them, never negated. This and
         `kind` are required, except for the functions of `cvkernel.metrics` and `sklearn.metrics`.
@@ -79,7 +80,9 @@ def scorer_of(metric: Metric) -> Scorer:
         if needs == ("values",):
             predictions = part.target.decode(predictions)
         elif part.target.task == "binary" and predictions.ndim == 2:
-            predictions = predictions[:, 1]
+            predictions = predictions[:, part.target.scored_class]
+        elif part.target.task == "binary" and not part.target.scored_class:
+            predictions = -predictions
         weights = {} if part.weights is None else {"sample_weight": part.weights.copy()}
         return metric.function(part.target.decode(part.truth).copy(), predictions.copy(), **weights)
 

@@ -25,6 +25,7 @@ from cvkernel.folds.resolve import given_plan, is_fold_count, with_groups
 from cvkernel.metrics.scorer import Scorer
 from cvkernel.metrics.scoring import read_scoring, task_hint
 from cvkernel.record.models import FoldModel
+from cvkernel.record.scored_rows import ScoredRows
 from cvkernel.sklearn_api.metadata import Metadata
 from cvkernel.sklearn_api.scorers import guarded, read_scorers
 from cvkernel_adapters.estimators import as_estimator
@@ -78,7 +79,10 @@ def scored_run(
         fallback_scorers=tuple(fallbacks),
         train_scorers=tuple(scorers) if on_train else (),
     )
-    return prepare(job, learners, scorers, lenient=True)
+    if job.target is None:
+        return prepare(job, learners, scorers)
+    scored_rows = ScoredRows(job.plan, job.target, params.get("sample_weight"), lenient=True)
+    return prepare(job, learners, scorers, scored_rows)
 
 
 def open_runner(run: Run, n_jobs: int | None, verbose: int) -> Runner:

@@ -1,0 +1,87 @@
+"""Add rows that each fit trains on, and that are never scored or stopped on."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from cvkernel.contract.job import Job, per_row_params
+from cvkernel.data.columns import as_indicator, as_numbers, as_weights, require_finite
+from cvkernel.data.joining import append_rows
+from cvkernel.data.labels import Labels, code_dtype, encode_classes, is_numeric, positions_in
+from cvkernel.data.rows import count_rows
+from cvkernel.data.schema import Schema, conform
+from cvkernel.data.targets import Target
+from cvkernel.folds.layouts import ById, Layout, Pairs, Partition, join_rows
+from cvkernel.folds.plan import FoldPlan
+from cvkernel.kernels.jit import Array
+
+_X, _Y = "extra_rows[0]", "extra_rows[1]"
+
+
+def with_extra_rows(job: Job, extra_rows: Any, schema: Schema) -> Job:
+    """Return the job with `(X, y)` or `(X, y, weights)` after its own rows."""
+    if not isinstance(extra_rows, tuple | list) or len(extra_rows) not in (2, 3):
+        raise TypeError("extra_rows must be (X, y), or (X, y, weights).")
+    if names := per_row_params(job.params, job.plan.n_rows):
+        raise ValueError(f"The fit parameter {min(names)} has no entries for extra_rows.")
+    assert job.target is not None
+    X, y, weights = (*extra_rows, None)[:3]
+    count = count_rows(X, _X)
+    if count_rows(y, _Y) != count:
+        raise ValueError(f"{_X} has {count:,} rows but {_Y} has {count_rows(y):,}.")
+    truth = np.concatenate([job.target.truth, _encoded(y, job.target)])
+    times = job.plan.times
+    sides = [(job.weights, job.plan.n_rows), (as_weights(weights, count, _X), count)]
+    return replace(
+        job,
+        X=append_rows(job.X, conform(X, schema, _X)),
+        y=append_rows(job.y, y),
+        target=replace(job.target, truth=truth),
+        weights=None
+        if job.weights is None and weights is None
+        else np.concatenate([np.ones(size) if side is None else side for side, size in sides]),
+        plan=_extended(job.plan, count),
+        n_extra=count,
+        times=None if times is None else np.pad(times, (0, count), constant_values=times.min()),
+    )
+
+
+def _encoded(y: Any, target: Target) -> Array:
+    if target.classes is not None:
+        labels = encode_classes(y, _Y)
+        positions = positions_in(target.classes, labels.classes)
+        if (positions < 0).any():
+            strange = labels.classes[positions < 0].tolist()[:5]
+            raise ValueError(f"{_Y} has the labels {strange}, which y lacks.")
+        return np.asarray(positions.astype(target.truth.dtype)[labels.codes])
+    require_finite(y, _Y)
+    truth = as_indicator(y, _Y) if target.task == "multilabel" else as_numbers(y, _Y)
+    if truth.shape[1:] != target.truth.shape[1:]:
+        raise ValueError(f"{_Y} has the shape {truth.shape}, which doesn't go with y's.")
+    return truth
+
+
+def _extended(plan: FoldPlan, count: int) -> FoldPlan:
+    """Put the extra rows in every training fold, each as a group of its own."""
+    layout: Layout
+    extra = np.arange(plan.n_rows, plan.n_rows + count)
+    if isinstance(plan.layout, ById):
+        ids = np.pad(plan.layout.ids, ((0, 0), (0, count)), constant_values=-1)
+        layout = Partition(ids, len(plan) // plan.n_repeats)
+    else:
+        trains = [np.concatenate([train, extra]) for train, _ in plan]
+        layout = Pairs(extra[-1] + 1, *join_rows(trains), *plan.layout.scored(), plan.repeat_bounds)
+    return FoldPlan(
+        layout, plan.scheme, None if plan.groups is None else _groups(plan.groups, count)
+    )
+
+
+def _groups(groups: Labels, count: int) -> Labels:
+    known, size = groups.classes, len(groups.classes) + count
+    if is_numeric(known):
+        classes = np.concatenate([known, int(known.max()) + 1 + np.arange(count)])
+    else:
+        classes = np.array([*known, *(f"extra row {row}" for row in range(count))], object)
+    codes = np.concatenate([groups.codes, np.arange(len(known), size)])
+    return Labels(classes, codes.astype(code_dtype(size)))
