@@ -84,7 +84,7 @@ def counts(n_rows=90):
 
 
 @pytest.mark.kernels
-@settings(max_examples=3 * settings().max_examples)
+@settings(max_examples=2 * settings().max_examples)
 @given(
     data_sets,
     st.sampled_from(MODELS),

@@ -21,11 +21,15 @@ class Template:
     state: dict[str, Any]
     dtype: np.dtype[Any]
 
-    def fill(self, model: Any, learnt: Mapping[str, Any]) -> Any:
-        """Make an unfitted model a fitted one. Each value takes the form of the template's."""
+    def with_values(self, learnt: Mapping[str, Any]) -> "Template":
+        """Replace some attributes. Each value takes the type and form of the one it replaces."""
         state = self.state
         own = {name: _like(state[name], v) for name, v in learnt.items() if name in state}
-        vars(model).update(state | own)
+        return Template(state | own, self.dtype)
+
+    def fill(self, model: Any, learnt: Mapping[str, Any]) -> Any:
+        """Make an unfitted model a fitted one."""
+        vars(model).update(self.with_values(learnt).state)
         return model
 
 
@@ -34,7 +38,7 @@ def _like(example: Any, value: Any) -> Any:
         array = np.asarray(value, example.dtype)
         return array.ravel() if example.ndim == 1 else array
     if isinstance(example, int | float | np.number):
-        return type(example)(np.ravel(value)[0])
+        return type(example)(np.asarray(value).item())
     return None if example is None else value
 
 

@@ -1,6 +1,6 @@
 """`GaussianNB`, from the means and variances of each class."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,14 @@ import numpy as np
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.moments import scaled_distances
 from cvkernel_adapters.shortcuts.declaration import Takes, number
-from cvkernel_adapters.shortcuts.moments.solver import DOUBLE, Chain, Solution, Solver, Statistics
+from cvkernel_adapters.shortcuts.moments.solver import (
+    DOUBLE,
+    Chain,
+    Score,
+    Solution,
+    Solver,
+    Statistics,
+)
 
 _LEAST_MASS = 1e-6
 """scikit-learn takes a class whose weights add up to almost nothing for empty."""
@@ -34,7 +41,7 @@ def _solve(models: Sequence[Any], fold: Statistics) -> Iterator[Solution | None]
         yield Solution(learnt) if is_sound and masses.min() > _LEAST_MASS else None
 
 
-def _scores(chains: Sequence[Chain]) -> Callable[[Array], Array]:
+def _scores(chains: Sequence[Chain]) -> Score:
     """Score rows by their log likelihood in each class, or by the log odds of the second of two."""
     means, variances, priors = (
         np.concatenate([chain[-1].learnt[name] for chain in chains])
@@ -46,7 +53,7 @@ def _scores(chains: Sequence[Chain]) -> Callable[[Array], Array]:
         means, variances = means * scales + shift, variances * scales**2
     precisions, is_binary = 1 / variances, len(priors) == 2 * len(chains)
 
-    def score(X: Array) -> Array:
+    def score(X: Array, rows: Array) -> Array:
         scores = heights[:, None] - scaled_distances(X, means, precisions) / 2
         return np.asarray(scores[1::2] - scores[::2] if is_binary else scores)
 

@@ -5,9 +5,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from cvkernel.contract.job import ALL_ROWS
+from cvkernel.contract.seeds import derive_seed
 from cvkernel.contract.shortcut import Answer, FoldSet
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.threads import chunks
+from cvkernel_adapters import settings
 from cvkernel_adapters.shortcuts.declaration import Declaration, Member
 from cvkernel_adapters.shortcuts.dense import float_type, read_rows
 from cvkernel_adapters.shortcuts.moments.cells import Cells
@@ -57,6 +59,10 @@ def _run(members: Sequence[Member], folds: FoldSet) -> Iterator[Answer]:
         if ALL_ROWS in wanted:
             model = template.fill(unfitted(learner, rows, ALL_ROWS), full.learnt)
             yield Answer(member, ALL_ROWS, model)
+        # The fold models differ in so little that only their seed and solution are set anew.
+        blank, shared = unfitted(learner, rows, 0), template.with_values(full.learnt)
+        is_seeded = models[member].get_params().get("random_state", 0) is None
+        is_seeded &= not learner.sklearn_compat
         for part in chunks(n_rows, 4096):
             if folds.cancelled.is_set():
                 return
@@ -68,8 +74,10 @@ def _run(members: Sequence[Member], folds: FoldSet) -> Iterator[Answer]:
             scores = np.einsum("iop,ip->io", slopes, X) + intercepts
             for i, fold in enumerate(fold_of_row[part].tolist()):
                 if is_sound[i] and fold in wanted and has_every_class(rows, fold):
-                    learnt = full.learnt | {"coef_": slopes[i], "intercept_": intercepts[i]}
-                    model = template.fill(unfitted(learner, rows, fold), learnt)
+                    model = settings.copy_of(blank)
+                    if is_seeded:
+                        model.random_state = derive_seed(folds.job.seed, fold)
+                    shared.fill(model, {"coef_": slopes[i], "intercept_": intercepts[i]})
                     said = name_scores(scores[i][:, None], rows, (), template.dtype)
                     yield Answer(member, fold, model, said)
 

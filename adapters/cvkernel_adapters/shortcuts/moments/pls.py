@@ -62,18 +62,14 @@ def _row_scores(
     fold: Statistics, spreads: Array, rotations: Array, y_loadings: Array
 ) -> tuple[Array, Array]:
     """Return the training rows' scores. Those of Y are of what the earlier components left."""
-    if fold.read is None:
+    if fold.apply is None:
         return rotations[:0], rotations[:0]
-    (X, Y), means, width = fold.read(), fold.moments.means, fold.width
-    turns, overlaps = rotations.T / spreads[:width], y_loadings.T @ y_loadings
-    x_scores = turns @ X.T
-    x_scores -= (turns @ means[:width])[:, None]
-    sizes = overlaps.diagonal()[:, None]
-    y_scores = (np.tril(overlaps, -1) / -sizes) @ x_scores
-    for loadings, values in zip(y_loadings, ((Y - means[width:]) / spreads[width:]).T, strict=True):
-        for scores, weight in zip(y_scores, loadings / sizes[:, 0], strict=True):
-            scores += weight * values
-    return x_scores.T, y_scores.T
+    overlaps, width = y_loadings.T @ y_loadings, fold.width
+    of_x = np.pad(rotations.T, ((0, 0), (0, len(y_loadings))))
+    of_y = np.pad(y_loadings.T, ((0, 0), (width, 0))) - np.tril(overlaps, -1) @ of_x
+    slopes = np.vstack([of_x, of_y / overlaps.diagonal()[:, None]]) / spreads
+    scores = fold.apply(slopes, -slopes @ fold.moments.means)
+    return scores[: len(of_x)].T, scores[len(of_x) :].T
 
 
 def _solve(models: Sequence[Any], fold: Statistics) -> Iterator[Solution | None]:

@@ -35,23 +35,27 @@ class Projection(NamedTuple):
     scales: Array
     axes: Array | None = None
 
-    def apply(self, X: Array) -> Array:
-        """Project rows."""
-        scaled: Array = (X - self.shift) / self.scales
-        return scaled if self.axes is None else scaled @ self.axes.T
+    def fold_into(self, slopes: Array, intercepts: Array) -> tuple[Array, Array]:
+        """Turn a linear map of the projected rows, and of any targets, into one of the rows."""
+        width = len(self.shift if self.axes is None else self.axes)
+        own = (
+            slopes[:, :width] if self.axes is None else slopes[:, :width] @ self.axes
+        ) / self.scales
+        return np.hstack([own, slopes[:, width:]]), intercepts - own @ self.shift
 
     def carry(self, moments: Moments) -> Moments:
         """Return the moments of the projected rows. Any targets stay as they are."""
         width = len(self.shift)
+        means = (moments.means[..., :width] - self.shift) / self.scales
         targets = moments.means[..., width:]
-        means = np.concatenate([self.apply(moments.means[..., :width]), targets], axis=-1)
         scales = np.append(self.scales, np.ones(targets.shape[-1]))
         products = moments.products / scales / (scales if moments.is_diagonal else scales[:, None])
         if self.axes is not None:
+            means = means @ self.axes.T
             for _ in range(2):  # the rows, and then the columns
                 turned = [self.axes @ products[..., :width, :], products[..., width:, :]]
                 products = np.concatenate(turned, axis=-2).swapaxes(-1, -2)
-        return Moments(moments.mass, means, products)
+        return Moments(moments.mass, np.concatenate([means, targets], axis=-1), products)
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,15 +63,16 @@ class Statistics:
     """A training fold, as one step sees it.
 
     The `moments` are of `width` features followed by the targets, or else of each class's features.
-    They are weighted, and `unweighted` has those of all classes as a transformer sees them. `read`
-    returns the rows and targets themselves, unless nobody will look at the fitted model.
+    They are weighted, and `unweighted` has those of all classes as a transformer sees them. `apply`
+    takes slopes and intercepts, and scores the training rows beside their targets. It is None if
+    nobody will look at the fitted model.
     """
 
     moments: Moments
     unweighted: Moments
     width: int
     precision: Precision
-    read: Callable[[], tuple[Array, Array]] | None = None
+    apply: Callable[[Array, Array], Array] | None = None
 
     @property
     def n_rows(self) -> int:
@@ -82,7 +87,7 @@ class Statistics:
             moments=moments,
             unweighted=moments if self.unweighted is self.moments else step.carry(self.unweighted),
             width=self.width if step.axes is None else len(step.axes),
-            read=self.read and partial(_read_after, step, self.read),
+            apply=self.apply and partial(_apply_after, step, self.apply),
         )
 
     def is_tame(self) -> bool:
@@ -97,9 +102,10 @@ class Statistics:
         return bool(np.where(spreads == 0, is_exact, is_clear).all())
 
 
-def _read_after(step: Projection, read: Callable[[], tuple[Array, Array]]) -> tuple[Array, Array]:
-    X, Y = read()
-    return step.apply(X), Y
+def _apply_after(
+    step: Projection, apply: Callable[[Array, Array], Array], slopes: Array, intercepts: Array
+) -> Array:
+    return apply(*step.fold_into(slopes, intercepts))
 
 
 class Solution(NamedTuple):
@@ -114,6 +120,8 @@ class Solution(NamedTuple):
     intercepts: Any = None
 
 
+Score = Callable[[Array, Array], Array]
+"""From a block of rows and their numbers, make a row of scores per output."""
 Chain = Sequence[Solution]
 """A solution for each step of a candidate."""
 
@@ -123,18 +131,24 @@ def linear_solution(slopes: Array, intercepts: Array, **learnt: Any) -> Solution
     return Solution({"coef_": slopes, "intercept_": intercepts} | learnt, None, slopes, intercepts)
 
 
-def linear_scores(chains: Sequence[Chain]) -> Callable[[Array], Array]:
+def linear_scores(chains: Sequence[Chain]) -> Score:
     """Score rows for all candidates in one product, with their steps folded into the slopes."""
     all_slopes, all_intercepts = [], []
     for *steps, last in chains:
         slopes, intercepts = last.slopes, last.intercepts
-        for shift, scales, axes in (step.projection for step in reversed(steps)):
-            slopes = (slopes if axes is None else slopes @ axes) / scales
-            intercepts = intercepts - slopes @ shift
+        for step in reversed(steps):
+            slopes, intercepts = step.projection.fold_into(slopes, intercepts)
         all_slopes.append(slopes)
         all_intercepts.append(intercepts)
     matrix, column = np.concatenate(all_slopes), np.concatenate(all_intercepts)[:, None]
-    return lambda X: matrix @ X.T + column
+    return lambda X, rows: apply_slopes(matrix, column, X)
+
+
+def apply_slopes(slopes: Array, intercepts: Array, X: Array) -> Array:
+    """Return a row of scores for each row of slopes. The `intercepts` are a column."""
+    scores: Array = slopes @ X.T
+    scores += intercepts
+    return scores
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,7 +162,7 @@ class Solver:
 
     takes: Takes
     solve: Callable[[Sequence[Any], Statistics], Iterable[Solution | None]]
-    scores: Callable[[Sequence[Chain]], Callable[[Array], Array]] = linear_scores
+    scores: Callable[[Sequence[Chain]], Score] = linear_scores
     by_class: bool = False
     diagonal: bool = False
     takes_weights: bool = True

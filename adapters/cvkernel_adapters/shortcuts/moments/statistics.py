@@ -15,8 +15,20 @@ from cvkernel.kernels.threads import chunks
 from cvkernel_adapters.shortcuts.declaration import Member
 from cvkernel_adapters.shortcuts.dense import float_type, read_rows
 from cvkernel_adapters.shortcuts.moments.cells import Cells, cut_into_cells
-from cvkernel_adapters.shortcuts.moments.solver import DOUBLE, SINGLE, Solver, Statistics
-from cvkernel_adapters.shortcuts.moments.streaming import CHUNK_VALUES, MOST_SUMS, stream_moments
+from cvkernel_adapters.shortcuts.moments.solver import (
+    DOUBLE,
+    SINGLE,
+    Solver,
+    Statistics,
+    apply_slopes,
+)
+from cvkernel_adapters.shortcuts.moments.streaming import (
+    CHUNK_VALUES,
+    MOST_SUMS,
+    Request,
+    stream_moments,
+    stream_scores,
+)
 from cvkernel_adapters.shortcuts.shared_rows import SharedRows
 
 _MOST_CLASSES = 1000
@@ -106,7 +118,7 @@ class Source:
                 pooled,
                 self.X.shape[1],
                 SINGLE if self.dtype == np.float32 else DOUBLE,
-                partial(self._read, fold) if is_seen else None,
+                partial(self._apply, fold) if is_seen else None,
             )
             if statistics.is_tame() and (self.solver.by_class or has_every_class(self.rows, fold)):
                 found[fold] = statistics
@@ -125,6 +137,9 @@ class Source:
         places = chunks(n_sets, n_groups) if solver.by_class else range(n_sets)
         return cells.join([found.pick(place) for place in places], merge)
 
-    def _read(self, fold: int) -> tuple[Array, Array]:
-        train = self.rows.split(fold)[0]
-        return read_rows(self.X, train), self.targets(train)
+    def _apply(self, fold: int, slopes: Array, intercepts: Array) -> Array:
+        def score(X: Array, rows: Array) -> Array:
+            return apply_slopes(slopes, intercepts[:, None], np.hstack([X, self.targets(rows)]))
+
+        request = Request(self.rows.split(fold)[0], len(slopes), score)
+        return stream_scores(self.X, {fold: request})[fold]

@@ -11,6 +11,7 @@ from cvkernel.kernels.moments import Moments, merge, moments_by_set
 from cvkernel.kernels.split import is_increasing, rows_by_id
 from cvkernel.kernels.threads import chunks
 from cvkernel_adapters.shortcuts.dense import on_threads, read_rows
+from cvkernel_adapters.shortcuts.moments.solver import Score
 
 MOST_SUMS = 1 << 24
 """How many numbers the statistics of one pass may hold."""
@@ -20,11 +21,11 @@ _BLOCK_VALUES = 1 << 16
 
 
 class Request(NamedTuple):
-    """Some rows, and a function that makes `n_outputs` rows of scores from a block of them."""
+    """Some rows, and a function that makes `n_outputs` rows of scores for them."""
 
     rows: Array
     n_outputs: int
-    score: Callable[[Array], Array]
+    score: Score
 
 
 def row_chunks(X: Any, n_sets: int) -> list[slice]:
@@ -74,7 +75,7 @@ def stream_scores(X: Any, requests: Mapping[int, Request]) -> dict[int, Array]:
         for fold, request in requests.items():
             own = slice(*bounds[fold][position : position + 2])
             if len(rows := wanted[fold][own]):
-                scores = request.score(chunk.take(rows - edges[position], axis=0))
+                scores = request.score(chunk.take(rows - edges[position], axis=0), rows)
                 found[fold][:, orders[fold][own] if fold in orders else own] = scores
 
     on_threads(score, range(len(parts)))
