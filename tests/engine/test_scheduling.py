@@ -129,7 +129,7 @@ def test_the_last_folds_share_the_whole_machine(monkeypatch):
 
 
 def test_tiny_fits_stay_on_the_callers_thread(monkeypatch):
-    monkeypatch.setattr("cvkernel.engine.parallel.scheduler._TINY_SECONDS", {"small data": 60})
+    monkeypatch.setattr("cvkernel.engine.parallel.scheduler._TINY_SECONDS", (60, 60))
 
     class Where(MeanAdapter):
         def fit(self, fold):

@@ -62,7 +62,7 @@ class Processes:
 
     def start(self, most: int) -> None:
         """Start up to `most` of the missing workers, and don't wait for them."""
-        if self._ship():
+        if len(self) < self._count and self._ship():
             count = workers_that_fit(self._job, min(most, self._count - len(self)))
             try:
                 self._idle.extend(Worker() for _ in range(count))

@@ -18,8 +18,8 @@ from cvkernel.kernels.limits import process_settings, thread_settings
 
 __all__ = ["Budget", "Scheduler", "read_budget"]
 
-_TINY_SECONDS = {"small data": 0.004, "other": 0.0015}
-"""Quicker fits are mostly Python, and would only queue for the GIL. More data means more C."""
+_TINY_SECONDS = (0.004, 0.0015)
+"""Quicker fits are mostly Python, and would only queue for the GIL. Above 1 MB, more is C."""
 _SMALL_BYTES = 1 << 16
 """On data this small, no C call is long enough to keep the caller from hearing Ctrl-C."""
 
@@ -29,8 +29,8 @@ class Scheduler:
 
     def __init__(self, job: Job, serial: bool):
         self._job, self._serial = job, serial
-        self._is_small = count_bytes(job.X) < _SMALL_BYTES
-        self._tiny_seconds = _TINY_SECONDS["small data" if self._is_small else "other"]
+        n_bytes = count_bytes(job.X)
+        self._is_small, self._tiny_seconds = n_bytes < _SMALL_BYTES, _TINY_SECONDS[n_bytes > 1e6]
         self._is_tiny = False
 
     def run(self, batches: Sequence[FitBatch], allocation: Allocation) -> Iterator[Fit]:

@@ -16,8 +16,10 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from joblib.externals.loky.backend import get_context
 
+from cvkernel.kernels.labels import codes_among
 from cvkernel.kernels.threads import after_fork
 
 _IDLE_SECONDS = 300
@@ -116,6 +118,7 @@ def _import_all(modules: list[str]) -> bytes:
 def _serve(connection: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the caller's to act on
     multiprocessing.current_process().daemon = False  # a fit may start processes of its own
+    codes_among(np.zeros(1, np.uint8), 1, np.arange(1))  # Numba's first call would delay a fit
     with suppress(EOFError, OSError):
         while connection.poll(_IDLE_SECONDS + 60):
             function, arguments = connection.recv()
