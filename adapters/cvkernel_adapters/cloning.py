@@ -10,7 +10,8 @@ import numpy as np
 from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline
 
-from cvkernel_adapters.settings import IMMUTABLE, comes_from, is_estimator, is_scikit
+from cvkernel.contract.plugins import adapter_for
+from cvkernel_adapters.settings import IMMUTABLE, comes_from, is_booster, is_estimator, is_scikit
 
 _USUAL_CLONE = BaseEstimator.__sklearn_clone__
 _TRAINED_MARK = "_was_trained_before_cloning"
@@ -46,15 +47,15 @@ def has_own_clone(model: Any) -> bool:
 def _rebuilt(model: Any) -> Any:
     kind: Any = type(model)
     if is_scikit(model):
-        given = {name: unfitted(getattr(model, name)) for name in _parameter_names(kind)}
+        twin = kind(**{name: unfitted(getattr(model, name)) for name in _parameter_names(kind)})
+    elif is_booster(model):  # each framework's constructor has its own ways
+        twin = adapter_for(model).model
     else:
         given = {name: unfitted(value) for name, value in model.get_params(deep=False).items()}
         if comes_from(model, "skorch") and model.initialized_ and len(model.history):
             for module in filter(is_torch_module, given.values()):
                 setattr(module, _TRAINED_MARK, True)
-    takes_a_dict = kind.__name__ == "CatBoost" and comes_from(model, "catboost")
-    twin = kind(given) if takes_a_dict else kind(**given)
-    if not is_scikit(model):
+        twin = kind(**given)
         _require_kept(twin, given)
     state = getattr(model, "__dict__", {})
     for name in state.keys() & {"_sklearn_output_config", "_metadata_request"}:

@@ -52,6 +52,14 @@ def test_ties_go_as_the_models_own_predict_says(model, n_classes, n_values):
     assert result.oof[18:].tolist() == result.models[0].predict(inputs[18:]).tolist()
 
 
+def test_a_step_that_works_in_place_is_applied_once():
+    def make():
+        steps = make_pipeline(StandardScaler(copy=False), LogisticRegression())
+        return model_selection.GridSearchCV(steps, {}, cv=2)
+
+    assert run(make(), X + 5, LABELS).oof.tolist() == loop(make, X + 5, LABELS).tolist()
+
+
 class Margins:
     """Labels that are not those of the larger decision value."""
 

@@ -55,6 +55,10 @@ class SklearnAdapter(EstimatorAdapter):
     def _part(self) -> Part:
         return Part(self.model, self.scene, self.position)
 
+    @property
+    def _is_simple(self) -> bool:
+        return settings.is_scikit(self.model) and len(self._part.components) == 1
+
     @cached_property
     def _tags(self) -> Any:
         return get_tags(self.model) if isinstance(self.model, BaseEstimator) else None
@@ -151,7 +155,7 @@ class SklearnAdapter(EstimatorAdapter):
             params["sample_weight_val"] = fold.stop.sample_weight
         with part.fitting(fold, fold.seed) as model:
             model.fit(*(fold.X,) if fold.y is None else (fold.X, fold.y_as_given), **params)
-        if part is self._part and settings.is_scikit(model) and len(part.components) == 1:
+        if part is self._part and self._is_simple:
             # The other folds have the same parameters, which have now passed.
             self.scene.config["skip_parameter_validation"] = True
         return model
@@ -176,11 +180,17 @@ class SklearnAdapter(EstimatorAdapter):
     def respond(self, fitted: Any, X: Any, outputs: Collection[Output]) -> dict[Output, Any]:
         """Return labels, probabilities or decision values, with as few calls as give them all."""
         found: dict[Output, Any] = {}
+
+        def rows() -> Any:
+            """A step with copy=False would change the rows for the next call."""
+            return X if len(outputs) == 1 or self._is_simple else _copy(X)
+
         with sklearn.config_context(**self.scene.config):
             if "proba" in outputs:
-                found["proba"] = methods.by_sorted_class(fitted, fitted.predict_proba(X))
+                found["proba"] = methods.by_sorted_class(fitted, fitted.predict_proba(rows()))
             if "decision" in outputs:
-                found["decision"] = methods.by_sorted_class(fitted, fitted.decision_function(X))
+                scores = fitted.decision_function(rows())
+                found["decision"] = methods.by_sorted_class(fitted, scores)
             if "values" in outputs and not methods.predicts_likeliest(fitted, found.get("proba")):
                 found["values"] = fitted.predict(X)
         return found
@@ -211,3 +221,9 @@ class SklearnAdapter(EstimatorAdapter):
             dense = coefficients.toarray() if containers.is_sparse(coefficients) else coefficients
             values = np.abs(np.atleast_2d(dense)).mean(axis=0)
         return None if values is None else (getattr(fitted, "feature_names_in_", None), values)
+
+
+def _copy(X: Any) -> Any:
+    if isinstance(X, np.ndarray):
+        return X.copy(order="K")
+    return X.copy() if containers.is_pandas(X) or containers.is_sparse(X) else X
