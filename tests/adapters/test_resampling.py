@@ -120,8 +120,8 @@ def without_low(X, y):
 def test_a_class_that_a_sampler_drops_has_no_probability(last):
     y = np.array(["low", "middle", "high"])[np.digitize(AMOUNTS, [-0.5, 0.5])]
     model = make_pipeline(FunctionSampler(func=without_low), last)
-    result = run(model, X, y, scoring="accuracy")
-    valid = FOLDS[0][1]
+    plan = cvk.make_folds(150, 4)
+    result, valid = run(model, X, y, cv=plan, scoring="accuracy"), plan[0][1]
     assert not result.oof_proba[:, 1].any() and set(result.oof) == {"high", "middle"}
     np.testing.assert_allclose(
         result.oof_proba[valid][:, [0, 2]], result.models[0].predict_proba(X[valid])

@@ -11,7 +11,7 @@ from imblearn.ensemble import BalancedBaggingClassifier
 from lightgbm import LGBMClassifier, LGBMRegressor
 from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.compose import make_column_transformer
+from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.ensemble import StackingClassifier, VotingClassifier, VotingRegressor
 from sklearn.feature_selection import SelectFromModel
 from sklearn.linear_model import Ridge
@@ -20,7 +20,7 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.multioutput import MultiOutputRegressor
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 from xgboost import XGBClassifier, XGBRegressor
 
 import cvkernel as cvk
@@ -81,6 +81,12 @@ def test_a_missing_value_in_the_scored_rows_alone():
     model = VotingClassifier([("m", CatBoostClassifier(**CAT))], voting="soft")
     alone = run(CatBoostClassifier(**CAT), table, LABELS)
     np.testing.assert_allclose(run(model, table, LABELS).oof_proba, alone.oof_proba)
+
+
+def test_class_weights_in_any_order_leave_the_classes_sorted():
+    weighted = CatBoostClassifier(**CAT, class_weights={1: 3, 0: 1})
+    vote = run(VotingClassifier([("m", weighted)], voting="soft"), X, CODES)
+    np.testing.assert_allclose(vote.oof_proba, run(weighted, X, CODES).oof_proba)
 
 
 def test_several_outputs_and_weights():
@@ -189,6 +195,13 @@ def test_a_wrapper_that_finds_its_own_stop_rows_is_left_to_it():
     assert run(StopsItself(STOPS), X, AMOUNTS).oof.tolist() == expected.tolist()
     nested = run(cvk.GridSearchCV(STOPS, {"max_depth": [2]}, cv=2), X, AMOUNTS)
     assert nested.models[0].best_params_ == {"max_depth": 2}
+
+
+def test_steps_that_change_nothing_leave_the_partner_rule_as_it_is():
+    steps = make_pipeline(FunctionTransformer(), XGBRegressor(early_stopping_rounds=2))
+    alone = run(steps[-1], X, AMOUNTS, cv=4)
+    wrapped = run(TransformedTargetRegressor(steps), X, AMOUNTS, cv=4)
+    assert wrapped.oof.tolist() == alone.oof.tolist()
 
 
 class Counted(StandardScaler):

@@ -31,6 +31,7 @@ def after(step: Step, part: Part | None, whole: Learner) -> Learner:
         interruptible=False,
         fit=partial(_fit, step),
         refit=rest.refit and partial(_refit, step, rest.refit),
+        fit_each_stop=rest.fit_each_stop and partial(_fit_each_stop, step, rest.fit_each_stop),
         predict=partial(_predict, step),
         respond=partial(_respond, step),
         best_iteration=partial(_of_rest, rest.best_iteration),
@@ -49,6 +50,11 @@ def _fit(step: Step, fold: TrainingFold) -> Stages:
 def _refit(step: Step, refit: Callable[..., Any], fold: TrainingFold, stopped: Stages) -> Stages:
     fitted, inner = step.fit(fold)
     return Stages(fitted, refit(inner, stopped.rest), inner.classes)
+
+
+def _fit_each_stop(step: Step, fit: Callable[..., list[Any]], fold: TrainingFold) -> list[Stages]:
+    fitted, inner = step.fit(fold)
+    return [Stages(fitted, each, inner.classes) for each in fit(inner)]
 
 
 def _predict(step: Step, fitted: Stages, X: Any) -> Any:

@@ -15,7 +15,7 @@ from cvkernel_adapters import settings
 from cvkernel_adapters.estimators import adapt_as, refuse_stop_rows
 from cvkernel_adapters.scikit import inner_folds, trained, weights, wrappers
 from cvkernel_adapters.scikit.scene import Scene
-from cvkernel_adapters.scikit.stand_in import StandIn, can_be_cloned, takes_as_it_is
+from cvkernel_adapters.scikit.stand_in import StandIn, needs_stand_in
 from cvkernel_adapters.scikit.threads import is_thread_safe
 
 _FORESTS = "sklearn.ensemble._forest"
@@ -78,7 +78,8 @@ class Part:
                 raise ValueError(
                     f"{learner.name} is set to stop early, but stop rows can't reach it inside "
                     f"{type(self.model).__name__}. Give it a fixed number of rounds there, or use "
-                    "it alone or as the last step of a pipeline. `search` can tune it as it stops."
+                    "it alone or at the end of a plain pipeline, with metadata routing off. "
+                    "`search` can tune it as it stops."
                 )
         return notes
 
@@ -126,7 +127,7 @@ class Part:
         chosen = {
             id(part)
             for part in filter(settings.is_booster, parts[1:])
-            if not (takes_as_it_is(part, fold.X, fold.y) and can_be_cloned(part))
+            if needs_stand_in(part, fold.X, fold.y)
         }
         for part in parts if is_weighted else ():
             chosen.update(map(id, weights.members_to_rename_for(part)))

@@ -46,8 +46,9 @@ def resampled(fold: TrainingFold, sampler: Any, X: Any, y: Any) -> TrainingFold:
     if stop is None or fold.classes is None or (is_known := np.isin(stop.y, fold.classes)).all():
         return fold
     kept = np.flatnonzero(is_known)
-    parts = (take_rows(part, kept) for part in (stop.X, stop.y, stop.sample_weight))
-    return replace(fold, stop=StopRows(*parts))
+    X, y, weights = (take_rows(part, kept) for part in (stop.X, stop.y, stop.sample_weight))
+    sizes = np.diff(np.searchsorted(kept, np.cumsum(stop.sizes)), prepend=0)
+    return replace(fold, stop=StopRows(X, y, weights, tuple(sizes.tolist())))
 
 
 def with_targets(fold: TrainingFold, y: Any, task: TaskHint | None) -> TrainingFold:

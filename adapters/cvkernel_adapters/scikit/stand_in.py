@@ -5,7 +5,6 @@ fit the part is put back, unless its input or its labels must go on being conver
 """
 
 import re
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -19,6 +18,7 @@ from cvkernel.data.number_text import Readings
 from cvkernel.data.predictions import METHOD_OUTPUTS
 from cvkernel.kernels.threads import usable_cores
 from cvkernel_adapters import settings
+from cvkernel_adapters.boosted import AdaptedBooster
 from cvkernel_adapters.cloning import unfitted
 from cvkernel_adapters.estimators import Adapted, adapt_as, as_estimator
 from cvkernel_adapters.scikit.resampling import with_targets
@@ -26,7 +26,12 @@ from cvkernel_adapters.scikit.resampling import with_targets
 _SAFE_NAME = re.compile(r"[\w.-]+")
 
 
-def takes_as_it_is(booster: Any, X: Any, y: Any) -> bool:
+def needs_stand_in(booster: Any, X: Any, y: Any) -> bool:
+    """Tell whether a wrapper might fail to copy a booster, or to fit it on these rows."""
+    return not (_takes_as_it_is(booster, X, y) and _can_be_cloned(booster))
+
+
+def _takes_as_it_is(booster: Any, X: Any, y: Any) -> bool:
     """Tell whether a booster's own `fit` is sure to take these columns and labels."""
     if containers.is_pandas(X) and X.ndim == 2:
         names = list(map(str, X.columns))
@@ -40,7 +45,7 @@ def takes_as_it_is(booster: Any, X: Any, y: Any) -> bool:
     return bool(labels == list(range(len(labels))))
 
 
-def can_be_cloned(booster: Any) -> bool:
+def _can_be_cloned(booster: Any) -> bool:
     """Tell whether a wrapper can copy it. CatBoost with a list among its settings fails that."""
     try:
         clone(booster)
@@ -60,7 +65,8 @@ class StandIn(BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
         """Fit a copy of the model, with the seed and the threads that it has."""
-        if settings.is_booster(self.model) and takes_as_it_is(self.model, X, y):
+        is_booster = settings.is_booster(self.model)
+        if is_booster and not needs_stand_in(self.model, X, y):
             weights = {} if sample_weight is None else {"sample_weight": sample_weight}
             self.estimator_ = unfitted(self.model).fit(X, y, **weights, **params)
             return self
@@ -75,10 +81,10 @@ class StandIn(BaseEstimator):  # type: ignore[misc]
         )
         fold = with_targets(fold, y, learner.task)
         fitted = learner.fit(fold)
-        if settings.is_booster(self.model) and fitted.columns is not None:
-            # Even if these rows needed no conversion, others may have missing values.
-            fitted = replace(fitted, columns=replace(fitted.columns, changes_nothing=False))
         self.estimator_ = as_estimator(learner, fitted, fold.classes)
+        # Other rows may need a conversion that these did not, and wrappers assume sorted classes.
+        if is_booster and (fitted.columns is not None or not fitted.has_sorted_classes):
+            self.estimator_ = AdaptedBooster(learner.adapter, fitted, fitted.model, fold.classes)
         return self
 
     def released(self) -> Any:
