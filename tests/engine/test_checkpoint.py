@@ -1,15 +1,18 @@
 import hashlib
 import os
 import pickle
+import re
 import resource
 import signal
 import sqlite3
 import subprocess
 import sys
+import threading
 import time
 import types
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import cloudpickle
@@ -22,7 +25,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 import cvkernel as cvk
-from cvkernel.engine.checkpoint.folder import CheckpointFolder
 from tests.engine.adapters import Logged
 from tests.scripts import run_script
 
@@ -182,6 +184,7 @@ def test_a_file_from_an_older_version_or_another_fold_is_refitted(run, tmp_path)
     second.write_bytes(third.read_bytes())
     resumed, fits = run()
     assert fits == 2
+    assert re.search(r"6 .*resumed|[Rr]esumed.* 6", str(resumed.summary()))
     assert old.exists()
     assert_same_result(resumed, whole)
 
@@ -216,7 +219,7 @@ def test_an_object_that_cannot_be_hashed_is_refused_until_it_is_named(run, tmp_p
                 return super().fit(fold) + database.execute("select 1").fetchone()[0]
 
         def fits(name, scale=1.0):
-            folder = CheckpointFolder(tmp_path / "saved", names={name: database})
+            folder = cvk.CheckpointFolder(tmp_path / "saved", names={name: database})
             return run(Querying(scale), checkpoint=folder)[1]
 
         with pytest.raises(TypeError, match=r"Connection.*database in .*fit.*CheckpointFolder"):
@@ -228,7 +231,7 @@ def test_an_object_that_cannot_be_hashed_is_refused_until_it_is_named(run, tmp_p
 @pytest.mark.parametrize("names", [{"count": 0}, {"nothing": None}, {len: "length"}, [len]])
 def test_names_must_be_texts_for_distinct_objects(names):
     with pytest.raises((TypeError, ValueError), match="names"):
-        CheckpointFolder("folds", names)
+        cvk.CheckpointFolder("folds", names)
 
 
 CELL = """
@@ -321,6 +324,28 @@ for model, data in [(Shifted(), X), (booster, table), (Ridge(), pl.DataFrame(X))
     assert run_script(script, PYTHONHASHSEED="2") == first
     assert len(files) == 6
     assert stamps(tmp_path) == files
+
+
+def test_the_settings_that_a_subclass_adds_to_an_adapter_are_in_the_key(tmp_path):
+    class Scaled(cvk.adapters.SklearnAdapter):
+        def fit(self, fold):
+            return super().fit(replace(fold, X=fold.X * self.scale))
+
+    def oof(scale, folder):
+        adapter = Scaled(Lasso(0.1))
+        vars(adapter)["scale"] = scale
+        return cvk.evaluate(adapter, X, Y, checkpoint=folder, n_jobs=1).oof
+
+    first = oof(1, tmp_path)
+    assert not np.allclose(first, oof(3, None))
+    np.testing.assert_array_equal(oof(3, tmp_path), oof(3, None))
+
+
+def test_a_search_refuses_any_candidate_before_its_first_fit(tmp_path, fit_log):
+    scales = [1.0, 2.0, threading.local()]
+    with pytest.raises(TypeError, match="CheckpointFolder"):
+        cvk.search(Logged(), {"scale": scales}, X, Y, checkpoint=tmp_path / "saved", n_jobs=1)
+    assert not list(fit_log.iterdir())
 
 
 def test_a_lambda_in_a_pipeline_is_in_the_key(tmp_path):

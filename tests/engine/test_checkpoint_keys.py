@@ -10,6 +10,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import scipy.sparse
+import scipy.stats
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -95,6 +96,8 @@ EDITS = {
     "default dict": "C = collections.defaultdict(lambda: VALUE)\n"
     "def f(): return C.default_factory()",
     "order of a dict": "C = dict.fromkeys('ORDER')\ndef f(): return list(C)",
+    "view of a dict": "C = {VALUE: 0}.keys()\ndef f(): return list(C)",
+    "numba.vectorize": "g = numba.vectorize(lambda x: x * VALUE)\ndef f(): return g.__wrapped__(1)",
     "long list": "C = [0] * 999 + [VALUE]\ndef f(): return C[-1]",
     "set of objects": "class C: ...\nS = {C(), C()}\nfor c, k in zip(S, (9, VALUE)): c.k = k\n"
     "def f(): return min(c.k for c in S)",
@@ -270,6 +273,28 @@ def test_tensors_and_datasets_count_by_their_values():
     keys = [hash_value(tensor) for tensor in tensors()]
     assert len(set(keys)) == len(keys)
     assert keys == [hash_value(tensor) for tensor in tensors()]
+
+
+def test_keras_objects_count_by_their_weights_and_their_code(session):
+    pytest.importorskip("keras")
+    script = """
+import keras
+class Scale(keras.layers.Layer):
+    def call(self, x): return x * VALUE
+parts = [keras.Input((1,), name="x"), Scale(name="a"), keras.layers.PReLU(name="b")]
+model = keras.Sequential(parts, name="model")
+"""
+    models = [session(script, words=words)["model"] for words in (BEFORE, AFTER, AFTER)]
+    keys = [hash_value(model) for model in models]
+    models[2].set_weights([np.ones(1)])
+    assert hash_value(models[1]) == keys[1] != keys[0]
+    assert hash_value(models[2]) != keys[2]
+
+
+def test_a_distribution_does_not_bring_in_the_global_random_state():
+    key = hash_value(distribution := scipy.stats.uniform(1, 2))
+    distribution.rvs()
+    assert hash_value(scipy.stats.uniform(1, 2)) == key != hash_value(scipy.stats.uniform(1, 3))
 
 
 VALUES = st.recursive(

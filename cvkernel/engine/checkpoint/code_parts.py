@@ -14,9 +14,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, reduce
+from importlib.machinery import EXTENSION_SUFFIXES
 from importlib.util import find_spec, resolve_name
 from inspect import CO_OPTIMIZED
 from modulefinder import ModuleFinder
+from pathlib import Path
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -64,7 +66,10 @@ def is_importable(value: Any) -> bool:
 
 
 def version_of(module: Any) -> tuple[str, str]:
-    """Return the version of the library that a loaded module belongs to."""
+    """Return the version of a loaded module's library, or a hash of the user's compiled module."""
+    file = str(getattr(sys.modules.get(module), "__file__", ""))
+    if file.endswith(tuple(EXTENSION_SUFFIXES)) and not is_installed(module):
+        return module, hashlib.sha256(Path(file).read_bytes()).hexdigest()
     package = str(module).partition(".")[0]
     return str(getattr(sys.modules.get(package), "__version__", "")), _release(package)
 

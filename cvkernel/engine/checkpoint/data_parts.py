@@ -101,12 +101,13 @@ def _pandas_column(column: Any) -> Iterator[Any]:
         yield from _pandas(dtype.categories)
         yield from _cells(values.codes)
     elif isinstance(values, pd.arrays.ArrowExtensionArray):
-        yield from _arrow_column(values.__arrow_array__())  # type: ignore[attr-defined]
+        yield from _arrow_column(values.__arrow_array__())
     elif hasattr(values, "asi8"):  # times with a zone, and periods
         yield from _cells(values.asi8)
     else:
         for rows in chunks(len(values), _CHUNK_CELLS):
-            cells = np.where(values[rows].isna(), None, values[rows].astype(object))
+            cells = np.array(values[rows].astype(object))
+            cells[np.asarray(values[rows].isna())] = None
             yield from items_of(cells.tolist())
 
 

@@ -21,10 +21,11 @@ from cvkernel.engine.checkpoint.code_parts import (
     module_parts,
 )
 from cvkernel.engine.checkpoint.data_parts import SCALARS, data_parts, items_of
-from cvkernel.engine.checkpoint.object_parts import holds_no_input, object_parts
+from cvkernel.engine.checkpoint.object_parts import is_left_out, object_parts
 from cvkernel.engine.user_code import is_installed
 
 _SHORT = 256
+_NUMBERS = frozenset({int, float})
 _UNSHARED = (tuple, frozenset, CodeType, Variable, np.generic, np.dtype)
 """Whether two equal values of these types are one object is chance, and changes no result."""
 _FORMULA = re.compile(r"\w\s*~|~\s")
@@ -119,8 +120,8 @@ class _Walk:
             self._write(kind.__name__, (hex(value) if kind is int else ascii(value)).encode())
         elif id(value) in self._seen:
             self._write(f"again {self._seen[id(value)][0]}")
-        elif holds_no_input(value):
-            self._write("no input")
+        elif is_left_out(value):
+            self._write("left out")
         else:
             if not isinstance(value, _UNSHARED):
                 self._count += 1
@@ -136,7 +137,8 @@ class _Walk:
             yield kind.__name__
             for items in (list(value), list(value.values())) if kind is dict else (value,):
                 yield len(items)
-                yield from items if len(items) < _SHORT else items_of(items)
+                is_bulk = len(items) >= _SHORT or _NUMBERS.issuperset(map(type, items))
+                yield from items_of(items) if is_bulk else items
         elif kind is FunctionType:
             self.code += [value] * is_own_function(value)
             yield from ("function", *function_parts(value))

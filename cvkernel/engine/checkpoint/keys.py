@@ -1,10 +1,12 @@
-"""What a saved fit depends on, apart from its model."""
+"""What a saved fit depends on."""
 
 import importlib
 import sys
 from typing import Any
 
+from cvkernel.contract.capabilities import is_built_in
 from cvkernel.contract.job import Job
+from cvkernel.contract.learner import Learner
 from cvkernel.data.records import field_values
 from cvkernel.engine.checkpoint.code_parts import version_of
 
@@ -37,6 +39,15 @@ def fit_inputs(job: Job) -> list[Any]:
         sys.version_info[:2],
         _precision(),
     ]
+
+
+def model_inputs(learner: Learner) -> list[Any]:
+    """Return what tells a model from others."""
+    adapter = learner.adapter
+    # A fingerprint that a subclass inherits from one of our adapters misses the settings it adds.
+    is_ours = getattr(learner.fingerprint, "__module__", "").startswith("cvkernel_adapters.")
+    extended = is_ours and not is_built_in(adapter)
+    return [type(adapter), learner.fingerprint(), adapter if extended else None]
 
 
 def _precision() -> list[str]:

@@ -3,6 +3,7 @@
 import copyreg
 import io
 import json
+import random
 import sys
 import threading
 import weakref
@@ -13,12 +14,16 @@ from functools import cached_property
 from types import GetSetDescriptorType, MappingProxyType, MethodType
 from typing import Any
 
+import numpy as np
+
 from cvkernel.data.containers import is_instance
 from cvkernel.data.records import field_values
 from cvkernel.engine.checkpoint.code_parts import is_own_function, version_of
 from cvkernel.folds.plan import FoldPlan
 
 _LOCKS = (type(threading.Lock()), type(threading.RLock()))
+_GLOBAL_GENERATORS: tuple[Any, ...] = (random.seed.__self__, np.random.normal.__self__)  # type: ignore[attr-defined]
+_DICT_VIEWS: tuple[Any, ...] = (type({}.keys()), type({}.values()), type({}.items()))
 _ATTRIBUTES: dict[Any, tuple[str, ...]] = {
     MethodType: ("__func__", "__self__"),
     staticmethod: ("__func__",),
@@ -31,9 +36,13 @@ _ATTRIBUTES: dict[Any, tuple[str, ...]] = {
 _TOKENIZER_TRACES = frozenset({"deprecation_warnings", "cache", "_tokenizer"})
 
 
-def holds_no_input(value: Any) -> bool:
-    """Tell whether `value` is a lock, or a stream from which a fit can't read."""
-    if isinstance(value, _LOCKS) or value is sys.stdout or value is sys.stderr:
+def is_left_out(value: Any) -> bool:
+    """Tell whether `value` is a lock, a stream that can't be read, or a global random state.
+
+    Each SciPy distribution holds NumPy's, which starts differently in every process.
+    """
+    shared = (sys.stdout, sys.stderr, *_GLOBAL_GENERATORS)
+    if isinstance(value, _LOCKS) or any(value is other for other in shared):
         return True
     return isinstance(value, io.IOBase) and (value.closed or not value.readable())
 
@@ -46,6 +55,8 @@ def object_parts(value: Any) -> Iterator[Any]:
             return
     if isinstance(value, MappingProxyType):
         yield dict(value)
+    elif isinstance(value, _DICT_VIEWS):
+        yield list(value)
     elif isinstance(value, weakref.ref):
         yield value()
     elif isinstance(value, FoldPlan):
@@ -54,6 +65,13 @@ def object_parts(value: Any) -> Iterator[Any]:
         yield field_values(value)  # without the caches
     elif is_instance(value, "numba.core.dispatcher", "Dispatcher"):  # its pickle has a random id
         yield value.py_func, value.targetoptions, value.locals
+    elif is_instance(value, "numba.np.ufunc.dufunc", "DUFunc"):
+        yield value._dispatcher.py_func, value._frozen and value.types
+    elif is_instance(value, "keras.src.saving.keras_saveable", "KerasSaveable"):
+        # Its pickle has the date, and lacks the code of custom layers. `_nodes` has addresses.
+        yield {name: part for name, part in vars(value).items() if name != "_nodes"}
+    elif is_instance(value, "keras.src.utils.tracking", "Tracker"):
+        yield value.locked  # the rest is the addresses of what its layer holds
     elif is_instance(value, "transformers.tokenization_utils_base", "PreTrainedTokenizerBase"):
         yield from _tokenizer(value)
     else:
@@ -65,7 +83,7 @@ def _tokenizer(tokenizer: Any) -> Iterator[Any]:
     state = vars(tokenizer)
     yield {name: value for name, value in state.items() if name not in _TOKENIZER_TRACES}
     if hasattr(backend := state.get("_tokenizer"), "to_str"):
-        settings = json.loads(backend.to_str()) | {"padding": None, "truncation": None}  # type: ignore[union-attr]
+        settings = json.loads(backend.to_str()) | {"padding": None, "truncation": None}
         backend = json.dumps(settings, sort_keys=True).encode()
     yield backend
 

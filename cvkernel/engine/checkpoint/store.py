@@ -22,7 +22,7 @@ from cvkernel.data.records import field_values
 from cvkernel.engine.checkpoint.code_parts import is_importable
 from cvkernel.engine.checkpoint.folder import CheckpointFolder
 from cvkernel.engine.checkpoint.hashing import Hashed, hash_with_code
-from cvkernel.engine.checkpoint.keys import fit_inputs
+from cvkernel.engine.checkpoint.keys import fit_inputs, model_inputs
 from cvkernel.engine.fitting import Fit, apply_model
 from cvkernel.record.models import FoldModel
 from cvkernel.storage.files import write_atomically
@@ -51,7 +51,7 @@ class Checkpoint:
         """Hash the models. Call it before any is fitted, since a fit may change what they hold."""
         for learner in learners:
             if learner not in self._keys:
-                identity = [self._job_key.digest, type(learner.adapter), learner.fingerprint()]
+                identity = [self._job_key.digest, model_inputs(learner)]
                 self._keys[learner] = hash_with_code(identity, self._names)
 
     def _file(self, learner: Learner, fold: int) -> Path:
