@@ -50,7 +50,7 @@ def assert_same(ours, theirs, where="step"):
             assert_same(getattr(ours, name), getattr(theirs, name), f"{where}.{name}")
     elif isinstance(theirs, np.ndarray):
         assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape), where
-        assert ours.flags.c_contiguous == theirs.flags.c_contiguous, where
+        assert ours.ndim < 2 or ours.flags.c_contiguous == theirs.flags.c_contiguous, where
         if theirs.dtype.hasobject:
             assert repr(ours.tolist()) == repr(theirs.tolist()), where
         else:

@@ -113,7 +113,7 @@ def filled(strategy, *steps):
         (one_hot(drop="if_binary", sparse_output=False, dtype=int), LEVELS),
         (one_hot(min_frequency=4), LEVELS),
         (one_hot(max_categories=3, handle_unknown="infrequent_if_exist", drop="first"), LEVELS),
-        (one_hot(min_frequency=0.2, handle_unknown="warn"), LEVELS),
+        (one_hot(handle_unknown="warn"), LEVELS),
         (one_hot(categories=[["z", "x", "never"], [0, 2]]), ["lost", "whole"]),
         (OneHotEncoder(drop=["a", 2]), ["text", "whole"]),
         (filled("most_frequent", one_hot()), ["text", "rare", "lost", "kind", "code"]),
@@ -135,7 +135,7 @@ def test_encoded_branches(branch, columns):
 @given(st.lists(st.sampled_from(["a", "b", "nan", "a\0b", None, np.nan]), min_size=5, max_size=8))
 def test_none_and_nan_are_levels_of_their_own(cells):
     X = pd.DataFrame({"cell": pd.Series([*cells, "a"], dtype=object)})
-    assert first_step_shortcuts(one_hot(), X) <= {NAME, None}
+    assert first_step_shortcuts(one_hot(), X) == {NAME}
 
 
 @pytest.mark.parametrize(
@@ -179,6 +179,7 @@ def test_a_column_of_documents(vectorizer, numbers):
         (filled("mean", PCA(2, svd_solver="randomized")), NUMBERS),
         (StandardScaler(), ["nullable"]),
         (one_hot(), ["day"]),
+        (one_hot(min_frequency=0.2, handle_unknown="warn"), LEVELS),
     ],
 )
 def test_other_branches_are_fitted_by_their_own_methods(branch, columns):

@@ -177,6 +177,10 @@ def _encode(encoder: Any, encoding: _Encoding, codes: Array) -> Any:
 
 def read_categories(steps: Sequence[Any], table: Any) -> CategoryColumns | None:
     """Number the levels of each column, or return None if any is not plain text or numbers."""
+    if any(
+        getattr(step, "handle_unknown", "") == "warn" and _counts_matter(step) for step in steps
+    ):
+        return None  # releases differ in what an unknown level then becomes
     codes, levels, bounds = np.empty(table.shape, np.int32), list[Any](), [0]
     for position, (_, column) in enumerate(table.items()):
         if (found := _factorize(column)) is None:
@@ -193,11 +197,17 @@ def read_categories(steps: Sequence[Any], table: Any) -> CategoryColumns | None:
 
 
 def _factorize(column: Any) -> tuple[Array, list[Any]] | None:
+    import pandas as pd  # slow to import, unless the user has
+
+    values = column.array
+    if column.dtype == object or getattr(column.dtype, "storage", None) == "python":
+        # pandas 2 compares text only up to a zero byte, unless there is another object among it.
+        values = np.append(np.asarray(values), np.array([None]))
     try:
-        codes, distinct = column.array.factorize()
+        codes, distinct = pd.factorize(values)
     except TypeError:  # such as lists, which can't be hashed
         return None
-    levels = np.asarray(distinct).tolist()
+    codes, levels = codes[: len(column)], np.asarray(distinct).tolist()
     kinds = set(map(type, levels))
     if kinds not in ({str}, {int}, {bool}, {float}) or math.inf in levels or -math.inf in levels:
         return None
