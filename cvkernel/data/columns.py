@@ -24,7 +24,7 @@ def as_array(values: Any, name: str) -> Array:
     elif isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         refuse_rows(values, np.ma.getmaskarray(values), name, "masked")
     elif containers.is_table(values) and values.shape[1] == 1 and containers.is_pandas(values):
-        array = np.asarray(values.iloc[:, 0])
+        array = np.asarray(containers.without_dictionaries(values.iloc[:, 0]))
     else:
         try:
             array = np.asarray(containers.without_dictionaries(values))

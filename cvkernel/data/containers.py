@@ -46,11 +46,18 @@ def is_arrow(value: object) -> bool:
     return is_instance(value, "pyarrow", "Table", "RecordBatch", "Array", "ChunkedArray")
 
 
+def is_pandas_dictionary(value: Any) -> bool:
+    """Tell whether `value` is a pandas column that holds an Arrow dictionary."""
+    return is_pandas_column(value) and value.dtype.name.startswith("dictionary<")
+
+
 def without_dictionaries(value: Any) -> Any:
     """Decode the dictionary columns of an Arrow table or array, and leave anything else as it is.
 
     On its own way to NumPy, such a column can have its nulls replaced by one of the categories.
     """
+    if is_pandas_dictionary(value):
+        value = getattr(value, "array", value).__arrow_array__()
     if not is_arrow(value):
         return value
     if is_table(value):

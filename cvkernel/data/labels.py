@@ -147,7 +147,7 @@ def _compact(classes: Array, values: Array, offset: int = 0) -> Labels:
 
 def _encode_native(values: Any) -> Labels | None:
     """Let a table library encode its own text or categories, with no Python object per row."""
-    if isinstance(values, np.ndarray):
+    if isinstance(values, np.ndarray) or containers.is_pandas_dictionary(values):
         return None
     if containers.is_pandas_column(values):
         if isinstance(values.dtype, np.dtype) or values.dtype.kind in "biuf" or not len(values):

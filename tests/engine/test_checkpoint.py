@@ -342,7 +342,8 @@ def test_the_settings_that_a_subclass_adds_to_an_adapter_are_in_the_key(tmp_path
 
 
 def test_a_search_refuses_any_candidate_before_its_first_fit(tmp_path, fit_log):
-    scales = [1.0, 2.0, threading.local()]
+    state = threading.local()
+    scales = [1.0, 2.0, lambda: state.scale]
     with pytest.raises(TypeError, match="CheckpointFolder"):
         cvk.search(Logged(), {"scale": scales}, X, Y, checkpoint=tmp_path / "saved", n_jobs=1)
     assert not list(fit_log.iterdir())
