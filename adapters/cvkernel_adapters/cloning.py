@@ -32,7 +32,7 @@ def unfitted(model: Any) -> Any:
         return _rebuilt(model)
     if is_torch_module(model):
         twin = copy.deepcopy(model)
-        if any(weights.grad is not None for weights in model.parameters()):
+        if was_trained(model):
             setattr(twin, _TRAINED_MARK, True)  # since a copy has no gradients to tell by
         return twin
     # A network or an adapter, which only its own adapter knows how to copy, stays as it is.
@@ -110,8 +110,9 @@ def params_of(step: str, params: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def is_torch_module(value: Any) -> bool:
-    """Tell whether `value` is a torch module, and not its class."""
-    return hasattr(value, "named_parameters") and comes_from(value, "torch")
+    """Tell whether `value` is a torch module, and neither its class nor a Keras model on torch."""
+    is_module = hasattr(value, "named_parameters") and comes_from(value, "torch")
+    return is_module and not comes_from(value, "keras")
 
 
 def is_trainable(value: Any) -> bool:
@@ -124,7 +125,8 @@ def is_trainable(value: Any) -> bool:
 def was_trained(network: Any) -> bool:
     """Tell whether a network shows that it has taken a training step."""
     if is_torch_module(network):
-        return hasattr(network, _TRAINED_MARK)
+        has_gradients = any(weights.grad is not None for weights in network.parameters())
+        return has_gradients or hasattr(network, _TRAINED_MARK)
     return int(getattr(getattr(network, "optimizer", None), "iterations", 0)) > 0
 
 

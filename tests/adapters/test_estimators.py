@@ -213,6 +213,10 @@ def test_skorch_is_seeded_and_a_trained_module_is_refused():
     ):
         with pytest.raises(ValueError, match="a network that has been trained"):
             run(model, inputs, CODES)
+    holder = Running()
+    holder.network = trained.module
+    with pytest.raises(ValueError, match="Running has been fitted"):
+        run(holder, inputs, AMOUNTS)
     trained.module.zero_grad()
     with pytest.raises(ValueError, match="a network that has been trained"):
         cvk.search(trained, {"lr": [0.1, 0.2]}, inputs, CODES)

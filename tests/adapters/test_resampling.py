@@ -7,7 +7,7 @@ from catboost import CatBoostClassifier
 from imblearn import FunctionSampler
 from imblearn.over_sampling import SMOTE, RandomOverSampler
 from imblearn.pipeline import Pipeline, make_pipeline
-from imblearn.under_sampling import RandomUnderSampler
+from imblearn.under_sampling import InstanceHardnessThreshold, RandomUnderSampler
 from imblearn.utils.testing import all_estimators
 from lightgbm import LGBMClassifier
 from sklearn import model_selection
@@ -149,3 +149,9 @@ def test_inner_folds_keep_the_groups_where_rows_can_be_traced(sampler, is_noted)
     result = run(model, X, CODES, cv=2, groups=np.arange(150) // 5)
     assert ("ignore the groups" in " ".join(str(result.summary()).split())) is is_noted
     assert isinstance(result.models[0][-1].cv, int) is is_noted
+
+
+def test_a_sampler_keeps_its_own_number_of_folds():
+    sampler = InstanceHardnessThreshold(estimator=LogisticRegression(), cv=2)
+    model = make_pipeline(sampler, LogisticRegression())
+    assert run(model, X, CODES, cv=2, groups=np.arange(150) // 5).models[0][0].cv == 2

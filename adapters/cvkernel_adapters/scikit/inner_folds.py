@@ -35,6 +35,8 @@ def _can_take(part: Any, *, timed: bool) -> bool:
     name, settings = type(part).__name__, settings_of(part)
     if "cv_object" not in getattr(part, "_parameter_constraints", {}).get("cv", ["cv_object"]):
         return False
+    if comes_from(part, "imblearn"):  # whose cv is always a number of folds
+        return False
     if settings.get("store_cv_results") or settings.get("alpha_per_target"):
         return False  # ridge's options for leave-one-out
     if hasattr(part.cv, "split"):

@@ -27,12 +27,16 @@ def can_unroll(model: Any) -> bool:
         return False
     names = [name for name, _ in model.steps]
     is_valid = len(set(names)) == len(names) and all(
-        is_skipped(step)
-        or (type(model) is not Pipeline if is_resampler(step) else hasattr(step, "transform"))
-        for _, step in model.steps[:-1]
+        _can_precede(model, step) for _, step in model.steps[:-1]
     )
     has_hook = model.transform_input or getattr(model, "_skl_callbacks", None)
     return is_valid and not has_hook and "values" in outputs_when_fitted(model)
+
+
+def _can_precede(pipeline: Any, step: Any) -> bool:
+    if type(pipeline) is not Pipeline and hasattr(step, "fit_resample"):
+        return is_resampler(step)
+    return is_skipped(step) or hasattr(step, "transform")
 
 
 def unrolled(whole: Learner, part: Part) -> Learner:

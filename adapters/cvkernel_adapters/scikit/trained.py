@@ -51,7 +51,8 @@ def _check_setting(owner: Any, name: str, value: Any) -> list[str]:
 
 
 def _require_unfitted(model: Any, name: str) -> None:
-    if cloning.looks_fitted(model):
+    networks = filter(cloning.is_trainable, [model, *getattr(model, "__dict__", {}).values()])
+    if cloning.looks_fitted(model) or any(map(cloning.was_trained, networks)):
         raise ValueError(
             f"{name} has been fitted, and it has no get_params to make an unfitted copy from, so "
             "each fold would start from what it has learnt. Pass a new instance. If it is meant to "
