@@ -72,7 +72,8 @@ def to_document(record: Record) -> dict[str, Any]:
 def from_document(document: dict[str, Any]) -> Record:
     """Rebuild a result without models. Whatever a kernel will index by is checked first."""
     unknown = document.keys() - _KEYS
-    unknown |= document["training"].keys() - {field.name for field in fields(Training)}
+    for key, kind in (("training", Training), ("target", Target)):
+        unknown |= document[key].keys() - {field.name for field in fields(kind)}
     if unknown:
         raise NewerFormatError(
             f"A later release saved this result, with the field {min(unknown)!r}. Upgrade cvkernel."

@@ -1,13 +1,16 @@
 """Store fitted models: natively where the adapter can, and otherwise in a pickle that needs trust.
 
 A model's entry has the `reader` of its numbered folder, or its place among the `pickled`. It has
-both if the reader is a class that can't be imported.
+both if the reader is a class that can't be imported. A folder may be `packed` into an archive.
 """
 
 import io
 import pkgutil
 import shutil
+import tempfile
+import zipfile
 from collections.abc import Sequence
+from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -19,7 +22,9 @@ from cvkernel.contract.plugins import is_adapter_package
 from cvkernel.record.models import FoldModel
 from cvkernel.storage import old_models, pickles, tags
 
-PICKLE = "models.pickle"
+_PICKLE, _ARCHIVE = "models.pickle", "models.zip"
+_MOST_FOLDERS = 100
+"""Flushing a file takes milliseconds, which thousands of leave-one-out models can't each afford."""
 Entry = dict[str, Any]
 
 
@@ -29,24 +34,39 @@ def write_models(models: Sequence[FoldModel], data: Path) -> list[Entry]:
     pickled: list[Any] = []
     samples: dict[tuple[type, str], Any] = {}
     readable: set[tuple[type, str]] = set()
-    for number, model in enumerate(models):
-        seen = None if model.seen is None else model.seen.tolist()
-        entry: Entry = {"reader": None, "pickled": None, "seen": seen, "columns": model.columns}
-        kind, name = key = type(model.learner.adapter), model.learner.name
-        if _write_files(model, data / f"model-{number}", read_back=key not in readable):
-            readable.add(key)
-            entry["reader"] = _name_of(kind)
-            item = kind if "<locals>" in entry["reader"] else None
-        else:
-            item = tags.adapters().as_pair(model.learner, model.fitted)
-            samples.setdefault((kind, name), item)
-        if item is not None:
-            entry["pickled"] = len(pickled)
-            pickled.append(item)
-        entries.append(entry)
+    with ExitStack() as files:
+        archive = cache(lambda: files.enter_context(zipfile.ZipFile(data / _ARCHIVE, "x")))
+        for number, model in enumerate(models):
+            seen = None if model.seen is None else model.seen.tolist()
+            entry: Entry = {"reader": None, "seen": seen, "columns": model.columns}
+            kind, folder = type(model.learner.adapter), data / f"model-{number}"
+            key = kind, model.learner.name
+            if _write_files(model, folder, read_back=key not in readable):
+                readable.add(key)
+                entry["reader"] = _name_of(kind)
+                item = kind if "<locals>" in entry["reader"] else None
+                # Another adapter's model may go on using its files after it has loaded.
+                if number >= _MOST_FOLDERS and tags.is_ours(kind.__module__):
+                    entry["packed"] = _pack(folder, archive())
+            else:
+                item = tags.adapters().as_pair(model.learner, model.fitted)
+                samples.setdefault(key, item)
+            if item is not None:
+                entry["pickled"] = len(pickled)
+                pickled.append(item)
+            entries.append(entry)
     if pickled:
-        _write_pickle(pickled, list(samples.values()), data / PICKLE)
+        _write_pickle(pickled, list(samples.values()), data / _PICKLE)
     return entries
+
+
+def _pack(folder: Path, archive: zipfile.ZipFile) -> list[str]:
+    """Move a folder into the archive, and return the names of its files there."""
+    names = [f"{folder.name}/{file.name}" for file in folder.iterdir()]
+    for name in names:
+        archive.writestr(name, (folder.parent / name).read_bytes())
+    shutil.rmtree(folder)
+    return names
 
 
 def _name_of(kind: type) -> str:
@@ -101,33 +121,51 @@ def read_models(entries: list[Entry], data: Path, version: int, trust: bool) -> 
     if not trust and not all(map(_runs_no_code, entries)):
         raise ValueError("they run code when they load, which needs trust=True")
 
-    @cache
-    def pickled() -> Any:
-        with (data / PICKLE).open("rb") as stream:
-            return pickles.Unpickler(stream).load()
-
-    def read(entry: Entry, folder: Path) -> Any:
-        if (name := entry["reader"]) is None:
-            return old_models.read_pickle(folder) if version < 3 else pickled()[entry["pickled"]]
-        if entry.get("pickled") is not None:
-            return pickled()[entry["pickled"]].load_fitted(folder, trust)
-        reader = pkgutil.resolve_name(name) if ":" in name else tags.resolve(name)
-        return reader.load_fitted(folder, trust)
-
     models, stored = [], tags.adapters()
     learners: dict[int, Learner] = {}
-    for number, entry in enumerate(entries):
-        adapter, fitted = read(entry, data / f"model-{number}")
+    for entry, (adapter, fitted) in zip(
+        entries, _pairs(entries, data, version, trust), strict=True
+    ):
         if id(adapter) not in learners:
             learners[id(adapter)] = stored.learner_for(adapter, fitted)
         seen = None if entry["seen"] is None else np.asarray(entry["seen"])
-        fitted = stored.fit_for(adapter, fitted)
-        models.append(FoldModel(learners[id(adapter)], fitted, seen, entry["columns"]))
+        fit = stored.fit_for(adapter, fitted)
+        models.append(FoldModel(learners[id(adapter)], fit, seen, entry["columns"]))
     return models
 
 
+def _pairs(entries: list[Entry], data: Path, version: int, trust: bool) -> list[tuple[Any, Any]]:
+    """Read each model's adapter and fit."""
+    pairs, pickled = [], []
+    with ExitStack() as files:
+        if any("pickled" in entry for entry in entries):
+            pickled = pickles.Unpickler(files.enter_context((data / _PICKLE).open("rb"))).load()
+        if any("packed" in entry for entry in entries):
+            archive = files.enter_context(zipfile.ZipFile(data / _ARCHIVE))
+        for number, entry in enumerate(entries):
+            name, folder = entry["reader"], f"model-{number}"
+            if name is None:
+                is_old = version < 3
+                pair = (
+                    old_models.read_pickle(data / folder) if is_old else pickled[entry["pickled"]]
+                )
+            elif "packed" in entry:
+                with tempfile.TemporaryDirectory() as scratch:
+                    archive.extractall(scratch, entry["packed"])
+                    pair = _reader(name).load_fitted(Path(scratch, folder), trust)
+            else:
+                reader = pickled[entry["pickled"]] if "pickled" in entry else _reader(name)
+                pair = reader.load_fitted(data / folder, trust)
+            pairs.append(pair)
+    return pairs
+
+
+def _reader(name: str) -> Any:
+    return pkgutil.resolve_name(name) if ":" in name else tags.resolve(name)
+
+
 def _runs_no_code(entry: Entry) -> bool:
-    if entry["reader"] is None or entry.get("pickled") is not None:
+    if entry["reader"] is None or "pickled" in entry:
         return False
     module, is_path, _ = entry["reader"].partition(":")
     return not is_path or is_adapter_package(module)

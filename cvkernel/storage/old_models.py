@@ -10,7 +10,7 @@ from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import IO, Any, ClassVar
 
-from cvkernel.storage import tags
+from cvkernel.storage import old_results, tags
 from cvkernel.storage.pickles import adopt
 
 State = dict[str, Any]
@@ -63,6 +63,7 @@ _HOLDERS = {
     "cvkernel_adapters.scikit.composite:Stages": _Stages,
     "cvkernel_adapters.scikit.composite:TransformedTargetAdapter": _Composite,
     "cvkernel_adapters.tables:Columns": _Holder,
+    **dict.fromkeys(old_results.PARTS, _Holder),
 }
 
 
@@ -107,23 +108,36 @@ class _Unpickler(pickle._Unpickler):
 
     def __init__(self, stream: IO[bytes]):
         super().__init__(stream)
-        self._inner_adapters: dict[int, Any] = {}
+        self._inner_adapters: dict[Any, Any] = {}
+        self._waiting: dict[_Stages, None] = {}
 
     def find_class(self, module: str, name: str) -> Any:
         if (path := f"{module}:{name}") in _HOLDERS:
             return _HOLDERS[path]
-        tag = _TAGS.get(path) or (tags.is_ours(module) and tags.public_tag(name))
-        return tags.resolve(tag) if tag else super().find_class(module, name)
+        if not tags.is_ours(module):
+            return super().find_class(module, name)
+        if tag := _TAGS.get(path) or tags.public_tag(name):
+            return tags.resolve(tag)
+        try:
+            return super().find_class(module, name)
+        except (ImportError, AttributeError):
+            raise ValueError(f"they hold a {name}, which only the old release has") from None
 
     def _load_build(self) -> None:
         blank, old = self.stack[-2:]
         tag = "scikit-learn" if isinstance(blank, _Composite) else tags.form_tag(type(blank))
         if tag is None:
             pickle._Unpickler.dispatch[pickle.BUILD[0]](self)
+            if isinstance(blank, _Stages):
+                self._waiting[blank] = None
             return
-        built = _rebuilt(tag, self.stack.pop())
+        self.stack.pop()
+        if tag == "result":
+            built = tags.resolve(tag)(old_results.record_of(old, self.pair))
+        else:
+            built = _rebuilt(tag, old)
         if isinstance(blank, _Composite):
-            self._inner_adapters[id(built)] = old["inner"]
+            self._inner_adapters[built] = old["inner"]
         elif type(blank) is not tags.resolve(tag):
             adopt(blank, (built, old))
             return
@@ -139,10 +153,25 @@ class _Unpickler(pickle._Unpickler):
         kind = tags.resolve("estimator fit")
         if not isinstance(fitted, _Stages):
             return adapter, kind(fitted)
-        inner = self.pair(self._inner_adapters[id(adapter)], fitted.inner)
+        self._waiting.pop(fitted, None)
+        inner = self.pair(self._inner_adapters[adapter], fitted.inner)
         if hasattr(fitted.outer, "regressor"):  # which was a placeholder
             fitted.outer.regressor = adapter.model.regressor
         return adapter, kind.around(fitted.outer, inner, fitted.classes)
+
+    def finish_stages(self) -> None:
+        """Turn the stages that a user's adapter holds into the estimator that `fit` now gives."""
+        while self._waiting:
+            stages, _ = self._waiting.popitem()  # the last is the outermost
+            makers = [a for a in self._inner_adapters if _shape(a.model) == _shape(stages.outer)]
+            if len({type(self._inner_adapters[maker]) for maker in makers}) != 1:
+                raise ValueError("they hold pipelines whose adapters can't be told apart")
+            estimator = self.pair(makers[0], stages)[1].estimator
+            stages.__class__, stages.__dict__ = type(estimator), vars(estimator)
+
+
+def _shape(model: Any) -> list[str]:
+    return [name for name, _ in getattr(model, "steps", ())]
 
 
 def reader_of(entry: dict[str, Any]) -> str | None:
@@ -154,4 +183,6 @@ def read_pickle(folder: Path) -> tuple[Any, Any]:
     """Return the adapter and the fit in a model's folder."""
     with (folder / "model.pickle").open("rb") as stream:
         unpickler = _Unpickler(stream)
-        return unpickler.pair(*unpickler.load())
+        pair = unpickler.pair(*unpickler.load())
+    unpickler.finish_stages()
+    return pair

@@ -2,12 +2,32 @@
 
 import importlib
 import pkgutil
+import tempfile
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from cvkernel.contract.stored import Form
 
+
+def _result_files(result: Any) -> dict[str, Any]:
+    """Describe a result that a user's model holds, as the files that it saves."""
+    with tempfile.TemporaryDirectory() as folder:
+        result.save(folder)
+        files = filter(Path.is_file, Path(folder).rglob("*"))
+        return {"files": {file.relative_to(folder).parts: file.read_bytes() for file in files}}
+
+
+def _result(kind: Any, files: dict[tuple[str, ...], bytes]) -> Any:
+    with tempfile.TemporaryDirectory() as folder:
+        for parts, content in files.items():
+            (file := Path(folder, *parts)).parent.mkdir(parents=True, exist_ok=True)
+            file.write_bytes(content)
+        return resolve("cvkernel.load")(folder, trust=True)  # unpickling has that trust already
+
+
 _CORE = {
+    "result": Form("cvkernel.results.result:CVResult", _result_files, _result),
     "plan": Form("cvkernel.folds.plan:FoldPlan"),
     "partition": Form("cvkernel.folds.layouts:Partition"),
     "blocks": Form("cvkernel.folds.layouts:Blocks"),

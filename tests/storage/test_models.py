@@ -23,7 +23,7 @@ from xgboost import XGBRanker
 import cvkernel as cvk
 from cvkernel.data.rows import count_rows
 from cvkernel.record.run import Training
-from cvkernel.storage import document, tags
+from cvkernel.storage import document, model_files, tags
 from cvkernel.storage.pickles import UnstableSaveWarning
 from tests.storage.releases import AMOUNTS, LABELS, NUMBERS, ROWS, TABLE, WORDS
 
@@ -41,6 +41,7 @@ def names_in(folder):
 
 def assert_names_nothing_private(folder):
     public = {"cvkernel", *(f"cvkernel.{name}" for name in cvk.__all__)}
+    public |= {f"cvkernel.metrics.{name}" for name in cvk.metrics.__all__}
     assert {name for name in names_in(folder) if name.startswith("cvkernel")} <= public
 
 
@@ -220,6 +221,14 @@ def test_many_models_share_one_file_and_one_learner(tmp_path):
     assert len(json.loads((tmp_path / "result.json").read_text())["sha256"]) == 3
     models = cvk.load(tmp_path, trust=True).record.fold_models
     assert (len(models), len({id(model.learner) for model in models})) == (72, 1)
+
+
+def test_many_boosters_share_one_archive(tmp_path, monkeypatch):
+    monkeypatch.setattr(model_files, "_MOST_FOLDERS", 1)
+    result = cvk.evaluate(trees(), TABLE, LABELS, cv=4, n_jobs=1)
+    result.save(tmp_path)
+    assert sorted(path.name for path in tmp_path.glob("*/model*")) == ["model-0", "models.zip"]
+    assert cvk.load(tmp_path).predict_proba(TABLE).equals(result.predict_proba(TABLE))
 
 
 def test_a_new_field_of_training_needs_no_other_change(tmp_path, monkeypatch):
