@@ -1,34 +1,34 @@
 """A fitted booster, and the estimator that gives it the user's own tables and labels."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from sklearn.utils.metaestimators import available_if
 
-from cvkernel.contract.fold import StopRows
 from cvkernel.data.labels import encode_labels, positions_in
+from cvkernel.data.options import takes_keyword
 from cvkernel.kernels.jit import Array
 from cvkernel_adapters.estimators import Adapted
 from cvkernel_adapters.tables import Columns
 
+Curves = Mapping[str, Mapping[str, Sequence[float]]]
+"""Each metric's value per round, for each set of rows."""
 
-class Inputs(NamedTuple):
-    """A fold's rows as the model's `fit` gets them, and the `columns` that converted them."""
 
-    X: Any
-    y: Any
-    stop: StopRows | None
-    columns: Columns | None
-    has_own_labels: bool
+class Stop(NamedTuple):
+    """A set of stop rows' `best` number of rounds, and how many were `run` to find it."""
+
+    best: int
+    run: int
 
 
 @dataclass(frozen=True, eq=False)
 class Boosted:
     """A fitted booster, with the conversion that its input needs and the labels of its columns.
 
-    `start_rounds` counts the rounds of the model that it went on from.
+    `start_rounds` counts the rounds of the model that it went on from. A fit on several sets of
+    stop rows has the `best_rounds` and the `curves` of one of them.
     """
 
     model: Any
@@ -37,6 +37,8 @@ class Boosted:
     is_classifier: bool
     has_own_labels: bool = False
     start_rounds: int = 0
+    best_rounds: int | None = None
+    curves: Curves | None = None
 
     def state(self) -> dict[str, Any]:
         """Return all but the model, as the plain values that are saved."""
@@ -90,28 +92,17 @@ def overrides(model: Any, method: str) -> bool:
 
 
 class AdaptedBooster(Adapted):
-    """Calls a booster's own methods on the converted table, and gives back the user's labels."""
-
-    def predict(self, X: Any) -> Array:
-        """Predict labels or values."""
-        if self.fitted.is_classifier and not self.adapter.predicts_likeliest(self.fitted):
-            return np.asarray(self.fitted.decode(self.model.predict(self.convert(X))))
-        return super().predict(X)
-
-    @available_if(lambda self: hasattr(self.model, "decision_function"))  # type: ignore[untyped-decorator]
-    def decision_function(self, X: Any) -> Array:
-        """Predict margins."""
-        return np.asarray(self.adapter.margins(self.fitted, self.convert(X)))
+    """Also gives a booster's own `score` the converted table and labels."""
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the model's own score."""
         fitted = self.fitted
-        if not hasattr(self.model, "score") or (
-            fitted.is_classifier and not overrides(self.model, "score")
-        ):
+        own = getattr(self.model, "score", None)
+        is_accuracy = fitted.is_classifier and not overrides(self.model, "score")
+        weights = {} if sample_weight is None else {"sample_weight": sample_weight}
+        if own is None or is_accuracy or (weights and not takes_keyword(own, "sample_weight")):
             return super().score(X, y, sample_weight)
         if fitted.is_coded:
             labels = encode_labels(y, "y")
             y = positions_in(fitted.classes, labels.classes)[labels.codes]
-        weights = {} if sample_weight is None else {"sample_weight": sample_weight}
-        return float(self.model.score(self.convert(X), y, **weights))
+        return float(own(self.convert(X), y, **weights))

@@ -1,17 +1,19 @@
-"""What the CatBoost, LightGBM and XGBoost adapters share: predicting, and saving."""
+"""What the CatBoost, LightGBM and XGBoost adapters share: predicting, curves, and saving."""
 
 import json
 from abc import abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from cvkernel.contract.fold import TrainingFold
 from cvkernel.data.predictions import Output
 from cvkernel.kernels.jit import Array
-from cvkernel_adapters.boosted import AdaptedBooster, Boosted, overrides
+from cvkernel_adapters.boosted import AdaptedBooster, Boosted, Curves, Stop, overrides
+from cvkernel_adapters.booster_rows import split_stops
 from cvkernel_adapters.boosting import BoosterTrainer
 
 
@@ -112,14 +114,40 @@ class BoosterAdapter(BoosterTrainer):
         return AdaptedBooster(self, fitted, fitted.model, fitted.classes)
 
     @abstractmethod
-    def curves(self, model: Any) -> Mapping[str, Mapping[str, Sequence[float]]]:
+    def curves(self, model: Any) -> Curves:
         """Return each metric's value per round, for each set of rows."""
+
+    def fit_each_stop(self, fold: TrainingFold) -> list[Boosted]:
+        """Return what stopping on each set of rows alone would find, from one fit if possible."""
+        assert fold.stop is not None
+        sets = split_stops(fold.stop)
+        stops: list[Stop | None] = [None] * len(sets)
+        joint = self.follow(fold, stops) if len(sets) > 1 and self.is_exact else None
+        return [
+            self.fit(replace(fold, stop=rows))
+            if joint is None or stop is None
+            else replace(joint, best_rounds=stop.best, curves=self._curves_of(joint, i, stop.run))
+            for i, (rows, stop) in enumerate(zip(sets, stops, strict=True))
+        ]
+
+    @abstractmethod
+    def follow(self, fold: TrainingFold, stops: list[Stop | None]) -> Boosted | None:
+        """Fit until no set has patience left, and fill in `stops`. None declines the settings."""
+
+    def _curves_of(self, joint: Boosted, position: int, rounds: int) -> Curves:
+        curves = self.curves(joint.model)
+        own = sorted(curves.keys() - {"learn"})[position]
+        return {
+            rows: {metric: values[:rounds] for metric, values in metrics.items()}
+            for rows, metrics in curves.items()
+            if rows in ("learn", own)
+        }
 
     def history(self, fitted: Boosted) -> dict[str, list[float]]:
         """Return the training curves."""
         return {
             f"{'train' if rows == 'learn' else 'stop'} {metric}": list(values)
-            for rows, metrics in self.curves(fitted.model).items()
+            for rows, metrics in (fitted.curves or self.curves(fitted.model)).items()
             for metric, values in metrics.items()
         }
 

@@ -15,10 +15,10 @@ from cvkernel.contract.seeds import global_seed
 from cvkernel.data import containers
 from cvkernel.data.number_text import Readings, read_text_columns, reread
 from cvkernel.data.options import takes_keyword
-from cvkernel.data.rows import count_rows, take_rows
 from cvkernel.data.targets import Task, TaskHint
 from cvkernel_adapters import tables
-from cvkernel_adapters.boosted import Boosted, Inputs, overrides
+from cvkernel_adapters.boosted import Boosted, overrides
+from cvkernel_adapters.booster_rows import Inputs, copy_rows, split_stops
 from cvkernel_adapters.estimators import EstimatorAdapter
 from cvkernel_adapters.tables import Columns, Declared
 
@@ -66,13 +66,13 @@ class BoosterTrainer(EstimatorAdapter, ABC):
         return copy.deepcopy(dict(model.get_params(deep=False)))
 
     def build(self, params: Settings) -> Any:
-        """Return an unfitted model of the user's class. A subclass may take fewer arguments."""
+        """Return an unfitted model of the user's class. A subclass may drop or change arguments."""
         kind = type(self.model)
         if self.is_exact:
             return kind(**params)
-        rest = {name: v for name, v in params.items() if not takes_keyword(kind, name)}
-        model = kind(**{name: value for name, value in params.items() if name not in rest})
-        model.set_params(**rest)
+        model = kind(**{name: v for name, v in params.items() if takes_keyword(kind, name)})
+        kept = model.get_params(deep=False)
+        model.set_params(**{n: v for n, v in params.items() if _differs(v, kept.get(n, kept))})
         return model
 
     def with_params(self, params: Mapping[str, Any]) -> Self:
@@ -168,11 +168,26 @@ class BoosterTrainer(EstimatorAdapter, ABC):
 
     def refit(self, fold: TrainingFold, stopped: Boosted) -> Boosted:
         """Fit on the whole training fold, for the rounds found."""
+        changes = self.pinned(stopped)
         rounds = max(self.best_iteration(stopped) - stopped.start_rounds, 1)
+        return self.fit_without_stopping(
+            fold, own_fit, changes | self._aliased(self.round_names, rounds)
+        )
+
+    def fit_without_stopping(
+        self, fold: TrainingFold, fitter: Fitter, changes: Settings | None = None
+    ) -> Boosted:
+        """Fit with none of the settings that ask for early stopping."""
         twin = copy.copy(self)
-        twin.params = self.without_stopping(self.params, rounds) | self.pinned(stopped)
-        _replace(twin.params, self.round_names, rounds)
-        return twin.fit(replace(fold, params=self.without_stopping(fold.params, rounds)))
+        twin.params = self._without_stopping(self.params) | (changes or {})
+        if not self.is_exact:  # whose constructor may stop by default
+            twin.params |= dict.fromkeys(self.params.keys() & self.stop_names)
+        fold = replace(fold, params=self._without_stopping(fold.params))
+        return twin.convert_and_fit(fold, fitter)[1]
+
+    def _aliased(self, names: Sequence[str], value: Any) -> Settings:
+        """Set each alias that is in use, since a subclass's constructor may know only that one."""
+        return dict.fromkeys([name for name in names if name in self.params] or names[:1], value)
 
     def convert_and_fit(
         self, fold: TrainingFold, fitter: Fitter = own_fit
@@ -181,7 +196,7 @@ class BoosterTrainer(EstimatorAdapter, ABC):
         *trials, last = product(self._conversions(fold.X), self._encodings(fold))
         for converts, encodes in trials:
             with suppress(*self.refusals):
-                spare = fold if self.is_exact else _copy_rows(fold)
+                spare = fold if self.is_exact else copy_rows(fold)
                 inputs = self._inputs(spare, converts, encodes)
                 return inputs, self.fit_inputs(spare, inputs, fitter)
         inputs = self._inputs(fold, *last)
@@ -206,12 +221,13 @@ class BoosterTrainer(EstimatorAdapter, ABC):
         return True
 
     def _inputs(self, fold: TrainingFold, converts: bool, encodes: bool) -> Inputs:
-        columns, stop = self._learn_columns(fold) if converts else None, fold.stop
-        if stop is not None:
-            stop_y = fold.encode(stop.y) if encodes else stop.y
-            stop = replace(stop, X=self.convert(stop.X, columns), y=stop_y)
+        columns = self._learn_columns(fold) if converts else None
+        stops = [
+            replace(s, X=self.convert(s.X, columns), y=fold.encode(s.y) if encodes else s.y)
+            for s in ([] if fold.stop is None else split_stops(fold.stop))
+        ]
         y = fold.encode(fold.y) if encodes else fold.y if self.is_exact else fold.y_as_given
-        return Inputs(self.convert(fold.X, columns), y, stop, columns, not encodes)
+        return Inputs(self.convert(fold.X, columns), y, stops, columns, not encodes)
 
     def _learn_columns(self, fold: TrainingFold) -> Columns | None:
         X, declared = fold.X, self.declared(fold.X, fold.params)
@@ -243,7 +259,7 @@ class BoosterTrainer(EstimatorAdapter, ABC):
             fit_params[name] = copy.deepcopy(fit_params[name])
         if not self.sklearn_compat and self.setting(self.seed_names) is None:
             params[self.seed_names[0]] = fold.seed
-        _replace(params, self.thread_names, fold.threads)
+        params |= self._aliased(self.thread_names, fold.threads)
         if fold.sample_weight is not None:
             fit_params["sample_weight"] = fold.sample_weight
         with nullcontext() if self.thread_safe or self.sklearn_compat else global_seed(fold.seed):
@@ -269,8 +285,7 @@ class BoosterTrainer(EstimatorAdapter, ABC):
     ) -> Any:
         """Complete both kinds of parameters, build the framework's model, and fit it."""
 
-    def without_stopping(self, settings: Mapping[str, Any], rounds: int) -> Settings:
-        """Return the settings for a fit of so many rounds, with nothing that would stop it."""
+    def _without_stopping(self, settings: Mapping[str, Any]) -> Settings:
         kept = {name: value for name, value in settings.items() if name not in self.stop_names}
         if kept.get("callbacks"):
             kept["callbacks"] = list(filterfalse(self.is_stop_callback, kept["callbacks"]))
@@ -280,28 +295,18 @@ class BoosterTrainer(EstimatorAdapter, ABC):
         """Return the settings that would otherwise differ in the refit."""
         return {}
 
-    @abstractmethod
     def best_iteration(self, fitted: Boosted) -> int:
         """Return the rounds with the best score on the stop rows, with a starting model's."""
+        return fitted.best_rounds or self.kept_rounds(fitted)
+
+    @abstractmethod
+    def kept_rounds(self, fitted: Boosted) -> int:
+        """Return the best number of rounds, as the framework's own early stopping found it."""
 
     @abstractmethod
     def count_rounds(self, start: Any) -> int:
         """Count the rounds of a model to start from, or of the one in a file."""
 
 
-def lacks_a_class(fold: TrainingFold) -> bool:
-    """Tell whether the fold of a multiclass job would pass for a binary one."""
-    if fold.classes is None or fold.all_classes is None:
-        return False
-    return len(fold.classes) <= 2 < len(fold.all_classes)
-
-
-def _copy_rows(fold: TrainingFold) -> TrainingFold:
-    """Copy the rows for a trial, which may write to them before it fails."""
-    rows = np.arange(count_rows(fold.X))
-    return replace(fold, X=take_rows(fold.X, rows), y_as_given=take_rows(fold.y_as_given, rows))
-
-
-def _replace(params: Settings, names: Sequence[str], value: Any) -> None:
-    """Set each alias that is in use, since a subclass's constructor may know only that one."""
-    params |= dict.fromkeys([name for name in names if name in params] or names[:1], value)
+def _differs(given: Any, kept: Any) -> bool:
+    return type(given) is not type(kept) or (isinstance(given, int | float | str) and given != kept)

@@ -2,7 +2,7 @@
 
 import copy
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -18,9 +18,11 @@ from cvkernel.data.targets import TaskHint
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.threads import usable_cores
 from cvkernel_adapters import tables
-from cvkernel_adapters.boosted import Boosted, Inputs
+from cvkernel_adapters.boosted import Boosted, Curves, Stop
 from cvkernel_adapters.booster import BoosterAdapter
-from cvkernel_adapters.boosting import Fitter, Settings, lacks_a_class
+from cvkernel_adapters.booster_rows import Inputs, lacks_a_class, split_stops
+from cvkernel_adapters.boosting import Fitter, Settings
+from cvkernel_adapters.catboost_stops import Follower, patience_of
 from cvkernel_adapters.class_weights import weights_of_present
 from cvkernel_adapters.tables import Columns, Declared
 
@@ -162,8 +164,9 @@ class CatBoostAdapter(BoosterAdapter):
             params["loss_function"] = "MultiRMSE" if self.task == "regression" else "MultiLogloss"
         if fold.classes is not None:
             _fit_class_settings(params, fold)
-        if inputs.stop is not None:
-            fit_params["eval_set"] = self._stop_rows(inputs.stop, features, fold.threads)
+        if inputs.stops:
+            sets = [self._stop_rows(stop, features, fold.threads) for stop in inputs.stops]
+            fit_params["eval_set"] = sets if len(sets) > 1 else sets[0]
         if self._needs_interrupt(fold, params):
             own = fit_params.get("callbacks") or ()
             fit_params["callbacks"] = [*own, _Interrupt(fold.cancelled)]
@@ -190,7 +193,26 @@ class CatBoostAdapter(BoosterAdapter):
             and threading.current_thread() is not threading.main_thread()
         )
 
-    def best_iteration(self, fitted: Boosted) -> int:
+    def follow(self, fold: TrainingFold, stops: list[Stop | None]) -> Boosted | None:
+        """Follow the usual detector, which waits some rounds for a better score."""
+        assert fold.stop is not None
+        patience = patience_of(self.params, fold.params)
+        # Stop rows with one target value would change the learning rate that CatBoost picks.
+        if patience is None or any((rows.y == rows.y[0]).all() for rows in split_stops(fold.stop)):
+            return None
+        most_rounds = 2000 + count_bytes(fold.X) // 800
+
+        def fitter(model: Any, X: Any, y: Any, fit_params: Settings) -> None:
+            follower = Follower(stops, patience, self.params.get("eval_metric"), most_rounds)
+            callbacks = [follower, _Interrupt(fold.cancelled)]
+            model.fit(X, y, **fit_params | {"callbacks": callbacks})
+            follower.finish()
+
+        joint = self.fit_without_stopping(fold, fitter)
+        stops[:] = [stop and stop._replace(best=stop.best + joint.start_rounds) for stop in stops]
+        return joint
+
+    def kept_rounds(self, fitted: Boosted) -> int:
         """Return the rounds that CatBoost keeps, which it counts from `best_model_min_trees`."""
         best = fitted.model.get_best_iteration()
         if best is None or self.params.get("best_model_min_trees"):
@@ -220,7 +242,7 @@ class CatBoostAdapter(BoosterAdapter):
             return model.predict(X, prediction_type=kind, **options)
         return getattr(model, method)(X, **options)
 
-    def curves(self, model: Any) -> Mapping[str, Mapping[str, Sequence[float]]]:
+    def curves(self, model: Any) -> Curves:
         """Return each metric's value per round."""
         return dict(model.get_evals_result())
 

@@ -1,7 +1,11 @@
 """The adapter for LightGBM."""
 
+import copy
 import inspect
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,13 +19,15 @@ from cvkernel.data.wording import nearest
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.threads import usable_cores
 from cvkernel_adapters import tables
-from cvkernel_adapters.boosted import Boosted, Inputs, overrides
+from cvkernel_adapters.boosted import Boosted, Curves, Stop, overrides
 from cvkernel_adapters.booster import BoosterAdapter
-from cvkernel_adapters.boosting import Fitter, Settings, lacks_a_class
+from cvkernel_adapters.booster_rows import Inputs, lacks_a_class
+from cvkernel_adapters.boosting import Fitter, Settings
 from cvkernel_adapters.class_weights import weights_of_present
 from cvkernel_adapters.tables import Columns, Declared
 
 _HAS_EVAL_X = "eval_X" in inspect.signature(lightgbm.LGBMModel.fit).parameters
+_WIDE, _MANY_THREADS = 50, 16
 _OBJECTIVE_NAMES = ("objective_type", "app", "application", "loss", "objective")
 _ONE_VS_ALL = ("multiclassova", "multiclass_ova", "ova", "ovr")
 _MULTICLASS = ("multiclass", "softmax", *_ONE_VS_ALL)
@@ -134,13 +140,13 @@ class LightGBMAdapter(BoosterAdapter):
         if not {"verbose", "verbosity"} & params.keys():
             params["verbose"] = -1
         if not {"force_row_wise", "force_col_wise"} & params.keys() and not self.sklearn_compat:
-            params["force_col_wise"] = True  # otherwise a race between the two picks one
+            params[_layout(inputs.X, fold.threads)] = True  # or a timing race would pick one
         if inputs.columns and not isinstance(fit_params.get("categorical_feature", "auto"), str):
             fit_params["categorical_feature"] = inputs.columns.categorical
         if fold.classes is not None:
             self._fit_class_settings(params, fold, inputs.has_own_labels)
-        if inputs.stop is not None:
-            fit_params |= self._stop_params(inputs.stop)
+        if inputs.stops:
+            fit_params |= self._stop_params(inputs.stops)
 
         def interrupt(state: Any) -> None:
             if fold.cancelled.is_set():
@@ -168,23 +174,51 @@ class LightGBMAdapter(BoosterAdapter):
         if counts or (is_multiclass and len(fold.classes) <= 2):
             params |= dict.fromkeys(counts or ["num_class"], max(len(fold.classes), 2))
 
-    def _stop_params(self, stop: StopRows) -> Settings:
+    def _stop_params(self, stops: list[StopRows]) -> Settings:
         """Only `eval_set` encodes labels, and a subclass's `fit` may know no other name."""
-        found: Settings = {"eval_set": [(stop.X, stop.y)]}
+        found: Settings = {"eval_set": [(stop.X, stop.y) for stop in stops]}
         if _HAS_EVAL_X and self.is_exact:
-            found = {"eval_X": stop.X, "eval_y": stop.y}
-        if stop.sample_weight is not None:
-            found["eval_sample_weight"] = [stop.sample_weight]
+            found = dict(
+                zip(("eval_X", "eval_y"), zip(*found["eval_set"], strict=True), strict=True)
+            )
+        if stops[0].sample_weight is not None:
+            found["eval_sample_weight"] = [stop.sample_weight for stop in stops]
         return found
 
-    def without_stopping(self, settings: Mapping[str, Any], rounds: int) -> Settings:
-        """Also shorten each schedule that lists a value per round."""
-        kept = super().without_stopping(settings, rounds)
-        if kept.get("callbacks"):
-            kept["callbacks"] = [_shortened(callback, rounds) for callback in kept["callbacks"]]
-        return kept
+    def follow(self, fold: TrainingFold, stops: list[Stop | None]) -> Boosted | None:
+        """Give each set its own copy of LightGBM's early stopping callback."""
+        own = list(fold.params.get("callbacks") or ())
+        patiences = [self.params[name] for name in self.stop_names if self.params.get(name)]
+        is_dart = "dart" in map(self.params.get, ("boosting_type", "boosting", "boost"))
+        usual = type(lightgbm.early_stopping(1))
+        if is_dart or len(patiences) + len(own) != 1 or any(type(c) is not usual for c in own):
+            return None
+        stopper = (
+            own[0]
+            if own
+            else lightgbm.early_stopping(
+                patiences[0],
+                first_metric_only=self.params.get("first_metric_only", False),
+                verbose=False,
+                min_delta=self.params.get("early_stopping_min_delta", 0.0),
+            )
+        )
 
-    def best_iteration(self, fitted: Boosted) -> int:
+        def fitter(model: Any, X: Any, y: Any, fit_params: Settings) -> None:
+            watch = partial(_watch, [copy.deepcopy(stopper) for _ in stops], stops)
+            watch.order = stopper.order  # type: ignore[attr-defined]  # after the scores are recorded
+            model.fit(X, y, **fit_params | {"callbacks": [*fit_params["callbacks"], watch]})
+
+        return self.fit_without_stopping(fold, fitter)
+
+    def refit(self, fold: TrainingFold, stopped: Boosted) -> Boosted:
+        """Also shorten each schedule that lists a value per round."""
+        rounds = self.best_iteration(stopped) - stopped.start_rounds
+        callbacks = [_shortened(own, rounds) for own in fold.params.get("callbacks") or ()]
+        params = fold.params | {"callbacks": callbacks} if callbacks else fold.params
+        return super().refit(replace(fold, params=params), stopped)
+
+    def kept_rounds(self, fitted: Boosted) -> int:
         """Return the rounds with the best score on the stop rows, with a starting model's."""
         return int(fitted.model.best_iteration_ or fitted.model.n_estimators_)
 
@@ -206,7 +240,7 @@ class LightGBMAdapter(BoosterAdapter):
         own = model.predict if isinstance(model, lightgbm.Booster) else getattr(model, method)
         return own(X, num_threads=usable_cores())
 
-    def curves(self, model: Any) -> Mapping[str, Mapping[str, Sequence[float]]]:
+    def curves(self, model: Any) -> Curves:
         """Return each metric's value per round."""
         return dict(model.evals_result_)
 
@@ -226,6 +260,24 @@ class LightGBMAdapter(BoosterAdapter):
         """Load LightGBM's text format, which gives a `Booster`."""
         kind = lightgbm.LGBMClassifier if is_classifier else lightgbm.LGBMRegressor
         return kind(), lightgbm.Booster(model_str=file.read_text("utf-8"))
+
+
+def _layout(X: Any, threads: int) -> str:
+    """Name the faster way to build histograms. By rows, each thread needs a copy of them all."""
+    is_wide = not containers.is_sparse(X) and math.prod(getattr(X, "shape", ())[1:]) >= _WIDE
+    return "force_col_wise" if is_wide or threads > _MANY_THREADS else "force_row_wise"
+
+
+def _watch(stoppers: list[Any], stops: list[Stop | None], state: Any) -> None:
+    """Show each set's scores to its own callback, and end the fit once all have asked for that."""
+    for i in (i for i, stop in enumerate(stops) if stop is None):
+        scores = [score for score in state.evaluation_result_list if score[0] == f"valid_{i}"]
+        try:
+            stoppers[i](replace(state, evaluation_result_list=scores))
+        except lightgbm.callback.EarlyStopException as stopped:
+            stops[i] = Stop(stopped.best_iteration + 1, state.iteration - state.begin_iteration + 1)
+    if None not in stops:
+        raise lightgbm.callback.EarlyStopException(state.iteration, [])
 
 
 def _booster(model: Any) -> Any:

@@ -3,7 +3,7 @@
 import copy
 import json
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +14,10 @@ from cvkernel.data import containers
 from cvkernel.data.options import takes_keyword
 from cvkernel.data.targets import TaskHint
 from cvkernel_adapters import tables
-from cvkernel_adapters.boosted import Boosted, Inputs
+from cvkernel_adapters.boosted import Boosted, Curves, Stop
 from cvkernel_adapters.booster import BoosterAdapter
-from cvkernel_adapters.boosting import Fitter, Settings, lacks_a_class
+from cvkernel_adapters.booster_rows import Inputs, lacks_a_class
+from cvkernel_adapters.boosting import Fitter, Settings
 from cvkernel_adapters.tables import Columns, Declared
 
 _FORESTS = (xgboost.XGBRFClassifier, xgboost.XGBRFRegressor)
@@ -29,6 +30,33 @@ class _Interrupt(xgboost.callback.TrainingCallback):  # type: ignore[misc]
 
     def after_iteration(self, model: Any, epoch: int, evals_log: Any) -> bool:
         return self.cancelled.is_set()
+
+
+class _Follower(xgboost.callback.TrainingCallback):  # type: ignore[misc]
+    """Shows each set's curves to its own copy of a stopper, until all have asked to stop."""
+
+    def __init__(self, stopper: Any, stops: list[Stop | None]):
+        self.stoppers, self.stops = [copy.deepcopy(stopper) for _ in stops], stops
+        self.latest = [Stop(0, 0)] * len(stops)
+
+    def before_training(self, model: Any) -> Any:
+        for stopper in self.stoppers:
+            stopper.before_training(model)
+        return model
+
+    def after_iteration(self, model: Any, epoch: int, evals_log: Any) -> bool:
+        for i in (i for i, stop in enumerate(self.stops) if stop is None):
+            # A stopper keeps its best round on the model.
+            model.set_attr(best_iteration=str(self.latest[i].best - 1))
+            log = {"validation_0": evals_log[f"validation_{i}"]}
+            is_done = self.stoppers[i].after_iteration(model, epoch, log)
+            self.latest[i] = Stop(model.best_iteration + 1, epoch + 1)
+            self.stops[i] = self.latest[i] if is_done else None
+        return None not in self.stops
+
+    def after_training(self, model: Any) -> Any:
+        self.stops[:] = self.latest
+        return model
 
 
 class XGBoostAdapter(BoosterAdapter):
@@ -101,10 +129,10 @@ class XGBoostAdapter(BoosterAdapter):
             _fit_column_settings(params, fold.X, inputs.columns)
         if fold.classes is not None:
             self._fit_class_settings(params, fold)
-        if (stop := inputs.stop) is not None:
-            fit_params["eval_set"] = [(stop.X, stop.y)]
-            if stop.sample_weight is not None:
-                fit_params["sample_weight_eval_set"] = [stop.sample_weight]
+        if stops := inputs.stops:
+            fit_params["eval_set"] = [(stop.X, stop.y) for stop in stops]
+            if stops[0].sample_weight is not None:
+                fit_params["sample_weight_eval_set"] = [stop.sample_weight for stop in stops]
         if "eval_set" in fit_params and takes_keyword(self.model.fit, "verbose"):
             fit_params.setdefault("verbose", False)
         own = params.get("callbacks")
@@ -127,7 +155,21 @@ class XGBoostAdapter(BoosterAdapter):
             if lacks_a_class(fold):  # the same model as softprob, whose predict gives a matrix here
                 params["objective"] = "multi:softmax"
 
-    def best_iteration(self, fitted: Boosted) -> int:
+    def follow(self, fold: TrainingFold, stops: list[Stop | None]) -> Boosted | None:
+        """Give each set its own copy of XGBoost's early stopping callback."""
+        own, usual = list(self.params.get("callbacks") or ()), xgboost.callback.EarlyStopping
+        if patience := self.params.get("early_stopping_rounds"):
+            own.append(usual(rounds=patience))
+        if len(own) != 1 or type(own[0]) is not usual or isinstance(self.model, _FORESTS):
+            return None
+
+        def fitter(model: Any, X: Any, y: Any, fit_params: Settings) -> None:
+            model.callbacks = [_Follower(own[0], stops), *model.callbacks]
+            model.fit(X, y, **fit_params)
+
+        return self.fit_without_stopping(fold, fitter)
+
+    def kept_rounds(self, fitted: Boosted) -> int:
         """Return the rounds with the best score on the stop rows, with a starting model's."""
         return int(fitted.model.best_iteration) + 1
 
@@ -136,7 +178,7 @@ class XGBoostAdapter(BoosterAdapter):
         own = start.get_booster() if isinstance(start, xgboost.XGBModel) else start
         return int(xgboost.Booster(model_file=own).num_boosted_rounds())
 
-    def curves(self, model: Any) -> Mapping[str, Mapping[str, Sequence[float]]]:
+    def curves(self, model: Any) -> Curves:
         """Return each metric's value per round."""
         return dict(getattr(model, "evals_result_", {}))
 

@@ -10,6 +10,7 @@ import pandas as pd
 
 from cvkernel.data import containers
 from cvkernel.data.kinds import column_at, column_kinds, pandas_kind
+from cvkernel.data.rows import take_rows
 
 Verdict = Literal["numbers", "dates", "codes", "unclear"]
 
@@ -19,6 +20,7 @@ _GLANCE = 32
 _MARKS = {"", "?", "-", "--", ".", "na", "n/a", "#n/a", "nan", "null", "none", "missing"}
 _NUMBER = r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?"
 _FORMATTED = r"[+-]?[$€£]? ?([0-9]{1,3}([ ,.'][0-9]{3})+|[0-9]+)([.,][0-9]+)? ?[%€]?"
+_TEXT_TYPE = re.compile(r"(object|str|(large_)?string(_view)?)(\[.*)?")
 _NUMERAL = re.compile(f"{_NUMBER}|{_FORMATTED}")
 
 
@@ -54,44 +56,48 @@ def reread(X: Any, whole: Readings) -> Readings:
     table = pd.DataFrame(X) if is_matrix or isinstance(X, list | pd.Series) else X
     if not containers.is_table(table):
         return Readings()
-    names = containers.column_names(table)
-
-    def read(position: int) -> Reading | None:
-        known = whole.columns.get(position)
-        if names == whole.names and known is None:
-            return None
-        column = column_at(table, position)
-        # A step of a pipeline may have rewritten the column under its old name.
-        holds = names == whole.names and known and known.verdict != "unclear"
-        return known if holds and _may_hold_numbers(column) else read_text(column)
-
-    found = {position: read(position) for position in _text_positions(table)}
+    names, positions = containers.column_names(table), _text_positions(table)
+    known = whole.columns if names == whole.names else None
+    positions = positions if known is None else [i for i in positions if i in known]
+    found = {}
+    for i in _worth_reading(table, positions):
+        # A step of a pipeline may have cleared up a column under its old name.
+        is_settled = known and known[i].verdict != "unclear"
+        found[i] = whole.columns[i] if is_settled else _read(column_at(table, i))
     return Readings(names, {i: reading for i, reading in found.items() if reading is not None})
 
 
 def _text_positions(table: Any) -> list[int]:
     kinds = table.schema.types if containers.is_arrow(table) else table.dtypes
-    names = (str(kind).lower() for kind in kinds)
-    return [i for i, name in enumerate(names) if name.startswith(("object", "str", "large_str"))]
+    names = ("" if containers.is_plain_number(kind) else str(kind).lower() for kind in kinds)
+    return [i for i, name in enumerate(names) if _TEXT_TYPE.fullmatch(name)]
 
 
-def _may_hold_numbers(column: "pd.Series[Any]") -> bool:
-    """Rule out ordinary text from a few of its cells."""
-    rows = np.arange(_GLANCE) * 0.618034 % 1 * len(column)  # which follows no period in the rows
-    cells = np.asarray(column.array.take(rows.astype(int)), object) if len(column) else np.array([])
-    texts = [cell.strip() if isinstance(cell, str) else "0" for cell in cells[pd.notna(cells)]]
-    words = [text for text in texts if text.lower() not in _MARKS]
-    return len(words) < _GLANCE / 2 or any(map(_NUMERAL.fullmatch, words))
+def _worth_reading(table: Any, positions: list[int]) -> list[int]:
+    """Rule out ordinary text from a few rows, which follow no period that the table may have."""
+    if not positions or not len(table):
+        return []
+    sample = take_rows(table, (np.arange(_GLANCE) * 0.618034 % 1 * len(table)).astype(int))
+
+    def may_hold_numbers(cells: Any) -> bool:
+        texts = [cell.strip() if isinstance(cell, str) else "0" for cell in cells[pd.notna(cells)]]
+        words = [text for text in texts if text.lower() not in _MARKS]
+        return len(words) < _GLANCE / 2 or any(map(_NUMERAL.fullmatch, set(words)))
+
+    return [i for i in positions if may_hold_numbers(column_at(sample, i).to_numpy(object))]
 
 
-def read_text(column: "pd.Series[Any]") -> Reading | None:
+def _read(column: "pd.Series[Any]") -> Reading | None:
     """Read one column of strings or mixed objects. Ordinary text gives None."""
-    if not _may_hold_numbers(column) or pandas_kind(column) != "text":
+    if pandas_kind(column) != "text":
         return None
     try:
-        codes, distinct = column.factorize()
-    except TypeError:  # lists or arrays in the cells
+        return _read_cells(*column.factorize())
+    except (TypeError, UnicodeError):  # lists or arrays in the cells, or broken characters
         return None
+
+
+def _read_cells(codes: Any, distinct: Any) -> Reading | None:
     counts = np.bincount(codes + 1)[1:]
     if pd.api.types.infer_dtype(distinct) == "string":
         return _read_strings(pd.Series(distinct, dtype="string"), counts)

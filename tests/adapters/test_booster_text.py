@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 import cvkernel as cvk
-from cvkernel.data.number_text import parse_numbers, read_text
+from cvkernel.data.number_text import parse_numbers, read_text_columns
 from tests.adapters.test_boosters import PLAN, X, Y, boosters, classifier
 from tests.real_data import real_file
 
@@ -61,7 +61,7 @@ def roles(result):
     ],
 )
 def test_what_a_column_is_read_as(cells, verdict):
-    reading = read_text(pd.Series(cells))
+    reading = read_text_columns(pd.Series(cells)).columns.get(0)
     assert (reading and reading.verdict) == verdict
 
 

@@ -58,7 +58,7 @@ class _LightGBMBins:
         self.leaves = range(0)
 
     def fit(self, model: Any, X: Any, y: Any, fit_params: dict[str, Any]) -> None:
-        least = least_leaf(model.get_params())
+        least = least_leaf(vars(model))
         if least in self.leaves:
             self._train(model, fit_params["callbacks"])
             return
@@ -76,8 +76,8 @@ class _LightGBMBins:
     def _train(self, model: Any, callbacks: list[Any]) -> None:
         """Do what is left of `LGBMModel.fit` once it has its data sets."""
         lightgbm = sys.modules["lightgbm"]
-        own = {*self.first.get_params(), "_other_params"}
-        vars(model).update({name: v for name, v in vars(self.first).items() if name not in own})
+        learnt = {name: v for name, v in vars(self.first).items() if "_" in (name[0], name[-1])}
+        vars(model).update(learnt, _other_params=model._other_params)
         params, curves = model._process_params("fit"), dict[str, Any]()
         params["metric"] = self.first.booster_.params["metric"]
         booster = lightgbm.train(

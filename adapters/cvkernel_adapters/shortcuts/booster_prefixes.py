@@ -46,6 +46,8 @@ def _family(member: Member) -> Any:
 
 def prefix_groups(members: Sequence[Member]) -> list[list[int]]:
     """Group the members' positions, so that each is a prefix of the first in its group."""
+    if len(set(map(_rounds, members))) == 1:
+        return [[place] for place in range(len(members))]
     groups: dict[Any, list[int]] = {}
     for place in sorted(range(len(members)), key=lambda place: -_rounds(members[place])):
         groups.setdefault(_family(members[place]), []).append(place)

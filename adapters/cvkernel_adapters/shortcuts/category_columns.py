@@ -199,12 +199,12 @@ def read_categories(steps: Sequence[Any], table: Any) -> CategoryColumns | None:
 def _factorize(column: Any) -> tuple[Array, list[Any]] | None:
     import pandas as pd  # slow to import, unless the user has
 
+    values = column.array
+    if column.dtype == object or getattr(column.dtype, "storage", None) == "python":
+        # pandas 2 compares text only up to a zero byte, unless there is another object among it.
+        values = np.append(np.asarray(values), np.array([None]))
     try:
-        if column.dtype == object or getattr(column.dtype, "storage", None) == "python":
-            # pandas 2 compares text only up to a zero byte, unless another object is among it.
-            codes, distinct = pd.factorize(np.append(np.asarray(column), np.array([None])))
-        else:
-            codes, distinct = column.array.factorize()
+        codes, distinct = pd.factorize(values)
     except TypeError:  # such as lists, which can't be hashed
         return None
     codes, levels = codes[: len(column)], np.asarray(distinct).tolist()

@@ -82,7 +82,7 @@ def read_numbers(
 
     `sample` is two rows of them, taken as a fold's are.
     """
-    if not all(containers.is_plain_number(kind) and kind != np.float16 for kind in table.dtypes):
+    if not all(map(containers.is_plain_number, table.dtypes)):
         return None
     strategy = getattr(steps[0], "strategy", None) if steps else None
     keeps_dtype = strategy in ("most_frequent", "constant")
