@@ -11,8 +11,8 @@ from cvkernel.contract.seeds import derive_seed
 from cvkernel.contract.shortcut import Answer, FoldSet
 from cvkernel.data import containers
 from cvkernel.data.rows import as_indices
+from cvkernel.kernels.glm.batch import Samples
 from cvkernel.kernels.glm.matrix import Matrix, column_moments, linear_scores
-from cvkernel.kernels.glm.passes import Samples
 from cvkernel.kernels.glm.solver import Problem, Solution, solve
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.threads import chunks, map_threads
@@ -28,8 +28,6 @@ _MOST_FOLDS = 32
 """The folds that are fitted together. Each takes a byte per row."""
 _HELD_CELLS = 1 << 22
 """A bound on the coefficients, and on the predictions, that wait to be handed on."""
-_FLOAT32_OFFSET = 30
-"""From this many standard deviations, a float32 scaler's rounding shows in its predictions."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,9 +128,8 @@ def _valid_scores(
     scored = _scored_rows(data, X, fold) if data.folds.job.needs else None
     width = X.source.shape[1]
     shift, scale = (scaling.shift, scaling.scale) if scaling else (np.zeros(width), np.ones(width))
-    if scored is None or (
-        X.source.dtype == np.float32 and any(abs(shift) > _FLOAT32_OFFSET * scale)
-    ):
+    # A float32 scaler rounds a large offset so coarsely that its predictions would show it.
+    if scored is None or (X.source.dtype == np.float32 and scaling and scaling.has_large_offset):
         yield from [None] * len(solutions)
         return
     matrix, rows = scored

@@ -19,9 +19,13 @@ _VECTOR, _INDEX = ir.VectorType(ir.DoubleType(), LANES), ir.IntType(32)
 
 
 def helper(function: _Function) -> _Function:
-    """Compile a part of a kernel. It is cached with the kernel that calls it, and not by itself."""
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
-    return cast(_Function, numba.njit(error_model="numpy", **options)(function))
+    """Compile a part of a kernel, which is cached with its caller and can't make new arrays.
+
+    So it need not count references, which would cost a tenth of a pass.
+    """
+    options = dict.fromkeys(("no_cpython_wrapper", "no_cfunc_wrapper", "forceinline"), True)
+    compile_ = numba.njit(error_model="numpy", fastmath={"contract"}, _nrt=False, **options)
+    return cast(_Function, compile_(function))
 
 
 class _LanesType(types.Type):  # type: ignore[misc]
@@ -71,15 +75,16 @@ def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     kind, index = signature.args[0], list(values[1:3])
     array = context.make_array(kind)(context, builder, values[0])
     if context.enable_boundscheck:
-        last = [index[0], builder.add(index[1], index[1].type(LANES - 1))]
-        cgutils.get_item_pointer(context, builder, kind, array, last, boundscheck=True)
+        start = builder.add(builder.mul(index[0], builder.extract_value(array.shape, 1)), index[1])
+        for place in (start, builder.add(start, start.type(LANES - 1))):
+            cgutils.do_boundscheck(context, builder, place, array.nitems)
     first = cgutils.get_item_pointer(context, builder, kind, array, index)
     vector = ir.VectorType(context.get_data_type(kind.dtype), LANES)
     return builder.bitcast(first, vector.as_pointer())
 
 
 def _load(_: Any, matrix: Any, row: Any, column: Any) -> Any:
-    """Read `matrix[row, column : column + 4]` from a C-ordered float matrix."""
+    """Read four values of a C-ordered float matrix, which may run on into the next rows."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         found = builder.load(_address(context, builder, signature, values), align=1)

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from cvkernel.kernels.glm.lanes import LANES
-from cvkernel.kernels.glm.products import Csr
-from cvkernel.kernels.jit import Array, as_kernel_input, kernel, summing_kernel
+from cvkernel.kernels.glm.products import Csr, Dense
+from cvkernel.kernels.jit import Array, as_kernel_input, frozen, kernel, summing_kernel
 from cvkernel.kernels.threads import map_chunks
 
 _CHUNK_VALUES = 1 << 19
+_LEAST_DENSE = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,10 +31,22 @@ class Matrix:
         """What a kernel takes."""
         X = self.source
         if self.is_dense:
-            return as_kernel_input(X)
+            values = as_kernel_input(X)
+            return Dense(values, values if X.dtype == np.float64 else frozen(np.empty((0, 0))))
         # Numba tests each signed index for being negative.
         positions = (as_kernel_input(a).view(f"u{a.itemsize}") for a in (X.indices, X.indptr))
-        return Csr(as_kernel_input(X.data), *positions)
+        return _frozen_csr(X.data, *positions, np.empty(0, np.intp), np.empty((X.shape[0], 0)))
+
+    @cached_property
+    def rows_with_dense_part(self) -> Any:
+        """Sparse rows with the fullest columns apart, such as numbers beside one-hot codes."""
+        n_rows, width = self.source.shape
+        columns = np.flatnonzero(_column_sizes(self.rows.indices, width) > n_rows / 2)
+        if len(columns) < _LEAST_DENSE:
+            return self.rows
+        places, dense = np.full(width, -1), np.zeros((n_rows, _whole_lanes(len(columns))))
+        places[columns] = np.arange(len(columns))
+        return _frozen_csr(*_move_columns(self.rows, places, dense), columns, dense)
 
     @property
     def chunk_rows(self) -> int:
@@ -45,17 +58,50 @@ class Matrix:
         """Lay out the coefficients of a fit, which have a row per output, as the passes want."""
         n_outputs, width = slopes.shape
         if self.is_dense:
-            packed = by_output = np.zeros((n_outputs, _whole_lanes(width + 1)))
+            packed = by_output = np.zeros((n_outputs, _whole_lanes(width) + LANES))
         else:
             packed = np.zeros((width + 1, 1 if n_outputs == 1 else _whole_lanes(n_outputs)))
             by_output = packed.T
-        by_output[:n_outputs, :width], by_output[:n_outputs, width] = slopes, intercepts
+        by_output[:n_outputs, :width], by_output[:n_outputs, -1] = slopes, intercepts
         return packed
 
     def unpacked(self, packed: Array, n_outputs: int) -> Array:
         """Copy packed coefficients to a row per output, which ends in its intercept."""
         by_output = packed if self.is_dense else packed.T
-        return by_output[:n_outputs, : self.source.shape[1] + 1].copy()
+        return np.hstack(
+            [by_output[:n_outputs, : self.source.shape[1]], by_output[:n_outputs, -1:]]
+        )
+
+
+def _frozen_csr(*parts: Array) -> Csr:
+    return Csr(*map(as_kernel_input, parts))
+
+
+@kernel
+def _column_sizes(indices: Array, width: int) -> Array:
+    sizes = np.zeros(width, np.int64)
+    for j in indices:
+        sizes[j] += 1
+    return sizes
+
+
+@kernel
+def _move_columns(X: Csr, places: Array, dense: Array) -> tuple[Array, Array, Array]:
+    """Add each column that has a place to `dense`, and return the arrays of the rest."""
+    size = 0
+    for j in X.indices:
+        size += places[j] < 0
+    data, indices = np.empty(size, X.data.dtype), np.empty(size, X.indices.dtype)
+    indptr, size = np.zeros(len(X.indptr), X.indptr.dtype), 0
+    for row in range(len(dense)):
+        for entry in range(X.indptr[row], X.indptr[row + 1]):
+            j = X.indices[entry]
+            if places[j] >= 0:
+                dense[row, places[j]] += X.data[entry]
+            else:
+                data[size], indices[size], size = X.data[entry], j, size + 1
+        indptr[row + 1] = size
+    return data, indices, indptr
 
 
 def _whole_lanes(size: int) -> int:
@@ -63,15 +109,15 @@ def _whole_lanes(size: int) -> int:
 
 
 @kernel
-def _dense_deviations(X: Array, counts: Array, first: int, end: int, centres: Array) -> Array:
-    sums = np.zeros((len(counts), 2, X.shape[1]))
+def _dense_deviations(X: Dense, counts: Array, first: int, end: int, centres: Array) -> Array:
+    sums = np.zeros((len(counts), 2, centres.shape[1]))
     for start in range(first, end, 64):
         for sample in range(len(counts)):
             centre, plain, squared = centres[sample], sums[sample, 0], sums[sample, 1]
             for row in range(start, min(start + 64, end)):
                 count = counts[sample, row]
                 if count:
-                    values = X[row]
+                    values = X.values[row]
                     for j in range(len(values)):
                         deviation = values[j] - centre[j]
                         plain[j] += count * deviation
@@ -117,13 +163,13 @@ def column_moments(X: Matrix, counts: Array) -> tuple[Array, Array]:
 
 @summing_kernel
 def _dense_scores(
-    X: Array, rows: Array, shift: Array, slopes: Array, first: int, out: Array
+    X: Dense, rows: Array, shift: Array, slopes: Array, first: int, out: Array
 ) -> None:
     line = np.ones(slopes.shape[1])
     for i in range(len(rows)):
         row = np.uintp(rows[i])
         for j in range(len(shift)):
-            line[j] = X[row, j] - shift[j]
+            line[j] = X.values[row, j] - shift[j]
         for k in range(len(slopes)):
             score = 0.0
             for j in range(len(line)):

@@ -1,215 +1,143 @@
 """The kernels that step a batch of fits: a pass over some rows, and the move that follows it."""
 
-from typing import Any, NamedTuple
-
-import numpy as np
-
-from cvkernel.kernels.glm import lbfgs
+from cvkernel.kernels.glm.batch import Batch, Samples, Scratch
+from cvkernel.kernels.glm.blocks import add_dense_block, add_sparse_block, has_same_rows
 from cvkernel.kernels.glm.lanes import helper
 from cvkernel.kernels.glm.lbfgs import FAILED, GRADIENT, POINT, RUNNING, advance, dot
-from cvkernel.kernels.glm.losses import TARGET, WEIGHT, binomial, multinomial, tweedie
-from cvkernel.kernels.glm.products import (
-    TILE,
-    Csr,
-    dense_gradient,
-    dense_scores,
-    fill_block,
-    sparse_gradient,
-    sparse_scores,
-)
+from cvkernel.kernels.glm.products import Csr, Dense
 from cvkernel.kernels.jit import Array, kernel
 
 HELPERS_DIGEST = ""
 """Numba's cache sees edits to this file alone, so a test ties this to the files that it calls."""
 
-FIT = np.dtype(
-    [
-        *lbfgs.FIELDS,
-        *((name, np.int64) for name in ("sample", "scaling")),
-        *((name, np.float64) for name in ("power", "penalty", "mass", "largest_loss")),
-        ("has_intercept", np.bool_),
-    ],
-    align=True,
-)
-_BLOCK_CELLS, _LEAST_ROWS, _MOST_ROWS = 3400, 32, 256
+
+@helper
+def _are_equal(left: Array, right: Array) -> bool:
+    for j in range(left.size):  # noqa: SIM110
+        if left.flat[j] != right.flat[j]:
+            return False
+    return True
 
 
-class Samples(NamedTuple):
-    """The targets, any weights, and some samples of the rows.
+@helper
+def _find_twins(batch: Batch) -> int:
+    """Let each running fit at the same point as the one before share its pass, and count all.
 
-    Sample `s` holds each row `counts[count_of[s]]` times, and weighs the classes by
-    `class_weights[s]`. Weights of either kind may be empty. A regression has 0 classes.
+    Candidates that differ in their penalty alone take the same first step.
     """
-
-    n_classes: int
-    y: Array
-    weights: Array
-    counts: Array
-    count_of: Array
-    class_weights: Array
-
-
-class Batch(NamedTuple):
-    """Some `fits` with their `vectors`. Each picks its row of `shifts` and `factors` by `scaling`.
-
-    `slopes` holds each fit's point times its factors, which apply to rows that are not scaled.
-    `sums` and `losses` have an entry per span of rows and fit. `is_slope` is 0 for an intercept.
-    """
-
-    fits: Array
-    vectors: Array
-    shifts: Array
-    factors: Array
-    is_slope: Array
-    slopes: Array
-    sums: Array
-    losses: Array
-
-
-@helper
-def _aligned(n_rows: int, width: int) -> Array:
-    """Return zeros that start on a cache line, since a load across two lines costs double."""
-    room = np.zeros(n_rows * width + 8)
-    skipped = (64 - np.intp(room.ctypes.data % 64)) % 64 // 8
-    return room[skipped : skipped + n_rows * width].reshape(n_rows, width)
-
-
-@helper
-def _pick(samples: Samples, sample: int, start: int, stop: int, rows: Array, known: Array) -> int:
-    """List a sample's rows in a block with their targets and weights, and count them, padded."""
-    _, y, weights, counts, count_of, class_weights = samples
-    own, n = np.uintp(count_of[sample]), np.uintp(0)
-    for i in range(stop - start):
-        row = np.uintp(start + i)
-        # Store each and advance past some: on shuffled folds a branch would be mispredicted.
-        rows[n], known[TARGET, n], known[WEIGHT, n] = i, y[row], counts[own, row]
-        n += np.uintp(counts[own, row] > 0)
-    used = np.intp(n)
-    if len(weights):
-        for i in range(used):
-            known[WEIGHT, i] *= weights[np.uintp(start + rows[i])]
-    if class_weights.size:
-        for i in range(used):
-            known[WEIGHT, i] *= class_weights[sample, np.uintp(known[TARGET, i])]
-    padded = -(-used // TILE) * TILE
-    for i in range(used, padded):
-        rows[i], known[TARGET, i], known[WEIGHT, i] = rows[0], known[TARGET, 0], 0.0
-    return int(padded)
-
-
-@helper
-def _loss(scores: Array, known: Array, n: int, n_classes: int, power: float) -> float:
-    if n_classes > 2:
-        return multinomial(scores, known, n, n_classes)
-    return binomial(scores, known, n) if n_classes else tweedie(scores, known, n, power)
-
-
-@kernel
-def dense_pass(X: Array, samples: Samples, batch: Batch, span: int, first: int, end: int) -> None:
-    """Total each running fit's loss and gradient over the rows `first:end`, as entry `span`."""
-    fits, shifts, n_classes = batch.fits, batch.shifts, samples.n_classes
-    n_fits, n_outputs, width = batch.slopes.shape
-    slopes = batch.slopes.reshape(-1, width)
-    sums, losses = batch.sums[span].reshape(-1, width), np.zeros(n_fits)
-    sums[:] = 0.0
-    size = min(max(_BLOCK_CELLS // width // TILE * TILE, _LEAST_ROWS), _MOST_ROWS)
-    block, scores, known = _aligned(size, width), _aligned(n_outputs, size), _aligned(3, size)
-    block[:, X.shape[1]] = 1.0
-    rows = np.empty(size, np.intp)
-    for start in range(first, end, size):
-        stop, sample, scaling, n = min(start + size, end), -1, -1, 0
-        ahead, enough = stop * X.strides[0], (stop + size) * X.strides[0]
-        for number in range(n_fits):
-            fit = fits[number]
-            if fit.status != RUNNING:
-                continue
-            if fit.sample != sample:
-                sample, n = fit.sample, _pick(samples, fit.sample, start, stop, rows, known)
-            if n == 0:
-                continue
-            if fit.scaling != scaling:
-                scaling = fit.scaling
-                fill_block(X, start, stop, shifts, scaling, block)
-            for k in range(n_outputs):
-                dense_scores(block, rows, n, slopes, number * n_outputs + k, scores, k)
-            losses[number] += _loss(scores, known, n, n_classes, fit.power)
-            for k in range(n_outputs):
-                line = number * n_outputs + k
-                ahead = min(dense_gradient(block, rows, n, sums, line, scores, k, X, ahead), enough)
-    for number in range(n_fits):
-        batch.losses[span, number] = losses[number]
-
-
-@kernel
-def sparse_pass(X: Csr, samples: Samples, batch: Batch, span: int, first: int, end: int) -> None:
-    """Do what `dense_pass` does, for sparse rows."""
-    fits, n_classes, size = batch.fits, samples.n_classes, _MOST_ROWS
-    scores, known = _aligned(n_classes if n_classes > 2 else 1, size), _aligned(3, size)
-    rows, spare = np.empty(size, np.intp), np.zeros((1, batch.slopes.shape[2]))
-    losses = np.zeros(len(fits))
-    batch.sums[span].reshape(-1)[:] = 0.0
-    for start in range(first, end, size):
-        sample, n = -1, 0
-        for number in range(len(fits)):
-            fit = fits[number]
-            if fit.status != RUNNING:
-                continue
-            if fit.sample != sample:
-                sample = fit.sample
-                n = _pick(samples, sample, start, min(start + size, end), rows, known)
-            sparse_scores(X, start, rows, n, batch.slopes[number], scores, spare)
-            losses[number] += _loss(scores, known, n, n_classes, fit.power)
-            sparse_gradient(X, start, rows, n, batch.sums[span, number], scores, spare)
+    fits, slopes, last, running = batch.fits, batch.slopes, -1, 0
     for number in range(len(fits)):
-        batch.losses[span, number] = losses[number]
+        fit, other = fits[number], fits[last]
+        if fit.status == RUNNING:
+            is_alike = last >= 0 and has_same_rows(fit, other) and fit.power == other.power
+            last = last if is_alike and _are_equal(slopes[number], slopes[last]) else number
+            fit.twin, running = last, running + 1
+    return running
+
+
+@helper
+def _join_spans(batch: Batch, number: int, offsets: Array) -> None:
+    """Add a fit's spans up in the first, and make its sums those of the rows less `offsets`."""
+    sums = batch.sums[0, number]
+    for span in range(1, len(batch.sums)):
+        batch.losses[0, number] += batch.losses[span, number]
+        more = batch.sums[span, number]
+        for j in range(sums.size):
+            sums.flat[j] += more.flat[j]
+    for k in range(len(sums) if len(offsets) else 0):
+        for j in range(len(offsets)):
+            sums[k, j] -= offsets[j] * sums[k, -1]
 
 
 @kernel
 def move(batch: Batch) -> int:
     """Give each running fit its penalised loss and gradient, and count those that go on."""
-    running, is_slope = 0, batch.is_slope
+    is_slope, size = batch.is_slope, len(batch.is_slope)
     for number in range(len(batch.fits)):
         fit, vectors = batch.fits[number], batch.vectors[number]
         if fit.status != RUNNING:
             continue
-        point, gradient, factors = vectors[POINT], vectors[GRADIENT], batch.factors[fit.scaling]
-        slopes, sums = batch.slopes[number].reshape(-1), batch.sums[0, number].reshape(-1)
-        loss = batch.losses[0, number]
-        for span in range(1, len(batch.sums)):
-            loss += batch.losses[span, number]
-            more = batch.sums[span, number].reshape(-1)
-            for j in range(len(sums)):
-                sums[j] += more[j]
+        factors, offsets = batch.factors[fit.scaling], batch.offsets[fit.scaling]
+        if fit.twin == number:
+            _join_spans(batch, number, offsets)
+        point, gradient = vectors[POINT], vectors[GRADIENT]
+        slopes, sums = batch.slopes[number].reshape(size), batch.sums[0, fit.twin].reshape(size)
         penalty, share, floor = fit.penalty, 1 / fit.mass, 1.0 * fit.has_intercept
         for j in range(len(point)):
             slopes[j] = penalised = point[j] * is_slope[j]
             is_free = max(is_slope[j], floor)
             gradient[j] = sums[j] * factors[j] * share * is_free + penalty * penalised
-        loss = loss / fit.mass + penalty / 2 * dot(slopes, slopes)
+        loss = batch.losses[0, fit.twin] / fit.mass + penalty / 2 * dot(slopes, slopes)
         fit.status = advance(fit, vectors, loss) if abs(loss) < fit.largest_loss else FAILED
         for j in range(len(point)):
             slopes[j] = point[j] * factors[j]
-        running += fit.status == RUNNING
-    return running
+        for k in range(batch.slopes.shape[1] if len(offsets) else 0):
+            batch.slopes[number, k, -1] -= dot(offsets, batch.slopes[number, k])
+    return _find_twins(batch)
+
+
+@helper
+def _list_due(batch: Batch, work: Scratch, span: int) -> int:
+    """List and count the fits to pass for, and clear their totals."""
+    fits, n = batch.fits, 0
+    for number in range(len(fits)):
+        if fits[number].status == RUNNING and fits[number].twin == number:
+            work.due[n], work.losses[number], n = number, 0.0, n + 1
+            sums = batch.sums[span, number]
+            for j in range(sums.size):
+                sums.flat[j] = 0.0
+    for j in range(work.sums.size):
+        work.sums.flat[j] = 0.0
+    return n
 
 
 @kernel
-def dense_steps(X: Any, samples: Samples, batch: Batch, bounds: Array, most: int) -> bool:
-    """Pass and move `most` times without the GIL, and tell whether any fit is still running."""
-    for _ in range(most):
-        for span in range(len(bounds) - 1):
-            dense_pass(X, samples, batch, span, bounds[span], bounds[span + 1])
-        if not move(batch):
+def dense_steps(
+    X: Dense, samples: Samples, batch: Batch, work: Scratch, spans: Array, n_moves: int
+) -> bool:
+    """Pass over some `spans`, each a number, a first row and an end, and move after each pass.
+
+    Tells whether any fit is still running after `n_moves`. With 0 there is one pass, and no move.
+    """
+    size, cells = len(work.rows), batch.slopes[0].size
+    for _ in range(max(n_moves, 1)):
+        for j in range(work.slopes.size):
+            work.slopes.flat[j] = batch.slopes.flat[j]
+        for place in range(len(spans)):
+            span, end = spans[place, 0], spans[place, 2]
+            due = work.due[: _list_due(batch, work, span)]
+            for start in range(spans[place, 1], end, size):
+                add_dense_block(X, samples, batch, work, due, start, min(start + size, end))
+            for number in due:
+                batch.losses[span, number], sums = work.losses[number], batch.sums[span, number]
+                for j in range(cells):
+                    sums.flat[j] = work.sums.flat[number * cells + j]
+        if n_moves and not move(batch):
             return False
     return True
 
 
 @kernel
-def sparse_steps(X: Any, samples: Samples, batch: Batch, bounds: Array, most: int) -> bool:
+def sparse_steps(
+    X: Csr, samples: Samples, batch: Batch, work: Scratch, spans: Array, n_moves: int
+) -> bool:
     """Do what `dense_steps` does, for sparse rows."""
-    for _ in range(most):
-        for span in range(len(bounds) - 1):
-            sparse_pass(X, samples, batch, span, bounds[span], bounds[span + 1])
-        if not move(batch):
+    size, columns = len(work.rows), X.columns
+    for _ in range(max(n_moves, 1)):
+        for number in range(len(batch.fits)):
+            work.slopes[number, -1] = batch.slopes[number, -1, 0]
+            for j in range(len(columns)):
+                work.slopes[number, j] = batch.slopes[number, columns[j], 0]
+        for place in range(len(spans)):
+            span, end = spans[place, 0], spans[place, 2]
+            due = work.due[: _list_due(batch, work, span)]
+            for start in range(spans[place, 1], end, size):
+                add_sparse_block(X, samples, batch, work, due, span, start, min(start + size, end))
+            for number in due:
+                batch.losses[span, number], sums = work.losses[number], batch.sums[span, number]
+                sums[-1, 0] += work.sums[number, -1]
+                for j in range(len(columns)):
+                    sums[columns[j], 0] += work.sums[number, j]
+        if n_moves and not move(batch):
             return False
     return True

@@ -1,19 +1,26 @@
 """Cut fits into batches and rows into spans, and step each batch until its fits have stopped."""
 
+import math
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from cvkernel.kernels.glm import passes
+from cvkernel.kernels.glm.batch import FIT, Batch, Samples, Scratch
+from cvkernel.kernels.glm.lanes import LANES
 from cvkernel.kernels.glm.lbfgs import CONVERGED, EXHAUSTED, N_VECTORS, POINT
 from cvkernel.kernels.glm.matrix import Matrix
-from cvkernel.kernels.glm.passes import FIT, Batch, Samples
+from cvkernel.kernels.glm.products import TILE
 from cvkernel.kernels.jit import Array, as_kernel_input
 from cvkernel.kernels.threads import chunks, map_threads, usable_cores
 
 _SPAN_VALUES, _MOST_SPANS = 1 << 18, 32
+_BLOCK_CELLS, _LEAST_ROWS, _MOST_ROWS = 3400, 32, 256
+_LARGE_OFFSET = 30
+"""In standard deviations."""
 _CACHED_VALUES = 1 << 20
 """Up to this size `X` stays in cache, so each thread may as well make its own passes."""
 _UNINTERRUPTED_VALUES = 1 << 27
@@ -26,6 +33,11 @@ class Scaling:
 
     shift: Array
     scale: Array
+
+    @property
+    def has_large_offset(self) -> bool:
+        """Whether some column's shift would cost digits if it were left to the intercept."""
+        return bool((np.abs(self.shift) > _LARGE_OFFSET * self.scale).any())
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,9 +76,11 @@ def solve(
     (n_rows, width), n_values = X.source.shape, X.source.size
     samples = Samples(samples.n_classes, *map(as_kernel_input, samples[1:]))
     n_outputs = samples.n_classes if samples.n_classes > 2 else 1
+    rows = X.rows if X.is_dense or n_outputs > 1 else X.rows_with_dense_part
     is_slope = X.packed(np.ones((n_outputs, width)), 0)
     n_spans = min(max(n_values // max(_SPAN_VALUES, 32 * is_slope.size), 1), _MOST_SPANS)
     bounds = np.arange(n_spans + 1) * n_rows // n_spans
+    spans = np.column_stack([np.arange(n_spans), bounds[:-1], bounds[1:]])
     # A batch's own vectors should stay in cache, or else be small beside X.
     size = max(n_values // 4, _SPAN_VALUES) // (is_slope.size * (N_VECTORS + n_spans))
     if n_values <= _CACHED_VALUES:
@@ -74,7 +88,7 @@ def solve(
 
     def solve_batch(part: slice) -> list[Solution | None]:
         batch = _start(X, problems[part], is_slope, n_outputs, n_spans)
-        _step(X, samples, batch, bounds, cancelled)
+        _step(X, rows, samples, batch, spans, cancelled)
         return [
             Solution(
                 X.unpacked(vectors[POINT].reshape(is_slope.shape), n_outputs),
@@ -91,8 +105,15 @@ def solve(
 
 
 def _aligned(*shape: int) -> Array:
-    room = np.empty(np.prod(shape) + 8)
+    room = np.empty(math.prod(shape) + 8)
     return room[-room.ctypes.data % 64 // 8 :][: len(room) - 8].reshape(shape)
+
+
+def _first_twins(problems: Sequence[Problem]) -> list[int]:
+    """Find for each problem the first that starts at the same point, with the same loss there."""
+    starts = [(each.sample, each.scaling, each.power, each.intercept) for each in problems]
+    first = {start: number for number, start in reversed(list(enumerate(starts)))}
+    return [first[start] for start in starts]
 
 
 def _start(
@@ -100,15 +121,22 @@ def _start(
 ) -> Batch:
     n_fits, width = len(problems), X.source.shape[1]
     scalings = list(dict.fromkeys(problem.scaling for problem in problems))
-    shifts, factors = np.zeros((len(scalings), width)), np.ones((len(scalings), is_slope.size))
+    factors = np.empty((len(scalings), is_slope.size))
+    shifts, offsets = np.zeros((2, len(scalings) + 1, width if X.is_dense else 0))
     for place, scaling in enumerate(scalings):
-        if scaling is not None:
-            shifts[place] = scaling.shift
-            factors[place] = X.packed(np.tile(1 / scaling.scale, (n_outputs, 1)), 1).ravel()
+        scale = np.ones(width) if scaling is None else scaling.scale
+        factors[place] = X.packed(np.tile(1 / scale, (n_outputs, 1)), 1).ravel()
+        if scaling is not None and X.is_dense:
+            if scaling.has_large_offset:
+                shifts[place + 1] = scaling.shift
+            else:
+                offsets[place] = scaling.shift
     fits = np.zeros(n_fits, FIT)
     for name in ("sample", "mass", "penalty", "power", "tol", "max_iter"):
         fits[name] = [getattr(problem, name) for problem in problems]
     fits["scaling"] = [scalings.index(problem.scaling) for problem in problems]
+    fits["shift"] = (fits["scaling"] + 1) * shifts.any(axis=1)[fits["scaling"] + 1]
+    fits["twin"] = _first_twins(problems)
     fits["has_intercept"] = [problem.intercept is not None for problem in problems]
     # Beyond this, a plain fit's sums may overflow, and what it does next is its own affair.
     fits["largest_loss"] = np.finfo(X.source.dtype).max ** 0.5
@@ -117,24 +145,41 @@ def _start(
         slopes[place] = X.packed(np.zeros((n_outputs, width)), problem.intercept or 0)
         vectors[place, POINT] = slopes[place].ravel()
     sums, losses = _aligned(n_spans, *slopes.shape), np.empty((n_spans, n_fits))
-    return Batch(fits, vectors, shifts, factors, is_slope.ravel(), slopes, sums, losses)
+    return Batch(fits, vectors, shifts, offsets, factors, is_slope.ravel(), slopes, sums, losses)
+
+
+def _scratch(X: Matrix, rows: Any, samples: Samples, batch: Batch) -> Scratch:
+    n_fits, height, width = batch.slopes.shape
+    if X.is_dense:
+        size = min(max(_BLOCK_CELLS // X.source.shape[1] // TILE * TILE, _LEAST_ROWS), _MOST_ROWS)
+        n_scores, lines, spare = max(height, 2), (n_fits * height, width), (size, width - LANES)
+    else:
+        size, n_scores = _MOST_ROWS, samples.n_classes if width > 1 else 1
+        lines, spare = (n_fits, rows.dense.shape[1] + LANES), (1, width)
+    shapes = (lines, lines, (3, size), (n_scores, size), spare)
+    slopes, sums, known, scores, room = (_aligned(*shape) for shape in shapes)
+    slopes[:] = room[:] = 0
+    due, listed = np.empty(n_fits, np.intp), np.empty(size, np.intp)
+    return Scratch(due, _aligned(n_fits), slopes, sums, listed, known, scores, room)
 
 
 def _step(
-    X: Matrix, samples: Samples, batch: Batch, bounds: Array, cancelled: threading.Event
+    X: Matrix, rows: Any, samples: Samples, batch: Batch, spans: Array, cancelled: threading.Event
 ) -> None:
-    one_pass = passes.dense_pass if X.is_dense else passes.sparse_pass
-    steps = passes.dense_steps if X.is_dense else passes.sparse_steps
+    steps: Any = passes.dense_steps if X.is_dense else passes.sparse_steps
     work = len(batch.fits) * X.source.size * max(samples.n_classes - 1, 1) + batch.vectors.size
-    is_shared = usable_cores() > 1 and len(bounds) > 2 and work > 4 * _CACHED_VALUES
+    is_shared = usable_cores() > 1 and len(spans) > 1 and work > 4 * _CACHED_VALUES
+    own = threading.local()
 
-    def pass_over(span: int) -> None:
-        one_pass(X.rows, samples, batch, span, bounds[span], bounds[span + 1])
+    def pass_over(some: slice, n_moves: int = 0) -> bool:
+        if not hasattr(own, "scratch"):
+            own.scratch = _scratch(X, rows, samples, batch)
+        return bool(steps(rows, samples, batch, own.scratch, spans[some], n_moves))
 
     is_running = True
     while is_running and not cancelled.is_set():
         if is_shared:
-            map_threads(pass_over, range(len(bounds) - 1))
+            map_threads(pass_over, chunks(len(spans), 1))
             is_running = passes.move(batch) > 0
         else:
-            is_running = steps(X.rows, samples, batch, bounds, _UNINTERRUPTED_VALUES // work + 1)
+            is_running = pass_over(slice(None), _UNINTERRUPTED_VALUES // work + 1)
