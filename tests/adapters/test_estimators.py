@@ -160,6 +160,20 @@ def test_each_fit_has_its_own_parameters():
         run(Doubles(), X, AMOUNTS)
 
 
+class Shifted(cvk.adapters.SklearnAdapter):
+    def __init__(self, model, shift):
+        super().__init__(model)
+        self.shift = shift
+
+    def predict(self, fitted, X):
+        return super().predict(fitted, X) + self.shift
+
+
+def test_a_subclass_of_the_adapter_keeps_its_own_attributes():
+    found = run(Shifted(Ridge(), 3), X, AMOUNTS).oof
+    np.testing.assert_allclose(found, loop(Ridge, X, AMOUNTS) + 3)
+
+
 class Running:
     """Has no get_params, and goes on from its last fit."""
 

@@ -48,8 +48,11 @@ class SklearnAdapter(EstimatorAdapter):
         return target.unrolled(whole, self._part) if target.can_unroll(self.model) else whole
 
     def __getstate__(self) -> dict[str, Any]:
-        kept = ("model", "sklearn_compat", "name", "scene", "position")
-        return {name: value for name, value in vars(self).items() if name in kept}
+        return {
+            name: value
+            for name, value in vars(self).items()
+            if not isinstance(getattr(type(self), name, None), cached_property)
+        }
 
     @cached_property
     def _part(self) -> Part:
