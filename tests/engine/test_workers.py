@@ -43,8 +43,12 @@ def double(value):
     return 2 * value
 
 class Base:
+    @functools.cached_property
+    def first_level(self):
+        return LEVEL
+
     def level(self):
-        return double(LEVEL)
+        return double(self.first_level)
 
 class Model(Base):
     pass
@@ -160,6 +164,13 @@ def test_models_come_back_as_the_callers_classes_and_leave_them_whole(mine, else
 def test_a_fit_that_imports_a_module_of_the_user_stays_here(mine):
     mine.LEVEL = 5
     assert beside_workers(lambda fold: importlib.import_module("project.mine").LEVEL) == [5] * 3
+
+
+def test_a_class_that_an_executors_fit_imports_comes_back_as_the_callers(mine, executor):
+    def look(fold):
+        return importlib.import_module("project.mine").Model()
+
+    assert {type(model) for model in probe(look, executor=executor)[0]} == {mine.Model}
 
 
 def test_library_settings_travel_and_do_not_linger(elsewhere):

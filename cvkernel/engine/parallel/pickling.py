@@ -40,19 +40,26 @@ class Packed(NamedTuple):
     modules: frozenset[str]
 
 
+def is_users(name: str) -> bool:
+    """Tell whether a name is that of an imported module of the user's own."""
+    return sys.modules.get(name) is not None and not is_installed(name.partition(".")[0])
+
+
 def pack(
     value: Any,
     known: Sequence[Any],
     *,
     buffers: list[pickle.PickleBuffer] | None = None,
     reducer: Reducer | None = None,
+    by_value: Callable[[str], bool] = is_users,
 ) -> Packed:
     """Pickle `value`, with references for the objects that both sides hold in their `known` list.
 
     The memory of arrays goes to `buffers`, if given. `reducer` is asked first about each object.
+    `by_value` tells by a module's name whether its code is sent along.
     """
     file = io.BytesIO()
-    pickler = _Pickler(file, known, buffers, reducer)
+    pickler = _Pickler(file, known, buffers, reducer, by_value)
     # The lists fill up while `value` is written, and so are whole when their turn comes.
     pickler.dump((value, pickler.sent, pickler.class_attributes))
     return Packed(file.getvalue(), [*known, *pickler.sent], frozenset(pickler.modules))
@@ -67,11 +74,6 @@ def unpack(data: bytes, known: Sequence[Any], buffers: Sequence[Any] = ()) -> tu
             if not name.startswith("_") or callable(vars(cls)[name]):
                 delattr(cls, name)
     return value, [*known, *sent]
-
-
-def is_users(name: str) -> bool:
-    """Tell whether a name is that of an imported module of the user's own."""
-    return sys.modules.get(name) is not None and not is_installed(name.partition(".")[0])
 
 
 def _known(position: int) -> Any:
@@ -89,10 +91,11 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         known: Sequence[Any],
         buffers: list[pickle.PickleBuffer] | None,
         reducer: Reducer | None,
+        by_value: Callable[[str], bool],
     ):
         super().__init__(file, 5, None if buffers is None else buffers.append)
         self._positions = {id(item): position for position, item in enumerate(known)}
-        self._reducer = reducer
+        self._reducer, self._by_value = reducer, by_value
         self.sent: list[Any] = []
         self.class_attributes: list[tuple[type, list[str]]] = []
         self.modules: set[str] = set()
@@ -108,11 +111,13 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return self._reduce_module(item)
         elif isinstance(item, type | FunctionType | _CachedFunction):
             return self._reduce_code(item)
+        elif type(item) is functools.cached_property:  # which holds a lock before Python 3.12
+            return functools.cached_property, (item.func,), {"attrname": item.attrname}
         return NotImplemented
 
     def _reduce_module(self, module: ModuleType) -> Any:
         name = module.__name__
-        if sys.modules.get(name) is module and not is_users(name):
+        if sys.modules.get(name) is module and not self._by_value(name):
             self.modules.add(name)
             return importlib.import_module, (name,)
         self.sent.append(module)
@@ -121,7 +126,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
     def _reduce_code(self, code: Any) -> Any:
         name = code.__module__ or ""
-        if not is_users(name):
+        if not self._by_value(name):
             self.modules.update({name} & sys.modules.keys())
             reduced = super().reducer_override(code)
         elif isinstance(code, type | FunctionType):
@@ -130,7 +135,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             reduced = _cached, (code.__wrapped__, code.cache_parameters())
         if reduced is not NotImplemented:
             self.sent.append(code)
-            if isinstance(code, type) and is_users(name):
+            if isinstance(code, type) and self._by_value(name):
                 self.class_attributes.append((code, list(vars(code))))
         return reduced
 

@@ -90,7 +90,8 @@ class Shipment:
         for fit in (fit for part in fits for fit in part):
             if fit.error is not None:  # a traceback doesn't survive pickling, but a note does
                 fit.error.add_note("".join(traceback.format_tb(fit.error.__traceback__)))
-        return pack(Reply(fits, raised), known).data
+        # What a fit has imported here goes back by name, and so becomes the caller's own.
+        return pack(Reply(fits, raised), known, by_value=lambda module: False).data
 
 
 def pack_job(
