@@ -349,10 +349,17 @@ def test_the_environment_and_the_working_directory_are_the_callers(tmp_path, mon
 
 def test_torchs_default_dtype_travels_even_to_a_fit_that_imports_it():
     torch = pytest.importorskip("torch")
+
+    def look(fold):
+        import torch
+
+        layer = torch.nn.Linear(1, 1)
+        torch.optim.SGD(layer.parameters())  # which makes up a module that is nobody's
+        return layer.bias.detach().numpy()
+
     torch.set_default_dtype(torch.float64)
     try:
-        found = in_workers(lambda fold: importlib.import_module("torch").rand(1).numpy())
-        expected = probe(lambda fold: torch.rand(1).numpy(), n_jobs=1)[0]
+        found, expected = in_workers(look), probe(look, n_jobs=1)[0]
     finally:
         torch.set_default_dtype(torch.float32)
     np.testing.assert_array_equal(found, expected, strict=True)

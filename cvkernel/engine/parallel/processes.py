@@ -176,7 +176,9 @@ def _serve(stored: _Stored, request: bytes, threads: int) -> bytes:
             with at_most(stored.blas_threads, "blas"):
                 reply = Shipment(bytes(data), buffers).serve(request, threads)
     # A fit that imports the user's module gets it from disk, without the caller's changes to it.
-    stale = [name for name in sys.modules.keys() - before if is_users(name)]
-    for name in stale:
+    imported = [name for name in sys.modules.keys() - before if is_users(name)]
+    if not any(getattr(sys.modules[name], "__file__", None) for name in imported):
+        return reply
+    for name in imported:
         del sys.modules[name]
-    return b"" if stale else reply
+    return b""
