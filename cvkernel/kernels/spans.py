@@ -1,6 +1,6 @@
 """Find, number and sort the n-grams of a text, as spans of its UTF-8 bytes.
 
-No text here holds a zero byte, which is kept to end a document or a term.
+A text has fewer than 2**31 bytes. A zero byte is kept to end a document or a term.
 """
 
 from typing import Any
@@ -71,8 +71,8 @@ def ngram_spans(
     units, segments = as_kernel_input(units), as_kernel_input(segments)
     shape = np.array([*sizes, separator], np.int64)
     bounds = np.zeros(len(segments), np.int64)
-    _ngram_spans(units, segments, shape, keeps_short, bounds, np.empty((0, 2), np.int64))
-    spans = np.empty((bounds[-1], 2), np.int64)
+    _ngram_spans(units, segments, shape, keeps_short, bounds, np.empty((0, 2), np.int32))
+    spans = np.empty((bounds[-1], 2), np.int32)
     _ngram_spans(units, segments, shape, keeps_short, bounds, spans)
     return spans, bounds
 
@@ -143,7 +143,7 @@ def _join_spans(text: Array, spans: Array, separator: int, out: Array) -> None:
 
 def join_spans(text: Array, spans: Array, separator: int) -> tuple[Array, Array]:
     """Copy out the spans with a byte after each, and return that text and their bounds in it."""
-    bounds = np.concatenate([[0], np.cumsum(spans[:, 1] - spans[:, 0] + 1)])
+    bounds = np.concatenate([[0], np.cumsum(spans[:, 1] - spans[:, 0] + 1, dtype=np.int64)])
     out = np.empty(bounds[-1], np.uint8)
     _join_spans(as_kernel_input(text), as_kernel_input(spans), separator, out)
     return out, bounds

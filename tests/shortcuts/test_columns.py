@@ -238,6 +238,7 @@ def test_validation_rows_teach_nothing():
         (everyday().set_params(transformer_weights={"pipeline": 2}), table()),
         (everyday().set_params(pipeline=FunctionTransformer(lambda X: X * 2)), table()),
         (everyday(), table().assign(empty=np.nan)),
+        (one_hot(), pd.DataFrame({"id": np.arange(1200)})),
         (make_column_transformer((one_hot(), LEVELS), ("passthrough", ["flag", "real"])), table()),
         (make_column_transformer((one_hot(), lambda X: ["text"])), table()),
         (make_column_transformer((one_hot(), [0])), np.arange(24).reshape(12, 2) % 3),

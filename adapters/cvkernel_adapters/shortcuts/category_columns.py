@@ -34,12 +34,13 @@ class _Encoding(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class CategoryColumns:
-    """A `table`, with each cell's place among the `levels`, of which each column has its `part`.
+    """The columns of `X` at some `places`, as `codes` for the `levels`, which come in `parts`.
 
     If all columns hold text and are named by text, those are the `text_names`.
     """
 
-    table: Any
+    X: Any
+    places: Sequence[int]
     codes: Array
     levels: list[Any]
     parts: list[slice]
@@ -67,11 +68,14 @@ class CategoryColumns:
         if valid is not None and found.unknown.any() and not _ignores_unknown(encoder):
             rows = valid[found.unknown[valid_codes].any(axis=1)]
             if len(rows):
-                _pass_through(found.steps, self.table.take(rows))  # for its warning or its error
+                _pass_through(found.steps, self._table(rows))  # for its warning or its error
         X = _encode(encoder, found, codes)
         X_valid = None if valid is None else _encode(encoder, found, valid_codes)
         X, X_valid = fit_in_turn(steps[n_encoding:], X, X_valid)
         return Transformed([*map(copy.copy, found.steps), *steps[n_encoding:]], X, X_valid)
+
+    def _table(self, rows: Array) -> Any:
+        return self.X.take(rows).iloc[:, self.places]
 
     def _modes(self, counts: Array) -> tuple[int, ...] | None:
         """Find each column's least level among its most frequent, or None if it has no value."""
@@ -89,16 +93,16 @@ class CategoryColumns:
         *imputers, encoder = steps
         first = first_rows(codes.ravel(), len(self.levels)) // codes.shape[1]
         is_seen = first < len(train)
-        places = np.arange(len(train)) if _counts_matter(encoder) else np.unique(first[is_seen])
+        chosen = np.arange(len(train)) if _counts_matter(encoder) else np.unique(first[is_seen])
         if self.text_names is None:
-            sample = self.table.take(train[places])
+            sample = self._table(train[chosen])
         else:  # the same objects, which scikit-learn checks much faster in an array
-            sample = np.array(self.levels, object)[codes[places]]
+            sample = np.array(self.levels, object)[codes[chosen]]
         fills = [_NAN] * len(self.parts)
         for imputer in imputers:
             as_read = imputer.fit_transform(sample)
             if imputer.strategy == "most_frequent":
-                rows = np.searchsorted(places, first[list(modes)])
+                rows = np.searchsorted(chosen, first[list(modes)])
                 imputer.statistics_[:] = as_read[rows, np.arange(len(modes))]
                 as_read = imputer.transform(sample)
             sample, fills = as_read, imputer.statistics_.tolist()
@@ -175,42 +179,44 @@ def _encode(encoder: Any, encoding: _Encoding, codes: Array) -> Any:
     return X if encoder.sparse_output else X.toarray()
 
 
-def read_categories(steps: Sequence[Any], table: Any) -> CategoryColumns | None:
+def read_categories(steps: Sequence[Any], X: Any, places: Sequence[int]) -> CategoryColumns | None:
     """Number the levels of each column, or return None if any is not plain text or numbers."""
     if any(
         getattr(step, "handle_unknown", "") == "warn" and _counts_matter(step) for step in steps
     ):
         return None  # releases differ in what an unknown level then becomes
-    codes, levels, bounds = np.empty(table.shape, np.int32), list[Any](), [0]
-    for position, (_, column) in enumerate(table.items()):
-        if (found := _factorize(column)) is None:
+    codes, levels, bounds = np.empty((len(X), len(places)), np.int32), list[Any](), [0]
+    for position, place in enumerate(places):
+        if (found := _factorize(X.iloc[:, place])) is None:
             return None
         np.add(found[0], len(levels), out=codes[:, position], casting="unsafe")
         levels += found[1]
         bounds.append(len(levels))
     if getattr(steps[0], "strategy", None) and any(level is None for level in levels):
         return None  # to an imputer, None is a value that can't be ordered
-    names = table.columns.tolist()
+    names = X.columns[places].tolist()
     is_text = all(type(value) is str for value in [*names, *(levels[at] for at in bounds[:-1])])
-    text_names = np.array(names, object) if is_text and table.columns.is_unique else None
-    return CategoryColumns(table, codes, levels, segments_of(np.array(bounds)), text_names)
+    text_names = np.array(names, object) if is_text and len(set(names)) == len(names) else None
+    return CategoryColumns(X, places, codes, levels, segments_of(np.array(bounds)), text_names)
 
 
 def _factorize(column: Any) -> tuple[Array, list[Any]] | None:
     import pandas as pd  # slow to import, unless the user has
 
-    values = column.array
-    if column.dtype == object or getattr(column.dtype, "storage", None) == "python":
-        # pandas 2 compares text only up to a zero byte, unless there is another object among it.
-        values = np.append(np.asarray(values), np.array([None]))
     try:
-        codes, distinct = pd.factorize(values)
+        if column.dtype == object or getattr(column.dtype, "storage", None) == "python":
+            # pandas 2 compares text only up to a zero byte, unless another object is among it.
+            codes, distinct = pd.factorize(np.append(np.asarray(column), np.array([None])))
+        else:
+            codes, distinct = column.array.factorize()
     except TypeError:  # such as lists, which can't be hashed
         return None
     codes, levels = codes[: len(column)], np.asarray(distinct).tolist()
     kinds = set(map(type, levels))
     if kinds not in ({str}, {int}, {bool}, {float}) or math.inf in levels or -math.inf in levels:
         return None
+    if kinds != {str} and len(levels) > max(1000, len(codes) // 20):
+        return None  # NumPy's search among that many numbers beats a table built in Python
     if len(rows := np.flatnonzero(codes < 0)):
         cells = np.asarray(column.array.take(rows), dtype=object).tolist()
         changes_type = kinds != {str} and not isinstance(column.dtype, np.dtype)

@@ -71,10 +71,10 @@ def read_branches(model: Any, X: Any) -> Branches | None:
             (places,) = places
             columns = read_corpus(branch, X.iloc[:, places], least=1) if kind == "text" else None
         elif kind == "levels":
-            columns = read_categories(steps, X.iloc[:, places])
+            columns = read_categories(steps, X, places)
         elif kind == "numbers":
             own_names = None if names is None else names[places]
-            columns = read_numbers(steps, X.iloc[:, places], sample.iloc[:, places], own_names)
+            columns = read_numbers(steps, X, places, sample.iloc[:, places], own_names)
         if columns is None and not steps:
             return None
         found[name] = columns or _Unread(X, places)
@@ -168,7 +168,7 @@ def _stack(blocks: list[Any], is_sparse: bool) -> Any:
 
 def read_encoder(model: Any, X: Any) -> CategoryColumns | None:
     """Read all columns, for an encoder that is a pipeline's first step."""
-    return read_categories([model], X)
+    return read_categories([model], X, [*range(X.shape[1])])
 
 
 def fit_encoder(shared: CategoryColumns, model: Any, split: Split) -> Transformed | None:

@@ -16,7 +16,8 @@ WORDS = r"(?u)\b\w\w+\b"
 """The default token pattern, which a kernel can match."""
 _BLANKS = re.compile(r"\s{2,}")
 _SPACE = ord(" ")
-_MOST_SPANS = 2**31 - 1
+_MOST_CHARACTERS = 2**31 // 6
+"""Bytes and n-grams are numbered in 32 bits, and a padded character takes up to six bytes."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +35,7 @@ def read_corpus(vectorizer: Any, documents: Iterable[Any], least: int) -> Corpus
         return None
     texts = list(map(vectorizer.build_preprocessor(), documents))
     low, high = vectorizer.ngram_range
-    if sum(map(len, texts)) * 2 * (high - low + 1) > _MOST_SPANS:
+    if sum(map(len, texts)) * (high - low + 1) > _MOST_CHARACTERS:
         return None
     if vectorizer.analyzer == "word":
         text, units, segments = _words(vectorizer, texts)
@@ -70,7 +71,7 @@ def _words(vectorizer: Any, texts: list[str]) -> tuple[Array, Array, Array]:
         units, segments = np.concatenate([[0], np.flatnonzero(text == 0) + 1]), _bounds(tokens)
         text = np.where(text == 0, np.uint8(_SPACE), text)
     if stop_words := vectorizer.get_stop_words():
-        spans = np.column_stack([units[:-1], units[1:] - 1])
+        spans = np.column_stack([units[:-1], units[1:] - 1]).astype(np.int32)
         ids, distinct = number_spans(text, spans)
         is_kept = np.array([word not in stop_words for word in _decoded(text, distinct)], bool)
         kept = np.flatnonzero(is_kept[ids])

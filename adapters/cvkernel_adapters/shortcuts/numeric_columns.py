@@ -1,4 +1,4 @@
-"""Fit imputers and scalers on columns that were turned into one array for all folds."""
+"""Fit imputers and scalers on arrays, which are cut from a table's columns without pandas."""
 
 import copy
 from collections.abc import Sequence
@@ -19,18 +19,23 @@ _FLOATS = (np.float64, np.float32)
 
 @dataclass(frozen=True, eq=False)
 class NumericColumns:
-    """The `values` of some columns, with their `names` if scikit-learn would keep those.
+    """Some `columns`, with their `names` if scikit-learn would keep those.
 
-    An `imputer` of means or medians is fitted but for its statistics.
+    `sample` is two rows as the first step reads them. An `imputer` of means or medians is fitted
+    but for its statistics.
     """
 
-    values: Array
+    columns: list[Array]
+    sample: Array
     names: Array | None
     imputer: Any
 
     def fit(self, steps: list[Any], split: Split) -> Transformed | None:
         """Fit the steps in turn, unless a column has no value, of which they would warn."""
-        X, X_valid = split.take(self.values)
+        X, X_valid = (
+            self._take(split.train),
+            None if split.valid is None else self._take(split.valid),
+        )
         missing = np.isnan(X)
         if missing.all(axis=0).any():
             return None
@@ -44,6 +49,16 @@ class NumericColumns:
         if steps and self.names is not None:
             steps[0].feature_names_in_ = self.names.copy()
         return Transformed(steps, X, X_valid)
+
+    def _take(self, rows: Array) -> Array:
+        # NumPy's sums round by the memory order, so keep the one that the table's rows would have.
+        down, across = np.abs(self.sample.strides)
+        X = np.empty(
+            (len(rows), len(self.columns)), self.sample.dtype, "F" if down < across else "C"
+        )
+        for place, column in enumerate(self.columns):
+            X[:, place] = column[rows]
+        return X
 
 
 def fit_in_turn(steps: Sequence[Any], X: Any, X_valid: Any) -> tuple[Any, Any]:
@@ -76,31 +91,26 @@ def _standardize(step: Any, X: Array, X_valid: Array | None) -> bool:
 
 
 def read_numbers(
-    steps: Sequence[Any], table: Any, sample: Any, names: Array | None
+    steps: Sequence[Any], X: Any, places: Sequence[int], sample: Any, names: Array | None
 ) -> NumericColumns | None:
-    """Convert the columns as the first step would, or return None unless they are plain numbers.
+    """Read the columns of `X` at some `places`, or return None unless they are plain numbers.
 
     `sample` is two rows of them, taken as a fold's are.
     """
-    if not all(map(containers.is_plain_number, table.dtypes)):
+    if not all(containers.is_plain_number(kind) and kind != np.float16 for kind in sample.dtypes):
         return None
     strategy = getattr(steps[0], "strategy", None) if steps else None
-    keeps_dtype = strategy in ("most_frequent", "constant")
-
-    def convert(rows: Any) -> Any:
-        if not steps:
-            return np.asarray(rows)
-        return check_array(rows, dtype=None if keeps_dtype else _FLOATS, ensure_all_finite=False)
-
-    # NumPy's sums round by the memory order, so keep the one that a fold's own copy would have.
-    down, across = np.abs(convert(sample).strides)
-    values = np.asarray(convert(table), order="F" if down < across else "C")
-    if values.dtype.kind not in "biuf" or np.isinf(values).any():
+    dtype = None if strategy in ("most_frequent", "constant") else _FLOATS
+    sample = (
+        check_array(sample, dtype=dtype, ensure_all_finite=False) if steps else sample.to_numpy()
+    )
+    columns = [X.iloc[:, place].to_numpy() for place in places]
+    if sample.dtype.kind not in "biuf" or any(np.isinf(column).any() for column in columns):
         return None
     imputer = None
     if strategy in ("mean", "median") and not steps[0].add_indicator:
-        imputer = copy.copy(steps[0]).fit(np.zeros_like(values[:1]))
-    return NumericColumns(values, names, imputer)
+        imputer = copy.copy(steps[0]).fit(np.zeros_like(sample))
+    return NumericColumns(columns, sample, names, imputer)
 
 
 def _statistics(X: Array, missing: Array, strategy: str) -> Array:
