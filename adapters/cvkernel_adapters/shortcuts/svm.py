@@ -5,9 +5,9 @@ from itertools import compress
 from typing import Any
 
 import joblib
-import psutil
 
 from cvkernel.contract.shortcut import Answer, FoldSet
+from cvkernel.kernels.limits import free_memory
 from cvkernel_adapters import settings
 from cvkernel_adapters.shortcuts.declaration import (
     Declaration,
@@ -67,11 +67,6 @@ def _suits(members: Sequence[Member], folds: FoldSet) -> bool:
         and n_rows >= _LEAST_ROWS
         and _has_room(n_rows, min(len(folds.job.folds), joblib.cpu_count()))
     )
-
-
-def free_memory() -> int:
-    """Return the bytes that are free."""
-    return int(psutil.virtual_memory().available)
 
 
 def _has_room(n_rows: int, n_matrices: int) -> bool:

@@ -38,7 +38,7 @@ def _like(example: Any, value: Any) -> Any:
         array = np.asarray(value, example.dtype)
         return array.ravel() if example.ndim == 1 else array
     if isinstance(example, int | float | np.number):
-        return type(example)(np.asarray(value).item())
+        return type(example)(np.asarray(value).flat[0])
     return None if example is None else value
 
 
