@@ -311,7 +311,7 @@ def test_pca_sizes_before_any_model(n_rows, width):
 
 def test_threads_change_nothing():
     X, y = make("plain", n_rows=6000, width=100)
-    one, two = (all_fits(Lasso(0.1), {}, X, y, True, cv=2, n_jobs=n) for n in (1, 2))
+    one, two = (all_fits(Ridge(), {}, X, y, True, cv=2, n_jobs=n) for n in (1, 2))
     for left, right in zip(one, two, strict=True):
         assert left.shortcut == "shared moments"
         assert np.array_equal(left.valid.values, right.valid.values)

@@ -20,14 +20,21 @@ pytestmark = pytest.mark.filterwarnings("ignore", "error:The shortcut")
 SHARED = {"shared kernel matrix"}
 
 
-def data(n_classes=0, kind="plain", seed=0, n_rows=480):
+@pytest.fixture(autouse=True, scope="module")
+def also_on_small_data():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(svm, "_LEAST_WORK", 0)
+        yield
+
+
+def data(n_classes=0, kind="plain", seed=0, n_rows=120):
     X, y = make(kind, seed, n_rows, size=1)
     if n_classes:
         y = np.array(list("dbac"))[y.argsort().argsort() * n_classes // len(y)]
     return X, y
 
 
-@settings(max_examples=settings().max_examples // 2)
+@settings(max_examples=settings().max_examples)
 @given(
     st.sampled_from([0, 2, 4]),
     st.sampled_from(["plain", "offset", "constant", "collinear"]),
@@ -112,10 +119,11 @@ def test_what_is_not_sure_takes_the_plain_path():
 
 
 def test_few_support_vectors_or_little_memory_take_the_plain_path(monkeypatch):
-    X, y = data(2, n_rows=3000)
+    X, y = data(2, n_rows=1000)
     assert cvk.evaluate(SVC(), X + 20 * (y == "b")[:, None], y, cv=2).shortcut is None
+    y = np.random.default_rng(0).permutation(y)
     assert cvk.evaluate(SVC(), X, y, cv=2).shortcut in SHARED
-    monkeypatch.setattr(svm, "free_memory", lambda: 8 * 1500**2)
+    monkeypatch.setattr(svm, "free_memory", lambda: 8 * 500**2)
     assert cvk.evaluate(SVC(), X, y, cv=2).shortcut is None
 
 

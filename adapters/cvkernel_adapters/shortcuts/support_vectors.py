@@ -11,17 +11,12 @@ from sklearn.utils.validation import validate_data
 
 from cvkernel.contract.fold import TrainingFold
 from cvkernel.data.predictions import Output
+from cvkernel.data.rows import take_rows
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.threads import map_threads, segments_of
-from cvkernel_adapters import settings
 from cvkernel_adapters.shortcuts.dense import read_rows
 from cvkernel_adapters.shortcuts.kernel_matrix import Kernel
 
-_LEAST_USE = 0.25
-"""libsvm computes little more than the rows of its support vectors, each at many times our cost."""
-_FEWEST_VECTORS = 0.05
-_PILOT_STEP = 10
-_LEAST_FOR_PILOT = 1500
 _TIE = 1e-9
 
 
@@ -71,27 +66,19 @@ class SupportVectorFold:
         return float(model.gamma)
 
     def fit(self, kernel: Kernel, models: Sequence[Any]) -> list[bool]:
-        """Fit unfitted models that have this kernel, where that pays, and say which now are."""
-        is_sound = all(kernel.is_sound(X) for X in (self.X, self.valid) if X is not None)
-        if not (is_sound and self._is_worth_it(kernel, models)):
+        """Fit unfitted models that have this kernel, and say which now are."""
+        if not all(kernel.is_sound(X) for X in (self.X, self.valid) if X is not None):
             return [False] * len(models)
         return map_threads(partial(self._fit, kernel.matrix(self.X)), models)
 
-    def _is_worth_it(self, kernel: Kernel, models: Sequence[Any]) -> bool:
-        """Estimate the share of support vectors from a fit on every few rows."""
-        rows = slice(None, None, _PILOT_STEP)
-        if len(self.X) < _LEAST_FOR_PILOT or len(models) * _FEWEST_VECTORS >= _LEAST_USE:
-            return True
-        pilot = settings.copy_of(models[len(models) // 2])
-        vars(pilot).update(kernel="precomputed", class_weight=None, random_state=0)
-        if not _try_fit(pilot, kernel.matrix(self.X[rows]), self._y[rows], None):
-            return True  # too few rows of some class to tell
-        return bool(len(models) * len(pilot.support_) >= _LEAST_USE * len(self.X[rows]))
-
     def _fit(self, matrix: Array, model: Any) -> bool:
-        weights, kind = self.fold.sample_weight, model.kernel
-        weights, model.kernel = None if weights is None else weights[self.order], "precomputed"
-        if self.fold.cancelled.is_set() or not _try_fit(model, matrix, self._y, weights):
+        if self.fold.cancelled.is_set():
+            return False
+        kind, model.kernel = model.kernel, "precomputed"
+        try:
+            with sklearn.config_context(assume_finite=True):
+                model.fit(matrix, self._y, take_rows(self.fold.sample_weight, self.order))
+        except (ValueError, TypeError):  # bad settings or targets, which the plain path reports
             return False
         model.kernel, model._gamma, model.shape_fit_ = kind, self.gamma(model), self.X.shape
         model.support_vectors_ = self.X[model.support_]
@@ -130,15 +117,6 @@ class SupportVectorFold:
 
         found = kernel.map_blocks(decide, self.valid, self._given[used])
         return [_name(model, found[:, i], outputs) for i, model in enumerate(models)]
-
-
-def _try_fit(model: Any, matrix: Array, y: Array, weights: Array | None) -> bool:
-    try:
-        with sklearn.config_context(assume_finite=True):
-            model.fit(matrix, y, sample_weight=weights)
-    except (ValueError, TypeError):  # bad settings or targets, which the plain path reports
-        return False
-    return True
 
 
 def _count_votes(pairs: Array, n_classes: int) -> Array:

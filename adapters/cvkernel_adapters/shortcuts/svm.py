@@ -5,8 +5,12 @@ from itertools import compress
 from typing import Any
 
 import joblib
+import numpy as np
 
+from cvkernel.contract.fold import TrainingFold
+from cvkernel.contract.learner import Stages
 from cvkernel.contract.shortcut import Answer, FoldSet
+from cvkernel.data.rows import take_rows
 from cvkernel.kernels.limits import free_memory
 from cvkernel_adapters import settings
 from cvkernel_adapters.shortcuts.declaration import (
@@ -22,7 +26,7 @@ from cvkernel_adapters.shortcuts.declaration import (
 )
 from cvkernel_adapters.shortcuts.dense import float_type, read_rows
 from cvkernel_adapters.shortcuts.kernel_matrix import Kernel
-from cvkernel_adapters.shortcuts.shared_rows import shared_rows
+from cvkernel_adapters.shortcuts.shared_rows import SharedRows, shared_rows
 from cvkernel_adapters.shortcuts.support_vectors import SupportVectorFold
 
 _DENSE_STEPS = {
@@ -37,7 +41,11 @@ _DENSE_STEPS = {
         "StandardScaler",
     )
 }
-_LEAST_ROWS = 300
+_LEAST_WORK = 3e7
+"""The squared rows times the cost of a kernel value, which is about the columns plus 40."""
+_LEAST_USE = 0.35
+"""libsvm computes little more than its support vectors' rows, each at several times our cost."""
+_PILOT_ROWS = 200
 _STEP = Takes(None, optional=True)
 _SVM = Takes(
     ("sklearn.SVC", "sklearn.SVR"),
@@ -64,9 +72,29 @@ def _suits(members: Sequence[Member], folds: FoldSet) -> bool:
         and (members[0].learner.task == "regression") == (rows.target.classes is None)
         # libsvm drops the rows without weight, and then numbers its support vectors among the rest.
         and (rows.weights is None or bool(rows.weights.min() > 0))
-        and n_rows >= _LEAST_ROWS
+        and n_rows**2 * (rows.X.shape[1] + 40) >= _LEAST_WORK
         and _has_room(n_rows, min(len(folds.job.folds), joblib.cpu_count()))
+        and _use_of_matrix(members, rows) >= _LEAST_USE
     )
+
+
+def _use_of_matrix(members: Sequence[Member], rows: SharedRows) -> float:
+    """Estimate how often a matrix's row is needed, from a plain fit on a tenth of a fold."""
+    folds, learner = rows.folds, members[len(members) // 2].learner
+    train = rows.split(folds.numbers[-1])[0]
+    size = min(max(len(train) // 10, _PILOT_ROWS), len(train))
+    sample = np.random.default_rng(0).choice(train, size, replace=False)
+    target = rows.target.decode(rows.target.truth[sample])
+    try:
+        fitted = learner.fit(TrainingFold(take_rows(rows.X, sample), target))
+    except Exception:  # a class that the sample lacks, or a fault that the plain path will report
+        return 0
+    while isinstance(fitted, Stages):
+        fitted = fitted.rest
+    kernels = {
+        (svm.kernel, svm.gamma, svm.degree, svm.coef0) for *_, svm in (m.models for m in members)
+    }
+    return len(fitted.support_) / size * len(members) / len(kernels)
 
 
 def _has_room(n_rows: int, n_matrices: int) -> bool:

@@ -39,7 +39,11 @@ def _suits(members: Sequence[Member], folds: FoldSet) -> bool:
         return False
     X = rows.X
     is_sparse = containers.is_sparse(X) and X.ndim == 2 and X.dtype.char in "?bBhHiIlLqQfd"
-    return (is_sparse or float_type(X) is not None) and least_cells(rows) <= _room(rows)
+    if not (is_sparse or float_type(X) is not None):
+        return False
+    # With many classes and few values, the sums would be larger than the data.
+    n_values = len(members) * (X.nnz if is_sparse else X.shape[0] * X.shape[1])
+    return least_cells(rows) <= min(_room(rows), n_values / (_n_classes(rows) * X.shape[1]))
 
 
 def _sums(rows: SharedRows, cells: Cells, threshold: float | None) -> Array | None:

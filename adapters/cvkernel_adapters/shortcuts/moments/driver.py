@@ -26,7 +26,7 @@ from cvkernel_adapters.shortcuts.shared_rows import SharedRows, shared_rows
 _MOST_SCORES = 1 << 25
 _LEAST_FOR_ONE_FIT = 100_000
 """With fewer values than this, a lone fit is as quick as its template."""
-_WIDTH_PER_FIT = 125
+_WIDTH_PER_FIT = 30
 _WIDTH_FOR_THREADS = 100
 
 

@@ -28,10 +28,10 @@ class Request(NamedTuple):
     score: Score
 
 
-def row_chunks(X: Any, n_sets: int) -> list[slice]:
+def row_chunks(X: Any, n_sets: int, least_block: int = 0) -> list[slice]:
     """Cut the rows into chunks that hold a block for each set."""
-    n_rows, width = X.shape
-    return chunks(n_rows, max(min(n_sets * _BLOCK_VALUES, CHUNK_VALUES) // (width + 1), 256))
+    (n_rows, width), block = X.shape, max(_BLOCK_VALUES, least_block)
+    return chunks(n_rows, max(min(n_sets * block, CHUNK_VALUES) // (width + 1), 256))
 
 
 def stream_moments(
@@ -50,8 +50,9 @@ def stream_moments(
         order = rows_by_id(sets(rows), n_sets)
         return moments_by_set(read_rows(X, rows), targets(rows), part, *order, diagonal=diagonal)
 
+    size = (X.shape[1] + 1) ** (1 if diagonal else 2)
+    parts = row_chunks(X, n_sets, 4 * size)  # or merging the blocks would cost more than they do
     # The runs are fixed, so that the number of threads changes no result.
-    parts, size = row_chunks(X, n_sets), (X.shape[1] + 1) ** (1 if diagonal else 2)
     n_runs = min(max(MOST_SUMS // (n_sets * size), 1), 16)
     runs = [parts[run] for run in chunks(len(parts), -(-len(parts) // n_runs))]
     return reduce(merge, on_threads(lambda run: reduce(merge, map(of_chunk, run)), runs))
