@@ -1,5 +1,7 @@
 """An estimator's own methods decide, on the user's own `y`, and no fit remembers another."""
 
+import inspect
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -23,6 +25,7 @@ from sklearn.semi_supervised import SelfTrainingClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 import cvkernel as cvk
+from cvkernel_adapters.cloning import unfitted
 from tests.adapters.plain import AMOUNTS, CODES, FOLDS, LABELS, TABLE, WEIGHTS, X, loop, run
 
 
@@ -338,3 +341,16 @@ def test_unlabelled_rows_are_only_trained_on(wrap):
     np.testing.assert_allclose(result.scores["log_loss"], expected)
     scores = cvk.cross_val_score(model, X, y, cv=pairs, scoring="neg_log_loss")
     np.testing.assert_allclose(-scores, expected)
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_every_estimator_is_copied_as_clone_copies_it():
+    for _, kind in sklearn.utils.all_estimators():
+        parameters = inspect.signature(kind.__init__).parameters.values()
+        given = {
+            p.name: Ridge(2)
+            for p in parameters
+            if p.default is p.empty and p.kind < p.VAR_POSITIONAL
+        }
+        model = kind(**{name: value for name, value in given.items() if name != "self"})
+        assert repr(vars(unfitted(model))) == repr(vars(clone(model)))

@@ -210,7 +210,8 @@ class SklearnAdapter(EstimatorAdapter):
         """Return the training curves that boosters and MLPs record, from round 1."""
         names = ("loss_curve_", "validation_scores_", "train_score_", "validation_score_")
         start = int(self.name.startswith("HistGradient"))  # which also scores round 0
-        curves = {name.rstrip("_"): getattr(fitted, "__dict__", {}).get(name, ()) for name in names}
+        state = getattr(fitted, "__dict__", {})
+        curves = {name.rstrip("_"): state[name] for name in names if name in state}
         return {
             name: list(map(float, curve))[start:]
             for name, curve in curves.items()
