@@ -57,7 +57,11 @@ def main(path=None, plot=None):
     )
     models = {
         "CatBoost": CatBoostClassifier(
-            iterations=60 if path is None else 200, learning_rate=0.07, depth=4, one_hot_max_size=4
+            iterations=60 if path is None else 200,
+            learning_rate=0.07,
+            depth=4,
+            one_hot_max_size=4,
+            random_seed=0,
         ),
         "logistic": make_pipeline(columns, LogisticRegression(max_iter=1000)),
     }
