@@ -328,6 +328,9 @@ for model, data in [(Shifted(), X), (booster, table), (Ridge(), pl.DataFrame(X))
 
 def test_the_settings_that_a_subclass_adds_to_an_adapter_are_in_the_key(tmp_path):
     class Scaled(cvk.adapters.SklearnAdapter):
+        def __getstate__(self):
+            return super().__getstate__() | {"scale": self.scale}
+
         def fit(self, fold):
             return super().fit(replace(fold, X=fold.X * self.scale))
 
