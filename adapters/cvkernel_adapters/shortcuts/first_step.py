@@ -1,11 +1,11 @@
 """The driver for shortcuts that fit a pipeline's first step from one reading of all rows."""
 
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import sklearn
+from scipy import sparse
 
 from cvkernel.contract.shortcut import Answer, FoldSet
 from cvkernel.data.rows import as_indices, take_rows
@@ -25,9 +25,8 @@ class Split(NamedTuple):
 
     def take(self, data: Any) -> tuple[Any, Any]:
         """Copy out the training rows and the validation rows."""
-        return take_rows(data, self.train), None if self.valid is None else take_rows(
-            data, self.valid
-        )
+        valid = None if self.valid is None else take_rows(data, self.valid)
+        return take_rows(data, self.train), valid
 
 
 class Transformed(NamedTuple):
@@ -51,9 +50,8 @@ def has_own_rows(folds: FoldSet) -> bool:
 
 
 def csr_matrix(data: Array, indices: Array, bounds: Array, width: int) -> Any:
-    """Wrap the arrays of sparse rows. scikit-learn has already imported SciPy."""
-    shape = len(bounds) - 1, width
-    return sys.modules["scipy.sparse"].csr_matrix((data, indices, bounds), shape=shape)
+    """Wrap the arrays of sparse rows."""
+    return sparse.csr_matrix((data, indices, bounds), shape=(len(bounds) - 1, width))
 
 
 @dataclass(frozen=True, eq=False)
