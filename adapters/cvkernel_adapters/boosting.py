@@ -3,7 +3,7 @@
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from dataclasses import replace
 from itertools import filterfalse, product
 from typing import Any, ClassVar, Self
@@ -193,23 +193,37 @@ class BoosterTrainer(EstimatorAdapter, ABC):
         self, fold: TrainingFold, fitter: Fitter = own_fit
     ) -> tuple[Inputs, Boosted]:
         """Fit on the first form of the rows that the model takes, and return that form too."""
-        *trials, last = product(self._conversions(fold.X), self._encodings(fold))
-        for converts, encodes in trials:
-            with suppress(*self.refusals):
-                spare = fold if self.is_exact else copy_rows(fold)
-                inputs = self._inputs(spare, converts, encodes)
-                return inputs, self.fit_inputs(spare, inputs, fitter)
-        inputs = self._inputs(fold, *last)
-        return inputs, self.fit_inputs(fold, inputs, fitter)
+        return self._try(fold, fitter, *product(self._conversions(fold.X), self._encodings(fold)))
+
+    def _try(
+        self,
+        fold: TrainingFold,
+        fitter: Fitter,
+        form: tuple[bool, bool],
+        *others: tuple[bool, bool],
+    ) -> tuple[Inputs, Boosted]:
+        """If no form fits, the error's traceback shows why each was turned down."""
+        rows = copy_rows(fold) if others and not self.is_exact else fold
+        try:
+            inputs = self._inputs(rows, *form)
+            return inputs, self.fit_inputs(rows, inputs, fitter)
+        except self.refusals:
+            if not others:
+                raise
+            return self._try(fold, fitter, *others)
 
     def _conversions(self, X: Any) -> tuple[bool, ...]:
         """A subclass gets the user's own table first, and so does scikit-learn's kind of run."""
-        if tables.is_plain(X):
+        if tables.is_plain(X) or not self.can_try(X):
             return (True,)
         # CatBoost's refusals depend on the cells, so it might take the fold and not the new rows.
         may_fit = self.sklearn_compat and not self.reads_text
         is_tried = may_fit and tables.has_safe_names(X, self.forbidden_in_names)
         return (False, True) if is_tried or not self.is_exact else (True,)
+
+    def can_try(self, X: Any) -> bool:
+        """Tell whether the framework would take `X` as it is, or else raise."""
+        return True
 
     def _encodings(self, fold: TrainingFold) -> tuple[bool, ...]:
         if self.is_exact:

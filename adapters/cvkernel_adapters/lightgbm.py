@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import lightgbm
+import narwhals as nw
 import numpy as np
 
 from cvkernel.contract.fold import StopRows, TrainingFold
@@ -117,6 +118,13 @@ class LightGBMAdapter(BoosterAdapter):
         if tables.is_plain(X) or isinstance(named, str):
             return Declared()
         return Declared(tables.positions(X, named, "categorical_feature"))
+
+    def can_try(self, X: Any) -> bool:
+        """LightGBM aborts the process on a Polars or Arrow column that holds no plain numbers."""
+        if containers.is_pandas(X) or not containers.is_table(X):
+            return True
+        kinds = nw.from_native(X, eager_only=True).schema.values()
+        return all(kind.is_numeric() and kind != nw.Decimal for kind in kinds)
 
     def needs_codes(self, fold: TrainingFold) -> bool:
         """Codes are faster, and stop rows need them. scikit-learn's names keep the labels."""

@@ -76,6 +76,7 @@ class XGBoostAdapter(BoosterAdapter):
         *(xgboost.XGBClassifier, xgboost.XGBRegressor, xgboost.XGBRanker, xgboost.XGBModel),
         *_FORESTS,
     )
+    refusals = (ValueError, TypeError, KeyError)  # the last for a type that Arrow has
     seed_names = ("random_state", "seed")
     thread_names = ("n_jobs", "nthread")
     round_names = ("n_estimators",)

@@ -3,6 +3,7 @@
 import lightgbm
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from catboost import CatBoost, CatBoostClassifier, CatBoostRegressor
 from lightgbm import LGBMClassifier, LGBMRegressor
@@ -145,6 +146,14 @@ def test_a_subclass_that_cannot_take_text_gets_it_converted(name, patience):
     valid = PLAN[0][1]
     assert own.models[0].predict(TABLE.iloc[valid]).tolist() == expected[valid].tolist()
     assert own.models[0].score(TABLE.iloc[valid], WORDS[valid]) == (expected == WORDS)[valid].sum()
+
+
+def test_a_subclass_survives_text_in_a_polars_table():
+    loaded, usual = (
+        cvk.evaluate(OnLogs(**LIGHT), table, np.exp(AMOUNTS), cv=PLAN).oof
+        for table in (pl.from_pandas(TABLE), TABLE)
+    )
+    np.testing.assert_array_equal(loaded, usual)
 
 
 @boosters

@@ -397,3 +397,13 @@ def test_settings_that_depend_on_the_fold_or_on_names():
     assert result.predict(table.sort_values("a[1]")).is_monotonic_decreasing
     with pytest.raises(ValueError, match="predicted without it"):
         cvk.evaluate(classifier("lightgbm"), X, Y, fit_params={"init_score": X[:, 0]})
+
+
+@boosters
+@pytest.mark.parametrize("kind", TABLES)
+def test_scikit_learns_names_take_any_table(name, kind):
+    clean, other = (
+        cvk.cross_val_score(classifier(name, 3), table, Y, cv=[PLAN[0]], scoring="neg_log_loss")
+        for table in (CLEAN, TABLES[kind])
+    )
+    np.testing.assert_allclose(other, clean, 1e-6)
