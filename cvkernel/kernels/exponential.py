@@ -3,7 +3,7 @@
 import numpy as np
 
 from cvkernel.kernels.glm.lanes import LANES, load, store
-from cvkernel.kernels.glm.losses import _exp
+from cvkernel.kernels.glm.losses import exp
 from cvkernel.kernels.jit import Array, kernel
 
 
@@ -11,7 +11,7 @@ from cvkernel.kernels.jit import Array, kernel
 def _exponentiate(line: Array) -> None:
     whole = line.shape[1] - line.shape[1] % LANES
     for i in range(0, whole, LANES):
-        store(line, 0, i, _exp(load(line, 0, i)))
+        store(line, 0, i, exp(load(line, 0, i)))
     for i in range(whole, line.shape[1]):
         line[0, i] = np.exp(line[0, i])
 

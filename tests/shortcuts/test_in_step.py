@@ -250,3 +250,8 @@ def test_the_public_functions_match_scikit_learn():
     assert [own.best_score_, found.best_score] == pytest.approx([peer.best_score_] * 2, rel=1e-8)
     np.testing.assert_allclose(own.predict_proba(TABLE), peer.predict_proba(TABLE), atol=1e-8)
     assert own.best_estimator_[-1].random_state is None
+
+
+def test_wide_float32_rows_are_left_to_blas():
+    features = np.random.default_rng(0).normal(size=(30, 3001)).astype(np.float32)
+    assert shortcuts_used(LOGISTIC, [{}], features, BINARY[:30], cv=2) == {None}

@@ -85,7 +85,7 @@ def _state_fits(
                 continue
             sample = samples.setdefault((place, tuple(by_class.tolist())), len(samples))
             mass = float(by_class @ fold.masses)
-            if problem := glm_models.problem_of(model, fold, sample, mass, scaling):
+            if problem := glm_models.problem_of(model, fold, sample, mass, scaling, X.source.dtype):
                 fits.append(_Fit(position, fold, problem, scaling))
     class_weights = np.array([by_class for _, by_class in samples])
     count_of = np.array([place for place, _ in samples], np.int64)

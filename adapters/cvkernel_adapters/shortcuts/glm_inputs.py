@@ -18,7 +18,7 @@ _FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
 _COPIED_CELLS = 1 << 16
 
 
-def _precision(X: Any) -> np.dtype[Any] | None:
+def precision(X: Any) -> np.dtype[Any] | None:
     """Return the type that scikit-learn computes in, or None if `X` is no matrix of numbers."""
     if containers.is_table(X):
         dtypes = set(as_frame(X[:1]).dtypes)
@@ -34,7 +34,7 @@ def _precision(X: Any) -> np.dtype[Any] | None:
 
 def is_readable(X: Any) -> bool:
     """Tell whether `X` is a matrix of numbers that is in memory, or can be read where it lies."""
-    if (dtype := _precision(X)) is None or 0 in X.shape:
+    if (dtype := precision(X)) is None or 0 in X.shape:
         return False
     if containers.is_table(X):
         kinds = set(map(type, containers.column_names(X)))
@@ -49,7 +49,7 @@ def is_readable(X: Any) -> bool:
 
 def as_matrix(X: Any) -> Matrix:
     """Return a readable `X` by rows and as floats, with no copy if it is so already."""
-    dtype = _precision(X)
+    dtype = precision(X)
     if containers.is_sparse(X):
         return Matrix(X.tocsr().astype(dtype, copy=False))
     values = as_frame(X).to_numpy(dtype) if containers.is_table(X) else np.asarray(X)

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Collection
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -44,7 +44,7 @@ def class_weights(model: Any, classes: Array | None, fold: FoldRows) -> Array | 
 
 
 def problem_of(
-    model: Any, fold: FoldRows, sample: int, mass: float, scaling: Scaling | None
+    model: Any, fold: FoldRows, sample: int, mass: float, scaling: Scaling | None, dtype: Any
 ) -> Problem | None:
     """State the model's fit on a fold, or return None if it is none that the kernels solve."""
     if not mass > 0:
@@ -59,7 +59,10 @@ def problem_of(
             return None
         start = np.log(fold.mean) if power else fold.mean
     intercept, max_iter = start if model.fit_intercept else None, min(model.max_iter, 1 << 30)
-    return Problem(sample, mass, penalty, power, intercept, model.tol, max_iter, scaling)
+    is_float32 = _blank_of(model, dtype)["coef_"].dtype == np.float32
+    return Problem(
+        sample, mass, penalty, power, intercept, model.tol, max_iter, scaling, is_float32
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,13 +97,18 @@ def _blank_scaler(kind: type, with_mean: bool, with_std: bool, dtype: Any, spars
     return vars(kind(with_mean=with_mean, with_std=with_std).fit(sparse(X) if sparse else X))
 
 
-@cache
+@lru_cache
 def _blank_model(kind: type, dtype: Any, **settings: Any) -> dict[str, Any]:
     """Do the same for a model, with a tolerance that stops it at once."""
     model = kind(tol=1e9, **settings)
     unfitted = set(vars(model))
     model.fit(np.eye(2, dtype=dtype), [1, 2])
     return {name: value for name, value in vars(model).items() if name not in unfitted}
+
+
+def _blank_of(model: Any, dtype: Any) -> dict[str, Any]:
+    loss = {name: getattr(model, name) for name in ("power", "link") if hasattr(model, name)}
+    return _blank_model(model.__class__, dtype, **loss)
 
 
 def mark_fitted(part: Any, attributes: dict[str, Any], width: int, names: Array | None) -> Any:
@@ -123,8 +131,7 @@ def fitted_attributes(
             ConvergenceWarning,
             stacklevel=2,
         )
-    loss = {name: getattr(model, name) for name in ("power", "link") if hasattr(model, name)}
-    blank = _blank_model(type(model), dtype, **loss)
+    blank = _blank_of(model, dtype)
     found = solution.coefficients.astype(blank["coef_"].dtype, copy=False)
     if classes is None:
         intercept = found[0, -1] if model.fit_intercept else 0.0

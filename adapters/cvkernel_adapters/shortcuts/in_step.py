@@ -20,6 +20,9 @@ from cvkernel_adapters.shortcuts.declaration import (
 from cvkernel_adapters.shortcuts.glm_models import is_classifier
 from cvkernel_adapters.shortcuts.rest import Prepared
 
+_MOST_FLOAT32_SLOPES = (700, 3000)
+"""For a fit by itself, and for fits that share their passes."""
+
 
 def _is_class_weight(value: Any) -> bool:
     if type(value) is dict:
@@ -28,7 +31,7 @@ def _is_class_weight(value: Any) -> bool:
 
 
 def _is_seed(value: Any) -> bool:
-    return value is None or (isinstance(value, int | np.integer) and 0 <= value < 2**32)
+    return value is None or (isinstance(value, int | np.integer) and 0 <= int(value) < 2**32)
 
 
 _SCALER = Takes(
@@ -67,7 +70,15 @@ def _suits(members: Sequence[Member], folds: FoldSet) -> bool:
     elif target.task != "regression":
         return False
     is_centred = any(getattr(member.models[0], "with_mean", False) for member in members)
-    return glm_inputs.is_readable(source.X) and not (is_centred and containers.is_sparse(source.X))
+    if not glm_inputs.is_readable(source.X):
+        return False
+    if containers.is_sparse(source.X):
+        return not is_centred
+    # The passes work in float64, so on wide float32 rows BLAS does twice as much in a step.
+    n_classes = 0 if target.classes is None else len(target.classes)
+    n_slopes = source.X.shape[1] * (n_classes if n_classes > 2 else 1)
+    most = _MOST_FLOAT32_SLOPES[len(members) * len(folds.numbers) > 1]
+    return bool(n_slopes <= most or glm_inputs.precision(source.X) == np.float64)
 
 
 DECLARATIONS = tuple(

@@ -1,4 +1,4 @@
 """Fit many generalised linear models by L-BFGS, with passes over `X` that they share.
 
-A fit's arithmetic depends on its own training rows alone, and not on the other fits or the threads.
+No bit of a fit depends on the other fits, on the threads, or on a target outside its own rows.
 """

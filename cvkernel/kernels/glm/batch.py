@@ -11,8 +11,8 @@ FIT = np.dtype(
     [
         *lbfgs.FIELDS,
         *((name, np.int64) for name in ("sample", "scaling", "shift", "twin")),
-        *((name, np.float64) for name in ("power", "penalty", "mass", "largest_loss")),
-        ("has_intercept", np.bool_),
+        *((name, np.float64) for name in ("power", "penalty", "mass")),
+        *((name, np.bool_) for name in ("has_intercept", "is_float32")),
     ],
     align=True,
 )

@@ -51,7 +51,7 @@ def _exp_of_low(x: Lanes) -> Lanes:
 
 
 @helper
-def _exp(x: Lanes) -> Lanes:
+def exp(x: Lanes) -> Lanes:
     """Return the exponential, which levels off where float64 would underflow or overflow."""
     return _exp_of_low(if_greater(x, 700.0, 700.0, x))
 
@@ -120,13 +120,13 @@ def tweedie(scores: Array, out: int, known: Array, n: int, power: float) -> floa
             slope = score - y
             value = 0.5 * slope * slope
         elif power == 1:
-            mean = _exp(score)
+            mean = exp(score)
             value, slope = mean - y * score, mean - y
         elif power == 2:
-            ratio = y * _exp(0.0 - score)
+            ratio = y * exp(0.0 - score)
             value, slope = score + ratio, 1.0 - ratio
         else:
-            fitted, seen = _exp((2 - power) * score), y * _exp((1 - power) * score)
+            fitted, seen = exp((2 - power) * score), y * exp((1 - power) * score)
             value, slope = fitted / (2 - power) - seen / (1 - power), fitted - seen
         loss += weight * value
         store(scores, out, i, weight * slope)

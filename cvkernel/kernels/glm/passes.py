@@ -1,5 +1,7 @@
 """The kernels that step a batch of fits: a pass over some rows, and the move that follows it."""
 
+import numpy as np
+
 from cvkernel.kernels.glm.batch import Batch, Samples, Scratch
 from cvkernel.kernels.glm.blocks import add_dense_block, add_sparse_block, has_same_rows
 from cvkernel.kernels.glm.lanes import helper
@@ -7,8 +9,11 @@ from cvkernel.kernels.glm.lbfgs import FAILED, GRADIENT, POINT, RUNNING, advance
 from cvkernel.kernels.glm.products import Csr, Dense
 from cvkernel.kernels.jit import Array, kernel
 
-HELPERS_DIGEST = ""
+HELPERS_DIGEST = "8857c3252c96"
 """Numba's cache sees edits to this file alone, so a test ties this to the files that it calls."""
+
+_LARGEST_LOSS = (1e150, 1e19)
+"""In float64 and float32. Beyond it, a plain fit's sums may overflow where these don't."""
 
 
 @helper
@@ -49,6 +54,12 @@ def _join_spans(batch: Batch, number: int, offsets: Array) -> None:
             sums[k, j] -= offsets[j] * sums[k, -1]
 
 
+@helper
+def _rounded(value: float, is_float32: bool) -> float:
+    """A fit in float32 sees its point and its loss rounded, and may stop early for that reason."""
+    return np.float64(np.float32(value)) if is_float32 else value
+
+
 @kernel
 def move(batch: Batch) -> int:
     """Give each running fit its penalised loss and gradient, and count those that go on."""
@@ -60,17 +71,19 @@ def move(batch: Batch) -> int:
         factors, offsets = batch.factors[fit.scaling], batch.offsets[fit.scaling]
         if fit.twin == number:
             _join_spans(batch, number, offsets)
-        point, gradient = vectors[POINT], vectors[GRADIENT]
+        point, gradient, is_float32 = vectors[POINT], vectors[GRADIENT], fit.is_float32
         slopes, sums = batch.slopes[number].reshape(size), batch.sums[0, fit.twin].reshape(size)
         penalty, share, floor = fit.penalty, 1 / fit.mass, 1.0 * fit.has_intercept
         for j in range(len(point)):
-            slopes[j] = penalised = point[j] * is_slope[j]
+            slopes[j] = penalised = _rounded(point[j], is_float32) * is_slope[j]
             is_free = max(is_slope[j], floor)
             gradient[j] = sums[j] * factors[j] * share * is_free + penalty * penalised
-        loss = batch.losses[0, fit.twin] / fit.mass + penalty / 2 * dot(slopes, slopes)
-        fit.status = advance(fit, vectors, loss) if abs(loss) < fit.largest_loss else FAILED
+        loss = _rounded(batch.losses[0, fit.twin] / fit.mass, is_float32)
+        loss += _rounded(penalty / 2 * dot(slopes, slopes), is_float32)
+        is_tame = abs(loss) < _LARGEST_LOSS[1 if is_float32 else 0]
+        fit.status = advance(fit, vectors, loss) if is_tame else FAILED
         for j in range(len(point)):
-            slopes[j] = point[j] * factors[j]
+            slopes[j] = _rounded(point[j], is_float32) * factors[j]
         for k in range(batch.slopes.shape[1] if len(offsets) else 0):
             batch.slopes[number, k, -1] -= dot(offsets, batch.slopes[number, k])
     return _find_twins(batch)

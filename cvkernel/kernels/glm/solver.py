@@ -55,6 +55,7 @@ class Problem:
     tol: float
     max_iter: int
     scaling: Scaling | None
+    is_float32: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,14 +133,12 @@ def _start(
             else:
                 offsets[place] = scaling.shift
     fits = np.zeros(n_fits, FIT)
-    for name in ("sample", "mass", "penalty", "power", "tol", "max_iter"):
+    for name in ("sample", "mass", "penalty", "power", "tol", "max_iter", "is_float32"):
         fits[name] = [getattr(problem, name) for problem in problems]
     fits["scaling"] = [scalings.index(problem.scaling) for problem in problems]
     fits["shift"] = (fits["scaling"] + 1) * shifts.any(axis=1)[fits["scaling"] + 1]
     fits["twin"] = _first_twins(problems)
     fits["has_intercept"] = [problem.intercept is not None for problem in problems]
-    # Beyond this, a plain fit's sums may overflow, and what it does next is its own affair.
-    fits["largest_loss"] = np.finfo(X.source.dtype).max ** 0.5
     vectors, slopes = _aligned(n_fits, N_VECTORS, is_slope.size), _aligned(n_fits, *is_slope.shape)
     for place, problem in enumerate(problems):
         slopes[place] = X.packed(np.zeros((n_outputs, width)), problem.intercept or 0)
