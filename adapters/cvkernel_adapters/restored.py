@@ -62,6 +62,7 @@ class EstimatorFit:
         return replace(
             learner_of(adapter),
             first=None,
+            fitted_classes=None,
             predict=partial(_predict, adapter),
             respond=partial(_respond, adapter),
             importances=partial(_importances, adapter),

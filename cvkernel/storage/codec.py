@@ -81,7 +81,8 @@ def _time_parts(value: Any) -> tuple[str, Any] | None:
     if isinstance(value, pd.Period):
         return "nth_period", [value.ordinal, value.freqstr]
     if isinstance(value, datetime.datetime):
-        return "datetime", [value.isoformat(), value.tzinfo and describe_zone(value.tzinfo)]
+        zone = value.tzinfo and describe_zone(value.tzinfo)
+        return "datetime", [value.isoformat(), zone, value.fold]
     if isinstance(value, datetime.timedelta):
         return "days", [value.days, value.seconds, value.microseconds]
     return None
@@ -105,9 +106,9 @@ def _instant(time: np.datetime64, zone: Any) -> pd.Timestamp:
     return naive if zone is None else naive.tz_localize("UTC").tz_convert(read_zone(zone))
 
 
-def _datetime(text: str, zone: Any) -> datetime.datetime:
+def _datetime(text: str, zone: Any, fold: int) -> datetime.datetime:
     time = datetime.datetime.fromisoformat(text)
-    return time if zone is None else time.astimezone(read_zone(zone))
+    return time.replace(fold=fold) if zone is None else time.astimezone(read_zone(zone))
 
 
 _OF_CONTENT: dict[str, Callable[[Any], Any]] = {

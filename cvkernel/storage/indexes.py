@@ -52,7 +52,7 @@ def _period_index(ordinals: Array, dtype: str, name: Any) -> pd.Index:
     return pd.PeriodIndex(pd.arrays.PeriodArray(ordinals, dtype=kind), name=name)
 
 
-def _index(values: Array, dtype: Any, name: Any) -> pd.Index:
+def _index(values: Array, dtype: Any, name: Any) -> Any:
     """Keep the values, whether or not this pandas has their type."""
     if dtype == "str":  # which before pandas 3 would turn a missing value into text
         dtype = pd.Index([""]).dtype
@@ -61,7 +61,7 @@ def _index(values: Array, dtype: Any, name: Any) -> pd.Index:
     return pd.Index(values.tolist(), name=name, tupleize_cols=False)
 
 
-def _arrow_index(values: Array, schema: bytes, name: Any) -> pd.Index:
+def _arrow_index(values: Array, schema: bytes, name: Any) -> Any:
     with suppress(TypeError, ValueError, ImportError, NotImplementedError):
         arrow = importlib.import_module("pyarrow")
         kind = arrow.ipc.read_schema(arrow.py_buffer(schema)).types[0]

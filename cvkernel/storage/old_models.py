@@ -127,7 +127,7 @@ class _Unpickler(pickle._Unpickler):
         blank, old = self.stack[-2:]
         tag = "scikit-learn" if isinstance(blank, _Composite) else tags.form_tag(type(blank))
         if tag is None:
-            pickle._Unpickler.dispatch[pickle.BUILD[0]](self)
+            super().load_build()  # type: ignore[misc]
             if isinstance(blank, _Stages):
                 self._waiting[blank] = None
             return

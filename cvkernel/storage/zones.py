@@ -3,6 +3,7 @@
 import datetime
 import re
 import warnings
+import zoneinfo
 from contextlib import suppress
 from typing import Any
 
@@ -20,7 +21,8 @@ def describe_zone(zone: datetime.tzinfo) -> Any:
     if isinstance(zone, datetime.timezone):
         offset, name = zone.utcoffset(None), str(zone)
         return [offset.total_seconds(), None if name == str(datetime.timezone(offset)) else name]
-    return str(zone)
+    # Before pandas 3, a bare name means a zone of pytz.
+    return f"zoneinfo:{zone}" if isinstance(zone, zoneinfo.ZoneInfo) else str(zone)
 
 
 def read_zone(description: Any) -> Any:
@@ -40,6 +42,8 @@ def _zone(description: Any) -> Any:
     if isinstance(description, list):
         seconds, name = description
         return datetime.timezone(datetime.timedelta(seconds=seconds), *filter(None, [name]))
+    if description.startswith("zoneinfo:"):
+        return zoneinfo.ZoneInfo(description.removeprefix("zoneinfo:"))
     if description == "tzutc()":
         return dateutil.tz.tzutc()
     if description == "tzfile('/etc/localtime')":
