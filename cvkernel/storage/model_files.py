@@ -36,21 +36,28 @@ def write_models(models: Sequence[FoldModel], data: Path) -> list[Entry]:
     readable: set[tuple[type, str]] = set()
     with ExitStack() as files:
         archive = cache(lambda: files.enter_context(zipfile.ZipFile(data / _ARCHIVE, "x")))
+        scratch = cache(lambda: Path(files.enter_context(tempfile.TemporaryDirectory(dir=data))))
         for number, model in enumerate(models):
             seen = None if model.seen is None else model.seen.tolist()
             entry: Entry = {"reader": None, "seen": seen, "columns": model.columns}
-            kind, folder = type(model.learner.adapter), data / f"model-{number}"
+            kind, name = type(model.learner.adapter), f"model-{number}"
             key = kind, model.learner.name
+            # Another adapter's model may go on using its files after it has loaded.
+            is_packed = number >= _MOST_FOLDERS and tags.is_ours(kind.__module__)
+            folder = scratch() if is_packed else data / name
             if _write_files(model, folder, read_back=key not in readable):
                 readable.add(key)
                 entry["reader"] = _name_of(kind)
                 item = kind if "<locals>" in entry["reader"] else None
-                # Another adapter's model may go on using its files after it has loaded.
-                if number >= _MOST_FOLDERS and tags.is_ours(kind.__module__):
-                    entry["packed"] = _pack(folder, archive())
+                if is_packed:
+                    entry["packed"] = _pack(folder, archive(), name)
             else:
                 item = tags.adapters().as_pair(model.learner, model.fitted)
                 samples.setdefault(key, item)
+                if is_packed:
+                    _empty(folder)
+                else:
+                    shutil.rmtree(folder, ignore_errors=True)
             if item is not None:
                 entry["pickled"] = len(pickled)
                 pickled.append(item)
@@ -60,13 +67,19 @@ def write_models(models: Sequence[FoldModel], data: Path) -> list[Entry]:
     return entries
 
 
-def _pack(folder: Path, archive: zipfile.ZipFile) -> list[str]:
-    """Move a folder into the archive, and return the names of its files there."""
-    names = [f"{folder.name}/{file.name}" for file in folder.iterdir()]
-    for name in names:
-        archive.writestr(name, (folder.parent / name).read_bytes())
-    shutil.rmtree(folder)
-    return names
+def _pack(scratch: Path, archive: zipfile.ZipFile, folder: str) -> list[str]:
+    """Move a model's files into a folder of the archive, and return their names there."""
+    files = {f"{folder}/{file.name}": file for file in scratch.iterdir()}
+    for name, file in files.items():
+        archive.writestr(name, file.read_bytes())
+    _empty(scratch)
+    return list(files)
+
+
+def _empty(scratch: Path) -> None:
+    """Make a folder ready for the next model. Removing it would take as long as a flush."""
+    for file in list(scratch.iterdir()):
+        file.unlink()
 
 
 def _name_of(kind: type) -> str:
@@ -78,16 +91,12 @@ def _write_files(model: FoldModel, folder: Path, *, read_back: bool) -> bool:
     """Save a model through its adapter, and tell whether that could be done."""
     if model.learner.save_fitted is None:
         return False
-    folder.mkdir()
+    folder.mkdir(exist_ok=True)
     try:
         model.learner.save_fitted(model.fitted, folder)
     except NotImplementedError:
-        is_saved = False
-    else:
-        is_saved = not read_back or _is_readable(type(model.learner.adapter), folder)
-    if not is_saved:
-        shutil.rmtree(folder)
-    return is_saved
+        return False
+    return not read_back or _is_readable(type(model.learner.adapter), folder)
 
 
 def _is_readable(reader: Any, folder: Path) -> bool:
@@ -142,6 +151,7 @@ def _pairs(entries: list[Entry], data: Path, version: int, trust: bool) -> list[
             pickled = pickles.Unpickler(files.enter_context((data / _PICKLE).open("rb"))).load()
         if any("packed" in entry for entry in entries):
             archive = files.enter_context(zipfile.ZipFile(data / _ARCHIVE))
+            scratch = Path(files.enter_context(tempfile.TemporaryDirectory()))
         for number, entry in enumerate(entries):
             name, folder = entry["reader"], f"model-{number}"
             if name is None:
@@ -150,9 +160,10 @@ def _pairs(entries: list[Entry], data: Path, version: int, trust: bool) -> list[
                     old_models.read_pickle(data / folder) if is_old else pickled[entry["pickled"]]
                 )
             elif "packed" in entry:
-                with tempfile.TemporaryDirectory() as scratch:
-                    archive.extractall(scratch, entry["packed"])
-                    pair = _reader(name).load_fitted(Path(scratch, folder), trust)
+                for file in entry["packed"]:
+                    (scratch / Path(file).name).write_bytes(archive.read(file))
+                pair = _reader(name).load_fitted(scratch, trust)
+                _empty(scratch)
             else:
                 reader = pickled[entry["pickled"]] if "pickled" in entry else _reader(name)
                 pair = reader.load_fitted(data / folder, trust)
