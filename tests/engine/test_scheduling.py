@@ -30,6 +30,7 @@ from cvkernel.contract.job import Job
 from cvkernel.contract.seeds import derive_seed
 from cvkernel.engine.batches import make_batches
 from cvkernel.engine.parallel.allocation import Budget, allocate, read_budget
+from cvkernel.engine.parallel.dispatcher import Dispatcher
 from cvkernel.kernels.limits import cgroup_limits
 from cvkernel.kernels.threads import machine_cores, map_threads, usable_cores
 from tests.engine.adapters import Logged, MeanAdapter
@@ -126,6 +127,18 @@ def test_the_last_folds_share_the_whole_machine(monkeypatch):
             return float(fold.threads)
 
     assert cvk.evaluate(Meeting(), X, VALUES, cv=len(seeds)).models == [1] * len(seeds)
+
+
+def test_no_fit_is_lost_if_the_first_ends_before_the_dispatcher_begins(monkeypatch):
+    dispatch = Dispatcher._dispatch
+    monkeypatch.setattr(Dispatcher, "_dispatch", lambda *args: time.sleep(0.1) or dispatch(*args))
+
+    class Slow(MeanAdapter):
+        def fit(self, fold):
+            time.sleep(0.02)
+            return 1.0
+
+    assert cvk.evaluate(Slow(), X[:50], VALUES[:50]).models == [1] * 5
 
 
 def test_tiny_fits_stay_on_the_callers_thread(monkeypatch):

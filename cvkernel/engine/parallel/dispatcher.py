@@ -60,7 +60,7 @@ class Dispatcher:
         """Yield the fits. If the first batch takes under `tiny_seconds`, leave the rest waiting."""
         first = [self._waiting.popleft()] if first_on_caller and self._claim.acquire() else []
         self._here.update(first)
-        self._pool.start(partial(self._dispatch, tiny_seconds), stops_itself=True)
+        self._pool.start(partial(self._dispatch, tiny_seconds, bool(first)), stops_itself=True)
         for batch in first:
             yield from self._run_here([batch])
             self._finish(self._here, batch)
@@ -77,9 +77,9 @@ class Dispatcher:
         self._changed.set()
         self._pool.close()
 
-    def _dispatch(self, tiny_seconds: float) -> None:
+    def _dispatch(self, tiny_seconds: float, has_begun: bool) -> None:
         try:
-            if not self._here and self._claim.acquire():
+            if not has_begun and self._claim.acquire():
                 self._start(self._here, self._fit_here, [self._waiting.popleft()])
             self.is_tiny = self._changed.wait(tiny_seconds) or self._changed.is_set()
             if not self.is_tiny:
