@@ -25,7 +25,7 @@ _PATIENCE_SECONDS = 0.15
 """How long cores may stand idle before worker processes are started to use them."""
 _BUSY_SHARE = 0.8
 """Threads that compute for less of their time than this are queueing for the GIL."""
-_TASK_SECONDS, _MOST_PER_TASK = 0.05, 16
+_TASK_SECONDS, _MOST_PER_TASK = 0.25, 16
 """Quick batches are handed over several at a time."""
 
 
