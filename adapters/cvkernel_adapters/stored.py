@@ -106,7 +106,6 @@ FORMS: dict[str, Form] = {
     "lightgbm": Form(f"{_HERE}.lightgbm:LightGBMAdapter", _estimator_settings),
     "xgboost": Form(f"{_HERE}.xgboost:XGBoostAdapter", _estimator_settings),
     "booster fit": Form(f"{_HERE}.boosted:Boosted", _booster_state, _booster_fit),
-    "columns": Form(f"{_HERE}.tables:Columns"),
     "head": Form(f"{_HERE}.networks.heads:Head"),
     "keras": Form(f"{_HERE}.keras.adapter:KerasAdapter", _keras_settings, _keras_adapter),
     "keras fit": _own_form(f"{_HERE}.keras.fitted:KerasNetwork"),

@@ -49,13 +49,15 @@ def trees(kind=LGBMClassifier):
     return kind(n_estimators=3, min_child_samples=3)
 
 
-class Shifted(cvk.adapters.SklearnAdapter):
-    def __init__(self, model, shift):
-        super().__init__(model)
-        self.shift = shift
+class Capped(cvk.adapters.SklearnAdapter):
+    """It has an attribute of its own, and a constructor that takes nothing."""
+
+    def __init__(self):
+        self.cap = AMOUNTS.median()
+        super().__init__(Ridge())
 
     def predict(self, fitted, X):
-        return super().predict(fitted, X) + self.shift
+        return fitted.predict(X).clip(max=self.cap)
 
 
 class Contrary:
@@ -91,7 +93,7 @@ MODELS = {
     ),
     "search": (cvk.GridSearchCV(trees(), {"max_depth": [1, 2]}, cv=cvk.KFold(2)), TABLE, LABELS),
     "inner plan": (scaled(LassoCV(cv=2)), NUMBERS, AMOUNTS),
-    "subclass of an adapter": (Shifted(Ridge(), 5), NUMBERS, AMOUNTS),
+    "subclass of an adapter": (Capped(), NUMBERS, AMOUNTS),
     "own labels": (scaled(Contrary()), NUMBERS, LABELS),
 }
 
