@@ -17,7 +17,7 @@ $(VENV)/.base: pyproject.toml | $(BIN)/python
 	touch $@
 
 $(VENV)/.test: $(VENV)/.base
-	$(BIN)/pip install --quiet --editable ".[catboost,lightgbm,keras,plot,dask]" \
+	$(BIN)/pip install --quiet --editable ".[catboost,lightgbm,keras,optuna,plot,dask]" \
 		--group frameworks --group test --group lint
 	touch $@
 
@@ -58,7 +58,7 @@ test-tensorflow: | .venv-tensorflow/bin/python
 test-oldest: | .venv-oldest/bin/python
 	.venv-oldest/bin/python .ci/oldest.py > .venv-oldest/constraints.txt
 	.venv-oldest/bin/pip install --quiet --constraint .venv-oldest/constraints.txt \
-		--editable ".[catboost,lightgbm,keras,plot,dask]" --group frameworks --group test
+		--editable ".[catboost,lightgbm,keras,optuna,plot,dask]" --group frameworks --group test
 	KERAS_BACKEND=torch .venv-oldest/bin/pytest -q -n auto --maxprocesses 4
 
 bench: $(VENV)/.bench

@@ -24,6 +24,8 @@ USES_OF_EXTRAS = {
     "torch": "cvk.evaluate(cvk.adapters.RNNAdapter(epochs=1), ['ab', 'c'] * 20, y)",
     "keras": "import keras; model = keras.Sequential([keras.layers.Dense(1)])\n"
     "model.compile('sgd', 'mse'); cvk.evaluate(model, X, y)",
+    "optuna": "from sklearn.linear_model import Ridge\n"
+    "cvk.search(Ridge(), 'auto', X, y, n_trials=3)",
     "plot": "cvk.from_predictions(y, y, cvk.make_folds(40)).plot.scores()",
     "dask": "from distributed import Client; from sklearn.linear_model import Lasso\n"
     "with Client(host='127.0.0.1', dashboard_address=None, n_workers=1) as client:\n"

@@ -100,7 +100,9 @@ def fit_rest(
             yield complete(replace(answer, member=member, also=(shortcut.name, *answer.also)))
 
     # Spare cores go to several candidates at once, since few of them use threads themselves.
-    is_safe = all(rest.thread_safe for rest in rests) and not job.one_at_a_time
+    is_safe = (
+        all(rest.thread_safe and not rest.exclusive for rest in rests) and not job.one_at_a_time
+    )
     width = min(data.threads, len(left)) if is_safe and left else 1
     share = replace(data, threads=data.threads // width)
 
