@@ -11,6 +11,8 @@ from cvkernel.data.labels import encode_labels
 from cvkernel.data.number_text import Readings
 from cvkernel.data.options import require_share
 from cvkernel.data.targets import Task
+from cvkernel.folds.plan import FoldPlan
+from cvkernel.folds.time import inner_time_folds
 from cvkernel.kernels.jit import Array
 
 
@@ -67,6 +69,8 @@ class TrainingFold:
         The user's `fit_params`, with the values that have an entry per row cut to these rows.
     times
         A number per row that orders it in time, if the folds do.
+    gap
+        The time to leave out before any rows that are held out, in the units of `times`.
     all_classes
         The classes of the whole data set, for settings that list a value per class.
     cancelled
@@ -98,12 +102,19 @@ class TrainingFold:
     cancelled: threading.Event = field(default_factory=threading.Event)
     y_as_given: Any = None
     text_readings: Callable[[], Readings] = Readings
+    gap: float = 0
 
     def __post_init__(self) -> None:
         if self.all_classes is None:
             object.__setattr__(self, "all_classes", self.classes)
         if self.y_as_given is None:
             object.__setattr__(self, "y_as_given", self.y)
+
+    def time_folds(self, n_splits: int) -> FoldPlan:
+        """Return inner folds of these rows that go forward in `times`, and keep the `gap`."""
+        if self.times is None:
+            raise ValueError("This fold has no times. Use make_time_folds for the outer folds.")
+        return inner_time_folds(self.times, n_splits, self.gap)
 
     def encode(self, y: Any) -> Array:
         """Return `y` as numbers: each label's position in `classes`, or the values as they are."""

@@ -17,7 +17,7 @@ from cvkernel.data.number_text import Readings, read_text_columns
 from cvkernel.data.predictions import Output
 from cvkernel.data.rows import Rows, as_indices, take_columns, take_rows
 from cvkernel.data.targets import Target
-from cvkernel.folds.holdout import stop_mask
+from cvkernel.folds.holdout import before_gap, stop_mask
 from cvkernel.folds.layouts import ById, as_slice
 from cvkernel.folds.plan import FoldPlan
 from cvkernel.kernels.jit import Array
@@ -37,8 +37,7 @@ class Job:
 
     `y` holds the targets in the form that the user gave, and `target` is None if they can't be
     encoded. `row_params` names the `params` that have an entry per row. With `one_at_a_time`, no
-    two fits may overlap. The last `n_extra` rows are only ever trained on, and with them
-    the plan has no `times` of its own.
+    two fits may overlap. The last `n_extra` rows are only ever trained on.
 
     Each fit predicts what the job `needs`. Its `model_scorers` get the `view` of the model and
     `score_params`, as do any `fallback_scorers` if its predictions can't be stored.
@@ -65,7 +64,6 @@ class Job:
     view: Callable[[Any], Any] = attrgetter("native")
     one_at_a_time: bool = False
     n_extra: int = 0
-    times: Array | None = None
 
     def outputs(self, offered: Collection[Output]) -> tuple[Output, ...]:
         """Return what to predict: of each need, the first output that is offered."""
@@ -162,7 +160,7 @@ class Job:
         if strata is None and self.target is not None:
             truth = self.target.truth[rows]
             strata = truth if truth.ndim == 1 or self.target.task == "multilabel" else None
-        groups, times = self.plan.groups, self._times
+        groups, times = self.plan.groups, self.plan.times
         mask = stop_mask(
             len(rows),
             (EarlyStopping() if isinstance(self.stopping, str) else self.stopping).holdout,
@@ -173,7 +171,11 @@ class Job:
         )
         is_stop = np.zeros(self.plan.n_rows, bool)
         is_stop[rows[mask]] = True
-        return train[~is_stop[train]], rows[mask]
+        fit, stop = train[~is_stop[train]], rows[mask]
+        if times is not None and self.plan.gap:
+            classes = None if labels is None else labels.take(fit)
+            fit = fit[before_gap(times[fit], times[stop].min() - self.plan.gap, classes)]
+        return fit, stop
 
     @cached_property
     def _may_stop(self) -> Array:
@@ -181,10 +183,6 @@ class Job:
         if not self.is_partition:
             return np.arange(self.plan.n_rows) < self.plan.n_rows - self.n_extra
         return np.bincount(self.order[0], minlength=self.plan.n_rows) > 0
-
-    @cached_property
-    def _times(self) -> Array | None:
-        return self.plan.times if self.times is None else self.times
 
     def training(
         self,
@@ -213,7 +211,8 @@ class Job:
             threads=threads,
             task=None if target is None else target.task,
             params=cut_params(self.params, self.row_params, rows),
-            times=take_rows(self._times, rows),
+            times=take_rows(self.plan.times, rows),
+            gap=self.plan.gap,
             all_classes=None if target is None else target.classes,
             cancelled=cancelled,
             y_as_given=None if self._is_plain_y else self.targets_as_given(rows),

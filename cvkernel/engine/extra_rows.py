@@ -14,6 +14,7 @@ from cvkernel.data.schema import Schema, conform
 from cvkernel.data.targets import Target
 from cvkernel.folds.layouts import ById, Layout, Pairs, Partition, join_rows
 from cvkernel.folds.plan import FoldPlan
+from cvkernel.folds.timeline import Timeline
 from cvkernel.kernels.jit import Array
 
 _X, _Y = "extra_rows[0]", "extra_rows[1]"
@@ -31,7 +32,6 @@ def with_extra_rows(job: Job, extra_rows: Any, schema: Schema) -> Job:
     if count_rows(y, _Y) != count:
         raise ValueError(f"{_X} has {count:,} rows but {_Y} has {count_rows(y):,}.")
     truth = np.concatenate([job.target.truth, _encoded(y, job.target)])
-    times = job.plan.times
     sides = [(job.weights, job.plan.n_rows), (as_weights(weights, count, _X), count)]
     return replace(
         job,
@@ -43,7 +43,6 @@ def with_extra_rows(job: Job, extra_rows: Any, schema: Schema) -> Job:
         else np.concatenate([np.ones(size) if side is None else side for side, size in sides]),
         plan=_extended(job.plan, count),
         n_extra=count,
-        times=None if times is None else np.pad(times, (0, count), constant_values=times.min()),
     )
 
 
@@ -63,7 +62,7 @@ def _encoded(y: Any, target: Target) -> Array:
 
 
 def _extended(plan: FoldPlan, count: int) -> FoldPlan:
-    """Put the extra rows in every training fold, each as a group of its own."""
+    """Put the extra rows in every training fold, each its own group, at the start of time."""
     layout: Layout
     extra = np.arange(plan.n_rows, plan.n_rows + count)
     if isinstance(plan.layout, ById):
@@ -72,9 +71,10 @@ def _extended(plan: FoldPlan, count: int) -> FoldPlan:
     else:
         trains = [np.concatenate([train, extra]) for train, _ in plan]
         layout = Pairs(extra[-1] + 1, *join_rows(trains), *plan.layout.scored(), plan.repeat_bounds)
-    return FoldPlan(
-        layout, plan.scheme, None if plan.groups is None else _groups(plan.groups, count)
-    )
+    groups, timeline = None if plan.groups is None else _groups(plan.groups, count), None
+    if (times := plan.times) is not None:
+        timeline = Timeline(np.pad(times, (0, count), constant_values=times.min()), plan.gap)
+    return FoldPlan(layout, plan.scheme, groups, timeline=timeline)
 
 
 def _groups(groups: Labels, count: int) -> Labels:

@@ -28,7 +28,7 @@ def stop_mask(
     else:
         mask = _sample(n_rows, share, strata, groups, np.random.RandomState(seed))
     if isinstance(strata, Labels):
-        _keep_every_class(mask, strata, groups)
+        _keep_every_class(mask, strata, groups, times)
         if groups is None and times is None:
             _stop_on_two_classes(mask, strata)
     if mask.all() or not mask.any():
@@ -37,6 +37,19 @@ def stop_mask(
             "class, group and time whole. Turn off the model's early stopping, or use more data."
         )
     return mask
+
+
+def before_gap(times: Array, end: float, labels: Labels | None) -> Array:
+    """Mark the rows before `end`, where the gap starts, and the earliest of any class without."""
+    left_out: Array = times >= end
+    if left_out.all():
+        raise ValueError(
+            "The gap before the rows to stop on leaves none to fit on. Use a shorter gap, a longer "
+            "window or fewer folds, or turn off the model's early stopping."
+        )
+    if labels is not None:
+        _keep_every_class(left_out, labels, None, times)
+    return ~left_out
 
 
 def _latest(share: float, groups: Labels | None, times: Array) -> Array:
@@ -66,9 +79,16 @@ def _sample(
     return ids >= n_splits - min(max(round(share * n_splits), 1), n_splits - 1)
 
 
-def _keep_every_class(mask: Array, labels: Labels, groups: Labels | None) -> None:
+def _keep_every_class(
+    mask: Array, labels: Labels, groups: Labels | None, times: Array | None
+) -> None:
     kept = np.bincount(labels.codes[~mask], minlength=len(labels.classes))
-    rows = first_rows(labels.codes, len(kept))[kept == 0]
+    if times is None:
+        rows = first_rows(labels.codes, len(kept))[kept == 0]
+    else:  # all rows of a class's earliest time, so that their order doesn't matter
+        starts = np.full(len(kept), times.max())
+        np.minimum.at(starts, labels.codes, times)
+        rows = np.flatnonzero((kept == 0)[labels.codes] & (times == starts[labels.codes]))
     mask[rows if groups is None else np.isin(groups.codes, groups.codes[rows])] = False
 
 

@@ -18,6 +18,7 @@ from cvkernel.data.rows import as_indices, count_rows
 from cvkernel.folds import display
 from cvkernel.folds.layouts import Blocks, ById, Forward, Layout, Pairs, Partition, as_slice
 from cvkernel.folds.pairs import layout_of_pairs
+from cvkernel.folds.timeline import Timeline
 from cvkernel.kernels.assign import id_dtype
 from cvkernel.kernels.jit import Array, frozen
 from cvkernel.kernels.labels import look_up
@@ -47,6 +48,7 @@ class FoldPlan:
     groups: Labels | None = None
     index: Any = None
     """The pandas index of the groups, times or ids that it was made from."""
+    timeline: Timeline | None = None
 
     @classmethod
     def from_ids(cls, ids: Any) -> "FoldPlan":
@@ -99,12 +101,19 @@ class FoldPlan:
     @cached_property
     def times(self) -> Array | None:
         """A number per row that orders it in time, if every fold is scored on later rows."""
+        if self.timeline is not None:
+            return frozen(self.timeline.times)
         if isinstance(self.layout, Forward):
             return frozen(self.layout.times)
         if isinstance(self.layout, ById) or len(self) < 2:
             return None
         forward = all(train.max() < valid.min() for train, valid in self)
         return frozen(np.arange(self.n_rows)) if forward else None
+
+    @property
+    def gap(self) -> float:
+        """The time left out before held-out rows, in the units of `times`."""
+        return 0 if self.timeline is None else self.timeline.gap
 
     @cached_property
     def fingerprint(self) -> str:

@@ -12,6 +12,7 @@ from cvkernel.data.columns import as_array, missing_mask, refuse_rows, require_f
 from cvkernel.data.options import require_count
 from cvkernel.folds.layouts import Forward
 from cvkernel.folds.plan import FoldPlan
+from cvkernel.folds.timeline import Timeline
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.periods import period_starts
 
@@ -44,7 +45,23 @@ def make_time_folds(times: Any, n_splits: int = 5, *, gap: Any = 0, window: Any 
     reach = None if window is None else _read_duration(window, "window", values.dtype)
     number = np.float64 if values.dtype.kind == "f" else np.int64
     layout = _forward(values.astype(number), n_splits, lag, reach)
-    return FoldPlan(layout, "forward in time", index=containers.copy_of_index(times))
+    index, timeline = containers.copy_of_index(times), Timeline(layout.times, lag)
+    return FoldPlan(layout, "forward in time", index=index, timeline=timeline)
+
+
+def inner_time_folds(times: Array, n_splits: int, gap: float) -> FoldPlan:
+    """Make time folds within a training fold. They start later if the gap needs the room."""
+    distinct, cuts = period_starts(times, n_splits)
+    if gap and cuts[0] - gap <= distinct[0]:
+        later = times[times >= distinct[0] + gap]
+        distinct, cuts = period_starts(later, n_splits) if len(later) else (later, cuts)
+    if len(distinct) <= n_splits:
+        raise ValueError(
+            f"A training fold has too few distinct times for {n_splits:,} inner folds"
+            f"{' after the gap' if gap else ''}. Ask for fewer folds, inner or outer."
+        )
+    layout = Forward(times, cuts, gap, None)
+    return FoldPlan(layout, "forward in time", timeline=Timeline(times, gap))
 
 
 def _forward(times: Array, n_splits: int, gap: float, window: float | None) -> Forward:

@@ -33,6 +33,7 @@ _CORE = {
     "blocks": Form("cvkernel.folds.layouts:Blocks"),
     "forward": Form("cvkernel.folds.layouts:Forward"),
     "pairs": Form("cvkernel.folds.layouts:Pairs"),
+    "timeline": Form("cvkernel.folds.timeline:Timeline"),
     "labels": Form("cvkernel.data.labels:Labels"),
 }
 _PUBLIC = ("cvkernel", "cvkernel.metrics")

@@ -64,3 +64,22 @@ def test_the_scored_fold_only_when_asked_and_without_unseen_classes():
 def test_too_little_data():
     with pytest.raises(cvk.FitError, match="No rows to stop on"):
         stopping(ROWS[:8] + 0.5, cv=2, groups=ROWS[:8] % 2)
+
+
+@pytest.mark.parametrize("extra", [False, True])
+def test_the_gap_also_comes_before_the_stop_rows(extra):
+    times = np.random.default_rng(0).permutation(400)
+    recorder, plan = Recorder(stops_early=True), cvk.make_time_folds(times, 3, gap=28)
+    extra_rows = (np.array([-1]), np.array([0.5])) if extra else None
+    cvk.evaluate(recorder, times, ROWS + 0.5, cv=plan, n_jobs=1, extra_rows=extra_rows)
+    assert [fold.stop.X.min() - fold.X.max() - 1 for fold in recorder.folds] == [28] * 3
+    for fold in recorder.folds:
+        assert (fold.gap, -1 in fold.X) == (28, extra)
+        inner = fold.time_folds(5)  # the first fold's are shorter than the gap
+        assert [fold.times[b].min() - fold.times[a].max() - 1 for a, b in inner] == [28] * 5
+
+
+def test_a_class_that_only_the_gap_holds_is_still_fitted_on():
+    y = np.where(ROWS == 160, 2, ROWS % 2)
+    [(fit, stop, _, _)] = stopping(y, cv=cvk.make_time_folds(ROWS, 1, gap=20), task="multiclass")
+    assert (fit.tolist(), stop.min()) == ([*range(142), 160], 162)

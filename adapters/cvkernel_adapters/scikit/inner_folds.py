@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from cvkernel import FoldPlan, make_folds, make_time_folds
+from cvkernel import FoldPlan, make_folds
 from cvkernel.contract.fold import TrainingFold
 from cvkernel_adapters.settings import comes_from, components, is_scikit, settings_of, walk
 
@@ -54,7 +54,7 @@ def inherit(model: Any, fold: TrainingFold) -> None:
         return
     for part in filter(_splits_rows, _on_all_rows(model)):
         if fold.times is not None and _can_take(part, timed=True):
-            part.cv = make_time_folds(fold.times, part.cv or 5)
+            part.cv = fold.time_folds(part.cv or 5)
         elif fold.groups is not None and _can_take(part, timed=False):
             part.cv = _group_folds(part.cv, fold)
 
