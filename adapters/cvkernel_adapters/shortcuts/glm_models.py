@@ -29,6 +29,11 @@ def _power(model: Any) -> float:
     return float(_POWERS.get(type(model).__name__) or model.power)
 
 
+def has_usual_link(model: Any) -> bool:
+    """Tell whether a regressor has the identity link for power 0, and else the log link."""
+    return getattr(model, "link", "auto") != ("identity" if _power(model) else "log")
+
+
 def class_weights(model: Any, classes: Array | None, fold: FoldRows) -> Array | None:
     """Return a weight for each of the fold's `masses`, or None if the model's own fit must say."""
     given = getattr(model, "class_weight", None)
@@ -46,7 +51,7 @@ def class_weights(model: Any, classes: Array | None, fold: FoldRows) -> Array | 
 def problem_of(
     model: Any, fold: FoldRows, sample: int, mass: float, scaling: Scaling | None, dtype: Any
 ) -> Problem | None:
-    """State the model's fit on a fold, or return None if it is none that the kernels solve."""
+    """State the model's fit on a fold, or return None if its targets or weights are invalid."""
     if not mass > 0:
         return None
     if is_classifier(model):
@@ -54,8 +59,7 @@ def problem_of(
     else:
         penalty, power = model.alpha, _power(model)
         is_in_range = fold.mean > 0 and (fold.lowest > 0 if power >= 2 else fold.lowest >= 0)
-        link = getattr(model, "link", "auto")
-        if link == ("identity" if power else "log") or (power and not is_in_range):
+        if power and not is_in_range:
             return None
         start = np.log(fold.mean) if power else fold.mean
     intercept, max_iter = start if model.fit_intercept else None, min(model.max_iter, 1 << 30)

@@ -17,7 +17,7 @@ from cvkernel_adapters.shortcuts.declaration import (
     number,
     one_of,
 )
-from cvkernel_adapters.shortcuts.glm_models import is_classifier
+from cvkernel_adapters.shortcuts.glm_models import has_usual_link, is_classifier
 from cvkernel_adapters.shortcuts.rest import Prepared
 
 _MOST_FLOAT32_SLOPES = (700, 3000)
@@ -67,7 +67,7 @@ def _suits(members: Sequence[Member], folds: FoldSet) -> bool:
     if is_classifier(members[0].models[-1]):
         if target.classes is None or not _has_plain_labels(target.classes):
             return False
-    elif target.task != "regression":
+    elif target.task != "regression" or not all(has_usual_link(m.models[-1]) for m in members):
         return False
     is_centred = any(getattr(member.models[0], "with_mean", False) for member in members)
     if not glm_inputs.is_readable(source.X):
