@@ -11,25 +11,17 @@ from cvkernel.data.rows import Rows
 from cvkernel.kernels.glm.matrix import Matrix
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.threads import map_chunks
+from cvkernel_adapters.shortcuts.dense import float_type
 from cvkernel_adapters.shortcuts.shared_rows import SharedRows
 from cvkernel_adapters.tables import as_frame
 
-_FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
 _COPIED_CELLS = 1 << 16
 
 
 def precision(X: Any) -> np.dtype[Any] | None:
     """Return the type that scikit-learn computes in, or None if `X` is no matrix of numbers."""
-    if containers.is_table(X):
-        dtypes = set(as_frame(X[:1]).dtypes)
-    elif (type(X) in (np.ndarray, np.memmap) or containers.is_sparse(X)) and X.ndim == 2:
-        dtypes = {X.dtype}
-    else:
-        return None
-    if not dtypes or not all(map(containers.is_plain_number, dtypes)):
-        return None
-    common = np.result_type(*dtypes)
-    return common if common in _FLOATS else None if common.kind == "f" else _FLOATS[1]
+    is_sparse = containers.is_sparse(X) and X.ndim == 2
+    return float_type(np.empty((0, 1), X.dtype) if is_sparse else X)
 
 
 def is_readable(X: Any) -> bool:
