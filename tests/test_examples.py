@@ -54,7 +54,9 @@ def test_the_competition_recipe_is_the_plain_loop():
 
     X, X_test = (table.drop(columns=catboost_competition.CLASHING) for table in (X, X_test))
     folds = model_selection.KFold(5, shuffle=True, random_state=2022)
-    model = catboost_competition.make_model(thread_count=1, verbose=0, allow_writing_files=False)
+    model = catboost_competition.make_model(
+        random_seed=0, thread_count=1, verbose=0, allow_writing_files=False
+    )
     result = cvk.evaluate(
         model, X, y, cv=folds, scoring="f1", X_test=X_test, early_stopping="scored_fold"
     )

@@ -226,9 +226,7 @@ class BoosterTrainer(EstimatorAdapter, ABC):
         return True
 
     def _encodings(self, fold: TrainingFold) -> tuple[bool, ...]:
-        if self.is_exact:
-            return (self.needs_codes(fold),)
-        return (False,) if fold.task == "regression" else (False, True)
+        return (self.needs_codes(fold),) if self.is_exact else (False, True)
 
     def needs_codes(self, fold: TrainingFold) -> bool:
         """Tell whether the framework's own class is fitted on each label's position."""

@@ -101,7 +101,7 @@ class _XGBoostBins:
         create = model._create_dmatrix
 
         def shared(ref: Any, **arguments: Any) -> Any:
-            key = id(arguments["data"]), ref is None
+            key = id(arguments["data"]), ref is None  # the data is kept, so its id stays its own
             if key not in self.matrices:
                 self.matrices[key] = create(ref=ref, **arguments), arguments["data"]
             return self.matrices[key][0]
