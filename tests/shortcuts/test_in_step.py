@@ -23,6 +23,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 import cvkernel as cvk
+from cvkernel_adapters.shortcuts import in_step
 from tests.shortcuts.agreement import all_fits, assert_no_leak, finest_output, make, shortcuts_used
 
 pytestmark = pytest.mark.kernels
@@ -45,6 +46,11 @@ MODELS = {
     "normal": (TweedieRegressor(alpha=0.01), SIGNAL),
 }
 each_model = pytest.mark.parametrize(("model", "y"), MODELS.values(), ids=MODELS)
+
+
+@pytest.fixture(autouse=True)
+def at_any_size(monkeypatch):
+    monkeypatch.setattr(in_step, "_LEAST_WORK", 0)
 
 
 def scaled(model, **options):
@@ -255,3 +261,10 @@ def test_the_public_functions_match_scikit_learn():
 def test_wide_float32_rows_are_left_to_blas():
     features = np.random.default_rng(0).normal(size=(30, 3001)).astype(np.float32)
     assert shortcuts_used(LOGISTIC, [{}], features, BINARY[:30], cv=2) == {None}
+
+
+def test_a_tiny_job_is_fitted_plainly(monkeypatch):
+    monkeypatch.undo()
+    for n_rows, expected in ((570, {None}), (2000, IN_STEP)):
+        features, signal = make("plain", n_rows=n_rows, width=30)
+        assert shortcuts_used(LOGISTIC, [{}], features, signal > 0, cv=5) == expected

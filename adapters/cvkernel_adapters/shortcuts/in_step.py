@@ -20,6 +20,8 @@ from cvkernel_adapters.shortcuts.declaration import (
 from cvkernel_adapters.shortcuts.glm_models import has_usual_link, is_classifier
 from cvkernel_adapters.shortcuts.rest import Prepared
 
+_LEAST_WORK = 250_000
+"""Values times fits. Plain fits of less take moments, and a first use here must compile."""
 _MOST_FLOAT32_SLOPES = (700, 3000)
 """For a fit by itself, and for fits that share their passes."""
 
@@ -72,7 +74,11 @@ def _suits(members: Sequence[Member], folds: FoldSet) -> bool:
     is_centred = any(getattr(member.models[0], "with_mean", False) for member in members)
     if not glm_inputs.is_readable(source.X):
         return False
-    if containers.is_sparse(source.X):
+    is_sparse = containers.is_sparse(source.X)
+    n_values = source.X.nnz if is_sparse else source.X.shape[0] * source.X.shape[1]
+    if n_values * len(members) * len(folds.job.folds) < _LEAST_WORK:
+        return False
+    if is_sparse:
         return not is_centred
     # The passes work in float64, so on wide float32 rows BLAS does twice as much in a step.
     n_classes = 0 if target.classes is None else len(target.classes)
