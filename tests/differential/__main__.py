@@ -1,5 +1,6 @@
 """Run many draws, and list those that differ: python -m tests.differential FIRST_SEED COUNT"""
 
+import re
 import sys
 from collections import Counter
 
@@ -14,9 +15,8 @@ def main(first, count):
             outcome = compare(draw)
         except Exception as error:
             outcome = "different"
-            print(
-                f"seed {seed}: {error!r:.300}\n    {' '.join(str(draw).split()):.700}", flush=True
-            )
+            shown = re.sub(r"\w+=None, ", "", " ".join(str(draw).split()))
+            print(f"seed {seed}: {error!r:.300}\n    {shown:.700}", flush=True)
         outcomes[outcome] += 1
         if outcome == "equal" and draw.interface in ("evaluate", "search"):
             shortcuts.update((draw.shortcut or "none").split(", "))

@@ -4,6 +4,7 @@ import copy
 import pickle
 import warnings
 from dataclasses import dataclass
+from unittest.mock import patch
 
 import numpy as np
 from sklearn import model_selection
@@ -11,6 +12,8 @@ from sklearn.pipeline import Pipeline
 
 import cvkernel as cvk
 from cvkernel.contract.shortcut import ShortcutWarning
+from cvkernel_adapters.shortcuts import in_step, svm
+from cvkernel_adapters.shortcuts.moments import driver
 from tests.differential import plain_loop
 from tests.differential.inputs import draw_inputs
 from tests.differential.models import Drawn, draw_model, pick
@@ -138,6 +141,8 @@ def check_result(reference, result):
                 theirs = theirs[:, 1] if ours.ndim < theirs.ndim else theirs
             elif ours.ndim < theirs.ndim:
                 theirs = theirs[:, 1] - theirs[:, 0]
+            elif is_single and ours.shape != theirs.shape:  # to some models, -1 is no class
+                ours = ours[:, np.isin(result.classes, reference.fitted[fold].classes_)]
             reference.require(ours, theirs, f"the stored {output}")
         for output, ours in reference.predict(model, fold).items():
             if output in said:
@@ -263,7 +268,13 @@ def contents(draw):
 def compare(draw):
     """Raise at a difference. Returns "equal", "refused", or "no reference"."""
     before = contents(draw)
-    with warnings.catch_warnings(action="ignore"):
+    with (
+        warnings.catch_warnings(action="ignore"),
+        # These decline jobs as small as the draws.
+        patch.object(in_step, "_LEAST_WORK", 0),
+        patch.object(svm, "_LEAST_WORK", 0),
+        patch.object(driver, "_LEAST_FOR_ONE_FIT", 0),
+    ):
         warnings.simplefilter("error", ShortcutWarning)
         try:
             CHECKS[draw.interface](draw)
