@@ -5,7 +5,7 @@ import json
 import threading
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import xgboost
 
@@ -13,6 +13,7 @@ from cvkernel.contract.fold import TrainingFold
 from cvkernel.data import containers
 from cvkernel.data.options import takes_keyword
 from cvkernel.data.targets import TaskHint
+from cvkernel.data.wording import nearest
 from cvkernel_adapters import tables
 from cvkernel_adapters.boosted import Boosted, Curves, Stop
 from cvkernel_adapters.booster import BoosterAdapter
@@ -22,6 +23,14 @@ from cvkernel_adapters.tables import Columns, Declared
 
 _FORESTS = (xgboost.XGBRFClassifier, xgboost.XGBRFRegressor)
 _PROBABILISTIC = ("binary:logistic", "binary:hinge", "reg:logistic", "multi:")
+_NATIVE_NAMES = (
+    "eta alpha lambda lambda_bias min_split_loss updater refresh_leaf process_type sample_type "
+    "normalize_type rate_drop one_drop skip_drop feature_selector top_k tweedie_variance_power "
+    "huber_slope quantile_alpha expectile_alpha aft_loss_distribution aft_loss_distribution_scale "
+    "ndcg_exp_gain num_class num_target seed seed_per_iteration nthread max_cached_hist_node "
+    "sparse_threshold boost_from_average disable_default_eval_metric"
+)
+"""The parameters that XGBoost takes, but that its scikit-learn classes don't list."""
 
 
 class _Interrupt(xgboost.callback.TrainingCallback):  # type: ignore[misc]
@@ -107,6 +116,14 @@ class XGBoostAdapter(BoosterAdapter):
         twin = copy.copy(model)
         twin.random_state = copy.deepcopy(model.random_state)
         return super().read_params(twin)
+
+    def with_params(self, params: Mapping[str, Any]) -> Self:
+        """Refuse a misspelt name, of which XGBoost would only warn."""
+        known = {*self.params, *_NATIVE_NAMES.split()}
+        for name in () if self.sklearn_compat else params.keys() - known:
+            if not name.startswith("lambdarank_"):
+                raise ValueError(f"XGBoost has no parameter {name!r}.{nearest(name, known)}")
+        return super().with_params(params)
 
     def is_stop_callback(self, callback: Any) -> bool:
         """Recognise the framework's early stopping callback."""

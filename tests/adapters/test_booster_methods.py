@@ -354,3 +354,11 @@ def test_a_fit_on_a_gpu_is_exclusive():
     on_gpu = LGBMRegressor(device="cuda"), XGBRegressor(device="cuda:1")
     assert all(adapt(m).exclusive for m in (*on_gpu, CatBoostRegressor(task_type="GPU")))
     assert not any(adapt(m).exclusive for m in (LGBMRegressor(), XGBRegressor(device="cpu")))
+
+
+@pytest.mark.parametrize("kind", [LGBMRegressor, XGBRegressor])
+def test_a_search_refuses_a_misspelt_name_and_takes_an_alias(kind):
+    with pytest.raises(ValueError, match=r"no parameter 'lerning_rate'.*'learning_rate'"):
+        cvk.search(kind(), {"lerning_rate": [0.1, 1]}, X, AMOUNTS)
+    found = cvk.search(kind(n_estimators=5), {"lambda": [1e6, 0]}, X, AMOUNTS, cv=2)
+    assert set(found.best_params) == {"lambda"}
