@@ -1,5 +1,6 @@
 """Means and centred cross-products of sets of rows, which merge without losing precision."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -156,3 +157,26 @@ def add_rows_by_set(
     cut = np.nan if threshold is None else float(threshold)
     by_row = as_kernel_input(sets.astype(np.int32)), as_kernel_input(weights)
     return _add_rows(as_kernel_input(values), columns, starts, *by_row, cut, sums)
+
+
+@kernel
+def _add_both_ways(X: Array, singles: Array, doubles: Array, sizes: Array) -> None:
+    for row in range(len(X)):
+        x = X[row]
+        for column in range(len(x)):
+            singles[column] += np.float32(x[column])
+            doubles[column] += x[column]
+            sizes[column] += abs(x[column])
+
+
+def drifts_in_float32(blocks: Iterable[Array], width: int) -> bool:
+    """Tell whether a column's running sum in float32 ever strays further than chance explains."""
+    singles, doubles, sizes = np.zeros(width, np.float32), np.zeros(width), np.zeros(width)
+    n_rows = 0
+    for block in blocks:
+        _add_both_ways(as_kernel_input(block), singles, doubles, sizes)
+        n_rows += len(block)
+        limits = 0.7 * 2.0**-23 * np.sqrt(n_rows) * sizes  # six standard deviations
+        if not (np.isfinite(sizes).all() and (np.abs(singles - doubles) <= limits).all()):
+            return True
+    return False

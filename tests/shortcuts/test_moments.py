@@ -127,7 +127,8 @@ def test_fold_models_have_the_attributes_of_a_real_fit(model, grid, dtype):
     for steps in ([], [StandardScaler(), PCA(3)] if is_reduced else [StandardScaler()]):
         options = {"cv": 2, "sample_weight": weights_for(model, len(y))}
         used = assert_same_attributes(*after(steps, model, grid), X, y, **options)
-        assert used == {"shared moments"}
+        is_declined = isinstance(model, GaussianNB) and dtype == np.float32
+        assert used == {None if is_declined else "shared moments"}
 
 
 @pytest.mark.parametrize(("model", "grid"), [MODELS[place] for place in (1, 4, 7)], ids=name_of)
@@ -167,7 +168,7 @@ def test_containers_of_several_chunks(wrap):
     assert shortcuts_used(model, {}, wrap(X), y, cv=2, n_jobs=2) == {"shared moments"}
 
 
-@pytest.mark.parametrize(("model", "grid"), ONE_OF_EACH, ids=name_of)
+@pytest.mark.parametrize(("model", "grid"), ONE_OF_EACH[:-1], ids=name_of)
 def test_float32(model, grid):
     X, y = make("plain")
     X, y = X.astype(np.float32), target_for(model, y)
@@ -229,6 +230,13 @@ def test_pls_goes_on_after_the_targets_are_explained():
     X, y = make("plain", n_rows=20_000, width=16)
     used = shortcuts_used(PLSRegression(), {"n_components": [10, 16]}, X, y, cv=2)
     assert used == {"shared moments"}
+
+
+@pytest.mark.kernels
+def test_float32_whose_sums_drift_takes_the_plain_path():
+    X, y = make("plain", n_rows=100_000)
+    assert cvk.evaluate(Ridge(), np.float32(X + 2), y, cv=2).shortcut == "shared moments"
+    assert cvk.evaluate(Ridge(), np.float32(X.round() * 0.3 + 1.1), y, cv=2).shortcut is None
 
 
 class OwnRidge(Ridge):

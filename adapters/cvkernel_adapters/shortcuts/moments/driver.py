@@ -53,6 +53,7 @@ def suits(solver: Solver, members: Sequence[Member], folds: FoldSet) -> bool:
         and (n_fits > 1 or n_rows * width >= _LEAST_FOR_ONE_FIT)
         and (not solver.is_narrow or width <= _WIDTH_PER_FIT * n_fits)
         and least_cells(rows) <= Source(rows, solver).room
+        and not Source(rows, solver).drifts()
     )
 
 

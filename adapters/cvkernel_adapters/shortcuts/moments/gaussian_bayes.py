@@ -23,14 +23,12 @@ _LEAST_MASS = 1e-6
 
 def _solve(models: Sequence[Any], fold: Statistics) -> Iterator[Solution | None]:
     masses, own, widest = fold.moments.mass, fold.moments.variances, fold.unweighted.variances.max()
-    # A tiny variance makes terms so large that their rounding drowns those of the other columns.
-    floor = 1e-12 * fold.unweighted.variances if fold.precision is DOUBLE else None
     for model in models:
         variances = own + model.var_smoothing * widest
-        if floor is None:
-            is_sound = (own * fold.precision.condition > fold.unweighted.variances).all()
-        else:
-            is_sound = (variances > floor).all()
+        # Rounding rules a tiny variance. In float32, scikit-learn's sums of squares drift too.
+        is_sound = (
+            fold.precision is DOUBLE and (variances > 1e-12 * fold.unweighted.variances).all()
+        )
         learnt = {
             "theta_": fold.moments.means,
             "var_": variances,

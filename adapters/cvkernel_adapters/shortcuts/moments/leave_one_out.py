@@ -36,6 +36,7 @@ def _suits(members: Sequence[Member], folds: FoldSet) -> bool:
         and float_type(rows.X) is not None
         and 2 * rows.X.shape[1] < plan.n_rows == len(job.order[0])
         and Source(rows, SOLVER).room > 0
+        and not Source(rows, SOLVER).drifts()
     )
 
 

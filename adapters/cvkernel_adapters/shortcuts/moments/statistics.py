@@ -10,7 +10,7 @@ import numpy as np
 from cvkernel.data import containers
 from cvkernel.data.rows import Rows
 from cvkernel.kernels.jit import Array
-from cvkernel.kernels.moments import Moments, merge
+from cvkernel.kernels.moments import Moments, drifts_in_float32, merge
 from cvkernel.kernels.threads import chunks
 from cvkernel_adapters.shortcuts.declaration import Member
 from cvkernel_adapters.shortcuts.dense import float_type, read_rows
@@ -26,6 +26,7 @@ from cvkernel_adapters.shortcuts.moments.streaming import (
     CHUNK_VALUES,
     MOST_SUMS,
     Request,
+    row_chunks,
     stream_moments,
     stream_scores,
 )
@@ -87,6 +88,16 @@ class Source:
     def _n_groups(self) -> int:
         classes = self.rows.target.classes
         return len(classes) if self.solver.by_class and classes is not None else 1
+
+    def drifts(self) -> bool:
+        """Tell whether scikit-learn's float32 means would be off by more than chance.
+
+        A column of few distinct values rounds the same way again and again, in any order of rows.
+        """
+        if self.dtype != np.float32:
+            return False
+        blocks = (read_rows(self.X, rows) for rows in row_chunks(self.X, 1))
+        return drifts_in_float32(blocks, self.X.shape[1])
 
     def targets(self, rows: Rows) -> Array:
         """Return the values to regress on: the targets, 1 and -1 for each class, or nothing."""
