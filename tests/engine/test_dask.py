@@ -4,6 +4,7 @@ import threading
 import time
 from pathlib import Path
 
+import dask
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
@@ -78,3 +79,28 @@ def test_a_run_survives_a_killed_worker(client, fit_log):
     assert victims
     killer.join()
     np.testing.assert_array_equal(result.oof, cvk.evaluate(Logged(), X, Y, cv=10).oof)
+
+
+class Fatal:
+    """Ends its process if its `shift` is large."""
+
+    shift, task = 0, "regression"
+
+    def fit(self, fold):
+        return self.shift if self.shift < 5 else os._exit(1)
+
+    def predict(self, fitted, X):
+        return np.full(len(X), fitted)
+
+
+def test_a_fit_that_kills_its_worker_costs_a_search_one_candidate():
+    options = {"n_workers": 1, "threads_per_worker": 1, "dashboard_address": None}
+    grid, holdout = {"shift": [0, 9, 1]}, [(np.arange(200), np.arange(200, 300))]
+    with (
+        dask.config.set({"distributed.scheduler.allowed-failures": 0}),
+        LocalCluster(host="127.0.0.1", **options) as cluster,
+        Client(cluster) as client,
+        pytest.warns(UserWarning, match="1 candidates failed.*worker process died"),
+    ):
+        found = cvk.search(Fatal(), grid, X, Y, cv=holdout, executor=client)
+    assert found.table["status"].tolist() == ["complete", "failed", "complete"]

@@ -336,6 +336,16 @@ def test_a_worker_that_dies_is_reported():
         in_workers(lambda fold: os.getpid() == caller or os.kill(os.getpid(), signal.SIGTERM))
 
 
+def test_a_worker_that_dies_costs_a_search_one_candidate():
+    caller = os.getpid()
+    in_workers(lambda fold: None)
+    looks = [lambda fold: None] * 5
+    looks[2] = lambda fold: os.getpid() == caller or os.kill(os.getpid(), signal.SIGTERM)
+    with pytest.warns(UserWarning, match="1 candidates failed.*worker process died"):
+        found = cvk.search(Probe(None), {"look": looks}, X, Y, cv=3, n_jobs=2)
+    assert (found.table["status"] == "failed").tolist() == [False, False, True, False, False]
+
+
 def test_the_environment_and_the_working_directory_are_the_callers(tmp_path, monkeypatch):
     def look(fold):
         return os.environ.get("PROBED"), [path.name for path in Path().iterdir()]

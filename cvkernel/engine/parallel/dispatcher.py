@@ -13,8 +13,8 @@ from cvkernel.engine.parallel.allocation import Allocation
 from cvkernel.engine.parallel.library_settings import applied
 from cvkernel.engine.parallel.memory import fits_that_fit
 from cvkernel.engine.parallel.placement import Placement
-from cvkernel.engine.parallel.processes import Processes
-from cvkernel.engine.parallel.remote import Caller, warn_again
+from cvkernel.engine.parallel.processes import Processes, WorkerDiedError
+from cvkernel.engine.parallel.remote import Caller, lost_fit, one_by_one, warn_again
 from cvkernel.engine.parallel.rng_lock import Claim
 from cvkernel.engine.parallel.threads import Threads
 from cvkernel.engine.parallel.workers import Worker
@@ -170,7 +170,11 @@ class Dispatcher:
                 self._pool.put(fit)
 
     def _fit_away(self, worker: Worker, batches: list[FitBatch]) -> None:
-        reply = self._processes.run(worker, batches)
+        try:
+            reply = self._processes.run(worker, batches)
+        except WorkerDiedError:
+            self._find_the_killer(one_by_one(batches))
+            return
         if reply is None:
             self._handed_back.extend(batches)
             return
@@ -182,6 +186,17 @@ class Dispatcher:
             for fit in fits:
                 if fit.error is None:
                     self._pool.put(fit)
+
+    def _find_the_killer(self, suspects: list[FitBatch]) -> None:
+        """Fail the fit that killed a worker. Of several, try half at a time, and never here."""
+        if len(suspects) == 1:
+            self._pool.put(lost_fit(suspects[0]))
+            return
+        for half in (suspects[: len(suspects) // 2], suspects[len(suspects) // 2 :]):
+            if not self._cancelled.is_set() and (
+                new := self._processes.replacement(self._cancelled)
+            ):
+                self._fit_away(new, half)
 
 
 class _Usage:

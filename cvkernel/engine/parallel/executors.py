@@ -15,10 +15,19 @@ from cvkernel.contract.job import Job
 from cvkernel.engine.batches import FitBatch
 from cvkernel.engine.fitting import Fit
 from cvkernel.engine.parallel.pickling import Packed, pack, unpack
-from cvkernel.engine.parallel.remote import Caller, Shipment, pack_job, run_on_worker, warn_again
+from cvkernel.engine.parallel.remote import (
+    Caller,
+    Shipment,
+    lost_fit,
+    one_by_one,
+    pack_job,
+    run_on_worker,
+    warn_again,
+)
 from cvkernel.kernels.threads import after_fork
 
 _IN_FLIGHT = 256
+_USUAL_WORKERS = 4
 _process = [uuid.uuid4().hex]
 after_fork(lambda: _process.append(uuid.uuid4().hex))
 _runs: dict["_Key", "_Run"] = {}
@@ -33,6 +42,14 @@ def check_executor(executor: Any) -> None:
         )
 
 
+def count_workers(executor: Any) -> int:
+    """Count the fits that an executor runs at once, or guess if it doesn't say."""
+    check_executor(executor)
+    if isinstance(executor, Executor):
+        return int(getattr(executor, "_max_workers", _USUAL_WORKERS))
+    return sum(executor.nthreads().values()) or _USUAL_WORKERS
+
+
 def run_on_executor(
     executor: Any, job: Job, batches: Sequence[FitBatch], threads: int
 ) -> Iterator[Fit]:
@@ -45,6 +62,9 @@ def run_on_executor(
             yield from run.read(position, answer)
     finally:
         del _runs[run.key]
+    yield from (lost_fit(batch) for batch in run.lost if len(batch.wanted) == 1)
+    if suspects := one_by_one([batch for batch in run.lost if len(batch.wanted) > 1]):
+        yield from run_on_executor(executor, job, suspects, threads)
 
 
 class _Key(NamedTuple):
@@ -79,6 +99,7 @@ class _Run:
     def __init__(self, job: Job, batches: Sequence[FitBatch], threads: int):
         self.key = _Key(_process[-1], uuid.uuid4().hex)
         self._job, self._batches, self._threads = job, batches, threads
+        self.lost: list[FitBatch] = []
         self._caller, self._context = Caller.here(), contextvars.copy_context()
         self._known: dict[int, list[Any]] = {}
         self._registry: dict[Any, Any] = {}
@@ -97,6 +118,10 @@ class _Run:
         for position in range(len(self._batches)):
             request = _Lazy(partial(self._request, position))
             yield _work, tuple(self.key), position, shipment, request, self._threads
+
+    def lose(self, position: int) -> None:
+        """Note a batch whose worker died."""
+        self.lost.append(self._batches[position])
 
     def run_here(self, position: int) -> None:
         arguments = self._job, self._batches[position], self._threads, self._caller.settings
@@ -143,7 +168,7 @@ def _run_futures(executor: Executor, run: _Run) -> Iterator[tuple[int, bytes | N
 
 
 def _run_dask(client: Any, run: _Run) -> Iterator[tuple[int, bytes | None]]:
-    from distributed import as_completed
+    from distributed import KilledWorker, as_completed
 
     # The data is a task's result, which each worker fetches once. Scattered data would die with
     # its worker, but the scheduler can run a task again.
@@ -155,17 +180,23 @@ def _run_dask(client: Any, run: _Run) -> Iterator[tuple[int, bytes | None]]:
         [worker for worker, count in client.nthreads().items() for _ in range(count)] or [None]
     )
     calls, pending = run.calls(data), as_completed(loop=client.loop)
+    positions: dict[str, int] = {}
 
     def submit(count: int) -> None:
         for call in islice(calls, count):
             place = next(places)
             near = {} if place is None else {"workers": [place], "allow_other_workers": True}
-            pending.add(client.submit(*call, key=f"cvkernel-fit-{uuid.uuid4().hex}", **near))
+            key = f"cvkernel-fit-{uuid.uuid4().hex}"
+            positions[key] = len(positions)
+            pending.add(client.submit(*call, key=key, **near))
 
     try:
         submit(_IN_FLIGHT)
         for future in pending:
-            yield future.result()
+            try:
+                yield future.result()
+            except KilledWorker:
+                run.lose(positions[future.key])
             submit(1)
     finally:
         client.cancel([data])  # which also cancels the fits that depend on it

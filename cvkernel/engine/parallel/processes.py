@@ -6,6 +6,7 @@ import pickle
 import random
 import sys
 import tempfile
+import threading
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -15,7 +16,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from joblib.externals.loky.backend import resource_tracker
 
-from cvkernel.contract.adapter import FitError
 from cvkernel.contract.job import Job
 from cvkernel.engine.batches import FitBatch
 from cvkernel.engine.parallel.memmaps import reduce_mapped
@@ -27,6 +27,11 @@ from cvkernel.kernels.limits import at_most, current_limit
 
 _ALIGNMENT = 64
 _GENERATORS = (random.Random, np.random.RandomState, np.random.Generator)
+_POLL_SECONDS = 0.02
+
+
+class WorkerDiedError(Exception):
+    """A worker process ended in the middle of a call."""
 
 
 class _Stored(NamedTuple):
@@ -96,7 +101,7 @@ class Processes:
         except Exception:
             pass
         else:
-            answer = self._call(worker, batches, stored, request.data)
+            answer = self._call(worker, stored, request.data)
             with suppress(Exception):
                 reply = unpack(answer, request.known)[0]
         self.is_possible &= reply is not None
@@ -112,18 +117,22 @@ class Processes:
         give_back([worker for worker in self._idle if worker not in busy])
         self._cleanup.close()
 
-    def _call(
-        self, worker: Worker, batches: Sequence[FitBatch], stored: _Stored, request: bytes
-    ) -> bytes:
+    def replacement(self, cancelled: threading.Event) -> Worker | None:
+        """Start a worker and wait until it is ready for a call of `run`, unless `cancelled`."""
+        assert self._shipped is not None
+        self._busy.add(worker := Worker())
+        while not cancelled.wait(_POLL_SECONDS):
+            if worker.is_ready({__name__, *self._shipped[0].modules}):
+                return worker
+        worker.kill()
+        return None
+
+    def _call(self, worker: Worker, stored: _Stored, request: bytes) -> bytes:
         try:
             return worker.call(_serve, stored, request, self._threads)
         except (EOFError, OSError) as error:
-            folds = sorted({fold for batch in batches for _, fold in batch.wanted})
-            where = f"fold {folds[0]}" if len(folds) == 1 else f"one of the folds {folds}"
-            raise FitError(
-                f"A worker process died in {where}, by a crash or for lack of memory. "
-                "Pass n_jobs=1 to run one fit at a time."
-            ) from error
+            self._busy.discard(worker)
+            raise WorkerDiedError from error
 
     def _ship(self) -> tuple[Packed, _Stored] | None:
         if self._shipped is None and self.is_possible:

@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
+from cvkernel.contract.adapter import FitError
 from cvkernel.contract.job import Job
 from cvkernel.engine.batches import FitBatch, run_batch
 from cvkernel.engine.fitting import Fit
@@ -110,6 +111,25 @@ def run_on_worker(job: Job, batch: FitBatch, threads: int, settings: Settings) -
         claim.keep_waiting()
     with claim.held(), applied(settings), process_settings(threads), thread_settings(threads):
         return list(run_batch(job, batch, threads, threading.Event()))
+
+
+def one_by_one(batches: Sequence[FitBatch]) -> list[FitBatch]:
+    """Give each fit a batch of its own, to find the one that killed a worker."""
+    return [
+        FitBatch({candidate: batch.learners[candidate]}, ((candidate, fold),))
+        for batch in batches
+        for candidate, fold in batch.wanted
+    ]
+
+
+def lost_fit(batch: FitBatch) -> Fit:
+    """Return the failure of a batch of one fit, whose worker died."""
+    [(candidate, fold)] = batch.wanted
+    error = FitError(
+        f"A worker process died in fold {fold}, by a crash or for lack of memory. "
+        "Run fewer fits at a time, as with n_jobs=1."
+    )
+    return Fit(candidate, fold, error=error)
 
 
 def warn_again(raised: Sequence[Raised], registry: dict[Any, Any]) -> None:
