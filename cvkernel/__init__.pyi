@@ -33,7 +33,6 @@ from .folds.time import make_time_folds as make_time_folds
 from .metrics.metric import Metric as Metric
 from .results.blend import blend as blend
 from .results.from_predictions import from_predictions as from_predictions
-from .results.load import load as load
 from .results.result import CVResult as CVResult
 from .sklearn_api.grid import GridSearchCV as GridSearchCV
 from .sklearn_api.grid import RandomizedSearchCV as RandomizedSearchCV
@@ -43,5 +42,7 @@ from .sklearn_api.validation import cross_validate as cross_validate
 from .stats.audit import Finding as Finding
 from .stats.audit import audit as audit
 from .stats.intervals import Interval as Interval
+from .tuning.load import load as load
 from .tuning.result import SearchResult as SearchResult
 from .tuning.search import search as search
+from .tuning.tuned_model import TunedModel as TunedModel

@@ -50,10 +50,10 @@ def test_the_best_is_what_evaluate_gives(options):
         Lasso(0.05), X, Y, X_test=X[:3], **{k: v for k, v in options.items() if k != "race"}
     )
     assert found.best_params == {"alpha": 0.05}
-    assert found.best.scores.equals(alone.scores)
+    np.testing.assert_allclose(found.best.scores, alone.scores, rtol=1e-8)  # by shared work
     assert len(found.best.models) == len(alone.models)
-    np.testing.assert_array_equal(
-        [found.best.test_pred, found.best.predict(X[:3])], [alone.test_pred] * 2
+    np.testing.assert_allclose(
+        [found.best.test_pred, found.best.predict(X[:3])], [alone.test_pred] * 2, rtol=1e-8
     )
 
 

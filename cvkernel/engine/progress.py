@@ -13,10 +13,11 @@ _PATIENCE_SECONDS = 2.0
 class Progress:
     """Counts fits. With "auto" the bar shows after two seconds, in a terminal or a notebook."""
 
-    def __init__(self, setting: Any, total: int):
+    def __init__(self, setting: Any, total: int | None):
         require_choice(setting, "progress", ("auto", True, False))
         self._total, self._done, self._closed = total, 0, False
         self._bar: Any = None
+        self._remark = ""
         self._lock = threading.Lock()
         self._timer: threading.Timer | None = None
         if setting != "auto":
@@ -34,6 +35,7 @@ class Progress:
         with self._lock:
             if not self._closed:
                 self._bar = tqdm(total=self._total, initial=self._done, unit="fit", desc="cvkernel")
+                self._bar.set_postfix_str(self._remark)
 
     def advance(self, count: int = 1) -> None:
         """Count fits as done."""
@@ -41,6 +43,13 @@ class Progress:
             self._done += count
             if self._bar is not None:
                 self._bar.update(count)
+
+    def describe(self, remark: str) -> None:
+        """Show a remark after the bar, from its next update on."""
+        with self._lock:
+            self._remark = remark
+            if self._bar is not None:
+                self._bar.set_postfix_str(remark, refresh=False)
 
     def close(self) -> None:
         """End the bar, or make sure that it never shows."""

@@ -45,10 +45,17 @@ class Runner:
         self.progress.close()
 
     def fits(
-        self, learners: Mapping[int, Learner], folds: Sequence[int]
+        self,
+        learners: Mapping[int, Learner],
+        folds: Sequence[int],
+        parts: Sequence[Sequence[int]] | None = None,
     ) -> Generator[Fit, None, None]:
-        """Yield each candidate's fit on each fold, in any order. A failed fit has its `error`."""
-        batches = make_batches(self._job, learners, folds, self._share_work)
+        """Yield each candidate's fit on each fold, in any order. A failed fit has its `error`.
+
+        With `parts`, only the candidates of one part share work.
+        """
+        sets = [{c: learners[c] for c in part} for part in parts] if parts else [learners]
+        batches = [b for own in sets for b in make_batches(self._job, own, folds, self._share_work)]
         missing: list[FitBatch] = []
         for fit in self._resumed(learners, batches, missing):
             self.progress.advance()

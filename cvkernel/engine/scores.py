@@ -44,11 +44,30 @@ class ScoreTable:
         self._run, self._on_error, self._counts_empty = run, on_error, counts_empty
         self._waiting: dict[int, list[Fit]] = defaultdict(list)
         shape = (len(run.learners), len(run.job.plan))
-        self.valid: dict[str, Array] = defaultdict(lambda: np.full(shape, missing, float))
-        self.train: dict[str, Array] = defaultdict(lambda: np.full(shape, missing, float))
+        self._missing = missing
+        self.valid: dict[str, Array] = defaultdict(self._blank)
+        self.train: dict[str, Array] = defaultdict(self._blank)
         self.fit_times, self.predict_times = np.zeros(shape), np.zeros(shape)
         self.has_dicts = False
         """Whether a scorer named its own metrics."""
+
+    def _blank(self) -> Array:
+        return np.full(self.fit_times.shape, self._missing, float)
+
+    def make_room(self, n_candidates: int) -> None:
+        """Grow to hold at least this many candidates."""
+        if n_candidates <= len(self.fit_times):
+            return
+        more = ((0, max(n_candidates - len(self.fit_times), len(self.fit_times))), (0, 0))
+        self.fit_times = np.pad(self.fit_times, more)
+        self.predict_times = np.pad(self.predict_times, more)
+        for side in (self.valid, self.train):
+            for name, scores in side.items():
+                side[name] = np.pad(scores, more, constant_values=self._missing)
+
+    def abandon(self) -> None:
+        """Forget the fits of all stages that are unfinished."""
+        self._waiting.clear()
 
     def add(self, fit: Fit, folds: Sequence[int]) -> Stage | None:
         """Take a fit. Once its candidate has one for each of `folds`, score and return them."""

@@ -31,6 +31,7 @@ _KEYS = {
     *("layout", "folds", "scheme", "groups", "target", "sample_weight", "index", "predictions"),
     *("metrics", "training", "test", "blend_weights", "models", "fold_models", "predictor"),
     *_PLAIN_FIELDS,
+    "search",
 }
 
 

@@ -29,8 +29,11 @@ _WORKING_FILE = f".{MANIFEST}."
 _DAMAGE = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, zipfile.BadZipFile)
 
 
-def save(record: Record, path: str | os.PathLike[str]) -> None:
-    """Write `record` to a folder that is new, empty, or holds an earlier result."""
+def save(record: Record, path: str | os.PathLike[str], search: Any = None) -> None:
+    """Write `record` to a folder that is new, empty, or holds an earlier result.
+
+    `search` is plain data about the search that the record won.
+    """
     root = Path(path)
     if _holds_a_result(root) and record.models_withheld:
         raise ValueError(
@@ -43,7 +46,7 @@ def save(record: Record, path: str | os.PathLike[str]) -> None:
             _clear_leftovers(root)  # which may be what has filled the disk
             data = root / f"data-{uuid.uuid4().hex}"
             data.mkdir()
-            _write(record, data)
+            _write(record, data, search)
             try:
                 from_document(_read_document(data))
             except _DAMAGE as error:
@@ -55,7 +58,7 @@ def save(record: Record, path: str | os.PathLike[str]) -> None:
             _clear_leftovers(root)
 
 
-def _write(record: Record, data: Path) -> None:
+def _write(record: Record, data: Path, search: Any) -> None:
     if record.models_withheld:
         record = replace(record, no_models="they had not been loaded when this copy was saved")
     numbers = {model: number for number, model in enumerate(dict.fromkeys(record.fold_models))}
@@ -63,6 +66,8 @@ def _write(record: Record, data: Path) -> None:
         "fold_models": [numbers[model] for model in record.fold_models],
         "predictor": record.predictor and describe_predictor(record.predictor, numbers),
     }
+    if search is not None:
+        document["search"] = search
     document["models"] = write_models(list(numbers), data)
     arrays: dict[str, Any] = {}
     encoded = {key: codec.encode(value, arrays) for key, value in document.items()}
@@ -100,11 +105,18 @@ def _clear_leftovers(root: Path) -> None:
 
 
 def load(path: str | os.PathLike[str], trust: bool) -> Record:
+    """Read the record in a folder that `save` wrote."""
+    return load_with_search(path, trust)[0]
+
+
+def load_with_search(path: str | os.PathLike[str], trust: bool) -> tuple[Record, Any]:
     """Read a folder that `save` wrote. If a save replaces it meanwhile, read the new one."""
     while True:
         manifest = read_manifest(Path(path))
         try:
-            record = _read(manifest, trust)
+            manifest.verify([_ARRAYS, _DOCUMENT])
+            document = _read_document(manifest.data)
+            record = _read(document, manifest, trust)
         except NewerFormatError:
             raise
         except (*_DAMAGE, FileNotFoundError) as error:
@@ -112,7 +124,7 @@ def load(path: str | os.PathLike[str], trust: bool) -> Record:
                 raise ValueError(f"The saved result in {path} is damaged: {error!r}") from error
         else:
             if not record.models_withheld or read_manifest(Path(path)) == manifest:
-                return record
+                return record, document.get("search")
 
 
 def _read_document(data: Path) -> dict[str, Any]:
@@ -122,9 +134,7 @@ def _read_document(data: Path) -> dict[str, Any]:
     return {key: codec.decode(value, arrays) for key, value in encoded.items()}
 
 
-def _read(manifest: Manifest, trust: bool) -> Record:
-    manifest.verify([_ARRAYS, _DOCUMENT])
-    document = _read_document(manifest.data)
+def _read(document: dict[str, Any], manifest: Manifest, trust: bool) -> Record:
     record = from_document(document)
     try:
         manifest.verify(name for name in manifest.digests if name not in (_ARRAYS, _DOCUMENT))

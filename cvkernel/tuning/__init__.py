@@ -1,1 +1,1 @@
-"""Search over candidates: grids, racing, and the correction for picking the winner."""
+"""Search over candidates: grids, sampling, racing, and the correction for picking the winner."""

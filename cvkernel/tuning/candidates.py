@@ -14,17 +14,7 @@ def read_candidates(candidates: Any) -> list[dict[str, Any]]:
     """Expand a grid, with its last name in sorted order changing fastest, or copy a list."""
     if isinstance(candidates, Mapping):
         names = sorted(candidates)
-        for name in names:
-            values = candidates[name]
-            if (
-                isinstance(values, str)
-                or not isinstance(values, Sequence | np.ndarray)
-                or not len(values)
-            ):
-                raise ValueError(
-                    f"The grid needs a list of values for {name!r}, not {values!r:.40}."
-                )
-        require_few(math.prod(len(candidates[name]) for name in names))
+        require_few(math.prod(len(require_values(name, candidates[name])) for name in names))
         return [
             dict(zip(names, values, strict=True))
             for values in product(*(candidates[name] for name in names))
@@ -33,9 +23,21 @@ def read_candidates(candidates: Any) -> list[dict[str, Any]]:
         list(islice(candidates, MAX_CANDIDATES + 1)) if isinstance(candidates, Iterable) else []
     )
     if not listed or not all(isinstance(params, Mapping) for params in listed):
-        raise ValueError("candidates must be a dict of lists, or a list of parameter dicts.")
+        raise ValueError(
+            "candidates must be a dict of lists or distributions, a list of parameter dicts, "
+            'a function of an Optuna trial, or "auto".'
+        )
     require_few(len(listed))
     return [dict(params) for params in listed]
+
+
+def require_values(name: str, values: Any) -> Any:
+    """Refuse anything but a list that has values."""
+    if isinstance(values, str) or not isinstance(values, Sequence | np.ndarray) or not len(values):
+        raise ValueError(
+            f"The search needs a list of values or a distribution for {name!r}, not {values!r:.40}."
+        )
+    return values
 
 
 def require_few(count: int) -> None:

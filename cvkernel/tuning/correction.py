@@ -1,44 +1,60 @@
-"""Remove the optimism of picking the best of many candidates.
+"""Remove the optimism of picking the best of many candidates."""
 
-This is BBC-CV (Tsamardinos, Greasidou and Borboudakis, 2018): each bootstrap draw of the stored
-predictions picks its own winner, which is then scored on the rows that the draw left out.
-"""
-
-from collections.abc import Iterable
+import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from cvkernel.analysis.uncertainty import resampling_units
-from cvkernel.data.predictions import Predictions
-from cvkernel.metrics.scorer import Scorer, mean_known
-from cvkernel.record.scored_rows import ScoredRows
+from cvkernel.metrics.scorer import mean_known
 from cvkernel.stats.bootstrap import resampled_scores
+from cvkernel.tuning.leaderboard import Leaderboard
 
 
-def corrected_score(
-    scored_rows: ScoredRows,
-    scorer: Scorer,
-    candidates: Iterable[Predictions],
-    n_candidates: int,
-    seed: int,
-    first_fold: int = 0,
-) -> float:
-    """Return the mean left-out score of the draws' winners, on the folds from `first_fold` on."""
+def corrected_score(board: Leaderboard) -> float:
+    """Return the estimate of BBC-CV (Tsamardinos, Greasidou and Borboudakis, 2018).
+
+    Each bootstrap draw of the stored predictions picks its own winner, which is then scored on the
+    rows that the draw left out.
+    """
+    scorer, seed = board.scorer, board.run.job.seed
     if scorer.by_segment is None:
-        return float("nan")
-    units, n_units = resampling_units(scored_rows)
+        return math.nan
+    complete = [*filter(board.is_complete, range(len(board.params)))]
+    units, n_units = resampling_units(board.scored_rows)
     # More rows make each draw less noisy. Very many candidates must make do with fewer draws too.
-    draws = int(np.clip(min(2e7, 2e8 / n_candidates) // len(units), 20, 500))
-    sign = 1 if scorer.greater_is_better else -1
-    start, bounds = int(scored_rows.order[1][first_fold]), scored_rows.repeat_bounds
+    draws = int(np.clip(min(2e7, 2e8 / len(complete)) // len(units), 20, 500))
     best, left_out = np.full(draws, -np.inf), np.full(draws, np.nan)
-    for predictions in candidates:
-        scored = scored_rows.pooled(predictions)
-        merits = sign * resampled_scores(scorer, scored, units, n_units, draws, seed)
+    for predictions in map(board.predictions.get, complete):
+        scored = board.scored_rows.pooled(predictions)
+        merits = board.sign * resampled_scores(scorer, scored, units, n_units, draws, seed)
         if (wins := merits > best).any():
-            later = scored.take(slice(start, None), np.unique(np.maximum(bounds - start, 0)))
-            scores = resampled_scores(
-                scorer, later, units[start:], n_units, draws, seed, out_of_bag=True
-            )
+            scores = resampled_scores(scorer, scored, units, n_units, draws, seed, out_of_bag=True)
             best[wins], left_out[wins] = merits[wins], scores[wins]
     return mean_known(left_out)
+
+
+def raced_score(
+    board: Leaderboard, order: Sequence[int], picks: Sequence[tuple[int, int]]
+) -> float:
+    """Score each stage's leader on the next stage, whose rows had no part in making it the leader.
+
+    A bootstrap would be too kind, since every stage has had a say in which candidates are left.
+    """
+    if board.scorer.by_segment is None:
+        return math.nan
+    (units, n_units), bounds = resampling_units(board.scored_rows), board.scored_rows.order[1]
+    scores, sizes = [], []
+    ends = [*(done for _, done in picks[1:]), board.n_folds]
+    for (leader, done), end in zip(picks, ends, strict=True):
+        earlier, stage = order[:done], order[done:end]
+        is_seen = np.zeros(n_units, bool)
+        is_seen[units[bounds[min(earlier)] : bounds[max(earlier) + 1]]] = True
+        fresh = np.flatnonzero(~is_seen[units[bounds[min(stage)] : bounds[max(stage) + 1]]])
+        if len(fresh) and board.done[leader] >= end:
+            scores.append(board.scorer(board.scored(leader, stage).take(fresh)).item())
+            sizes.append(len(fresh))
+    known = ~np.isnan(scores)
+    if not known.any():
+        return math.nan
+    return float(np.average(np.array(scores)[known], weights=np.array(sizes)[known]))

@@ -1,74 +1,137 @@
 """The standings of a search: each candidate's scores so far, and the fits of those in front."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from cvkernel.contract.learner import Learner
+from cvkernel.engine.failures import failure
 from cvkernel.engine.fitting import Fit
 from cvkernel.engine.prepare import Run
 from cvkernel.engine.scores import ScoreTable, Stage
 from cvkernel.kernels.jit import Array
-from cvkernel.metrics.scorer import mean_known
+from cvkernel.metrics.scorer import Scored, mean_known
 from cvkernel.tuning.prediction_store import PredictionStore
+
+_KEPT_RUNNING = 8
 
 
 class Leaderboard:
-    """Scores a candidate as soon as a stage's fits are in, and keeps the `kept` best ones' fits."""
+    """Scores a candidate as soon as a stage's fits are in.
+
+    A trial is one row of the table. It has several candidates if it tries several numbers of
+    trees. The fits are kept for the `kept` best trials, and for a few that are still running.
+    """
 
     def __init__(self, run: Run, kept: int):
-        self._run, self._kept = run, kept
-        self._table, n_candidates = ScoreTable(run, counts_empty=True), len(run.learners)
+        assert run.scored_rows is not None
+        self._notes: dict[Learner, list[str]] = {}
+        self.run = replace(run, learners={}, notes=self._notes)
+        self.scored_rows, self.scorer, self._kept = run.scored_rows, run.scorers[0], kept
+        self.table = ScoreTable(self.run, counts_empty=True)
         self.n_folds = len(run.job.plan)
-        self.scores = {scorer.name: self._table.valid[scorer.name] for scorer in run.scorers}
-        self.merits = np.full(n_candidates, -np.inf)
+        self.sign = 1 if self.scorer.greater_is_better else -1
+        self.trials: list[list[int]] = []
+        self.trial_of: list[int] = []
+        self.params: list[dict[str, Any]] = []
+        self.merits: list[float] = []
         """The first metric's mean so far, with the sign that makes greater better."""
-        self.done = np.zeros(n_candidates, int)
-        self.fit_times = self._table.fit_times
-        self.shortcuts: list[str | None] = [None] * n_candidates
-        self.failures: dict[int, Fit] = {}
+        self.done: list[int] = []
+        self.shortcuts: dict[int, str] = {}
+        self.errors: dict[int, Exception] = {}
+        self.dropped: set[int] = set()
+        self.best: list[int] = []
+        """The best candidates that ran all folds, best first, and at most one of a trial."""
         self.fits: dict[int, list[Fit]] = {}
         self.predictions = PredictionStore()
 
-    @property
-    def sign(self) -> int:
-        """1 if the first metric is a gain, and -1 if it is a loss."""
-        return 1 if self._run.scorers[0].greater_is_better else -1
+    def enter(self, params: Mapping[str, Any], learner: Learner | None, notes: list[str]) -> int:
+        """Add a candidate to the last of the `trials`, and return its number."""
+        candidate = len(self.params)
+        self.table.make_room(candidate + 1)
+        if learner is not None:
+            self.run.learners[candidate], self._notes[learner] = learner, notes
+        self.trial_of.append(len(self.trials) - 1)
+        self.merits.append(-math.inf)
+        self.done.append(0)
+        self.params.append(dict(params))
+        self.trials[-1].append(candidate)
+        return candidate
 
-    def fold_merits(self, candidates: Sequence[int], n_folds: int) -> Array:
-        """Return some candidates' first metric in the first folds, so that greater is better."""
-        scores: Array = self.scores[self._run.scorers[0].name][list(candidates), :n_folds]
-        return self.sign * scores
+    def is_complete(self, candidate: int) -> bool:
+        """Tell whether a candidate has run all folds."""
+        return self.done[candidate] == self.n_folds and candidate not in self.errors
+
+    def standing(self, candidate: int) -> tuple[int, float]:
+        """Return a key that sorts complete candidates first, then those that lasted longest."""
+        if candidate in self.errors:
+            return 1, math.inf
+        return -self.done[candidate], -self.merits[candidate]
+
+    def best_of(self, candidates: Iterable[int]) -> int:
+        """Return the one that stands highest, or the first of those that tie."""
+        return min(candidates, key=self.standing)
+
+    def fold_merits(self, candidate: int) -> Array:
+        """Return the first metric in each fold, so that greater is better."""
+        merits: Array = self.sign * self.table.valid[self.scorer.name][candidate]
+        return merits
+
+    def scored(self, candidate: int, folds: Sequence[int]) -> Scored:
+        """Return a candidate's predictions for a run of folds, as one segment."""
+        first, predictions = self.predictions.first_fold(candidate), self.predictions.get(candidate)
+        bounds = self.scored_rows.order[1]
+        start, stop = int(bounds[min(folds)]), int(bounds[max(folds) + 1])
+        return replace(
+            self.scored_rows.blank.take(slice(start, stop)),
+            predictions=predictions.rows(slice(start - bounds[first], stop - bounds[first])),
+            lenient=self.scorer.of_margins is not None,
+        )
 
     def add(self, fit: Fit, stage: Sequence[int]) -> None:
         """Take a fit from `stage`, which is a run of folds."""
         candidate = fit.candidate
-        self.shortcuts[candidate] = self.shortcuts[candidate] or fit.shortcut
+        if fit.shortcut is not None:
+            self.shortcuts.setdefault(candidate, fit.shortcut)
         if fit.error is not None:
-            if self.failures:  # a traceback holds on to the fold's data, so only one is kept
-                fit.error.__traceback__ = None
-            self.failures.setdefault(candidate, fit)
-        finished = self._table.add(fit, stage)
-        if candidate in self.failures:
-            self.retire(candidate)
-        elif finished is not None:
+            self.fail(candidate, failure(self.run, fit))
+        finished = self.table.add(fit, stage)
+        if finished is not None and candidate not in self.errors:
             self._rank(candidate, finished)
 
-    def retire(self, candidate: int) -> None:
-        """Let go of the fits of a candidate that is out."""
+    def fail(self, candidate: int, error: Exception) -> None:
+        """Note why a candidate can't go on."""
+        if self.errors:  # a traceback holds on to the fold's data, so only one is kept
+            (error.__cause__ or error).__traceback__ = None
+        self.errors.setdefault(candidate, error)
+        self.fits.pop(candidate, None)
+
+    def drop(self, candidate: int) -> None:
+        """Note that a candidate has lost the race."""
+        self.dropped.add(candidate)
         self.fits.pop(candidate, None)
 
     def _rank(self, candidate: int, stage: Stage) -> None:
-        scored_rows, first = self._run.scored_rows, self._run.scorers[0]
-        assert scored_rows is not None
-        self.predictions.add(candidate, stage.predictions)
-        self.done[candidate] += len(stage.fits)
-        mean = mean_known(self.scores[first.name][candidate])
-        if math.isnan(mean) and self.done[candidate] == len(
-            scored_rows.plan
-        ):  # such as R² of one row
-            mean = mean_known(first(scored_rows.pooled(self.predictions.get(candidate))))
-        self.merits[candidate] = -np.inf if math.isnan(mean) else self.sign * mean
+        self.predictions.add(candidate, stage.fits[0].fold, stage.predictions)
         self.fits.setdefault(candidate, []).extend(stage.fits)
-        if len(self.fits) > self._kept:
-            self.retire(min(self.fits, key=lambda other: (self.merits[other], -other)))
+        done = self.done[candidate] + len(stage.fits)
+        merit = mean_known(self.fold_merits(candidate))
+        if math.isnan(merit) and done == self.n_folds:  # such as R² of one row
+            pooled = self.scored_rows.pooled(self.predictions.get(candidate))
+            merit = self.sign * mean_known(self.scorer(pooled))
+        self.merits[candidate] = -math.inf if math.isnan(merit) else merit
+        self.done[candidate] = done
+        if done == self.n_folds:
+            by_trial: dict[int, int] = {}
+            for other in sorted([*self.best, candidate], key=self._order):
+                by_trial.setdefault(self.trial_of[other], other)
+            self.best = list(by_trial.values())[: self._kept]
+        running = sorted((c for c in self.fits if not self.is_complete(c)), key=self._order)
+        wanted = {*self.best, *running[:_KEPT_RUNNING]}
+        self.fits = {other: fits for other, fits in self.fits.items() if other in wanted}
+
+    def _order(self, candidate: int) -> tuple[int, float, int]:
+        return *self.standing(candidate), candidate

@@ -1,16 +1,21 @@
 """What a search returns."""
 
+import math
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
 
+from cvkernel.analysis.design import with_metric_traits
 from cvkernel.analysis.report import Report, number, report
-from cvkernel.plots.search import search_scores
+from cvkernel.record.run import Record
 from cvkernel.results.result import CVResult
+from cvkernel.storage import folder
+from cvkernel.tuning.figure import draw_search, label
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -25,10 +30,13 @@ class SearchResult:
     Attributes
     ----------
     table
-        A row per candidate, in the order given: its `params`, the mean and standard deviation of
-        each metric, its `rank`, and its `status`, which is "complete", "dropped" or "failed".
+        A row per candidate, in the order given or drawn: its `params`, the mean and standard
+        deviation of each metric, its `rank`, and its `status`, which is "complete", "dropped",
+        "stopped" or "failed".
     best_params, best
         The winner by the first metric, and its `CVResult`.
+    is_sampled
+        Whether the candidates were drawn from a space.
 
     Examples
     --------
@@ -42,7 +50,9 @@ class SearchResult:
     table: pd.DataFrame
     best_params: dict[str, Any]
     best: CVResult
-    correct: Callable[[], float]
+    is_sampled: bool = False
+    correct: Callable[[], float] | None = None
+    make_blend: Callable[[str], Record] | None = None
 
     @property
     def best_score(self) -> float:
@@ -53,17 +63,58 @@ class SearchResult:
 
     @cached_property
     def corrected_score(self) -> float:
-        """The score to expect from the winner on new rows. It is computed on first use."""
+        """The score to expect from the winner on new rows. It is computed on first use.
+
+        It is NaN for a sampled search, whose sampler has learnt from all rows. Nest a `TunedModel`.
+        """
+        if self.correct is None:
+            return math.nan
         # Selection can only have flattered the winner, so anything beyond its score is noise.
         cap = np.minimum if self.best.record.scorers[0].greater_is_better else np.maximum
         return float(cap(self.correct(), self.best_score))
+
+    def predict(self, X: Any) -> Any:
+        """Predict with the winner, as `best.predict` does."""
+        return self.best.predict(X)
+
+    def predict_proba(self, X: Any) -> Any:
+        """Predict probabilities with the winner, as `best.predict_proba` does."""
+        return self.best.predict_proba(X)
+
+    def blend(self, method: Literal["fitted", "mean", "rank"] = "fitted") -> CVResult:
+        """Blend the five best candidates that ran all folds, with no refit, as `blend` does.
+
+        Each fold is scored with members and weights that were chosen without its rows. After
+        sampling or racing no such choice exists, so the blend's scores are NaN.
+        """
+        if self.make_blend is None:
+            raise ValueError(
+                "A saved search has only the winner's predictions. Call blend() before saving, "
+                "and save the blend in a folder of its own."
+            )
+        return CVResult(self.make_blend(method))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the table and the winner's result to a folder, which `cvk.load` reads."""
+        columns = {
+            name: column.tolist()
+            for name, column in self.table.items()
+            if not str(name).startswith("param_")
+        }
+        search = {
+            "table": columns,
+            "best_params": self.best_params,
+            "is_sampled": self.is_sampled,
+            "corrected_score": self.corrected_score,
+        }
+        folder.save(with_metric_traits(self.best.record), path, search)
 
     def summary(self) -> Report:
         """Report the best candidates, the corrected score, and any failures."""
         name, table = self.best.record.scorers[0].name, self.table
         top = table.sort_values("rank", kind="stable").head(_SHOWN)
         rows = [
-            [_label(params), str(rank), f"{number(mean)} ± {number(std)}", str(folds), status]
+            [label(params), str(rank), f"{number(mean)} ± {number(std)}", str(folds), status]
             for params, rank, mean, std, folds, status in zip(
                 *(
                     top[c]
@@ -77,14 +128,15 @@ class SearchResult:
         )
         failed = table[table["status"] == "failed"]
         notes = [
-            f"{_label(p)}: {e}" for p, e in zip(failed["params"], failed["error"], strict=True)
+            f"{label(p)}: {e}" for p, e in zip(failed["params"], failed["error"], strict=True)
         ][:_SHOWN]
         notes += [f"Shared work: {shortcut}." for shortcut in table["shortcut"].dropna().unique()]
-        lines = [
-            str(self.best.plan),
-            f"Best {name} {number(self.best_score)}, "
-            f"or {number(self.corrected_score)} corrected for the selection",
-        ]
+        verdict = (
+            "which is optimistic. For a fair score, evaluate a TunedModel"
+            if math.isnan(self.corrected_score)
+            else f"or {number(self.corrected_score)} corrected for the selection"
+        )
+        lines = [str(self.best.plan), f"Best {name} {number(self.best_score)}, {verdict}"]
         header = ["parameters", "rank", f"{name}, mean ± std", "folds", "status"]
         return report(
             f"Search over {self.best.record.training.model}: {counts}",
@@ -93,32 +145,22 @@ class SearchResult:
             notes,
         )
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw the candidates' scores, best first."""
-        scorer, table = self.best.record.scorers[0], self.table
-        means, spreads = (table[f"{what}_{scorer.name}"].to_numpy() for what in ("mean", "std"))
-        labels, complete = (
-            [*map(_label, table["params"])],
-            (table["status"] == "complete").to_numpy(),
-        )
-        return search_scores(
-            labels, means, spreads, complete, scorer.name, scorer.greater_is_better, ax
-        )
+    def plot(self, ax: "Axes | None" = None, *, of: str | None = None) -> "Axes":
+        """Draw the search, with a panel below for the effect of each hyperparameter.
+
+        `of` asks for one panel: "ranking", "progress" or a hyperparameter's name. On your own
+        `ax` the default is the main panel: a grid's ranking, or a sampled search's progress.
+        """
+        main = "progress" if self.is_sampled else "ranking"
+        return draw_search(self.table, self.best.record.scorers[0], main, of, ax)
 
     def __getstate__(self) -> dict[str, Any]:
         # The candidates' predictions may be in a temporary file, so only their verdict travels.
-        return vars(self) | {"corrected_score": self.corrected_score, "correct": None}
+        verdict = {"corrected_score": self.corrected_score, "correct": None, "make_blend": None}
+        return vars(self) | verdict
 
     def __repr__(self) -> str:
-        return f"<SearchResult: {len(self.table):,} candidates, best {_label(self.best_params)}>"
+        return f"<SearchResult: {len(self.table):,} candidates, best {label(self.best_params)}>"
 
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()
-
-
-def _label(params: dict[str, Any]) -> str:
-    shown = (
-        f"{name}={value:.4g}" if isinstance(value, float) else f"{name}={value}"
-        for name, value in params.items()
-    )
-    return " ".join(", ".join(shown).split()) or "defaults"

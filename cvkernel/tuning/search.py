@@ -1,46 +1,109 @@
 """`search`: evaluate many candidates on one plan, under one core budget."""
 
-import warnings
-from contextlib import closing
-from dataclasses import replace
+import math
+import numbers
+import threading
+import time
+from collections.abc import Mapping
+from contextlib import closing, suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
-from cvkernel.contract.adapter import FitError
 from cvkernel.contract.learner import Learner
 from cvkernel.contract.plugins import adapt
+from cvkernel.data.options import require_choice, require_count
+from cvkernel.data.rows import count_rows
 from cvkernel.engine.evaluate import options_of
-from cvkernel.engine.failures import failure
-from cvkernel.engine.fitting import predict_test
-from cvkernel.engine.gathering import Gatherer
-from cvkernel.engine.options import read_run
-from cvkernel.engine.prepare import Candidates, Run
-from cvkernel.engine.runner import Runner
-from cvkernel.results.result import CVResult
-from cvkernel.tuning import racing
-from cvkernel.tuning.candidates import read_candidates
-from cvkernel.tuning.correction import corrected_score
+from cvkernel.engine.options import Options, read_run
+from cvkernel.engine.parallel.executors import count_workers
+from cvkernel.engine.parallel.scheduler import read_budget
+from cvkernel.engine.prepare import Candidates
+from cvkernel.engine.progress import Progress
+from cvkernel.tuning.auto import auto_ranges
+from cvkernel.tuning.blending import BLEND_SIZE
+from cvkernel.tuning.candidates import read_candidates, require_few
+from cvkernel.tuning.contest import Contest
 from cvkernel.tuning.leaderboard import Leaderboard
+from cvkernel.tuning.outcome import final_result, partial_result
+from cvkernel.tuning.racing import Race
 from cvkernel.tuning.result import SearchResult
-from cvkernel.tuning.table import tabulate
+from cvkernel.tuning.sampling import Sampler, cohort_size
+from cvkernel.tuning.spaces import Space, is_sampled, read_space
+from cvkernel.tuning.study import open_study, probes
 
-_RACE_LEADERS = 8
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """What to search, and for how long. `search` documents the fields."""
+
+    candidates: Any
+    n_trials: int | None = None
+    timeout: float | None = None
+    race: bool | None = None
+    study: Any = None
+
+    def __post_init__(self) -> None:
+        require_choice(self.race, "race", (True, False, None))
+        if isinstance(self.candidates, str) and self.candidates != "auto":
+            raise ValueError(f'The only text for candidates is "auto", not {self.candidates!r:.40}.')
+        timeout = self.timeout
+        is_number = isinstance(timeout, numbers.Real) and not isinstance(timeout, bool)
+        if timeout is not None and not (is_number and 0 < timeout < math.inf):
+            raise ValueError(f"timeout must be a positive number of seconds, not {timeout!r:.40}.")
+        if not is_sampled(self.candidates):
+            if self.n_trials is not None or self.study is not None:
+                raise ValueError(
+                    "Lists alone are searched in full, so n_trials and study don't apply. To "
+                    "sample them, make one a distribution, such as Optuna's "
+                    "CategoricalDistribution."
+                )
+        elif self.n_trials is not None:
+            require_few(require_count(self.n_trials, "n_trials", 1))
+        elif timeout is None:
+            raise ValueError("Sampling needs a budget. Pass n_trials, or timeout in seconds.")
+
+    def read(self, base: Learner, n_rows: int) -> tuple[Space | None, list[dict[str, Any]]]:
+        """Return the space with some draws to check, or None with all the candidates."""
+        given = self.candidates
+        if not is_sampled(given):
+            return None, read_candidates(given)
+        given = auto_ranges(base, n_rows) if isinstance(given, str) else given
+        space = read_space(given) if isinstance(given, Mapping) else given
+        return space, probes(space)
 
 
 def search(
-    model: Any, candidates: Any, X: Any, y: Any, *, race: bool = False, **options: Any
+    model: Any,
+    candidates: Any,
+    X: Any,
+    y: Any,
+    *,
+    n_trials: int | None = None,
+    timeout: float | None = None,
+    race: bool | None = None,
+    study: Any = None,
+    **options: Any,
 ) -> SearchResult:
-    """Find the best parameters by the first metric of `scoring`.
+    """Find the best hyperparameters by the first metric of `scoring`.
 
     Parameters
     ----------
     model, X, y, **options
         As for `evaluate`.
     candidates
-        A grid, as a dict of lists, or a list of parameter dicts.
+        A grid, as a dict of lists, or a list of parameter dicts: all are tried. Or a space for
+        Optuna to sample: a dict that holds SciPy or Optuna distributions, a function of an Optuna
+        trial that returns parameters, or "auto".
+    n_trials, timeout
+        The number of candidates to sample, and the seconds to search for. A space needs one.
     race
-        From the second fold on, drop the candidates that a paired test finds clearly behind.
+        Drop a candidate once its predictions put it behind the leader's, often after one fold.
+        By default a space is raced, and a grid is not.
+    study
+        An Optuna study of your own, for its sampler and its storage.
 
-    A candidate whose fit fails is reported in the table, and the search goes on.
+    A candidate whose fit fails is reported in the table, and the search goes on. If Ctrl-C or an
+    error ends the search, the exception's `partial_result` has the trials that had finished.
 
     Examples
     --------
@@ -49,81 +112,62 @@ def search(
     >>> X, y = load_iris(return_X_y=True)
     >>> cvk.search(KNeighborsClassifier(), {"n_neighbors": [5, 100]}, X, y).best_params
     {'n_neighbors': 5}
+    >>> sorted(cvk.search(KNeighborsClassifier(), "auto", X, y, n_trials=10).best_params)
+    ['n_neighbors', 'p', 'weights']
     """
-    listed, keywords = read_candidates(candidates), options_of(options)
-    run = read_run(Candidates(adapt(model), listed), X, y, keywords)
-    learners = run.learners
+    request = Request(candidates, n_trials, timeout, race, study)
+    return run_search(adapt(model), request, X, y, options_of(options), threading.Event())
+
+
+def run_search(
+    base: Learner, request: Request, X: Any, y: Any, options: Options, cancelled: threading.Event
+) -> SearchResult:
+    """Search until the candidates or the time are used up, or the search is `cancelled`."""
+    deadline = time.monotonic() + (request.timeout or math.inf)
+    space, listed = request.read(base, count_rows(X))
+    run = read_run(Candidates(base, listed), X, y, options)
+    board = Leaderboard(run, BLEND_SIZE if options.keep_models else 1)
+    drops = space is not None if request.race is None else request.race
+    n_trials = len(listed) if space is None else request.n_trials
     # Only the winner predicts the test rows, so the leaders keep their models until the end.
     job = replace(run.job, X_test=None, final="average", keep_models=True)
-    runner = keywords.runner(job, len(learners))
-    leaderboard = Leaderboard(run, _RACE_LEADERS if race else 1)
-    with closing(runner):
-        finishers = _compete(runner, leaderboard, dict(learners), len(run.job.plan), race)
-        errors = {c: failure(run, fit) for c, fit in leaderboard.failures.items()}
-        first_error = next(iter(errors.values()), None)
-        if not finishers:
-            raise FitError(
-                f"All {len(learners):,} candidates failed or were dropped. The first: {first_error}"
-            ) from first_error
-        if errors:
-            warnings.warn(
-                f"{len(errors):,} candidates failed. The first: {first_error}", stacklevel=2
-            )
-        winner = max(finishers, key=lambda candidate: leaderboard.merits[candidate])
-        best = _result_of(run, runner, leaderboard, winner, learners[winner])
-    predictions, scored_rows, scorer, seed = (
-        leaderboard.predictions,
-        best.record.scored_rows,
-        run.scorers[0],
-        run.job.seed,
+    runner = replace(options, progress=False).runner(job, 1)
+    remote = 0 if options.executor is None else count_workers(options.executor)
+    workers = remote or read_budget(options.n_jobs).cores
+    size = cohort_size(workers)
+    study = space and open_study(request.study, board.scorer, job.seed, size)
+    progress = Progress(options.progress, n_trials and n_trials * board.n_folds)
+    contest = Contest(
+        board,
+        runner,
+        progress,
+        Race(board, workers),
+        drops=drops,
+        remote=remote if drops or space else 0,
+        is_over=lambda: cancelled.is_set() or time.monotonic() > deadline,
     )
-    # The first folds of a race chose the survivors, and so can't also judge them.
-    first_fold = racing.BURN_IN if len(finishers) + len(errors) < len(learners) else 0
-    return SearchResult(
-        tabulate(
-            leaderboard, listed, {candidate: str(error) for candidate, error in errors.items()}
-        ),
-        listed[winner],
-        best,
-        lambda: corrected_score(
-            scored_rows, scorer, map(predictions.get, finishers), len(finishers), seed, first_fold
-        ),
-    )
+    with closing(runner), closing(progress):
+        try:
+            if space is None:
+                for params, learner in zip(listed, run.learners.values(), strict=True):
+                    board.trials.append([])
+                    board.enter(params, learner, run.notes[learner])
+                contest.run(range(len(listed)))
+            else:
+                Sampler(contest, base, space, study).run(n_trials or math.inf, size)
+            if not cancelled.is_set():
+                contest.ensure_a_winner()
+            return final_result(contest, is_sampled=space is not None)
+        except BaseException as error:
+            with suppress(Exception):  # which would hide why the search ended
+                _attach(error, partial_result(contest, is_sampled=space is not None))
+            raise
 
 
-def _compete(
-    runner: Runner, leaderboard: Leaderboard, alive: dict[int, Learner], n_folds: int, race: bool
-) -> list[int]:
-    """Run the stages, and return the candidates that finish all folds."""
-    for stage in racing.stages(n_folds, race):
-        with closing(runner.fits(alive, stage)) as fits:
-            for fit in fits:
-                leaderboard.add(fit, stage)
-        out = alive.keys() & leaderboard.failures.keys()
-        running, done = [c for c in alive if c not in out], stage[-1] + 1
-        if running and done < n_folds:
-            behind = racing.clearly_behind(leaderboard.fold_merits(running, done))
-            out |= {candidate for candidate, is_out in zip(running, behind, strict=True) if is_out}
-        for candidate in out:
-            leaderboard.retire(candidate)
-            runner.progress.advance(n_folds - done)
-            del alive[candidate]
-        if not alive:
-            break
-    return list(alive)
-
-
-def _result_of(
-    run: Run, runner: Runner, leaderboard: Leaderboard, winner: int, learner: Learner
-) -> CVResult:
-    """Finish the winner: any fits that weren't kept, the refit, and the test rows."""
-    fits = {fit.fold: fit for fit in leaderboard.fits.get(winner, ())}
-    if missing := [fold for fold in run.job.folds if fold not in fits]:
-        fits |= {fit.fold: fit for fit in runner.fits({winner: learner}, missing)}
-    gatherer = Gatherer(run, learner)
-    for fit in map(fits.__getitem__, run.job.folds):
-        if fit.error is not None or fit.model is None:
-            raise failure(run, fit)
-        predict_test(run.job, fit.model, fit)
-        gatherer.add(replace(fit, model=fit.model if run.job.keeps(fit.fold) else None))
-    return gatherer.result()
+def _attach(error: BaseException, found: SearchResult | None) -> None:
+    if found is not None:
+        vars(error)["partial_result"] = found
+        error.add_note(
+            "The finished trials are in this exception's partial_result. In a notebook, that is "
+            "sys.last_value.partial_result."
+        )

@@ -10,42 +10,62 @@ from cvkernel.kernels.jit import Array
 from cvkernel.tuning.leaderboard import Leaderboard
 
 
-def tabulate(
-    leaderboard: Leaderboard, candidates: list[dict[str, Any]], errors: dict[int, str]
-) -> pd.DataFrame:
+def shown_candidates(board: Leaderboard) -> list[int]:
+    """Return the best candidate of each trial."""
+    return [board.best_of(trial) for trial in board.trials if trial]
+
+
+def tabulate(board: Leaderboard) -> pd.DataFrame:
     """Make the table. Complete candidates rank first, then those that lasted longest."""
-    failed = np.isin(np.arange(len(candidates)), list(errors))
-    complete = (leaderboard.done == leaderboard.n_folds) & ~failed
-    columns: dict[str, Any] = {"params": candidates}
+    shown = shown_candidates(board)
+    status = np.array([_status(board, candidate) for candidate in shown])
+    merits = np.array(board.merits)[shown]
+    columns: dict[str, Any] = {"params": [board.params[candidate] for candidate in shown]}
+    columns |= parameter_columns(columns["params"])
+    for scorer in board.run.scorers:
+        scores = board.table.valid[scorer.name][shown]
+        mean, std = _mean_and_std(np.where((status == "failed")[:, None], np.nan, scores))
+        if scorer is board.scorer:  # where no fold has a score, the merit is the pooled one
+            pooled = np.isnan(mean) & (status == "complete") & np.isfinite(merits)
+            mean[pooled] = board.sign * merits[pooled]
+        columns |= {f"mean_{scorer.name}": mean, f"std_{scorer.name}": std}
+    standings = [*map(board.standing, shown)]
+    ordered, seconds = sorted(standings), board.table.fit_times.sum(axis=1)
+    trial_seconds = np.bincount(board.trial_of, seconds[: len(board.trial_of)])
+    columns |= {
+        "rank": [bisect_left(ordered, standing) + 1 for standing in standings],
+        "status": status,
+        "folds": np.array(board.done)[shown],
+        "fit_time": trial_seconds[np.array(board.trial_of)[shown]],
+        "shortcut": [*map(board.shortcuts.get, shown)],
+        "error": [str(board.errors[c]) if c in board.errors else None for c in shown],
+    }
+    return table_of(columns)
+
+
+def table_of(columns: dict[str, Any]) -> pd.DataFrame:
+    """Number the rows of the columns."""
+    return pd.DataFrame(columns, pd.RangeIndex(len(columns["params"]), name="candidate"))
+
+
+def parameter_columns(candidates: list[dict[str, Any]]) -> dict[str, Any]:
+    """Return a column for each hyperparameter."""
+    columns: dict[str, Any] = {}
     for name in dict.fromkeys(name for params in candidates for name in params):
         values = [params.get(name) for params in candidates]
         is_plain = len({*map(type, values)}) == 1 and isinstance(values[0], int | float | str)
         columns[f"param_{name}"] = (
             values if is_plain else pd.Series(values, dtype=object).infer_objects()
         )
-    for position, (name, scores) in enumerate(leaderboard.scores.items()):
-        mean, std = _mean_and_std(np.where(failed[:, None], np.nan, scores))
-        if position == 0:  # where no fold has a score, the merit is the pooled one
-            pooled = np.isnan(mean) & complete & np.isfinite(leaderboard.merits)
-            mean[pooled] = leaderboard.sign * leaderboard.merits[pooled]
-        columns |= {f"mean_{name}": mean, f"std_{name}": std}
-    standings = list(
-        zip(
-            np.where(failed, 1, -leaderboard.done).tolist(),
-            (-leaderboard.merits).tolist(),
-            strict=True,
-        )
-    )
-    ordered = sorted(standings)
-    columns |= {
-        "rank": [bisect_left(ordered, standing) + 1 for standing in standings],
-        "status": np.where(failed, "failed", np.where(complete, "complete", "dropped")),
-        "folds": leaderboard.done,
-        "fit_time": leaderboard.fit_times.sum(axis=1),
-        "shortcut": leaderboard.shortcuts,
-        "error": [errors.get(candidate) for candidate in range(len(candidates))],
-    }
-    return pd.DataFrame(columns, pd.RangeIndex(len(candidates), name="candidate"))
+    return columns
+
+
+def _status(board: Leaderboard, candidate: int) -> str:
+    if candidate in board.errors:
+        return "failed"
+    if board.is_complete(candidate):
+        return "complete"
+    return "dropped" if candidate in board.dropped else "stopped"
 
 
 def _mean_and_std(scores: Array) -> tuple[Array, Array]:

@@ -1,0 +1,74 @@
+"""Blend a search's best candidates, with a score that their selection has not flattered."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache, partial
+
+import numpy as np
+import pandas as pd
+
+from cvkernel.analysis import blending
+from cvkernel.analysis.second_stage import fit_each_fold
+from cvkernel.data.predictions import concatenate
+from cvkernel.data.rows import Rows
+from cvkernel.kernels.threads import segments_of
+from cvkernel.metrics.scorer import Scorer
+from cvkernel.record.run import Record
+from cvkernel.tuning.leaderboard import Leaderboard
+from cvkernel.tuning.table import shown_candidates
+
+BLEND_SIZE = 5
+_CHOSEN_APART = "Each fold is scored with members that were chosen without its rows."
+_NO_SCORE = (
+    "This blend has no scores, since all rows took part in sampling or racing its members. To "
+    "score it, evaluate a TunedModel with blend=True."
+)
+
+
+def blend_best(
+    board: Leaderboard, member: Callable[[int], Record], is_honest: bool, method: str
+) -> Record:
+    """Blend the best complete candidates. If `is_honest`, no score decided which are complete."""
+    complete = [*filter(board.is_complete, dict.fromkeys(shown_candidates(board)))]
+    best = sorted(complete, key=board.standing)[:BLEND_SIZE]
+
+    @cache
+    def blend_of(candidates: tuple[int, ...]) -> Record:
+        records = {f"candidate {board.trial_of[c]}": member(c) for c in candidates}
+        if len(records) > 1:
+            return blending.blend(records, None, method)
+        [(name, only)] = records.items()
+        return replace(only, weights=pd.Series([1.0], [name], name="weight"))
+
+    record = blend_of(tuple(sorted(best)))
+    if not is_honest:
+        names = [scorer.name for scorer in record.scorers]
+        return replace(
+            _noted(record, _NO_SCORE),
+            fold_scores={name: np.full(board.n_folds, np.nan) for name in names},
+            pooled_scores=dict.fromkeys(names, np.nan),
+        )
+    if len(complete) == len(best):
+        return record
+    choose = partial(_choose, board, complete, record.scorers[0])
+    chosen = fit_each_fold(board.scored_rows, choose, threads=False)
+    folds = zip(chosen, segments_of(board.scored_rows.order[1]), strict=True)
+    stored = concatenate([blend_of(members).stored.rows(rows) for members, rows in folds])
+    return replace(_noted(record, _CHOSEN_APART), stored=stored, fold_scores={}, pooled_scores={})
+
+
+def _noted(record: Record, note: str) -> Record:
+    return replace(record, training=replace(record.training, notes=[note, *record.training.notes]))
+
+
+def _choose(
+    board: Leaderboard, candidates: Sequence[int], scorer: Scorer, barred: Rows
+) -> tuple[int, ...]:
+    """Return the best on all positions but `barred`, or the first few if that leaves none."""
+    allowed = np.ones(board.scored_rows.order[1][-1], bool)
+    allowed[barred] = False
+    rows, losses = np.flatnonzero(allowed), np.zeros(len(candidates))
+    for place, candidate in enumerate(candidates) if len(rows) else ():
+        scored = board.scored(candidate, [0, board.n_folds - 1]).take(rows)
+        losses[place] = scorer(scored).item() * (-1 if scorer.greater_is_better else 1)
+    return tuple(sorted(candidates[place] for place in losses.argsort(kind="stable")[:BLEND_SIZE]))

@@ -1,0 +1,93 @@
+"""Make the result of a search from its standings."""
+
+import warnings
+from dataclasses import replace
+from functools import partial
+
+from cvkernel.contract.adapter import FitError
+from cvkernel.engine.failures import failure
+from cvkernel.engine.fitting import predict_test
+from cvkernel.engine.gathering import Gatherer
+from cvkernel.engine.prepare import Run
+from cvkernel.record.run import Record
+from cvkernel.results.result import CVResult
+from cvkernel.tuning import correction
+from cvkernel.tuning.blending import blend_best
+from cvkernel.tuning.contest import Contest
+from cvkernel.tuning.leaderboard import Leaderboard
+from cvkernel.tuning.result import SearchResult
+from cvkernel.tuning.table import shown_candidates, tabulate
+
+
+def final_result(contest: Contest, *, is_sampled: bool) -> SearchResult:
+    """Finish the winner, with its refit and its test rows, or say why there is none."""
+    board = contest.board
+    errors = [board.errors[c] for c in shown_candidates(board) if c in board.errors]
+    if not board.best and not errors:
+        raise FitError("No candidate was tried on all folds.")
+    if not board.best:
+        raise FitError(
+            f"All {len(errors):,} candidates failed. The first: {errors[0]}"
+        ) from errors[0]
+    if errors:
+        warnings.warn(f"{len(errors):,} candidates failed. The first: {errors[0]}", stacklevel=4)
+    for candidate in board.best[1:]:
+        _fit_missing(contest, candidate, _without_refit(board.run))
+    return _result(contest, board.run, is_sampled)
+
+
+def partial_result(contest: Contest, *, is_sampled: bool) -> SearchResult | None:
+    """Return what has finished, with no refit and no test predictions."""
+    if not contest.board.best:
+        return None
+    run = _without_refit(contest.board.run)
+    return _result(contest, replace(run, job=replace(run.job, X_test=None)), is_sampled)
+
+
+def _without_refit(run: Run) -> Run:
+    if run.job.final != "refit":
+        return run
+    final = replace(run.job, final="average" if run.job.plan.times is None else "last")
+    return replace(run, job=final)
+
+
+def _result(contest: Contest, run: Run, is_sampled: bool) -> SearchResult:
+    board, winner = contest.board, contest.board.best[0]
+    _fit_missing(contest, winner, run)
+    best = _gather(board, winner, run)
+    if is_sampled:
+        correct = None
+    elif board.dropped:
+        correct = partial(correction.raced_score, board, contest.race.order, contest.picks)
+    else:
+        correct = partial(correction.corrected_score, board)
+    is_honest = not (is_sampled or board.dropped)
+    blend = partial(blend_best, board, partial(_member, board), is_honest)
+    return SearchResult(tabulate(board), board.params[winner], best, is_sampled, correct, blend)
+
+
+def _fit_missing(contest: Contest, candidate: int, run: Run) -> None:
+    """Make the refit, and any fits that were let go while the candidate was far behind."""
+    fits = contest.board.fits.setdefault(candidate, [])
+    if missing := sorted(set(run.job.folds) - {fit.fold for fit in fits}):
+        fits += list(contest.runner.fits({candidate: run.learners[candidate]}, missing))
+
+
+def _gather(board: Leaderboard, candidate: int, run: Run) -> CVResult:
+    fits = {fit.fold: fit for fit in board.fits[candidate]}
+    gatherer = Gatherer(run, run.learners[candidate])
+    for fit in (replace(fits[fold]) for fold in run.job.folds):
+        if fit.error is not None or fit.model is None:
+            raise failure(run, fit)
+        predict_test(run.job, fit.model, fit)
+        gatherer.add(replace(fit, model=fit.model if run.job.keeps(fit.fold) else None))
+    return gatherer.result()
+
+
+def _member(board: Leaderboard, candidate: int) -> Record:
+    """Return a candidate's record for a blend, with its fold models if they were all kept."""
+    folds = {fit.fold for fit in board.fits.get(candidate, ())}
+    if board.run.job.keep_models and folds.issuperset(range(board.n_folds)):
+        return _gather(board, candidate, _without_refit(board.run)).record
+    stored, scorers = board.predictions.get(candidate), board.run.scorers
+    return Record(board.scored_rows, stored, scorers, no_models="its models were not kept")

@@ -1,0 +1,159 @@
+"""`TunedModel`: a search as a model, for nested cross-validation."""
+
+import numbers
+from collections.abc import Collection, Mapping
+from dataclasses import fields, replace
+from typing import Any
+
+import numpy as np
+
+from cvkernel.contract.fold import TrainingFold
+from cvkernel.contract.learner import Learner
+from cvkernel.contract.plugins import adapt
+from cvkernel.data.options import require_count
+from cvkernel.data.predictions import Output, Predictions
+from cvkernel.data.rows import count_rows
+from cvkernel.data.targets import Task
+from cvkernel.engine.evaluate import options_of
+from cvkernel.engine.options import Options
+from cvkernel.engine.prepare import Candidates
+from cvkernel.folds.plan import FoldPlan
+from cvkernel.kernels.jit import Array
+from cvkernel.metrics.scoring import read_scoring
+from cvkernel.record.run import Record
+from cvkernel.results.result import CVResult
+from cvkernel.tuning.result import SearchResult
+from cvkernel.tuning.search import Request, run_search
+
+_OUTER = (
+    *("groups", "sample_weight", "fit_weight", "extra_rows", "X_test", "fit_params"),
+    *("n_jobs", "executor"),
+)
+"""The keywords that are about the outer run's rows or cores."""
+_OF_REQUEST = {field.name for field in fields(Request)}
+_MANY_ROWS = 1 << 30
+
+
+class TunedModel:
+    """A model that tunes itself on its training rows. `evaluate` then scores the tuning too.
+
+    Parameters
+    ----------
+    model, candidates, **keywords
+        As for `search`. A number for `cv` makes inner folds that keep the outer run's groups
+        whole, or that go forward in time with its `gap`. The winner is refitted on all the
+        training rows, unless `final` says otherwise.
+    blend
+        Predict with the search's `blend()`, and not with its winner.
+
+    The outer result's `models` are each fold's `SearchResult`, or its blend.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.neighbors import KNeighborsClassifier
+    >>> tuned = cvk.TunedModel(KNeighborsClassifier(), {"n_neighbors": [5, 60]}, cv=3)
+    >>> nested = cvk.evaluate(tuned, *load_iris(return_X_y=True), cv=3)
+    >>> [found.best_params["n_neighbors"] for found in nested.models]
+    [5, 5, 5]
+    """
+
+    def __init__(self, model: Any, candidates: Any, *, blend: bool = False, **keywords: Any):
+        for name in keywords.keys() & _OUTER:
+            raise ValueError(f"Pass {name} to evaluate, which gives each search its part.")
+        if keywords.get("study") is not None:
+            raise ValueError(
+                "One study would carry what it learnt from fold to fold. Leave it out."
+            )
+        cv = keywords.get("cv", 5)
+        if isinstance(cv, numbers.Integral):
+            require_count(cv, "cv", 2)
+        elif isinstance(cv, FoldPlan) or not hasattr(cv, "split"):
+            raise ValueError("The inner cv must be a number or a splitter, as its rows vary.")
+        if not isinstance(candidates, Mapping | str) and hasattr(candidates, "__iter__"):
+            candidates = list(candidates)  # each fold reads them again
+        self.model, self.candidates, self.blend, self.keywords = model, candidates, blend, keywords
+        self._options({})
+        base, learners = adapt(model), self._learners()
+        outputs = frozenset.intersection(*(learner.outputs for learner in learners))
+        self.outputs = sorted(outputs - {"decision"} if "proba" in outputs else outputs)
+        self.name, self.task = f"Tuned {base.name}", keywords.get("task") or base.task
+        self.pairwise, self.exclusive = base.pairwise, base.exclusive
+        self.thread_safe = all(learner.thread_safe for learner in learners)
+
+    def _request(self) -> Request:
+        own = {name: value for name, value in self.keywords.items() if name in _OF_REQUEST}
+        return Request(self.candidates, **own)
+
+    def _options(self, defaults: dict[str, Any]) -> Options:
+        own = {name: value for name, value in self.keywords.items() if name not in _OF_REQUEST}
+        return options_of(defaults | own)
+
+    def _learners(self) -> list[Learner]:
+        """Make the candidates, or some that were drawn from the space."""
+        base = adapt(self.model)
+        return list(Candidates(base, self._request().read(base, _MANY_ROWS)[1]))
+
+    def check(self, X: Any, task: Task | None, weighted: bool, params: Mapping[str, Any]) -> None:
+        """Refuse before the first fit what any fold's search would refuse."""
+        if self.keywords.get("scoring") is not None:
+            read_scoring(self.keywords["scoring"])
+        for learner in self._learners():
+            learner.given(params).check(X, task, weighted, params)
+        if self.blend and task != "regression" and "proba" not in self.outputs:
+            raise ValueError("blend=True needs a model that has predict_proba.")
+
+    def fit(self, fold: TrainingFold) -> SearchResult | CVResult:
+        """Search on the training rows."""
+        is_classes = fold.task in ("binary", "multiclass")
+        options = self._options(
+            {
+                "task": "classification" if is_classes else fold.task,
+                "seed": fold.seed,
+                "groups": fold.groups,
+                "sample_weight": fold.sample_weight,
+                "fit_params": fold.params,
+                "final": None if self.blend else "refit",
+                "keep_models": self.blend or self.keywords.get("final") == "average",
+                "n_jobs": fold.threads,
+                "progress": False,
+            }
+        )
+        if fold.times is not None and isinstance(options.cv, numbers.Integral):
+            options = _forward_in_time(options, fold)
+        base, y = adapt(self.model), fold.y_as_given
+        found = run_search(base, self._request(), fold.X, y, options, fold.cancelled)
+        return found.blend() if self.blend else replace(found, make_blend=None)
+
+    def predict(self, fitted: SearchResult | CVResult, X: Any) -> Array:
+        """Return values, or probabilities."""
+        arrays = _predictions(_record(fitted), X).arrays
+        return arrays.get("proba", arrays["values"])
+
+    def respond(
+        self, fitted: SearchResult | CVResult, X: Any, outputs: Collection[Output]
+    ) -> dict[Output, Any]:
+        """Return labels, with probabilities or decision values."""
+        record = _record(fitted)
+        arrays = _predictions(record, X).arrays
+        return arrays | {"values": record.scored_rows.target.decode(arrays["values"])}
+
+
+def _record(fitted: SearchResult | CVResult) -> Record:
+    return (fitted.best if isinstance(fitted, SearchResult) else fitted).record
+
+
+def _predictions(record: Record, X: Any) -> Predictions:
+    assert record.predictor is not None
+    return record.predictor.predict(X, record.scored_rows.target)
+
+
+def _forward_in_time(options: Options, fold: TrainingFold) -> Options:
+    """Make time folds. A group that is scored is left out of the fold's training rows."""
+    plan = fold.time_folds(options.cv)
+    if (groups := fold.groups) is None:
+        return replace(options, cv=plan)
+    pairs = [(train[~np.isin(groups[train], groups[valid])], valid) for train, valid in plan]
+    if all(len(train) == len(whole) for (train, _), (whole, _) in zip(pairs, plan, strict=True)):
+        return replace(options, cv=plan)
+    return replace(options, cv=FoldPlan.from_pairs(pairs, count_rows(fold.X)))
