@@ -50,10 +50,14 @@ def draw_search(
     if (of or main) == "progress":
         return search_progress(means, complete, *metric, ax)
     labels = [label({short[n]: p[n] for n in varied or names if n in p}) for p in candidates]
-    return search_scores(labels, means, table[f"std_{scorer.name}"].to_numpy(), complete, *metric, ax)
+    return search_scores(
+        labels, means, table[f"std_{scorer.name}"].to_numpy(), complete, *metric, ax
+    )
 
 
 def _short_names(names: list[str]) -> dict[str, str]:
     """Leave out the names of a pipeline's steps, where the rest is enough to tell."""
     ends = [name.rpartition("__")[2] for name in names]
-    return {name: end if ends.count(end) == 1 else name for name, end in zip(names, ends, strict=True)}
+    return {
+        name: end if ends.count(end) == 1 else name for name, end in zip(names, ends, strict=True)
+    }

@@ -5,8 +5,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from cvkernel.contract.learner import Learner
 from cvkernel.engine.failures import failure
 from cvkernel.engine.fitting import Fit

@@ -45,7 +45,9 @@ class Request:
     def __post_init__(self) -> None:
         require_choice(self.race, "race", (True, False, None))
         if isinstance(self.candidates, str) and self.candidates != "auto":
-            raise ValueError(f'The only text for candidates is "auto", not {self.candidates!r:.40}.')
+            raise ValueError(
+                f'The only text for candidates is "auto", not {self.candidates!r:.40}.'
+            )
         timeout = self.timeout
         is_number = isinstance(timeout, numbers.Real) and not isinstance(timeout, bool)
         if timeout is not None and not (is_number and 0 < timeout < math.inf):

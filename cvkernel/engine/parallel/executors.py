@@ -62,9 +62,12 @@ def run_on_executor(
             yield from run.read(position, answer)
     finally:
         del _runs[run.key]
-    yield from (lost_fit(batch) for batch in run.lost if len(batch.wanted) == 1)
-    if suspects := one_by_one([batch for batch in run.lost if len(batch.wanted) > 1]):
-        yield from run_on_executor(executor, job, suspects, threads)
+    # Dask also blames the fits that only waited on a worker, so each is tried again by itself.
+    for suspect in (suspects := one_by_one(run.lost)):
+        if len(suspects) == 1:
+            yield lost_fit(suspect)
+        else:
+            yield from run_on_executor(executor, job, [suspect], threads)
 
 
 class _Key(NamedTuple):
