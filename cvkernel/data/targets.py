@@ -10,10 +10,11 @@ from cvkernel.data import containers
 from cvkernel.data.columns import as_indicator, as_numbers, require_finite
 from cvkernel.data.labels import Labels, encode_classes, has_fractions, read_labels
 from cvkernel.data.options import require_choice
+from cvkernel.kernels.gather import gather
 from cvkernel.kernels.jit import Array, frozen
 from cvkernel.kernels.labels import look_up
 
-Task = Literal["binary", "multiclass", "multilabel", "regression"]
+Task = Literal["binary", "multiclass", "multilabel", "regression", "ranking", "custom"]
 TaskHint = Task | Literal["classification"]
 MAX_CLASSES = 100_000
 
@@ -24,7 +25,8 @@ class Target:
 
     `truth` holds class codes, a 0/1 matrix for a multilabel task, or numbers. `classes` is set for
     binary and multiclass tasks, and `names` holds the column names of a table. `pos_code` is the
-    position of the positive class, if the user chose one.
+    position of the positive class, if the user chose one. For a ranking task, `queries` holds a
+    code for each row's query.
     """
 
     task: Task
@@ -32,6 +34,22 @@ class Target:
     classes: Array | None = None
     names: tuple[Any, ...] | None = None
     pos_code: int | None = None
+    queries: Array | None = None
+
+    def take(self, rows: Array | slice) -> "Target":
+        """Return the target of some rows."""
+
+        def cut(values: Array) -> Array:
+            is_numbered = isinstance(rows, np.ndarray) and rows.dtype.kind != "b"
+            return gather(values, np.asarray(rows)) if is_numbered else values[rows]
+
+        queries = None if self.queries is None else cut(self.queries)
+        return replace(self, truth=cut(self.truth), queries=queries)
+
+    @property
+    def has_classes(self) -> bool:
+        """Whether the task is a classification, with one label per row or several."""
+        return self.classes is not None or self.task == "multilabel"
 
     @property
     def labels(self) -> Labels | None:

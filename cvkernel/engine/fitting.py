@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -175,11 +175,12 @@ def score_rows(
             )
         elif job.target is not None:
             scored = scored or Scored(
-                replace(job.target, truth=job.target.truth[rows]),
+                job.target.take(rows),
                 params.get("sample_weight"),
                 model.predict(job.X, rows, job.target, job.outputs(model.learner.outputs)),
                 single_segment(len(rows)),
                 lenient=True,
+                rows=rows,
             )
             scores[scorer.name] = scorer(scored).item()
     return scores

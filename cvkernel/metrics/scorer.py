@@ -21,7 +21,8 @@ class Scored:
     """Rows ready to score, in segments that `bounds` marks: the folds, or the repeats.
 
     `target.truth`, `weights` and `predictions` hold those rows only. If `lenient`, an undefined
-    score gets scikit-learn's stand-in value, where it has one, in place of NaN.
+    score gets scikit-learn's stand-in value, where it has one, in place of NaN. `rows` holds each
+    row's number in the input, and is None for rows that are made up.
     """
 
     target: Target
@@ -29,6 +30,7 @@ class Scored:
     predictions: Predictions
     bounds: Array
     lenient: bool = False
+    rows: Array | None = None
 
     @property
     def truth(self) -> Array:
@@ -60,13 +62,14 @@ class Scored:
 
     def take(self, rows: Array | slice, bounds: Array | None = None) -> "Scored":
         """Return some rows, by default as one segment."""
-        truth = self.truth[rows]
+        target = self.target.take(rows)
         return Scored(
-            replace(self.target, truth=truth),
+            target,
             None if self.weights is None else self.weights[rows],
             self.predictions.rows(rows),
-            single_segment(len(truth)) if bounds is None else bounds,
+            single_segment(len(target.truth)) if bounds is None else bounds,
             self.lenient,
+            None if self.rows is None else self.rows[rows],
         )
 
     def only(self, *outputs: Output) -> "Scored":

@@ -26,6 +26,8 @@ _DEFAULTS: dict[Task, tuple[str, ...]] = {
     "multiclass": ("accuracy", "f1_macro", "log_loss"),
     "multilabel": ("f1_micro", "f1_macro"),
     "regression": ("mae", "rmse", "r2"),
+    "ranking": (),
+    "custom": (),
 }
 _ALIASES = {
     "auc": "roc_auc",
@@ -111,6 +113,8 @@ def default_scorers(task: Task, outputs: Collection[Output]) -> list[Scorer]:
 
 def task_hint(scorers: Sequence[Scorer]) -> TaskHint | None:
     """Tell what the metrics say about the task."""
+    if any(scorer.tasks == ("ranking",) for scorer in scorers):
+        return "ranking"
     if any("regression" not in scorer.tasks for scorer in scorers):
         return "classification"
     return "regression" if any(len(scorer.tasks) == 1 for scorer in scorers) else None
@@ -155,12 +159,13 @@ def rehearse(scorers: Sequence[Scorer], target: Target, weights: Array | None) -
         return
     truth = target.truth[:100]
     marks = truth if target.classes is None else truth[:, None] == np.arange(len(target.classes))
-    stand_in = Predictions(truth, None if target.task == "regression" else marks.astype(float))
+    stand_in = Predictions(truth, marks.astype(float) if target.has_classes else None)
     part = Scored(
-        replace(target, truth=truth),
+        target.take(slice(100)),
         None if weights is None else weights[:100],
         stand_in,
         single_segment(len(truth)),
+        rows=np.arange(len(truth)),
     )
     for scorer in own:
         try:

@@ -38,11 +38,12 @@ class ScoredRows:
         """The targets and weights of the scored rows, with no predictions yet."""
         rows, bounds = self.order
         return Scored(
-            replace(self.target, truth=gather(self.target.truth, rows)),
+            self.target.take(rows),
             None if self.weights is None else gather(self.weights, rows),
             Predictions(),
             bounds,
             self.lenient,
+            rows,
         )
 
     @property
