@@ -117,7 +117,7 @@ class Shares:
             scored_rows.target.classes,
         )
         self._strata = None
-        if classes is not None and plan.times is None:
+        if classes is not None and not plan.is_forward:
             self._strata = Labels(classes, truth)
         elif "stratified" in plan.scheme.lower():
             amounts = truth.reshape(len(truth), -1).sum(axis=1, dtype=float)

@@ -10,6 +10,7 @@ from cvkernel.analysis.comparison import Result, paired_tests, records_of
 from cvkernel.analysis.importances import feature_importances
 from cvkernel.analysis.uncertainty import interval
 from cvkernel.data.options import require_count
+from cvkernel.folds.display import period_names
 from cvkernel.kernels import counts
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.labels import count_values
@@ -58,7 +59,8 @@ class ResultPlots:
             ends = None
         name = scores.direction(scorer.name, scorer.greater_is_better)
         title = self._name + " (optimistic)" * self.record.training.optimistic
-        return scores.fold_scores(values, mean_known(values), ends, name, title, ax)
+        periods = period_names(self.record.plan)
+        return scores.fold_scores(values, mean_known(values), ends, name, title, ax, periods)
 
     def roc(
         self, ax: "Axes | None" = None, *, label: Any = None, name: str | None = None

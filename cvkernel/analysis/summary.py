@@ -9,6 +9,7 @@ from cvkernel.analysis.baseline import Baseline
 from cvkernel.analysis.report import Report, name_folds, number, report
 from cvkernel.analysis.uncertainty import interval
 from cvkernel.data.targets import lookalike_classes
+from cvkernel.folds.display import time_notes
 from cvkernel.metrics.scorer import mean_known
 from cvkernel.record.run import Record
 from cvkernel.stats.intervals import NoIntervalError
@@ -75,6 +76,7 @@ def _run_notes(record: Record) -> Iterator[str]:
         yield "These scores are optimistic: each fit stopped early on the fold that scores it."
     if scored_rows.weights is not None:
         yield "The scores are weighted by sample_weight."
+    yield from time_notes(record.plan)
     yield from training.notes
     if scored_rows.target.classes is not None:
         for labels in lookalike_classes(scored_rows.target.classes)[:10]:

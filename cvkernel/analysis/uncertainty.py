@@ -28,7 +28,7 @@ def interval(record: Record, metric: Any, level: float, method: str | None) -> I
     scorer, scores = record.by_fold(metric)
     if record.training.optimistic:
         raise NoIntervalError("the scores are optimistic")
-    if method in ("bootstrap", "influence") and record.plan.times is not None:
+    if method in ("bootstrap", "influence") and record.plan.is_forward:
         raise NoIntervalError(f"the {method} method needs independent rows, not a series in time")
     if method == "bootstrap":
         found = _bootstrap(record, scorer, level)

@@ -122,7 +122,7 @@ def read_run(candidates: Candidates, X: Any, y: Any, options: Options) -> Run:
         params=params,
         X_test=None if options.X_test is None else conform(options.X_test, schema, "X_test"),
         stopping=options.early_stopping,
-        final=options.final or ("average" if plan.times is None else "last"),
+        final=options.final or ("last" if plan.is_forward else "average"),
         seed=seed,
         keep_models=options.keep_models,
     )

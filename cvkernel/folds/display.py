@@ -1,5 +1,6 @@
 """Show a plan: as a table, a figure or a notebook view."""
 
+from collections.abc import Iterator
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,7 @@ from cvkernel.data.wording import literal
 from cvkernel.extras import import_extra
 from cvkernel.folds.layouts import ById
 from cvkernel.folds.strata import read_strata
+from cvkernel.folds.timeline import ROW_ORDER, Timeline
 from cvkernel.kernels.jit import Array
 
 if TYPE_CHECKING:
@@ -21,6 +23,36 @@ if TYPE_CHECKING:
 
 _ROLES = {"unused": "#d9d9d9", "train": "#6b9bd1", "valid": "#e8710a"}
 _SHOWN_FOLDS = 30
+_ENDS = ("train_from", "train_to", "valid_from", "valid_to")
+
+
+def _known_times(plan: "FoldPlan") -> Timeline | None:
+    return None if plan.timeline is None or plan.timeline.unit == ROW_ORDER else plan.timeline
+
+
+def period_names(plan: "FoldPlan") -> list[str] | None:
+    """Return the first time that each fold scores, as text, if the plan has the user's times."""
+    if (timeline := _known_times(plan)) is None:
+        return None
+    rows, bounds = plan.layout.scored()
+    return timeline.texts(np.minimum.reduceat(timeline.times[rows], bounds[:-1]))
+
+
+def time_notes(plan: "FoldPlan") -> Iterator[str]:
+    """Say what is known about the order of the rows, and what follows from it."""
+    follows = "Stop rows are the latest training rows, and inner folds go forward"
+    follows += ", both after the gap." if plan.gap else "."
+    if (timeline := _known_times(plan)) is not None:
+        scored = timeline.times[plan.layout.scored()[0]]
+        first, last = timeline.texts([scored.min(), scored.max()])
+        yield f"Time folds, scored from {first} to {last}. {follows}"
+    elif plan.timeline is not None:
+        yield f"Time folds, with the rows taken to be in time order. {follows}"
+    elif plan.is_forward:
+        yield (
+            "The folds go forward but have no times, so stop rows and inner folds ignore time. "
+            "Pass FoldPlan.from_pairs(pairs, times=...) as cv."
+        )
 
 
 def describe(plan: "FoldPlan", y: Any) -> "pd.DataFrame":
@@ -29,6 +61,13 @@ def describe(plan: "FoldPlan", y: Any) -> "pd.DataFrame":
 
     sizes = [(len(train), len(valid)) for train, valid in plan]
     table = pd.DataFrame(sizes, columns=["train", "valid"]).rename_axis("fold")
+    if (timeline := _known_times(plan)) is not None:
+        ends = [
+            [end(timeline.times[rows]) for rows in pair for end in (np.min, np.max)]
+            for pair in plan
+        ]
+        for name, column in zip(_ENDS, np.transpose(ends), strict=True):
+            table[name] = timeline.shown(column)
     if y is None:
         return table
     matrix = np.ndim(y) == 2 and np.shape(y)[1] > 1
@@ -52,7 +91,7 @@ def _roles(plan: "FoldPlan", width: int) -> tuple[Array, Array]:
     """Return some folds, and each one's role for up to `width` evenly spaced rows."""
     rows = np.linspace(0, plan.n_rows - 1, min(width, plan.n_rows)).round().astype(np.intp)
     if plan.times is not None:
-        rows = rows[np.argsort(plan.times[rows], kind="stable")]
+        rows = np.argsort(plan.times, kind="stable")[rows]
     folds = np.unique(np.linspace(0, len(plan) - 1, _SHOWN_FOLDS).round().astype(int))
     if isinstance(plan.layout, ById):
         repeats, numbers = np.divmod(folds, plan.repeat_bounds[1])
@@ -87,6 +126,11 @@ def draw(plan: "FoldPlan", ax: "Axes | None") -> "Axes":
     axes.hlines(np.arange(len(folds) - 1) + 0.5, 0, plan.n_rows, color="white", linewidth=2)
     axes.set_yticks(range(len(folds)), map(str, folds))
     axes.set(xlabel="row" if plan.times is None else "row, in time order", ylabel="fold")
+    if (timeline := _known_times(plan)) is not None:
+        ordered = np.sort(timeline.times)
+        marks = np.unique(ordered[np.linspace(0, plan.n_rows - 1, 5).astype(np.intp)])
+        axes.set_xticks(ordered.searchsorted(marks), timeline.texts(marks), rotation=20, ha="right")
+        axes.set_xlabel("time")
     axes.set_title(str(plan), parse_math=False, fontsize="medium")
     keys = [Patch(color=color, label=role) for role, color in _ROLES.items()]
     axes.legend(handles=keys[int(roles.min()) :], loc="upper left", bbox_to_anchor=(1, 1))
@@ -110,6 +154,9 @@ def html(plan: "FoldPlan") -> str:
         f'<span style="color:{color}">&#9632;</span> {role}'
         for role, color in list(zip(_ROLES, colors, strict=True))[int(roles.min()) :]
     )
+    if (timeline := _known_times(plan)) is not None:
+        ends = timeline.texts([timeline.times.min(), timeline.times.max()])
+        key += literal(" from {} to {}".format(*ends))
     return (
         f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{literal(str(plan))}</b></p>'
         f'<svg viewBox="0 0 {roles.shape[1]} {len(folds)}" preserveAspectRatio="none" width="480" '

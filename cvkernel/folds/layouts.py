@@ -1,6 +1,7 @@
-"""The four ways in which a plan stores its folds. Index arrays are made on demand."""
+"""The five ways in which a plan stores its folds. Index arrays are made on demand."""
 
 import math
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -76,40 +77,25 @@ class Blocks:
 
 
 @dataclass(frozen=True, eq=False)
-class Forward:
-    """Periods of time that start at `cuts`, each scored by a fit on the times before it."""
+class InTime(ABC):
+    """Folds that each train on one span of the `times`, and score a later one."""
 
     times: Array
-    cuts: Array
-    gap: float
-    window: float | None
 
     @property
     def n_rows(self) -> int:
         return len(self.times)
 
-    @property
-    def n_folds(self) -> int:
-        return len(self.cuts)
+    @abstractmethod
+    def _spans(self) -> list[Spans]:
+        """Return each fold's spans with both ends included, all in the type of the times."""
 
-    @property
-    def repeat_bounds(self) -> Array:
-        return np.array([0, self.n_folds])
+    def _before(self, time: float) -> float:
+        return time - 1 if self.times.dtype.kind == "i" else math.nextafter(time, -math.inf)
 
     @cached_property
     def _for_kernels(self) -> tuple[Array, list[Spans]]:
-        """The times, and each fold's spans with both ends included, all in one type."""
-        times, cuts = as_kernel_input(self.times), self.cuts.tolist()
-        is_whole, gap, window, spans = times.dtype.kind == "i", self.gap, self.window, []
-        earliest, latest = (-(2**63), 2**63 - 1) if is_whole else (-math.inf, math.inf)
-
-        def before(time: float) -> float:
-            return time - 1 if is_whole else math.nextafter(time, -math.inf)
-
-        for cut, last in zip(cuts, [*map(before, cuts[1:]), latest], strict=True):
-            oldest = earliest if window is None else max(cut - gap - window, earliest)
-            spans.append((oldest, before(cut - gap), cut, last))
-        return times, spans
+        return as_kernel_input(self.times), self._spans()
 
     def split(self, fold: int) -> tuple[Array, Rows]:
         times, spans = self._for_kernels
@@ -126,6 +112,54 @@ class Forward:
 
     def __getstate__(self) -> dict[str, Any]:
         return field_values(self)  # the cache would be a second copy of the times
+
+
+@dataclass(frozen=True, eq=False)
+class Forward(InTime):
+    """Periods of time that start at `cuts`, each scored by a fit on the times before it."""
+
+    cuts: Array
+    gap: float
+    window: float | None
+
+    @property
+    def n_folds(self) -> int:
+        return len(self.cuts)
+
+    @property
+    def repeat_bounds(self) -> Array:
+        return np.array([0, self.n_folds])
+
+    def _spans(self) -> list[Spans]:
+        cuts, gap, window, spans = self.cuts.tolist(), self.gap, self.window, []
+        is_whole = self.times.dtype.kind == "i"
+        earliest, latest = (-(2**63), 2**63 - 1) if is_whole else (-math.inf, math.inf)
+        for cut, last in zip(cuts, [*map(self._before, cuts[1:]), latest], strict=True):
+            oldest = earliest if window is None else max(cut - gap - window, earliest)
+            spans.append((oldest, self._before(cut - gap), cut, last))
+        return spans
+
+
+@dataclass(frozen=True, eq=False)
+class Backtest(InTime):
+    """Any periods in order. A fold's four `edges` bound its training and its scored times.
+
+    A span holds its first edge and not its second. Periods that overlap are in different repeats.
+    """
+
+    edges: Array
+
+    @property
+    def n_folds(self) -> int:
+        return len(self.edges)
+
+    @property
+    def repeat_bounds(self) -> Array:
+        overlaps = np.flatnonzero(self.edges[1:, 2] < self.edges[:-1, 3])
+        return np.array([0, *overlaps + 1, self.n_folds])
+
+    def _spans(self) -> list[Spans]:
+        return [(a, self._before(b), c, self._before(d)) for a, b, c, d in self.edges.tolist()]
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,7 +193,7 @@ class Pairs:
 
 ById: TypeAlias = Partition | Blocks
 """The layouts that have `ids`, and in which a fold trains on all rows that it doesn't score."""
-Layout: TypeAlias = ById | Forward | Pairs
+Layout: TypeAlias = ById | Forward | Backtest | Pairs
 
 
 def join_rows(parts: list[Array]) -> tuple[Array, Array]:

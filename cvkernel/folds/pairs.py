@@ -1,11 +1,12 @@
 """Check (train, valid) index pairs, and store them in the smallest layout that holds them."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
 from cvkernel.folds.layouts import Layout, Pairs, Partition, join_rows
+from cvkernel.folds.timeline import Timeline
 from cvkernel.kernels.assign import id_dtype
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.split import is_increasing
@@ -56,6 +57,49 @@ def layout_of_pairs(pairs: Iterable[Any], n_rows: int, *, allow_overlap: bool = 
     for fold, valid in enumerate(valids):
         ids[fold // n_splits, valid] = fold % n_splits
     return Partition(ids, n_splits)
+
+
+def require_forward(layout: Layout, timeline: Timeline, known_by: Callable[[Any], Any]) -> None:
+    """Refuse folds that train on times from `known_by(first scored time)` on, or are unsorted."""
+    previous = timeline.times.min()
+    for fold in range(layout.n_folds):
+        train, valid = layout.split(fold)
+        last, first = timeline.times[train].max(), timeline.times[valid].min()
+        if last >= known_by(first.item()):
+            cause = "trains on the future" if last >= first else "doesn't keep the gap"
+            ends = timeline.texts([last, first])
+            raise ValueError(
+                f"Fold {fold} {cause}: it trains up to {ends[0]}, and scores from {ends[1]}."
+            )
+        if last < previous:
+            raise ValueError(
+                f"Fold {fold} trains on less of the present than fold {fold - 1}. List the folds "
+                "from the earliest to the latest, since the last one's model predicts new rows."
+            )
+        previous = last
+
+
+def goes_forward(layout: Layout) -> bool:
+    """Tell whether the folds walk forward through the rows, in whatever order those are stored.
+
+    No fold trains on rows that a later one scores, and some train on rows that were scored before.
+    """
+    trained, scored, builds_on = np.zeros(layout.n_rows, bool), np.zeros(layout.n_rows, bool), False
+    for train, valid in map(layout.split, range(layout.n_folds)):
+        trained[train] = True
+        if trained[valid].any():
+            return False
+        builds_on = builds_on or bool(scored[train].any())
+        scored[valid] = True
+    return builds_on
+
+
+def as_pairs(layout: Layout) -> Pairs:
+    """List each fold's rows, since a partition stands for rows whose order means nothing."""
+    if isinstance(layout, Pairs):
+        return layout
+    trains = [layout.split(fold)[0] for fold in range(layout.n_folds)]
+    return Pairs(layout.n_rows, *join_rows(trains), *layout.scored(), layout.repeat_bounds)
 
 
 def _read_pair(pair: Any, fold: int, n_rows: int) -> tuple[Array, Array]:

@@ -3,7 +3,7 @@
 import hashlib
 import operator
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
@@ -16,8 +16,10 @@ from cvkernel.data.labels import Labels, encode_classes, is_numeric
 from cvkernel.data.records import field_values
 from cvkernel.data.rows import as_indices, count_rows
 from cvkernel.folds import display
-from cvkernel.folds.layouts import Blocks, ById, Forward, Layout, Pairs, Partition, as_slice
-from cvkernel.folds.pairs import layout_of_pairs
+from cvkernel.folds.layouts import Blocks, ById, Forward, Layout, Partition, as_slice
+from cvkernel.folds.lengths import by_local_days, longest, read_length, shift
+from cvkernel.folds.pairs import as_pairs, goes_forward, layout_of_pairs, require_forward
+from cvkernel.folds.time_input import read_timeline
 from cvkernel.folds.timeline import Timeline
 from cvkernel.kernels.assign import id_dtype
 from cvkernel.kernels.jit import Array, frozen
@@ -50,6 +52,10 @@ class FoldPlan:
     """The pandas index of the groups, times or ids that it was made from."""
     timeline: Timeline | None = None
 
+    def __post_init__(self) -> None:
+        if self.timeline is None and isinstance(self.layout, Forward):
+            object.__setattr__(self, "timeline", Timeline(self.layout.times, self.layout.gap))
+
     @classmethod
     def from_ids(cls, ids: Any) -> "FoldPlan":
         """Make a plan from a fold label per row, or from a row of them per repeat.
@@ -66,9 +72,29 @@ class FoldPlan:
         return cls(layout, index=None if is_matrix else containers.copy_of_index(ids))
 
     @classmethod
-    def from_pairs(cls, pairs: Iterable[Any], n_rows: int) -> "FoldPlan":
-        """Make a plan from `(train, valid)` pairs of row positions, which must not overlap."""
-        return cls(layout_of_pairs(pairs, n_rows))
+    def from_pairs(
+        cls, pairs: Iterable[Any], n_rows: int | None = None, *, times: Any = None, gap: Any = 0
+    ) -> "FoldPlan":
+        """Make a plan from `(train, valid)` pairs of row positions, which must not overlap.
+
+        With `times`, a number or a datetime per row, they are time folds, as `make_time_folds`
+        makes. Each must then train only on times that are more than `gap` before those it scores.
+        """
+        if times is None:
+            if n_rows is None or gap:
+                raise ValueError("gap needs times." if gap else "Pass n_rows or times.")
+            return cls(layout_of_pairs(pairs, n_rows))
+        timeline = read_timeline(times)
+        if n_rows is not None:
+            require_length(len(timeline.times), "times", n_rows, "The data")
+        layout = as_pairs(layout_of_pairs(pairs, len(timeline.times)))
+        lag = read_length(gap, "gap", timeline)
+        local = by_local_days(lag, timeline)
+        require_forward(layout, timeline, lambda time: shift(time, local, -1, timeline))
+        timeline = replace(timeline, gap=longest(lag, timeline))
+        return cls(
+            layout, "given, forward in time", None, containers.copy_of_index(times), timeline
+        )
 
     @property
     def n_rows(self) -> int:
@@ -100,15 +126,15 @@ class FoldPlan:
 
     @cached_property
     def times(self) -> Array | None:
-        """A number per row that orders it in time, if every fold is scored on later rows."""
+        """A number per row that orders it in time, if the plan was made from times."""
+        return None if self.timeline is None else frozen(self.timeline.times)
+
+    @cached_property
+    def is_forward(self) -> bool:
+        """Whether each fold is scored on later rows. Pairs without times can show that too."""
         if self.timeline is not None:
-            return frozen(self.timeline.times)
-        if isinstance(self.layout, Forward):
-            return frozen(self.layout.times)
-        if isinstance(self.layout, ById) or len(self) < 2:
-            return None
-        forward = all(train.max() < valid.min() for train, valid in self)
-        return frozen(np.arange(self.n_rows)) if forward else None
+            return True
+        return not isinstance(self.layout, ById) and goes_forward(self.layout)
 
     @property
     def gap(self) -> float:
@@ -145,7 +171,7 @@ class FoldPlan:
         return slices
 
     def describe(self, y: Any = None) -> "pd.DataFrame":
-        """Tabulate each fold's sizes and, given `y`, its class counts or its mean and spread."""
+        """Tabulate each fold's sizes, any times, and the class counts or mean and spread of `y`."""
         return display.describe(self, y)
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
@@ -188,7 +214,7 @@ class FoldPlan:
 
     def __str__(self) -> str:
         folds = f"{len(self):,} fold{'s' * (len(self) > 1)}"
-        if self.n_repeats > 1 and not isinstance(self.layout, Pairs):
+        if self.n_repeats > 1 and isinstance(self.layout, ById):
             folds += f" in {self.n_repeats} repeats"
         return f"{folds} over {self.n_rows:,} rows ({self.scheme})"
 

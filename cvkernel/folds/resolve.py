@@ -20,6 +20,7 @@ from cvkernel.folds.make import plan_folds
 from cvkernel.folds.pairs import layout_of_pairs, require_fold_limit
 from cvkernel.folds.plan import FoldPlan
 from cvkernel.folds.splitter import PartitionSplitter
+from cvkernel.folds.timeline import ROW_ORDER, Timeline
 from cvkernel.kernels.labels import first_rows, look_up
 
 
@@ -75,7 +76,17 @@ def given_plan(
             "cv must be a number of folds, a FoldPlan, a splitter or (train, valid) pairs, "
             f"not {cv!r:.40}."
         )
-    return FoldPlan(layout_of_pairs(pairs, n_rows, allow_overlap=allow_overlap), scheme)
+    plan = FoldPlan(layout_of_pairs(pairs, n_rows, allow_overlap=allow_overlap), scheme)
+    return replace(plan, timeline=_row_order(cv, plan))
+
+
+def _row_order(cv: Any, plan: FoldPlan) -> Timeline | None:
+    """A time series splitter says that the rows are in time order. Index pairs say nothing."""
+    is_series = any("TimeSeries" in kind.__name__ for kind in type(cv).__mro__)
+    if not is_series or isinstance(plan.layout, Partition):
+        return None
+    gaps = [int(valid.min() - train.max()) - 1 for train, valid in plan]
+    return Timeline(np.arange(plan.n_rows), min(gaps), ROW_ORDER) if min(gaps) >= 0 else None
 
 
 def _refuse_many_folds(splitter: Any, X: Any, y: Any, split_args: dict[str, Any]) -> None:

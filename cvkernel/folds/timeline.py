@@ -44,3 +44,20 @@ class Timeline:
         if self.has_dates:
             return list(index.tz_localize(None).astype(str))
         return [f"{time:.10g}" if isinstance(time, float) else str(time) for time in index]
+
+    def local(self, count: float) -> Any:
+        """Return a datetime as the local clock shows it."""
+        import pandas as pd
+
+        moment = pd.Timestamp(np.int64(count).view(str(self.unit)))
+        if self.zone is None:
+            return moment
+        return moment.tz_localize("UTC").tz_convert(self.zone).tz_localize(None)
+
+    def count(self, time: Any) -> int:
+        """Return the first count that is not before a pandas time. One with no zone is local."""
+        if self.zone is not None and time.tz is None:
+            time = time.tz_localize(self.zone, ambiguous=True, nonexistent="shift_forward")
+        exact = time.to_numpy()
+        whole = exact.astype(self.unit)
+        return int(whole.astype(np.int64)) + int(whole < exact)

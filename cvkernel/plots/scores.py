@@ -24,8 +24,9 @@ def fold_scores(
     metric: str,
     title: str,
     ax: "Axes | None" = None,
+    periods: Sequence[str] | None = None,
 ) -> "Axes":
-    """Draw each fold's score, with their mean and its interval."""
+    """Draw each fold's score, with their mean and its interval. Time folds have `periods`."""
     ax = open_axes(ax)
     (dots,) = ax.plot(scores, "o", markersize=6 if len(scores) <= 50 else 2, zorder=3)
     keys: list[tuple[Any, str]] = [(ax.axhline(mean, color=dots.get_color()), f"mean {mean:.4g}")]
@@ -37,7 +38,10 @@ def fold_scores(
     ax.use_sticky_edges = False
     ax.margins(y=0.2)
     add_legend(ax, keys, "upper right")
-    return label_axes(ax, title, "fold", metric)
+    if periods is not None:
+        shown = slice(None, None, -(-len(periods) // 8))
+        ax.set_xticks(range(len(periods))[shown], periods[shown], rotation=20, ha="right")
+    return label_axes(ax, title, "fold" if periods is None else "scored from", metric)
 
 
 def differences(

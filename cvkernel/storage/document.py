@@ -10,19 +10,22 @@ from cvkernel.data.labels import Labels
 from cvkernel.data.predictions import Predictions
 from cvkernel.data.records import field_values
 from cvkernel.data.targets import Target
-from cvkernel.folds.layouts import Blocks, Forward, Layout, Pairs, Partition
+from cvkernel.folds.layouts import Backtest, Blocks, Forward, InTime, Layout, Pairs, Partition
 from cvkernel.folds.plan import FoldPlan
+from cvkernel.folds.timeline import Timeline
 from cvkernel.kernels.jit import Array
 from cvkernel.metrics.costs import cost_matrix, cost_scorer
 from cvkernel.metrics.names import BUILT_IN, built_in_name
 from cvkernel.metrics.scorer import Scorer
 from cvkernel.record.run import MetricTraits, Record, Training
 from cvkernel.record.scored_rows import ScoredRows
+from cvkernel.storage.zones import describe_zone, read_zone
 
 _LAYOUTS: dict[str, Any] = {
     "partition": Partition,
     "blocks": Blocks,
     "forward": Forward,
+    "backtest": Backtest,
     "pairs": Pairs,
 }
 _PLAIN_FIELDS = ("test_index", "no_models", "threshold", "train_scores")
@@ -30,6 +33,7 @@ _PLAIN_FIELDS = ("test_index", "no_models", "threshold", "train_scores")
 _KEYS = {
     *("layout", "folds", "scheme", "groups", "target", "sample_weight", "index", "predictions"),
     *("metrics", "training", "test", "blend_weights", "models", "fold_models", "predictor"),
+    "timeline",
     *_PLAIN_FIELDS,
     "search",
 }
@@ -46,6 +50,7 @@ def to_document(record: Record) -> dict[str, Any]:
         "layout": next(name for name, kind in _LAYOUTS.items() if type(plan.layout) is kind),
         "folds": field_values(plan.layout),
         "scheme": plan.scheme,
+        "timeline": _describe_timeline(plan),
         "groups": None if plan.groups is None else field_values(plan.groups),
         "target": field_values(scored_rows.target),
         "sample_weight": scored_rows.weights,
@@ -82,7 +87,7 @@ def from_document(document: dict[str, Any]) -> Record:
     layout = _checked_layout(_LAYOUTS[document["layout"]](**document["folds"]))
     groups = document["groups"] and Labels(**document["groups"])
     target, weights = Target(**document["target"]), document["sample_weight"]
-    plan = FoldPlan(layout, document["scheme"], groups)
+    plan = FoldPlan(layout, document["scheme"], groups, timeline=_timeline(document, layout))
     _require(target.truth.shape[0] == plan.n_rows and target.truth.dtype.kind in "biuf", "target")
     _require((target.classes is None) == (target.task in ("regression", "multilabel")), "task")
     _require(
@@ -119,6 +124,25 @@ def from_document(document: dict[str, Any]) -> Record:
         and _checked_predictions(document["test"], target, len(document["test"]["values"])),
         weights=None if blend is None else pd.Series(blend, name="weight"),
         **{name: document[name] for name in _PLAIN_FIELDS if name in document},
+    )
+
+
+def _describe_timeline(plan: FoldPlan) -> dict[str, Any] | None:
+    if (timeline := plan.timeline) is None:
+        return None
+    return field_values(timeline) | {
+        "times": None if isinstance(plan.layout, InTime) else timeline.times,
+        "zone": timeline.zone and describe_zone(timeline.zone),
+    }
+
+
+def _timeline(document: dict[str, Any], layout: Layout) -> Timeline | None:
+    if (stored := document.get("timeline")) is None:
+        return None
+    times = layout.times if isinstance(layout, InTime) else stored["times"]
+    _require(times.shape == (layout.n_rows,) and times.dtype in (np.int64, np.float64), "times")
+    return Timeline(
+        **stored | {"times": times, "zone": stored["zone"] and read_zone(stored["zone"])}
     )
 
 
@@ -163,6 +187,9 @@ def _checked_layout(layout: Layout) -> Layout:
         _require(
             layout.times.ndim == layout.cuts.ndim == 1 and (np.diff(layout.cuts) > 0).all(), "plan"
         )
+    elif isinstance(layout, Backtest):
+        is_sound = layout.times.ndim == 1 and layout.edges.shape[1:] == (4,)
+        _require(is_sound and (layout.edges[:, :-1] <= layout.edges[:, 1:]).all(), "plan")
     else:
         for rows, bounds in (
             (layout.train_rows, layout.train_bounds),

@@ -32,6 +32,7 @@ _CORE = {
     "partition": Form("cvkernel.folds.layouts:Partition"),
     "blocks": Form("cvkernel.folds.layouts:Blocks"),
     "forward": Form("cvkernel.folds.layouts:Forward"),
+    "backtest": Form("cvkernel.folds.layouts:Backtest"),
     "pairs": Form("cvkernel.folds.layouts:Pairs"),
     "timeline": Form("cvkernel.folds.timeline:Timeline"),
     "labels": Form("cvkernel.data.labels:Labels"),
