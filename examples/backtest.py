@@ -47,7 +47,7 @@ def main(table=None):
     by_month = errors.groupby(ahead.rename("months ahead")).mean()
     print("", by_city.nlargest(5, "forecast").round(1), by_month.round(1), sep="\n\n")
 
-    naive = cvk.from_predictions(table["sales"], table["last_year"], cv=plan, scoring="mae")
+    naive = cvk.from_predictions(table["sales"], table["last_year"], plan, scoring="mae")
     print("", cvk.compare({"LightGBM": result, "last year": naive}), sep="\n")
     return result, by_city, by_month
 

@@ -107,6 +107,8 @@ def _as_estimator(classes: Any, model: FoldModel) -> Any:
 def _target(learner: Learner, y: Any, scoring: Any) -> Target | None:
     """Encode `y`. A scikit-learn estimator may take any `y` or none, and then scores itself."""
     task = learner.task
+    while learner.first is not None:  # the model that ends a pipeline may be an adapter
+        learner = learner.first.rest
     if not learner.sklearn_compat:
         return encode_target(y, task or task_hint([] if scoring is None else read_scoring(scoring)))
     if task is not None and y is not None:
