@@ -104,12 +104,14 @@ def _check_shortcuts(candidates: Candidates, X: Any, y: Any, options: Options) -
 
     def fits(share_work: bool) -> list[Fit]:
         runner = replace(options, share_work=share_work).runner(run.job, len(run.learners))
-        with closing(runner), warnings.catch_warnings(action="ignore", category=ShortcutWarning):
-            found = list(runner.fits(run.learners, run.job.folds))
+        with closing(runner), warnings.catch_warnings(action="error", category=ShortcutWarning):
+            try:
+                found = list(runner.fits(run.learners, run.job.folds))
+            except ShortcutWarning as fault:
+                raise AssertionError(str(fault)) from None
         return sorted(found, key=lambda fit: (fit.candidate, fit.fold))
 
     for shared, ordinary in zip(fits(True), fits(False), strict=True):
-        _require(shared.shortcut_fault is None, str(shared.shortcut_fault))
         if shared.shortcut is not None:
             _require(
                 bool(

@@ -60,32 +60,28 @@ def make_batches(
 
 
 def run_batch(job: Job, batch: FitBatch, threads: int, cancelled: threading.Event) -> Iterator[Fit]:
-    """Do a batch's fits, and yield each as it is done."""
+    """Do a batch's fits, and yield each as it is done.
+
+    Those that its shortcut doesn't answer come back `declined`, to be spread over the cores.
+    """
+    if batch.shortcut is None:
+        for candidate, fold in batch.wanted:
+            if not cancelled.is_set():
+                learner, fit = batch.learners[candidate], Fit(candidate, fold)
+                yield fit_fold(job, learner, fit, threads, cancelled, batch.partners)
+        return
     left, fault = dict.fromkeys(batch.wanted), None
-    if batch.shortcut is not None:
-        try:
-            for fit in _share(job, batch, batch.shortcut, threads, cancelled):
-                del left[fit.candidate, fit.fold]
-                yield fit
-        except Exception as error:
-            fault = (
-                f"The shortcut {batch.shortcut.name!r} failed, so its fits were made one by one. "
-                f"{type(error).__name__}: {error}"
-            )
-    for position, (candidate, fold) in enumerate(left, 1):
-        if not cancelled.is_set():
-            fit = fit_fold(
-                job,
-                batch.learners[candidate],
-                Fit(candidate, fold),
-                threads,
-                cancelled,
-                batch.partners,
-            )
-            if fit.error is not None:  # the model is at fault, and the shortcut only met it first
-                fault = None
-            fit.shortcut_fault = fault if position == len(left) else None
+    try:
+        for fit in _share(job, batch, batch.shortcut, threads, cancelled):
+            del left[fit.candidate, fit.fold]
             yield fit
+    except Exception as error:
+        fault = (
+            f"The shortcut {batch.shortcut.name!r} failed, so its fits were made one by one. "
+            f"{type(error).__name__}: {error}"
+        )
+    for candidate, fold in left:
+        yield Fit(candidate, fold, declined=True, shortcut_fault=fault)
 
 
 def _share(

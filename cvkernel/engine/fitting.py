@@ -38,6 +38,7 @@ class Fit:
     train_scores: dict[str, Any] = field(default_factory=dict)
     shortcut: str | None = None
     resumed: bool = False
+    declined: bool = False
     shortcut_fault: str | None = None
     error: Exception | None = None
 

@@ -62,14 +62,37 @@ class Runner:
             yield fit
         if not missing:
             return
+        declined: dict[tuple[int, int], str | None] = {}
         with closing(self._run(missing, batches)) as fits:
             for fit in fits:
-                if fit.shortcut_fault is not None:
-                    warnings.warn(fit.shortcut_fault, ShortcutWarning, stacklevel=2)
-                if self._checkpoint and fit.error is None:
-                    self._checkpoint.write(learners[fit.candidate], fit)
-                self.progress.advance()
-                yield fit
+                if fit.declined:
+                    declined[fit.candidate, fit.fold] = fit.shortcut_fault
+                else:
+                    yield self._finished(learners, fit)
+        if declined:
+            yield from self._fit_plainly(learners, folds, declined)
+
+    def _fit_plainly(
+        self,
+        learners: Mapping[int, Learner],
+        folds: Sequence[int],
+        faults: Mapping[tuple[int, int], str | None],
+    ) -> Iterator[Fit]:
+        """Make the fits that shortcuts left, just as a run without them would."""
+        batches, excused = make_batches(self._job, learners, folds, False), set[str | None]([None])
+        with closing(self._run([b for b in batches if b.wanted[0] in faults], batches)) as fits:
+            for fit in fits:
+                if fit.error is not None:  # the model is at fault, and the shortcut met it first
+                    excused.add(faults[fit.candidate, fit.fold])
+                yield self._finished(learners, fit)
+        for fault in set(faults.values()) - excused:
+            warnings.warn(str(fault), ShortcutWarning, stacklevel=2)
+
+    def _finished(self, learners: Mapping[int, Learner], fit: Fit) -> Fit:
+        if self._checkpoint and fit.error is None:
+            self._checkpoint.write(learners[fit.candidate], fit)
+        self.progress.advance()
+        return fit
 
     def _resumed(
         self, learners: Mapping[int, Learner], batches: list[FitBatch], missing: list[FitBatch]

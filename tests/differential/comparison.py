@@ -186,7 +186,10 @@ def both(draw, call):
     """Call scikit-learn's function on copies of the inputs, and then ours."""
     params = plain_loop.weight_params(draw.drawn.model, draw.weights)
     inputs = draw.drawn.model, draw.X, draw.y, list(draw.plan), params
-    theirs = expected(lambda: call(model_selection, *copy.deepcopy(inputs), None))
+    model, *others = copy.deepcopy(inputs)
+    if "s0__copy" in model.get_params():  # or scikit-learn scores rows that are already scaled
+        model.set_params(s0__copy=True)
+    theirs = expected(lambda: call(model_selection, model, *others, None))
     draw.shortcut = "scikit-learn's names, which don't say what ran"
     return call(cvk, *inputs, draw.n_jobs), theirs
 
@@ -213,9 +216,7 @@ def check_cross_validate(draw):
 
     ours, theirs = both(draw, call)
     assert ours.keys() == theirs.keys()
-    # scikit-learn scores training rows that a step with copy=False has already overwritten.
-    sides = "test_" if "copy=False" in repr(draw.drawn.model) else ("test_", "train_")
-    for name in (name for name in theirs if name.startswith(sides)):
+    for name in (name for name in theirs if name.startswith(("test_", "train_"))):
         require_same(draw, {}, [*ours[name], 1], [*theirs[name], 1], name)  # R² may be near 0
     said = [found["estimator"][0].predict(copy.deepcopy(draw.X)) for found in (ours, theirs)]
     require_same(draw, {}, *said, "the first estimator's predictions")

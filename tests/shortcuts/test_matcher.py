@@ -130,3 +130,20 @@ def test_check_adapter_covers_shortcuts(fault):
     cvk.testing.check_adapter(Mean())
     with pytest.raises(AssertionError, match="'means'"):
         cvk.testing.check_adapter(Mean(fault), X, Y)
+
+
+class AnswersOneFold(Mean):
+    thread_safe = True
+
+    def fit(self, fold):
+        return fold.threads
+
+    def shortcuts(self, adapters, folds):
+        return [cvk.Shortcut("one", (0,), lambda *_: [cvk.Answer(0, 0, -1)], joins_folds=True)]
+
+
+def test_fits_that_a_shortcut_leaves_get_the_threads_of_the_plain_path():
+    shared, plain = (
+        cvk.evaluate(AnswersOneFold(), X, Y, n_jobs=2, share_work=s) for s in (True, False)
+    )
+    assert shared.models == [-1, *plain.models[1:]]
