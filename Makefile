@@ -63,10 +63,11 @@ test-oldest: | .venv-oldest/bin/python
 
 bench: $(VENV)/.bench
 	$(BENCH) bench --ignore bench/test_wide.py --ignore bench/test_growth.py \
-		--ignore bench/test_everyday.py
+		--ignore bench/test_everyday.py --ignore bench/test_other_runs.py
 
 bench-everyday: $(VENV)/.bench
 	$(BENCH) bench/test_everyday.py
+	$(BENCH) bench/test_other_runs.py
 
 bench-wide: $(VENV)/.bench
 	$(BENCH) bench/test_wide.py bench/test_growth.py --worst-first
