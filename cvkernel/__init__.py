@@ -2,7 +2,10 @@
 
 import lazy_loader
 
+from cvkernel.extras import falling_back
+
 __version__ = "0.1.0"
 
 # The public names are listed in __init__.pyi, and each loads on first use.
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+_own, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__getattr__ = falling_back(_own, __name__, "sklearn.model_selection")

@@ -34,8 +34,11 @@ from .metrics.metric import Metric as Metric
 from .results.blend import blend as blend
 from .results.from_predictions import from_predictions as from_predictions
 from .results.result import CVResult as CVResult
+from .sklearn_api.curves import learning_curve as learning_curve
+from .sklearn_api.curves import validation_curve as validation_curve
 from .sklearn_api.grid import GridSearchCV as GridSearchCV
 from .sklearn_api.grid import RandomizedSearchCV as RandomizedSearchCV
+from .sklearn_api.permutation import permutation_test_score as permutation_test_score
 from .sklearn_api.prediction import cross_val_predict as cross_val_predict
 from .sklearn_api.validation import cross_val_score as cross_val_score
 from .sklearn_api.validation import cross_validate as cross_validate

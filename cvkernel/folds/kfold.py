@@ -11,7 +11,7 @@ from cvkernel.folds import balanced
 from cvkernel.folds.layouts import Partition
 from cvkernel.folds.make import plan_folds, read_groups, require_enough
 from cvkernel.folds.plan import FoldPlan
-from cvkernel.folds.splitter import PartitionSplitter
+from cvkernel.folds.splitter import PartitionSplitter, UsesGroups
 from cvkernel.kernels.assign import shuffled_ids
 from cvkernel.kernels.groups import fill_evenest, fill_lightest
 from cvkernel.kernels.jit import Array
@@ -55,12 +55,14 @@ class StratifiedKFold(_KFolds):
     [[0, 2], [1, 3]]
     """
 
+    _needs_y = True
+
     def _plan(self, n_rows: int, y: Any, groups: Any) -> FoldPlan:
         classes = _read_classes(y, self.n_splits)
         return plan_folds(n_rows, self.n_splits, classes, None, 1, self._rng())
 
 
-class GroupKFold(_KFolds):
+class GroupKFold(UsesGroups, _KFolds):
     """Folds of whole groups: about equal in rows or, if shuffled, in groups.
 
     Examples
@@ -68,8 +70,6 @@ class GroupKFold(_KFolds):
     >>> [test.tolist() for _, test in cvk.GroupKFold(2).split(range(4), groups=[7, 7, 7, 9])]
     [[0, 1, 2], [3]]
     """
-
-    _uses_groups = True
 
     def _plan(self, n_rows: int, y: Any, groups: Any) -> FoldPlan:
         members = read_groups(groups, n_rows)
@@ -79,7 +79,7 @@ class GroupKFold(_KFolds):
         return plan_of_groups(fill_lightest(members.counts, self.n_splits), members)
 
 
-class StratifiedGroupKFold(_KFolds):
+class StratifiedGroupKFold(UsesGroups, _KFolds):
     """Folds of whole groups, with the classes spread as evenly as a greedy pass can.
 
     Where scikit-learn would leave a fold empty, this gives `make_folds`'s folds.
@@ -90,8 +90,6 @@ class StratifiedGroupKFold(_KFolds):
     >>> [test.tolist() for _, test in cv.split(range(4), [0, 1, 0, 1], ["a", "a", "b", "b"])]
     [[0, 1], [2, 3]]
     """
-
-    _uses_groups = True
 
     def __init__(self, n_splits: int = 5, shuffle: bool = False, random_state: Seed = None):
         super().__init__(n_splits, shuffle=shuffle, random_state=random_state)
@@ -113,6 +111,8 @@ class StratifiedGroupKFold(_KFolds):
 
 
 class _RepeatedFolds(PartitionSplitter):
+    _sklearn_base = None  # as for their namesakes, since they score a row more than once
+
     def __init__(self, *, n_splits: int = 5, n_repeats: int = 10, random_state: Seed = None):
         self.n_splits = require_count(n_splits, "n_splits", 2)
         self.n_repeats = require_count(n_repeats, "n_repeats", 1)
@@ -149,6 +149,8 @@ class RepeatedStratifiedKFold(_RepeatedFolds):
     >>> len(list(cv.split(range(4), [0, 0, 1, 1])))
     6
     """
+
+    _needs_y = True
 
     def _plan(self, n_rows: int, y: Any, groups: Any) -> FoldPlan:
         return self._repeat(n_rows, _read_classes(y, self.n_splits))

@@ -11,7 +11,7 @@ from cvkernel.folds.kfold import plan_of_groups
 from cvkernel.folds.layouts import Blocks
 from cvkernel.folds.make import read_groups, require_enough
 from cvkernel.folds.plan import FoldPlan
-from cvkernel.folds.splitter import PartitionSplitter
+from cvkernel.folds.splitter import PartitionSplitter, UsesGroups
 from cvkernel.kernels.assign import id_dtype
 
 
@@ -24,7 +24,7 @@ class LeaveOneOut(PartitionSplitter):
     [[0], [1], [2]]
     """
 
-    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+    def get_n_splits(self, X: Any, y: Any = None, groups: Any = None) -> int:  # type: ignore[override]
         """Return the number of rows in `X`."""
         if X is None:
             raise ValueError("LeaveOneOut needs X to count its folds.")
@@ -35,7 +35,7 @@ class LeaveOneOut(PartitionSplitter):
         return FoldPlan(Blocks(np.arange(n_rows + 1)), "a row each")
 
 
-class LeaveOneGroupOut(PartitionSplitter):
+class LeaveOneGroupOut(UsesGroups, PartitionSplitter):
     """A fold for each group.
 
     Examples
@@ -43,8 +43,6 @@ class LeaveOneGroupOut(PartitionSplitter):
     >>> [test.tolist() for _, test in cvk.LeaveOneGroupOut().split(range(3), groups=[5, 2, 5])]
     [[1], [0, 2]]
     """
-
-    _uses_groups = True
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
         """Return the number of groups."""

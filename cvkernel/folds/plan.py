@@ -19,6 +19,7 @@ from cvkernel.folds import display
 from cvkernel.folds.layouts import Blocks, ById, Forward, Layout, Partition, as_slice
 from cvkernel.folds.lengths import by_local_days, longest, read_length, shift
 from cvkernel.folds.pairs import as_pairs, goes_forward, layout_of_pairs, require_forward
+from cvkernel.folds.protocol import CrossValidator
 from cvkernel.folds.time_input import read_timeline
 from cvkernel.folds.timeline import Timeline
 from cvkernel.kernels.assign import id_dtype
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class FoldPlan:
+class FoldPlan(CrossValidator):
     """The folds of one data set. Make it with `make_folds`, `make_time_folds` or `from_ids`.
 
     A plan iterates as `(train, valid)` arrays of row positions, and works as `cv=` in

@@ -9,10 +9,10 @@ import numpy as np
 
 from cvkernel.data.columns import require_length
 from cvkernel.data.labels import Labels, encode_labels, read_labels
-from cvkernel.data.options import Seed, as_rng, require_count, require_share
+from cvkernel.data.options import Seed, as_rng, require_choice, require_count, require_share
 from cvkernel.data.rows import count_rows, sliceable, take_rows
 from cvkernel.folds.make import read_groups
-from cvkernel.folds.splitter import Splitter
+from cvkernel.folds.splitter import Splitter, UsesGroups
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.labels import look_up, number_rows
 from cvkernel.kernels.shuffle import permute, shuffle_segments
@@ -31,6 +31,8 @@ class ShuffleSplit(Splitter):
     >>> [test.tolist() for train, test in cv.split(range(8))]
     [[6, 2], [1, 6]]
     """
+
+    _sklearn_base = "BaseShuffleSplit"
 
     def __init__(
         self,
@@ -56,7 +58,7 @@ class ShuffleSplit(Splitter):
             yield order[n_test : n_test + n_train], order[:n_test]
 
 
-class GroupShuffleSplit(ShuffleSplit):
+class GroupShuffleSplit(UsesGroups, ShuffleSplit):
     """Independent random splits of whole groups. Sizes count groups.
 
     Examples
@@ -65,8 +67,6 @@ class GroupShuffleSplit(ShuffleSplit):
     >>> [test.tolist() for train, test in cv.split(range(4), groups=["a", "b", "b", "a"])]
     [[1, 2]]
     """
-
-    _uses_groups = True
 
     def __init__(
         self,
@@ -99,6 +99,8 @@ class StratifiedShuffleSplit(ShuffleSplit):
     >>> [sorted(test // 3) == [0, 1] for train, test in cv.split(range(6), [0, 0, 0, 1, 1, 1])]
     [True]
     """
+
+    _needs_y = True
 
     def _pairs(self, n_rows: int, y: Any, groups: Any) -> Iterator[tuple[Array, Array]]:
         sizes = _sizes(n_rows, self.train_size, self.test_size, 0.1)
@@ -145,6 +147,7 @@ def train_test_split(
     """
     if not arrays:
         raise ValueError("train_test_split needs at least one array.")
+    require_choice(shuffle, "shuffle", (True, False))
     n_rows = count_rows(arrays[0], "array 0")
     for position, array in enumerate(arrays):
         if array is not None:

@@ -30,6 +30,12 @@ def is_multimetric(scoring: Any) -> bool:
     return isinstance(scoring, list | tuple | set | Mapping)
 
 
+def require_one_metric(scoring: Any, function: str) -> None:
+    """Refuse several metrics in a function that returns the scores of one."""
+    if is_multimetric(scoring):
+        raise ValueError(f"{function} takes one metric. For several, use cross_validate.")
+
+
 def failed_score(error: Exception, error_score: Any) -> float:
     """Raise, or warn and stand in for the score."""
     if error_score == "raise":

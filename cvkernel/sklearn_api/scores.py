@@ -2,6 +2,7 @@
 
 import warnings
 from collections import Counter
+from collections.abc import Mapping
 from contextlib import closing
 from functools import partial
 from typing import Any
@@ -12,6 +13,7 @@ from sklearn.exceptions import FitFailedWarning
 from cvkernel.engine.prepare import Run
 from cvkernel.engine.runner import Runner
 from cvkernel.engine.scores import ScoreTable
+from cvkernel.kernels.jit import Array
 from cvkernel.sklearn_api.scorers import failed_score
 
 
@@ -35,6 +37,13 @@ def score_run(run: Run, runner: Runner, error_score: Any) -> tuple[ScoreTable, l
             table.add(fit, folds)
     _report(errors, table.fit_times.size, error_score)
     return table, models
+
+
+def only_score(scores: Mapping[str, Array]) -> Array:
+    """Return the table of a run's one metric."""
+    if "score" not in scores:
+        raise ValueError("scoring must return a number here. For a dict, use cross_validate.")
+    return scores["score"]
 
 
 def _report(errors: Counter[str], total: int, error_score: Any) -> None:

@@ -10,7 +10,7 @@ from cvkernel.engine.prepare import Candidates
 from cvkernel.kernels.jit import Array
 from cvkernel.sklearn_api.call import make_job, open_runner, scored_run
 from cvkernel.sklearn_api.metadata import function_metadata
-from cvkernel.sklearn_api.scorers import is_multimetric
+from cvkernel.sklearn_api.scorers import require_one_metric
 from cvkernel.sklearn_api.scores import score_run
 from cvkernel_adapters.estimators import adapt_as
 
@@ -87,8 +87,7 @@ def cross_val_score(
     >>> cvk.cross_val_score(DummyClassifier(), [[0]] * 4, [0, 1, 0, 1], cv=2).tolist()
     [0.5, 0.5]
     """
-    if is_multimetric(scoring):
-        raise ValueError("cross_val_score takes one metric. For several, use cross_validate.")
+    require_one_metric(scoring, "cross_val_score")
     shared = {"groups": groups, "cv": cv, "n_jobs": n_jobs, "verbose": verbose, "params": params}
     found = cross_validate(estimator, X, y, scoring=scoring, error_score=error_score, **shared)
     if "test_score" not in found:

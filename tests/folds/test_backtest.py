@@ -202,6 +202,7 @@ def test_search_intervals_comparison_blending_plots_and_saving(kind, tmp_path):
         axes.figure.clear()
 
 
+@pytest.mark.filterwarnings("ignore:The argument .eval_set")
 def test_the_example_is_its_plain_loop_in_any_row_order(capsys):
     table = backtest.load()
     result, by_city, by_month = backtest.main(table)

@@ -1,0 +1,171 @@
+"""`permutation_test_score`."""
+
+import math
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
+from itertools import chain, islice
+from typing import Any
+
+import numpy as np
+
+from cvkernel.contract.job import Job
+from cvkernel.data.options import Seed, as_rng, require_count
+from cvkernel.data.predictions import Predictions
+from cvkernel.data.rows import count_rows, sliceable, take_rows
+from cvkernel.engine.prepare import Candidates, Run
+from cvkernel.engine.progress import Progress
+from cvkernel.folds.make import read_groups
+from cvkernel.folds.resolve import is_fold_count
+from cvkernel.kernels.jit import Array
+from cvkernel.kernels.shuffle import permute, shuffle_segments
+from cvkernel.kernels.split import rows_by_id
+from cvkernel.sklearn_api.call import make_job, open_runner, scored_run
+from cvkernel.sklearn_api.metadata import function_metadata
+from cvkernel.sklearn_api.scorers import require_one_metric
+from cvkernel.sklearn_api.scores import only_score, score_run
+from cvkernel_adapters.estimators import adapt_as
+from cvkernel_adapters.shortcuts.outputs import fits_outputs_apart
+
+_MOST_OUTPUTS = 64
+"""The cross-products of the outputs are made too, and cost more than they save beyond this."""
+_MOST_VALUES = 1 << 23
+
+
+def permutation_test_score(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    *,
+    groups: Any = None,
+    cv: Any = None,
+    n_permutations: int = 100,
+    n_jobs: int | None = None,
+    random_state: Seed = 0,
+    verbose: int = 0,
+    scoring: Any = None,
+    params: dict[str, Any] | None = None,
+) -> tuple[float, Array, float]:
+    """Test a score against those for shuffled targets, with scikit-learn's arguments and shuffles.
+
+    Returns the mean score over the folds, the same for each shuffle, and the p-value. Targets are
+    shuffled within any `groups`, which also go to a splitter.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn.linear_model import Ridge
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> score, by_chance, p = cvk.permutation_test_score(Ridge(), X, y, n_permutations=99)
+    >>> round(score, 2), p
+    (0.41, 0.01)
+    """
+    require_one_metric(scoring, "permutation_test_score")
+    count, rng = (
+        require_count(n_permutations, "n_permutations", 1),
+        as_rng(random_state, "random_state"),
+    )
+    if y is None:
+        raise ValueError("permutation_test_score needs y, since that is what it shuffles.")
+    metadata = function_metadata("permutation_test_score", estimator, cv, groups, params, scoring)
+    if groups is not None and (cv is None or is_fold_count(cv)):
+        metadata = replace(metadata, split={})  # here they say which targets are exchangeable
+    candidates = Candidates(adapt_as(estimator, sklearn_compat=True))
+    X, y = sliceable(X, ["csr"]), sliceable(y, ["csr"])
+    shuffle = _shuffler(count_rows(y, "y"), groups, rng)
+
+    def job_for(targets: Any) -> Job:  # a splitter may give other folds for other targets
+        return make_job(candidates, X, targets, cv, metadata, scoring)[0]
+
+    job, learners = make_job(candidates, X, y, cv, metadata, scoring)
+    prepare = partial(
+        scored_run,
+        learners=learners,
+        scoring=scoring,
+        metadata=metadata,
+        error_score="raise",
+        on_train=False,
+    )
+    first, scores = prepare(job), list[float]()
+    jobs = chain([job], (job_for(take_rows(y, shuffle())) for _ in range(count)))
+    size = _outputs_per_fit(first, count + 1)
+    with closing(Progress(bool(verbose), (count + 1) * len(job.plan))) as progress:
+        while batch := list(islice(jobs, size)):
+            found = _score_together(first, batch, n_jobs)
+            for position, each in enumerate(batch):
+                if found is None:
+                    scores.append(_score(prepare(each), n_jobs))
+                elif scores and np.array_equal(_truth(each), _truth(job)):
+                    scores.append(scores[0])  # a tie, which rounding must not break
+                else:
+                    scores.append(found[position])
+                progress.advance(len(job.plan))
+    score, by_chance = scores[0], np.array(scores[1:])
+    return score, by_chance, float((np.count_nonzero(by_chance >= score) + 1) / (count + 1))
+
+
+def _shuffler(n_rows: int, groups: Any, rng: np.random.RandomState) -> Callable[[], Array]:
+    """Return a function that draws a new order of the rows, in which each stays in its group."""
+    if groups is None:
+        return partial(permute, n_rows, rng)
+    members = read_groups(groups, n_rows)
+    rows, bounds = rows_by_id(members.codes, len(members.classes))
+
+    def shuffle() -> Array:
+        shuffled, order = rows.astype(np.int32), np.empty(n_rows, np.intp)
+        shuffle_segments(shuffled, bounds, rng)
+        order[rows] = shuffled
+        return order
+
+    return shuffle
+
+
+def _score(run: Run, n_jobs: int | None) -> float:
+    with closing(open_runner(run, n_jobs, 0)) as runner:
+        return float(only_score(score_run(run, runner, "raise")[0].valid).mean())
+
+
+def _truth(job: Job) -> Array:
+    assert job.target is not None
+    return job.target.truth
+
+
+def _outputs_per_fit(run: Run, n_targets: int) -> int:
+    """Count the targets that can be outputs of one fit. All batches get about as many."""
+    job = run.job
+    if job.target is None or job.target.truth.ndim > 1 or job.params or job.model_scorers:
+        return 1
+    if job.score_params or not fits_outputs_apart(run.learners[0]):
+        return 1
+    most = min(_MOST_OUTPUTS, max(_MOST_VALUES // job.plan.n_rows, 1))
+    return math.ceil(n_targets / math.ceil(n_targets / most))
+
+
+def _score_together(run: Run, jobs: Sequence[Job], n_jobs: int | None) -> list[float] | None:
+    """Fit the jobs' targets as the outputs of one model, unless their folds differ."""
+    target, scored_rows, [scorer] = run.job.target, run.scored_rows, run.scorers
+    if len(jobs) == 1 or any(job.plan != run.job.plan for job in jobs):
+        return None
+    assert target is not None and scored_rows is not None
+    outputs = np.column_stack([_truth(job) for job in jobs])
+    wide = replace(run.job, target=replace(target, truth=outputs), y=outputs, fallback_scorers=())
+    values: list[Any] = [None] * len(wide.plan)
+    with (
+        closing(open_runner(replace(run, job=wide), n_jobs, 0)) as runner,
+        closing(runner.fits(run.learners, range(len(values)))) as fits,
+    ):
+        for fit in fits:
+            if fit.valid is None:  # the fits of one output each will say what is wrong
+                return None
+            values[fit.fold] = fit.valid.arrays["values"].T
+    blank, rows = scored_rows.blank, scored_rows.order[0]
+    each = (
+        replace(
+            blank,
+            target=replace(target, truth=_truth(job)[rows]),
+            predictions=Predictions(values=np.ascontiguousarray(predicted)),
+        )
+        for job, predicted in zip(jobs, np.concatenate(values, axis=1), strict=True)
+    )
+    return [float(scorer(scored).mean()) for scored in each]
