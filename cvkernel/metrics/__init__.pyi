@@ -12,6 +12,9 @@ from .overlap import recall_score as recall_score
 from .probability import brier_score_loss as brier_score_loss
 from .probability import log_loss as log_loss
 from .probability import top_k_accuracy_score as top_k_accuracy_score
+from .queries import mean_average_precision as mean_average_precision
+from .queries import mean_reciprocal_rank as mean_reciprocal_rank
+from .queries import ndcg as ndcg
 from .ranking import average_precision_score as average_precision_score
 from .ranking import precision_recall_curve as precision_recall_curve
 from .ranking import roc_auc_score as roc_auc_score

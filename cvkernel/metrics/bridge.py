@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cvkernel.data.predictions import METHOD_OUTPUTS
+from cvkernel.data.targets import Task
 from cvkernel.kernels.jit import Array
 
 if TYPE_CHECKING:
@@ -26,6 +27,13 @@ def scorer_names() -> list[str]:
     return list(get_scorer_names())
 
 
+def tasks_of(name: str) -> tuple[Task, ...]:
+    """Return the tasks that suit one of scikit-learn's scorers that we have no kernel for."""
+    if "deviance" in name or "error" in name:
+        return ("regression",)
+    return ("binary",) if "likelihood" in name else ("binary", "multiclass")
+
+
 def named_scorer(name: str) -> Any:
     """Return scikit-learn's scorer object for one of its names."""
     from sklearn.metrics import get_scorer
@@ -38,7 +46,7 @@ class Replay:
 
     def __init__(self, part: "Scored"):
         self._part = part
-        if part.target.task != "regression":
+        if part.target.has_classes:
             labels = part.target.classes
             self.classes_ = np.arange(part.truth.shape[1]) if labels is None else labels
 
@@ -60,7 +68,7 @@ class Replay:
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import Tags, TargetTags
 
-        kind = "regressor" if self._part.target.task == "regression" else "classifier"
+        kind = "classifier" if self._part.target.has_classes else "regressor"
         return Tags(estimator_type=kind, target_tags=TargetTags(required=True))
 
 

@@ -23,6 +23,10 @@ _KIND_OF_MODULE: dict[str, Kind] = {
     "sklearn.metrics._regression": "value",
     "sklearn.metrics.cluster._supervised": "label",
 }
+_OWN: dict[str, tuple[Kind, bool]] = {
+    **dict.fromkeys(("ndcg", "mean_average_precision", "mean_reciprocal_rank"), ("score", True)),
+}
+"""Our functions that scikit-learn lacks, whose names don't say which way they point."""
 
 
 def known_metric(function: Callable[..., Any]) -> tuple[Kind, bool] | None:
@@ -34,6 +38,8 @@ def known_metric(function: Callable[..., Any]) -> tuple[Kind, bool] | None:
     home = getattr(function, "__globals__", {}).get("__name__", "")
     if not home.startswith(("sklearn.", "cvkernel.")) or ".metrics." not in module:
         return None
+    if module.startswith("cvkernel.") and name in _OWN:
+        return _OWN[name]
     kind = next((kind for kind, names in _KINDS.items() if name in names), None)
     kind = kind or _KIND_OF_MODULE.get(module)
     if kind is None or not name.endswith(("_score", "_corrcoef", "_error", "_loss", "_deviance")):

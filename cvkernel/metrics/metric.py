@@ -1,13 +1,17 @@
 """`Metric`, a user's own measure."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import get_args
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, get_args
 
+from cvkernel.data import containers
+from cvkernel.data.columns import as_array
 from cvkernel.data.options import require_choice, takes_keyword
 from cvkernel.data.predictions import Output
 from cvkernel.data.targets import Task
 from cvkernel.metrics.known import Kind, known_metric
+from cvkernel.metrics.queries import numbered_queries
 from cvkernel.metrics.scorer import Scored, Scorer, each_segment
 
 _OUTPUTS: dict[Kind, tuple[Output, ...]] = {
@@ -16,9 +20,16 @@ _OUTPUTS: dict[Kind, tuple[Output, ...]] = {
     "proba": ("proba",),
     "score": ("decision", "proba"),
 }
+_OF_CLASSES: tuple[Task, ...] = ("binary", "multiclass", "multilabel")
+_TASKS: dict[Kind, tuple[Task, ...]] = {
+    "label": get_args(Task),
+    "value": ("regression", "ranking", "custom"),
+    "proba": (*_OF_CLASSES, "custom"),
+    "score": (*_OF_CLASSES, "ranking", "custom"),
+}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Metric:
     """A measure of your own, for `scoring=`.
 
@@ -26,16 +37,21 @@ class Metric:
     ----------
     function
         Called as `function(y_true, predictions)`, with `sample_weight=` if the run has weights.
+        In a ranking task it also gets `queries=`, a number per row, if it has that parameter.
     kind
         The predictions that it takes: "label" for whatever `predict` gives, "value" for a
         regression's, "proba" for probabilities, or "score" for probabilities or else decision
         values. For two classes the last two are one column, that of `pos_label` if the run
-        has one, and otherwise that of the greater class.
+        has one, and otherwise that of the greater class. In a custom task, any kind gets the
+        predictions as they are.
     greater_is_better
         False for a loss. Scores are reported as the function gives them, never negated. This and
         `kind` are required, except for the functions of `cvkernel.metrics` and `sklearn.metrics`.
     name
         The column name. By default, the function's.
+    columns
+        Further values for each row of `X`, by name, such as `{"amount": df["amount"]}`. They are
+        copied, and the function gets those of the scored rows as keyword arguments.
 
     Examples
     --------
@@ -49,6 +65,7 @@ class Metric:
     kind: Kind | None = None
     greater_is_better: bool | None = None
     name: str | None = None
+    columns: Mapping[str, Any] | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         if not callable(self.function):
@@ -64,6 +81,31 @@ class Metric:
             )
         require_choice(self.kind, "kind", get_args(Kind))
         require_choice(self.greater_is_better, "greater_is_better", (True, False))
+        if self.columns is not None:
+            object.__setattr__(self, "columns", _copied(self.columns, self.function))
+
+
+def _copied(columns: Any, function: Callable[..., float]) -> dict[str, Any]:
+    """Check the columns' names, and copy their values. A pandas column keeps its index."""
+    if containers.is_table(columns):
+        columns = {name: columns[name] for name in containers.column_names(columns)}
+    if not isinstance(columns, Mapping):
+        raise TypeError(
+            'columns must give values by name, as {"amount": df["amount"]} does, but is a '
+            f"{type(columns).__name__}."
+        )
+    copies = {}
+    for name, values in columns.items():
+        if name == "sample_weight":
+            raise ValueError("Pass sample_weight to the run itself, and the metric gets it too.")
+        if not isinstance(name, str) or not takes_keyword(function, name):
+            raise TypeError(f"columns has {name!r}, but {_name(function)} has no such parameter.")
+        array = as_array(values, f"columns[{name!r}]")
+        if containers.is_pandas(values):
+            copies[name] = values.copy().set_axis(containers.copy_of_index(values))
+        else:
+            copies[name] = array.copy()
+    return copies
 
 
 def _name(function: Callable[..., float]) -> str:
@@ -73,7 +115,9 @@ def _name(function: Callable[..., float]) -> str:
 def scorer_of(metric: Metric) -> Scorer:
     """Wrap a user's `Metric`."""
     assert metric.kind is not None and metric.greater_is_better is not None
-    needs = _OUTPUTS[metric.kind]
+    needs, columns = _OUTPUTS[metric.kind], metric.columns or {}
+    arrays = {name: as_array(values, name) for name, values in columns.items()}
+    takes_queries = "queries" in inspect.signature(metric.function).parameters
 
     def score(part: Scored) -> float:
         predictions = part.first_of(*needs)
@@ -83,16 +127,21 @@ def scorer_of(metric: Metric) -> Scorer:
             predictions = predictions[:, part.target.scored_class]
         elif part.target.task == "binary" and not part.target.scored_class:
             predictions = -predictions
-        weights = {} if part.weights is None else {"sample_weight": part.weights.copy()}
-        return metric.function(part.target.decode(part.truth).copy(), predictions.copy(), **weights)
+        assert part.rows is not None or not arrays
+        keywords = {name: values[part.rows] for name, values in arrays.items()}
+        if part.weights is not None:
+            keywords["sample_weight"] = part.weights.copy()
+        if takes_queries and part.target.queries is not None:
+            keywords.setdefault("queries", numbered_queries(part)[0])
+        truth = part.target.decode(part.truth).copy()
+        return metric.function(truth, predictions.copy(), **keywords)
 
-    classes: tuple[Task, ...] = ("binary", "multiclass", "multilabel")
-    regression: tuple[Task, ...] = ("regression",)
     return Scorer(
         metric.name or _name(metric.function),
         each_segment(score),
         needs,
-        {"label": get_args(Task), "value": regression}.get(metric.kind, classes),
+        _TASKS[metric.kind],
         metric.greater_is_better,
         takes_weights=takes_keyword(metric.function, "sample_weight"),
+        columns=columns,
     )

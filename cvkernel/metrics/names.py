@@ -1,7 +1,6 @@
 """The built-in scorers, by name: scikit-learn's names, and short ones for positive losses."""
 
 import copyreg
-import math
 import pickle
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -16,14 +15,21 @@ from cvkernel.kernels import counts
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.losses import sum_rows
 from cvkernel.kernels.ranking import rank_scores
-from cvkernel.metrics import agreement, areas, deviations, overlap, probability
-from cvkernel.metrics.scorer import Scored, Scorer, each_segment
+from cvkernel.metrics import (
+    agreement,
+    areas,
+    deviations,
+    overlap,
+    probability,
+    queries,
+    regression_scorers,
+)
+from cvkernel.metrics.scorer import WEIGHTLESS, Scored, Scorer, as_loss, each_segment
 from cvkernel.metrics.tally import occurring
 
 _SINGLE: tuple[Task, ...] = ("binary", "multiclass")
 _CLASSES: tuple[Task, ...] = (*_SINGLE, "multilabel")
 _SHARE = (0.0, 1.0)
-_WEIGHTLESS = "its rows have no weight"
 
 
 def _row_mean(values: Array, scored: Scored) -> Array:
@@ -34,7 +40,7 @@ def _counting(
     name: str,
     of_margins: Callable[[Array, int, float], Array],
     tasks: tuple[Task, ...],
-    undefined: str = _WEIGHTLESS,
+    undefined: str = WEIGHTLESS,
     limits: tuple[float, float] = _SHARE,
 ) -> Scorer:
     return Scorer(
@@ -146,7 +152,7 @@ def _rankings() -> Iterator[Scorer]:
         name="top_k_accuracy",
         by_segment=top_two,
         tasks=("multiclass",),
-        undefined=_WEIGHTLESS,
+        undefined=WEIGHTLESS,
     )
     for scheme in ("ovr", "ovo"):
         for suffix, average in (("", "macro"), ("_weighted", "weighted")):
@@ -176,31 +182,6 @@ def _brier(scored: Scored) -> Array:
     return _probability_loss(probability.row_brier, scored) / (2 if halve else 1)
 
 
-def _over_outputs(deviation: deviations.Deviation, scored: Scored) -> Array:
-    values = scored.first_of("values")
-    outputs = deviations.Outputs(scored.truth, values, scored.weights, scored.bounds)
-    return np.asarray(deviation(outputs).sum(axis=1) / outputs.width)
-
-
-def _explained(centred: bool, scored: Scored) -> Array:
-    def share(outputs: deviations.Outputs) -> Array:
-        residual, total = deviations.variances(outputs, centred=centred)
-        shares = deviations.explained(residual, total, force_finite=True)
-        single = np.diff(outputs.bounds)[:, None] < (1 if centred else 2)
-        return np.where(single if scored.lenient else total == 0, np.nan, shares)
-
-    return _over_outputs(share, scored)
-
-
-def _loss(scorer: Scorer, negated_name: str | None) -> Iterator[Scorer]:
-    """Yield a positive loss, and scikit-learn's negated form of it."""
-    yield replace(scorer, greater_is_better=False, limits=(0.0, math.inf))
-    if negated_name is not None:
-        yield replace(
-            scorer, name=negated_name, by_segment=lambda s: -scorer(s), limits=(-math.inf, 0.0)
-        )
-
-
 def _all() -> Iterator[Scorer]:
     yield from _agreements()
     yield from _overlaps("precision", overlap.PRECISION, "no row is predicted positive")
@@ -212,47 +193,39 @@ def _all() -> Iterator[Scorer]:
         ("log_loss", "neg_log_loss", partial(_probability_loss, probability.row_log_loss)),
         ("brier", "neg_brier_score", _brier),
     ):
-        yield from _loss(
-            Scorer(name, function, ("proba",), _CLASSES, undefined=_WEIGHTLESS), negated
+        yield from as_loss(
+            Scorer(name, function, ("proba",), _CLASSES, undefined=WEIGHTLESS), negated
         )
-    errors: list[tuple[str, str | None, deviations.Deviation]] = [
-        ("mae", "neg_mean_absolute_error", deviations.absolute),
-        ("mse", "neg_mean_squared_error", deviations.squared),
-        ("rmse", "neg_root_mean_squared_error", deviations.root_squared),
-        ("msle", "neg_mean_squared_log_error", deviations.squared_log),
-        ("rmsle", "neg_root_mean_squared_log_error", deviations.root_squared_log),
-        ("mape", "neg_mean_absolute_percentage_error", deviations.relative),
-        ("median_absolute_error", "neg_median_absolute_error", deviations.median),
-        ("max_error", "neg_max_error", deviations.largest),
-        ("pinball", None, deviations.pinball),
-    ]
-    for name, opposite, deviation in errors:
-        logs = name in ("msle", "rmsle")
-        scorer = Scorer(
-            name,
-            partial(_over_outputs, deviation),
-            tasks=("regression",),
-            undefined="a prediction is -1 or less" if logs else _WEIGHTLESS,
-            takes_logs=logs,
-        )
-        yield from _loss(scorer, opposite)
-    for name, centred in (("r2", False), ("explained_variance", True)):
-        yield Scorer(
-            name,
-            partial(_explained, centred),
-            tasks=("regression",),
-            limits=(-math.inf, 1.0),
-            undefined="the target does not vary within it",
-        )
+    yield from regression_scorers.plain()
+    yield from queries.plain()
 
 
-BUILT_IN = {scorer.name: scorer for scorer in _all()}
-_NAMES = {scorer.by_segment: name for name, scorer in BUILT_IN.items()}
+_WITH_NUMBER: dict[str, Callable[[float], Scorer]] = {
+    "ndcg": queries.ndcg_at,
+    "pinball": regression_scorers.pinball_at,
+}
+
+
+class _BuiltIn(dict[str, Scorer]):
+    """Also makes the scorers whose name ends in a number, as "ndcg@10" does."""
+
+    def __missing__(self, name: str) -> Scorer:
+        family, at, text = name.partition("@")
+        if not at or family not in _WITH_NUMBER:
+            raise KeyError(name)
+        try:
+            scorer = _WITH_NUMBER[family](int(text) if text.isdecimal() else float(text))
+        except ValueError as error:
+            raise ValueError(f"The metric {name!r} has a wrong number after @: {error}") from None
+        return replace(scorer, name=name, built_in=name)
+
+
+BUILT_IN = _BuiltIn({scorer.name: replace(scorer, built_in=scorer.name) for scorer in _all()})
 
 
 def built_in_name(scorer: Scorer) -> str | None:
     """Return the name under which a scorer is built in, whatever the user has called it."""
-    return _NAMES.get(scorer.by_segment)
+    return scorer.built_in
 
 
 def is_thread_safe(scorer: Scorer) -> bool:

@@ -2,10 +2,10 @@
 
 import math
 import warnings
-from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from cvkernel.data.targets import Target, Task
 from cvkernel.kernels import counts
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.threads import segments_of, single_segment
+
+WEIGHTLESS = "its rows have no weight"
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,10 +44,14 @@ class Scored:
         """The score for 0/0."""
         return 0.0 if self.lenient else math.nan
 
+    def _output(self, outputs: tuple[Output, ...]) -> Output:
+        if not self.target.has_classes:  # then the predictions are the scores too
+            return "values"
+        return next(output for output in outputs if output in self.predictions.arrays)
+
     def first_of(self, *outputs: Output) -> Array:
         """Return the first of `outputs` that the model gave."""
-        arrays = self.predictions.arrays
-        return next(arrays[output] for output in outputs if output in arrays)
+        return self.predictions.arrays[self._output(outputs)]
 
     def count(self, weights: Array | None, *, margins: bool) -> Array:
         """Count true against predicted classes in every segment, in one pass."""
@@ -74,12 +80,26 @@ class Scored:
 
     def only(self, *outputs: Output) -> "Scored":
         """Keep just the first of `outputs` that the model gave, so that no other is copied."""
-        output = next(output for output in outputs if output in self.predictions.arrays)
+        output = self._output(outputs)
         return replace(self, predictions=Predictions(**{output: self.first_of(output)}))
 
     def segments(self) -> Iterator["Scored"]:
         """Yield each segment by itself."""
         return map(self.take, segments_of(self.bounds))
+
+
+class Floor(NamedTuple):
+    """A lower limit on values, which they may equal if it is `closed`."""
+
+    limit: float
+    closed: bool = False
+
+    def bars(self, values: Array) -> Array:
+        """Mark the values that are too low."""
+        return values < self.limit if self.closed else values <= self.limit
+
+    def __str__(self) -> str:
+        return f"of {self.limit:g} or more" if self.closed else f"above {self.limit:g}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +108,8 @@ class Scorer:
 
     It takes the first of `needs` that the model gives. A scorer that needs the fitted model itself
     has `model_scorer` in place of `by_segment`. `of_margins` is set for counting metrics.
+    `floor` limits the targets, and `columns` holds the per-row values that the user gave it.
+    `built_in` is its own name if it is one of ours, whatever the user has called it.
     """
 
     name: str
@@ -100,7 +122,9 @@ class Scorer:
     of_margins: Callable[[Array, int, float], Array] | None = None
     model_scorer: Callable[..., Any] | None = None
     takes_weights: bool = True
-    takes_logs: bool = False
+    floor: Floor | None = None
+    columns: Mapping[str, Any] = field(default_factory=dict)
+    built_in: str | None = None
 
     def is_served_by(self, outputs: Collection[Output]) -> bool:
         """Tell whether one of `outputs` is among those that it can score."""
@@ -134,6 +158,15 @@ def each_segment(score: Callable[[Scored], Any]) -> Callable[[Scored], Array]:
         return scores
 
     return by_segment
+
+
+def as_loss(scorer: Scorer, negated_name: str | None) -> Iterator[Scorer]:
+    """Yield a positive loss, and scikit-learn's negated form of it."""
+    yield replace(scorer, greater_is_better=False, limits=(0.0, math.inf))
+    if negated_name is not None:
+        yield replace(
+            scorer, name=negated_name, by_segment=lambda s: -scorer(s), limits=(-math.inf, 0.0)
+        )
 
 
 def mean_known(scores: Array) -> float:

@@ -3,51 +3,50 @@
 import inspect
 import warnings
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from cvkernel.data.columns import refuse_rows, require_length
+from cvkernel.data.containers import row_index
 from cvkernel.data.labels import is_numeric
 from cvkernel.data.options import takes_keyword
 from cvkernel.data.predictions import METHOD_OUTPUTS, Output, Predictions
+from cvkernel.data.rows import require_same_order
 from cvkernel.data.targets import Target, Task, TaskHint
-from cvkernel.data.wording import nearest
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.threads import single_segment
 from cvkernel.metrics import bridge
 from cvkernel.metrics.metric import Metric, scorer_of
 from cvkernel.metrics.names import BUILT_IN, built_in_name
 from cvkernel.metrics.scorer import Scored, Scorer, each_segment
+from cvkernel.metrics.suggestions import ADVICE_FOR_CUSTOM, suggest
 
 _DEFAULTS: dict[Task, tuple[str, ...]] = {
     "binary": ("accuracy", "roc_auc", "log_loss"),
     "multiclass": ("accuracy", "f1_macro", "log_loss"),
     "multilabel": ("f1_micro", "f1_macro"),
     "regression": ("mae", "rmse", "r2"),
-    "ranking": (),
-    "custom": (),
-}
-_ALIASES = {
-    "auc": "roc_auc",
-    "mean_absolute_error": "mae",
-    "mean_squared_error": "mse",
-    "root_mean_squared_error": "rmse",
-    "mcc": "matthews_corrcoef",
-    "acc": "accuracy",
+    "ranking": ("ndcg", "ndcg@10", "map", "mrr"),
 }
 
 
-def read_scoring(scoring: Any) -> list[Scorer]:
-    """Read one metric, a list of them, or a dict that names them."""
+def read_scoring(scoring: Any, hint: TaskHint | None = None, y: Any = None) -> list[Scorer]:
+    """Read one metric, a list of them, or a dict that names them.
+
+    What is known of the task, from `hint` and `y`, picks the suggestions for a misspelt name.
+    """
+    read = partial(read_metric, hint=hint, y=y)
     if isinstance(scoring, Mapping):
-        scorers = [replace(read_metric(item), name=name) for name, item in scoring.items()]
+        scorers = [replace(read(item), name=name) for name, item in scoring.items()]
     elif isinstance(scoring, list | tuple | set):
         items = sorted(scoring, key=str) if isinstance(scoring, set) else scoring
-        scorers = [read_metric(item) for item in items]
+        scorers = [read(item) for item in items]
     else:
-        scorers = [read_metric(scoring)]
+        scorers = [read(scoring)]
     names = [scorer.name for scorer in scorers]
     if not names:
         raise ValueError("scoring is empty. Name a metric, or leave it out for the defaults.")
@@ -56,14 +55,19 @@ def read_scoring(scoring: Any) -> list[Scorer]:
     return scorers
 
 
-def read_metric(metric: Any) -> Scorer:
+def read_metric(metric: Any, hint: TaskHint | None = None, y: Any = None) -> Scorer:
     """Read a name, a `Metric`, or one of scikit-learn's scorers."""
     if isinstance(metric, Scorer):
         return metric
     if isinstance(metric, Metric):
         return scorer_of(metric)
     if isinstance(metric, str):
-        return BUILT_IN.get(metric) or _other_name(metric)
+        with suppress(KeyError):
+            return BUILT_IN[metric]
+        if metric not in bridge.scorer_names():
+            raise ValueError(f"Unknown metric {metric!r}.{suggest(metric, hint, y)}")
+        scorer = read_metric(bridge.named_scorer(metric))
+        return replace(scorer, name=metric, tasks=bridge.tasks_of(metric))
     if not callable(metric):
         raise TypeError(f"A metric is a name, a Metric or a scorer, not {metric!r:.40}.")
     if hasattr(metric, "_response_method") and hasattr(metric, "_score_func"):
@@ -93,20 +97,10 @@ def from_model_scorer(name: str, function: Any) -> Scorer:
     return Scorer(name, None, (), model_scorer=function, takes_weights=weighted)
 
 
-def _other_name(name: str) -> Scorer:
-    known = bridge.scorer_names()
-    if name not in known:
-        alias = _ALIASES.get(name.lower())
-        hint = f" Did you mean {alias!r}?" if alias else nearest(name, {*BUILT_IN, *known})
-        raise ValueError(f"Unknown metric {name!r}.{hint}")
-    scorer = replace(read_metric(bridge.named_scorer(name)), name=name)
-    if "deviance" in name or "error" in name:
-        return replace(scorer, tasks=("regression",))
-    return replace(scorer, tasks=("binary",) if "likelihood" in name else ("binary", "multiclass"))
-
-
 def default_scorers(task: Task, outputs: Collection[Output]) -> list[Scorer]:
     """Return the task's usual metrics, less those that the model's outputs can't serve."""
+    if task == "custom":
+        raise ValueError(f"A custom task has no default metric. {ADVICE_FOR_CUSTOM}")
     usual = (BUILT_IN[name] for name in _DEFAULTS[task])
     return [scorer for scorer in usual if scorer.is_served_by(outputs)]
 
@@ -117,23 +111,25 @@ def task_hint(scorers: Sequence[Scorer]) -> TaskHint | None:
         return "ranking"
     if any("regression" not in scorer.tasks for scorer in scorers):
         return "classification"
-    return "regression" if any(len(scorer.tasks) == 1 for scorer in scorers) else None
+    return "regression" if any("binary" not in scorer.tasks for scorer in scorers) else None
 
 
 def check_scorers(
-    scorers: Sequence[Scorer], target: Target, outputs: Collection[Output], weighted: bool
+    scorers: Sequence[Scorer],
+    target: Target,
+    outputs: Collection[Output],
+    weighted: bool,
+    index: Any = None,
 ) -> None:
-    """Refuse a metric that doesn't suit the task, the model's outputs or the weights."""
+    """Refuse a metric that doesn't suit the task, the model's outputs, the weights or the rows.
+
+    `index` is the rows' pandas index, if they have one.
+    """
     for scorer in scorers:
         name = scorer.name
-        if target.task not in scorer.tasks:
-            fitting = [key for key, other in BUILT_IN.items() if target.task in other.tasks]
-            related = [key for key in fitting if key.startswith(f"{name}_")]
-            raise ValueError(
-                f"The metric {name!r} is for {' or '.join(scorer.tasks)} tasks, but this task is "
-                f"{target.task}. Try {' or '.join(map(repr, related or _DEFAULTS[target.task]))}."
-            )
-        if scorer.needs and not scorer.is_served_by(outputs):
+        _check_task(scorer, target.task)
+        _check_columns(scorer, len(target.truth), index)
+        if target.has_classes and scorer.needs and not scorer.is_served_by(outputs):
             wanted = "probabilities" + " or decision values" * ("decision" in scorer.needs)
             raise ValueError(
                 f"The metric {name!r} needs {wanted}, which this model does not give. "
@@ -148,14 +144,39 @@ def check_scorers(
                 f"The metric {name!r} needs classes in order, but text sorts alphabetically. "
                 "Pass numbers, such as y.cat.codes."
             )
-        if scorer.takes_logs and target.truth.min() <= -1:
-            raise ValueError(f"The metric {name!r} needs targets above -1, but y has lower ones.")
+        if scorer.floor is not None and (low := scorer.floor.bars(target.truth)).any():
+            advice = f"The metric {name!r} needs targets {scorer.floor}."
+            refuse_rows(target.truth, low, "y", "too low", advice)
+
+
+def _check_task(scorer: Scorer, task: Task) -> None:
+    if task in scorer.tasks:
+        return
+    advice = ADVICE_FOR_CUSTOM
+    if task != "custom":
+        fitting = [name for name, other in BUILT_IN.items() if task in other.tasks]
+        related = [name for name in fitting if name.startswith(f"{scorer.name}_")]
+        advice = f"Try {' or '.join(map(repr, related or _DEFAULTS[task]))}."
+    # Any metric of the user's own suits a custom task, which would only lengthen the list.
+    tasks = " or ".join(other for other in scorer.tasks if other != "custom")
+    raise ValueError(
+        f"The metric {scorer.name!r} is for {tasks} tasks, but this task is {task}. {advice}"
+    )
+
+
+def _check_columns(scorer: Scorer, n_rows: int, index: Any) -> None:
+    reference = "X"
+    for name, values in scorer.columns.items():
+        require_length(len(values), f"the column {name!r} of {scorer.name!r}", n_rows, "y")
+        require_same_order(index, values, name, reference)
+        if index is None:
+            index, reference = row_index(values), name
 
 
 def rehearse(scorers: Sequence[Scorer], target: Target, weights: Array | None) -> None:
     """Try the user's own metrics on a few perfect predictions, so that a slip costs no fits."""
     own = [s for s in scorers if not built_in_name(s) and {"values", "proba"} & set(s.needs)]
-    if not own:
+    if not own or target.task == "custom":  # whose predictions need not look like its targets
         return
     truth = target.truth[:100]
     marks = truth if target.classes is None else truth[:, None] == np.arange(len(target.classes))
