@@ -55,5 +55,5 @@ def as_kernel_input(array: Array) -> Array:
 
 
 def plain_part(array: Array | None, rows: slice) -> Array | None:
-    """Return `plain` rows of an optional array, such as weights."""
+    """Return some rows of an optional array, such as weights, as a kernel input."""
     return None if array is None else as_kernel_input(array[rows])
