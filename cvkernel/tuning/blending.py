@@ -30,7 +30,8 @@ def blend_best(
 ) -> Record:
     """Blend the best complete candidates. If `is_honest`, no score decided which are complete."""
     complete = [*filter(board.is_complete, dict.fromkeys(shown_candidates(board)))]
-    best = sorted(complete, key=board.standing)[:BLEND_SIZE]
+    size = min(max((len(board.trials) + 1) // 2, 2), BLEND_SIZE)
+    best = sorted(complete, key=board.standing)[:size]
 
     @cache
     def blend_of(candidates: tuple[int, ...]) -> Record:
@@ -45,12 +46,13 @@ def blend_best(
         names = [scorer.name for scorer in record.scorers]
         return replace(
             _noted(record, _NO_SCORE),
+            scorers=tuple(replace(s, undefined="it would be optimistic") for s in record.scorers),
             fold_scores={name: np.full(board.n_folds, np.nan) for name in names},
             pooled_scores=dict.fromkeys(names, np.nan),
         )
     if len(complete) == len(best):
         return record
-    choose = partial(_choose, board, complete, record.scorers[0])
+    choose = partial(_choose, board, complete, size, record.scorers[0])
     chosen = fit_each_fold(board.scored_rows, choose, threads=False)
     folds = zip(chosen, segments_of(board.scored_rows.order[1]), strict=True)
     stored = concatenate([blend_of(members).stored.rows(rows) for members, rows in folds])
@@ -62,7 +64,7 @@ def _noted(record: Record, note: str) -> Record:
 
 
 def _choose(
-    board: Leaderboard, candidates: Sequence[int], scorer: Scorer, barred: Rows
+    board: Leaderboard, candidates: Sequence[int], size: int, scorer: Scorer, barred: Rows
 ) -> tuple[int, ...]:
     """Return the best on all positions but `barred`, or the first few if that leaves none."""
     allowed = np.ones(board.scored_rows.order[1][-1], bool)
@@ -71,4 +73,4 @@ def _choose(
     for place, candidate in enumerate(candidates) if len(rows) else ():
         scored = board.scored(candidate, [0, board.n_folds - 1]).take(rows)
         losses[place] = scorer(scored).item() * (-1 if scorer.greater_is_better else 1)
-    return tuple(sorted(candidates[place] for place in losses.argsort(kind="stable")[:BLEND_SIZE]))
+    return tuple(sorted(candidates[place] for place in losses.argsort(kind="stable")[:size]))

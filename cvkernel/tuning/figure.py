@@ -1,6 +1,6 @@
 """Draw a search from its table."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -31,15 +31,16 @@ def draw_search(
     names = list(dict.fromkeys(name for params in candidates for name in params))
     require_choice(of, "of", ("ranking", "progress", *names, None))
     varied = [name for name in names if len({repr(p.get(name)) for p in candidates}) > 1]
-    short = _short_names(names)
+    short = short_names(candidates)
     means = table[f"mean_{scorer.name}"].to_numpy(float)
+    estimates = table["estimate"].to_numpy(float)
     complete = (table["status"] == "complete").to_numpy()
     metric = scorer.name, scorer.greater_is_better
 
     def effect(name: str, panel: "Axes | None") -> "Axes":
         rows = np.flatnonzero([name in params for params in candidates])
         values = [candidates[row][name] for row in rows]
-        return search_effect(short[name], values, means[rows], complete[rows], *metric, panel)
+        return search_effect(short[name], values, estimates[rows], complete[rows], *metric, panel)
 
     if of is not None and of in names:
         return effect(of, ax)
@@ -48,15 +49,16 @@ def draw_search(
         for name, panel in zip(varied, panels, strict=True):
             effect(name, panel)
     if (of or main) == "progress":
-        return search_progress(means, complete, *metric, ax)
+        return search_progress(estimates, complete, *metric, ax)
     labels = [label({short[n]: p[n] for n in varied or names if n in p}) for p in candidates]
     return search_scores(
         labels, means, table[f"std_{scorer.name}"].to_numpy(), complete, *metric, ax
     )
 
 
-def _short_names(names: list[str]) -> dict[str, str]:
+def short_names(candidates: Iterable[Mapping[str, Any]]) -> dict[str, str]:
     """Leave out the names of a pipeline's steps, where the rest is enough to tell."""
+    names = list(dict.fromkeys(name for params in candidates for name in params))
     ends = [name.rpartition("__")[2] for name in names]
     return {
         name: end if ends.count(end) == 1 else name for name, end in zip(names, ends, strict=True)

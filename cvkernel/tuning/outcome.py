@@ -63,7 +63,9 @@ def _result(contest: Contest, run: Run, is_sampled: bool) -> SearchResult:
         correct = partial(correction.corrected_score, board)
     is_honest = not (is_sampled or board.dropped)
     blend = partial(blend_best, board, partial(_member, board), is_honest)
-    return SearchResult(tabulate(board), board.params[winner], best, is_sampled, correct, blend)
+    return SearchResult(
+        tabulate(board, contest.race), board.params[winner], best, is_sampled, correct, blend
+    )
 
 
 def _fit_missing(contest: Contest, candidate: int, run: Run) -> None:

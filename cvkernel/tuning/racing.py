@@ -45,6 +45,18 @@ class Race:
             return float(board.sign * (ours - theirs))
         return lead
 
+    def estimate(self, candidate: int) -> float:
+        """Return the mean score, or for a dropped one the best's plus their paired difference."""
+        board = self._board
+        if candidate in board.errors or not board.done[candidate]:
+            return math.nan
+        merit = board.merits[candidate]
+        if board.best and not board.is_complete(candidate):
+            best = board.merits[board.best[0]]
+            lead = self.lead(candidate, board.best[0], board.done[candidate])
+            merit = min(best + lead, math.nextafter(best, -math.inf))  # it must not seem to win
+        return board.sign * merit if math.isfinite(merit) else math.nan
+
     def leader(self, candidates: Sequence[int], done: int) -> int:
         """Return the best on the first `done` folds, or the first of those that tie."""
         folds = self.order[:done]

@@ -15,7 +15,7 @@ from cvkernel.analysis.report import Report, number, report
 from cvkernel.record.run import Record
 from cvkernel.results.result import CVResult
 from cvkernel.storage import folder
-from cvkernel.tuning.figure import draw_search, label
+from cvkernel.tuning.figure import draw_search, label, short_names
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -81,9 +81,10 @@ class SearchResult:
         """Predict probabilities with the winner, as `best.predict_proba` does."""
         return self.best.predict_proba(X)
 
-    def blend(self, method: Literal["fitted", "mean", "rank"] = "fitted") -> CVResult:
-        """Blend the five best candidates that ran all folds, with no refit, as `blend` does.
+    def blend(self, method: Literal["fitted", "mean", "rank"] = "mean") -> CVResult:
+        """Blend the best candidates that ran all folds, with no refit. `method` is as for `blend`.
 
+        There are five, or the better half of a small search.
         Each fold is scored with members and weights that were chosen without its rows. After
         sampling or racing no such choice exists, so the blend's scores are NaN.
         """
@@ -113,8 +114,15 @@ class SearchResult:
         """Report the best candidates, the corrected score, and any failures."""
         name, table = self.best.record.scorers[0].name, self.table
         top = table.sort_values("rank", kind="stable").head(_SHOWN)
+        short = short_names(table["params"])
         rows = [
-            [label(params), str(rank), f"{number(mean)} ± {number(std)}", str(folds), status]
+            [
+                label({short[n]: v for n, v in params.items()}),
+                str(rank),
+                f"{number(mean)} ± {number(std)}",
+                str(folds),
+                status,
+            ]
             for params, rank, mean, std, folds, status in zip(
                 *(
                     top[c]

@@ -101,14 +101,14 @@ class Sampler:
 
     def _tell(self, trial: Any, candidates: list[int] | None) -> None:
         board, states = self.contest.board, optuna().trial.TrialState
-        score = self._estimate(candidates[0]) if candidates else math.nan
+        score = self.contest.race.estimate(candidates[0]) if candidates else math.nan
         try:
             if not candidates or not math.isfinite(score):
                 self.study.tell(trial, state=states.PRUNED if candidates is None else states.FAIL)
                 return
             trial.set_user_attr("folds", board.done[candidates[0]])
             best = board.best_of(candidates)
-            if best != candidates[0] and math.isfinite(self._estimate(best)):
+            if best != candidates[0] and math.isfinite(self.contest.race.estimate(best)):
                 self._add_shorter(trial, board.params[candidates[0]], best)
             self.study.tell(trial, score)
         except RuntimeError as error:  # a sampler of a finite space ends by calling Study.stop
@@ -122,25 +122,10 @@ class Sampler:
         finished = optuna().trial.create_trial(
             params=trial.params | {names[1]: board.params[candidate][names[0]]},
             distributions=trial.distributions,
-            value=self._estimate(candidate),
+            value=self.contest.race.estimate(candidate),
             user_attrs={"folds": board.done[candidate], "prefix of": trial.number},
         )
         self.study.add_trial(finished)
-
-    def _estimate(self, candidate: int) -> float:
-        """Return the mean score, or for a dropped one the leader's plus their paired difference."""
-        board = self.contest.board
-        if not (board.is_complete(candidate) or candidate in board.dropped):
-            return math.nan
-        merit = board.merits[candidate]
-        if board.best and not board.is_complete(candidate):
-            leader = board.best[0]
-            lead = self.contest.race.lead(candidate, leader, board.done[candidate])
-            # It lost to some candidate, so it must not become the study's best.
-            merit = min(
-                board.merits[leader] + lead, math.nextafter(board.merits[leader], -math.inf)
-            )
-        return board.sign * merit
 
 
 def _last(learner: Learner) -> Learner:

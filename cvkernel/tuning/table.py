@@ -8,6 +8,7 @@ import pandas as pd
 
 from cvkernel.kernels.jit import Array
 from cvkernel.tuning.leaderboard import Leaderboard
+from cvkernel.tuning.racing import Race
 
 
 def shown_candidates(board: Leaderboard) -> list[int]:
@@ -15,7 +16,7 @@ def shown_candidates(board: Leaderboard) -> list[int]:
     return [board.best_of(trial) for trial in board.trials if trial]
 
 
-def tabulate(board: Leaderboard) -> pd.DataFrame:
+def tabulate(board: Leaderboard, race: Race) -> pd.DataFrame:
     """Make the table. Complete candidates rank first, then those that lasted longest."""
     shown = shown_candidates(board)
     status = np.array([_status(board, candidate) for candidate in shown])
@@ -33,6 +34,7 @@ def tabulate(board: Leaderboard) -> pd.DataFrame:
     ordered, seconds = sorted(standings), board.table.fit_times.sum(axis=1)
     trial_seconds = np.bincount(board.trial_of, seconds[: len(board.trial_of)])
     columns |= {
+        "estimate": [*map(race.estimate, shown)],
         "rank": [bisect_left(ordered, standing) + 1 for standing in standings],
         "status": status,
         "folds": np.array(board.done)[shown],

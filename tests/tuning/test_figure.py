@@ -29,7 +29,7 @@ def test_progress_and_effects_show_the_table():
     np.testing.assert_array_equal(found.plot().lines[-1].get_ydata(), best)
     effect = found.plot(of="shift")
     drawn = {tuple(point) for line in effect.lines for point in line.get_xydata()}
-    assert drawn == set(zip(table["param_shift"], table["mean_mae"], strict=True))
+    assert drawn == set(zip(table["param_shift"], table["estimate"], strict=True))
     assert effect.get_xscale() == "log"
     with pytest.raises(ValueError, match="'progress', 'shift'"):
         found.plot(of="tilt")

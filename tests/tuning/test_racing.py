@@ -108,7 +108,9 @@ def test_a_folds_targets_have_no_part_in_its_blend():
     plan = cvk.make_folds(200, 4)
     changed = np.where(plan.fold_ids == 0, 1 - LABELS, LABELS)
     blends = [
-        cvk.search(Wanderer(0), {"a": range(0, 36, 3)}, ROWS, y, cv=plan, scoring="brier").blend()
+        cvk.search(Wanderer(0), {"a": range(0, 36, 3)}, ROWS, y, cv=plan, scoring="brier").blend(
+            "fitted"
+        )
         for y in (LABELS, changed)
     ]
     same = (blends[0].oof_proba == blends[1].oof_proba).all(axis=1)
@@ -121,6 +123,7 @@ def test_sampling_gives_no_score_that_it_has_flattered():
     assert np.isnan([found.corrected_score, *blend.scores["roc_auc"], *blend.pooled]).all()
     assert "TunedModel" in found.summary()
     assert "TunedModel" in blend.summary()
+    assert "a class is missing" not in blend.summary()
     members = [int(name.split()[1]) for name in blend.weights.index]
     chances = [Wanderer(0, found.table["param_a"][m]).fit(None)[:3] for m in members]
     np.testing.assert_allclose(blend.test_proba[:, 1], blend.weights @ np.array(chances))
@@ -129,7 +132,7 @@ def test_sampling_gives_no_score_that_it_has_flattered():
 
 def test_a_blend_needs_no_further_fit_and_no_second_member():
     found = cvk.search(Offset(), {"shift": [-1, 1]}, ROWS, NOISE, scoring="mse")
-    assert found.blend().weights.tolist() == pytest.approx([0.5, 0.5], abs=0.01)
+    assert found.blend("fitted").weights.tolist() == pytest.approx([0.5, 0.5], abs=0.01)
     assert len(FITS) == 10
     found = cvk.search(Offset(), {"shift": [0, 9]}, ROWS, NOISE, race=True)
     np.testing.assert_array_equal(found.blend().oof, found.best.oof)

@@ -119,7 +119,7 @@ def test_bad_input_is_refused_before_the_first_fit(space, options, message):
     assert not FITS
 
 
-@pytest.mark.parametrize("model", [LGBMRegressor(), CatBoostRegressor()], ids=type)
+@pytest.mark.parametrize("model", [LGBMRegressor(), XGBRegressor(), CatBoostRegressor()], ids=type)
 def test_a_boosters_misspelt_hyperparameter_is_refused(model):
     with pytest.raises((ValueError, TypeError), match="lerning_rate"):
         cvk.search(model, {"lerning_rate": stats.uniform()}, X, Y, n_trials=2)
@@ -134,6 +134,7 @@ def test_the_study_is_told_the_leaders_score_plus_the_paired_difference():
         own = cvk.evaluate(Offset(**trial.params), ROWS, NOISE, scoring="mse").scores
         behind = max((own - found.best.scores)["mse"][:n_folds].mean(), 0)
         assert trial.value == pytest.approx(found.best_score + behind)
+        assert trial.value == found.table["estimate"][trial.number]
     with pytest.raises(ValueError, match="direction='maximize'"):
         tune(study=study, scoring="r2")
 
