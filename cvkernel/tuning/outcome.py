@@ -47,7 +47,7 @@ def partial_result(contest: Contest, *, is_sampled: bool) -> SearchResult | None
 def _without_refit(run: Run) -> Run:
     if run.job.final != "refit":
         return run
-    final = replace(run.job, final="average" if run.job.plan.times is None else "last")
+    final = replace(run.job, final="last" if run.job.plan.is_forward else "average")
     return replace(run, job=final)
 
 

@@ -28,7 +28,7 @@ class Race:
     def __init__(self, board: Leaderboard, workers: int):
         self._board, self._workers = board, workers
         # The first time fold has the fewest training rows, and so says least about the others.
-        self.order = [*range(board.n_folds)][:: 1 if board.scored_rows.plan.times is None else -1]
+        self.order = [*range(board.n_folds)][:: -1 if board.scored_rows.plan.is_forward else 1]
 
     def next_stage(self, done: int, n_running: int) -> list[int]:
         """Return the folds to run after the first `done`, before the next test."""
@@ -104,9 +104,10 @@ class Race:
         """Each scored row's time block, or else its group, or else the row itself."""
         scored_rows = self._board.scored_rows
         (rows, bounds), times = scored_rows.order, scored_rows.plan.times
-        if times is None:
+        if not scored_rows.plan.is_forward:
             return resampling_units(scored_rows)[0]
-        earlier = np.sort(times[rows]).searchsorted(times[rows])
+        moments = np.arange(len(rows)) if times is None else times[rows]
+        earlier = np.sort(moments).searchsorted(moments)
         return np.asarray(earlier * (_BLOCKS_PER_FOLD * (len(bounds) - 1)) // len(rows))
 
     def _units_of(self, folds: Sequence[int]) -> tuple[Array, int]:

@@ -12,7 +12,6 @@ from cvkernel.contract.learner import Learner
 from cvkernel.contract.plugins import adapt
 from cvkernel.data.options import require_count
 from cvkernel.data.predictions import Output, Predictions
-from cvkernel.data.rows import count_rows
 from cvkernel.data.targets import Task
 from cvkernel.engine.evaluate import options_of
 from cvkernel.engine.options import Options
@@ -100,7 +99,8 @@ class TunedModel:
             read_scoring(self.keywords["scoring"])
         for learner in self._learners():
             learner.given(params).check(X, task, weighted, params)
-        if self.blend and task != "regression" and "proba" not in self.outputs:
+        has_classes = task in ("binary", "multiclass", "multilabel")
+        if self.blend and has_classes and "proba" not in self.outputs:
             raise ValueError("blend=True needs a model that has predict_proba.")
 
     def fit(self, fold: TrainingFold) -> SearchResult | CVResult:
@@ -154,6 +154,4 @@ def _forward_in_time(options: Options, fold: TrainingFold) -> Options:
     if (groups := fold.groups) is None:
         return replace(options, cv=plan)
     pairs = [(train[~np.isin(groups[train], groups[valid])], valid) for train, valid in plan]
-    if all(len(train) == len(whole) for (train, _), (whole, _) in zip(pairs, plan, strict=True)):
-        return replace(options, cv=plan)
-    return replace(options, cv=FoldPlan.from_pairs(pairs, count_rows(fold.X)))
+    return replace(options, cv=FoldPlan.from_pairs(pairs, times=fold.times, gap=fold.gap))

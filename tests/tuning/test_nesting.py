@@ -49,6 +49,10 @@ def test_inner_folds_go_forward_with_the_gap():
         assert times[valid].min() - times[train].max() == 8
 
 
+def test_inner_folds_go_forward_within_a_splitters_folds():
+    assert all(train.max() < valid.min() for train, valid in nest(cv=cvk.TimeSeriesSplit(2)))
+
+
 def test_inner_time_folds_keep_groups_whole_too():
     groups = ROWS // 25
     for train, valid in nest(cv=cvk.make_time_folds(ROWS, 1), groups=groups):
