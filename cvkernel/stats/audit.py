@@ -18,9 +18,11 @@ from cvkernel.folds.resolve import plan_for
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.labels import number_rows
 from cvkernel.stats.crossings import crossing_rows, scarce_classes
+from cvkernel.stats.drift import drift
 from cvkernel.stats.features import Feature, count_features, features, identical_rows, readable
 from cvkernel.stats.findings import Finding as Finding
 from cvkernel.stats.findings import name_rows
+from cvkernel.stats.future import trains_on_future
 from cvkernel.stats.likeness import Outcome
 from cvkernel.stats.suspects import Suspect, is_determined_by, judge
 
@@ -30,9 +32,15 @@ _TIME_FIX = "If the model will predict later rows, use cvk.make_time_folds"
 
 
 def audit(
-    X: Any, y: Any, plan: Any = 5, *, groups: Any = None, task: TaskHint | None = None
+    X: Any,
+    y: Any,
+    plan: Any = 5,
+    *,
+    groups: Any = None,
+    task: TaskHint | None = None,
+    X_test: Any = None,
 ) -> list[Finding]:
-    """Look for leaks and for classes too rare for the folds, without fitting anything.
+    """Look for leaks, drift, and classes too rare for the folds, without fitting anything.
 
     Parameters
     ----------
@@ -45,6 +53,8 @@ def audit(
     task
         Needed only if whole numbers in `y` are taken the wrong way. They count as amounts if there
         are over 20 distinct ones, unless they are consecutive and none is rare.
+    X_test
+        The rows that the model will predict, to compare with `X` column by column.
 
     Examples
     --------
@@ -76,8 +86,12 @@ def audit(
         *duplicates,
         *_split_groups(members, folds),
         *suspects,
-        *_time_order(case, columns, sample, outcome, explained),
+        *(
+            list(_time_order(case, columns, sample, outcome, explained))
+            or trains_on_future(case.X, columns, folds)
+        ),
         *_rare_classes(target, folds),
+        *(() if X_test is None else drift(X, X_test, case.sample, folds.is_forward)),
     ]
 
 
@@ -199,7 +213,7 @@ def _time_order(
     case: _Case, columns: list[Feature], sample: Array, outcome: Outcome, explained: bool
 ) -> Iterator[Finding]:
     """Report folds that cut through time: by a date column, or else by the order of the rows."""
-    if case.plan.times is not None:
+    if case.plan.is_forward:
         return
     ids = np.atleast_2d(case.plan.fold_ids)[0]
     by_row = np.argsort(sample)

@@ -18,6 +18,7 @@ from cvkernel.kernels.labels import number_rows
 
 _MOST_SPARSE_COLUMNS = 256
 _DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.](\d{4}|\d\d)\b")
+_TIME_NAME = re.compile(r"(?i:^time$|(^|[\W_])(date|datetime|timestamp)$)|[a-z]Date$")
 
 
 class Feature(NamedTuple):
@@ -26,6 +27,12 @@ class Feature(NamedTuple):
     name: Any
     kind: Literal["numbers", "dates", "text"]
     values: Array
+
+    @property
+    def is_time(self) -> bool:
+        """Whether it holds dates, or numbers under a name that can only mean a point in time."""
+        named = _TIME_NAME.search(str(self.name)) is not None
+        return self.kind == "dates" or (self.kind == "numbers" and named)
 
 
 def readable(X: Any) -> Any:

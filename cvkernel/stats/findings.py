@@ -8,7 +8,7 @@ import numpy as np
 from cvkernel.data.wording import listed
 from cvkernel.kernels.jit import Array
 
-Kind = Literal["duplicates", "groups", "entity", "giveaway", "time", "rare_class"]
+Kind = Literal["duplicates", "groups", "entity", "giveaway", "time", "rare_class", "drift"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -18,7 +18,7 @@ class Finding:
     Attributes
     ----------
     kind
-        "duplicates", "groups", "entity", "giveaway", "time" or "rare_class".
+        "duplicates", "groups", "entity", "giveaway", "time", "rare_class" or "drift".
     message, fix
         What was found, and what to do about it.
     column

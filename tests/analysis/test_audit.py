@@ -169,7 +169,7 @@ def test_shuffled_folds_on_dated_rows(form):
     X["day"] = form(days)
     assert found(X, y, 5) == [("time", "day")]
     assert not found(X, y, cvk.make_time_folds(days))
-    assert not found(X, y, cvk.make_folds(400, shuffle=False))
+    assert "are periods of" in str(*cvk.audit(X, y, cvk.make_folds(400, shuffle=False)))
     assert not found(X.iloc[order], y[order], 5)
     assert found(X.iloc[order], (y + np.arange(400) / 100)[order], 5) == [("time", "day")]
 
