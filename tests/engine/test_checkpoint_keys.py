@@ -50,6 +50,10 @@ EDITS = {
     "pandas.eval": "K = VALUE\ndef f(): return pd.eval('K + 1')",
     "formula": "import patsy\nK = VALUE\n"
     "def f(): return patsy.dmatrix('~ I(a * K)', {'a': 1}).sum()",
+    "formula without a tilde": "import patsy\nK = VALUE\n"
+    "def f(): return patsy.dmatrix('0 + I(a * K)', {'a': 1}).sum()",
+    "function in a formula": "import patsy\nF = 'a + g(a)'\ndef g(x): return x * VALUE\n"
+    "def f(): return patsy.dmatrix(F, {'a': 1}).sum()",
     "partial": "f = functools.partial(abs, VALUE)",
     "named partial": "def g(k): return k\n"
     "f = functools.update_wrapper(functools.partial(g, k=VALUE), g)",
@@ -199,6 +203,11 @@ def test_what_a_function_does_not_refer_to_is_left_out(session):
     assert hash_value(session(script)["f"]) == hash_value(session(clutter + script)["f"])
 
 
+def test_a_sentence_is_not_read_as_a_formula(session):
+    script = "def f(): return 'call rows() for more'\n"
+    assert hash_value(session(script)["f"]) == hash_value(session("rows = 1\n" + script)["f"])
+
+
 @pytest.mark.parametrize(
     ("script", "message"),
     [
@@ -310,3 +319,17 @@ def test_nested_values_share_a_key_only_if_they_are_equal(values):
     texts = {repr(value) for value in values}
     assert len({hash_value(eval(text)) for text in texts}) == len(texts)
     assert all(hash_value(eval(text)) == hash_value(eval(text)) for text in texts)
+
+
+def test_hashing_a_function_does_not_wake_a_lazy_module(session, monkeypatch):
+    asked = []
+
+    def find(name):
+        asked.append(name)
+        raise AttributeError(name)
+
+    lazy = types.ModuleType("lazy")
+    lazy.__getattr__ = find
+    monkeypatch.setitem(sys.modules, "lazy", lazy)
+    hash_value(session("def add_features(): return 1")["add_features"])
+    assert "add_features" not in asked

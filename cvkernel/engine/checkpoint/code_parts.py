@@ -125,6 +125,7 @@ def _global_names(code: CodeType) -> frozenset[str]:
     codes = list(_codes(code))
     blanks = dict.fromkeys(name for inner in codes for name in inner.co_names)
     probe = FunctionType(code, blanks, closure=tuple(CellType() for _ in code.co_freevars))
+    probe.__module__ = "__main__"  # or pickle asks every loaded module for the function's name
     sent = pickle.loads(cloudpickle.dumps(probe)).__globals__.keys() & blanks.keys()
     bodies = (inner for inner in codes if not inner.co_flags & CO_OPTIMIZED)
     return frozenset(sent.union(*(body.co_names for body in bodies)))

@@ -29,6 +29,8 @@ _NUMBERS = frozenset({int, float})
 _UNSHARED = (tuple, frozenset, CodeType, Variable, np.generic, np.dtype)
 """Whether two equal values of these types are one object is chance, and changes no result."""
 _FORMULA = re.compile(r"\w\s*~|~\s")
+_CALL = re.compile(r"\w\(")
+_PROSE = re.compile(r"\w\s+\w")
 _END = object()
 
 
@@ -114,9 +116,7 @@ class _Walk:
             self._write("bytes", value)
         elif kind in SCALARS:
             if kind is str:
-                self._words.update(
-                    re.findall(r"\w+" if _FORMULA.search(value) else r"@(\w+)", value)
-                )
+                self._words.update(_variables_in(value))
             self._write(kind.__name__, (hex(value) if kind is int else ascii(value)).encode())
         elif id(value) in self._seen:
             self._write(f"again {self._seen[id(value)][0]}")
@@ -163,6 +163,12 @@ class _Walk:
         trial = _Walk(self._names, ChainMap({}, self._seen))
         trial._count = self._count
         return trial.hash(member)
+
+
+def _variables_in(text: str) -> list[str]:
+    """List the words that a query or a formula may look up. A formula of features has no `~`."""
+    is_formula = _FORMULA.search(text) or (_CALL.search(text) and not _PROSE.search(text))
+    return re.findall(r"\w+" if is_formula else r"@(\w+)", text)
 
 
 class UnhashableError(TypeError):
