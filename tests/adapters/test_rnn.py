@@ -1,7 +1,11 @@
+from collections import Counter
+
 import cloudpickle
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import cvkernel as cvk
 from cvkernel.contract.adapter import FitError
@@ -10,6 +14,7 @@ from tests.adapters.leaks import sees_scored_targets
 torch = pytest.importorskip("torch")
 nn = torch.nn
 RNNAdapter = cvk.adapters.RNNAdapter
+SequenceReader = pytest.importorskip("cvkernel_adapters.rnn.sequences").SequenceReader
 
 RNG = np.random.default_rng(0)
 WORDS = ["".join(RNG.choice(list("abcd"), RNG.integers(1, 9))) for _ in range(240)]
@@ -56,6 +61,30 @@ def test_defaults_learn_classes_from_the_order_of_tokens(cell):
     assert result.pooled["accuracy"] > 0.9
 
 
+def test_defaults_learn_an_interaction_of_motifs_in_long_strings():
+    rng = np.random.default_rng(0)
+    flags = rng.random((500, 2)) < 0.5
+    X = [
+        "".join("".join(rng.choice(list("abcd"), 20)) + motif * flag for motif, flag in pairs)
+        for pairs in (zip(("xyzzy", "quux"), row, strict=True) for row in flags.tolist())
+    ]
+    y, split = flags[:, 0] ^ flags[:, 1], [(np.arange(400), np.arange(400, 500))]
+    assert cvk.evaluate(RNNAdapter(), X, y, cv=split, scoring="accuracy").pooled["accuracy"] > 0.9
+
+
+def test_integers_are_read_as_amounts_or_as_tokens_only_when_told():
+    signal = (np.random.default_rng(0).normal(size=(240, 6)) * 200).astype(np.int16)
+    for X in (signal, np.abs(signal), signal.tolist(), pd.DataFrame(signal), torch.tensor(signal)):
+        with pytest.raises(ValueError, match='integers="tokens" or integers="amounts"'):
+            cvk.evaluate(quick(), X, SHARES)
+    told, floats = (
+        cvk.evaluate(adapter, X, SHARES, cv=SPLIT).oof
+        for adapter, X in ((quick(integers="amounts"), signal), (quick(), signal.astype(float)))
+    )
+    np.testing.assert_array_equal(told, floats)
+    assert set(fitted(quick(integers="tokens"), signal).reader.vocabulary) == set(signal.flat)
+
+
 def test_defaults_learn_amounts_from_unscaled_ragged_series():
     y = np.array([300 * series[-1, 0] for series in SERIES])
     assert cvk.evaluate(RNNAdapter(), SERIES, y, cv=SPLIT, scoring="r2").pooled["r2"] > 0.9
@@ -65,9 +94,9 @@ def test_defaults_learn_amounts_from_unscaled_ragged_series():
 @pytest.mark.parametrize("bidirectional", [True, False])
 def test_the_network_equals_torchs_own_stack_on_each_row_alone(cell, bidirectional):
     adapter = quick(cell=cell, num_layers=2, bidirectional=bidirectional)
-    network = fitted(adapter, WORDS[:20])
+    network = fitted(adapter, SERIES[:20])
     module, ways = network.model, 1 + bidirectional
-    stack = getattr(nn, cell.upper())(32, 8, 2, bidirectional=bidirectional)
+    stack = getattr(nn, cell.upper())(2, 8, 2, bidirectional=bidirectional)
     stack.load_state_dict(
         {
             f"{name[:-1]}{place // ways}{'_reverse' * (place % ways)}": weight
@@ -75,11 +104,48 @@ def test_the_network_equals_torchs_own_stack_on_each_row_alone(cell, bidirection
             for name, weight in layer.state_dict().items()
         }
     )
-    for word, found in zip(WORDS[:8], adapter.predict(network, WORDS[:8]), strict=True):
-        tokens = torch.tensor([2 + network.reader.vocabulary.index(letter) for letter in word])
-        states, last = stack(module.embedding(tokens))
-        features = torch.cat([(last[0] if cell == "lstm" else last).flatten(), states.mean(0)])
-        assert found == pytest.approx(module.output(features).item(), abs=1e-6)
+    for series, found in zip(SERIES[:8], adapter.predict(network, SERIES[:8]), strict=True):
+        steps = torch.tensor((series - network.reader.mean) / network.reader.spread).float()
+        states, last = stack(steps)
+        last = (last[0] if cell == "lstm" else last).flatten()
+        pooled = torch.cat([last, states.mean(0), steps.mean(0)])
+        assert found == pytest.approx(module.output(module.hidden(pooled)).item(), abs=1e-6)
+
+
+@given(*[st.lists(st.text("ab", max_size=20), min_size=1, max_size=12)] * 2)
+def test_common_ngrams_have_numbers_of_their_own(training, new):
+    def ngrams(rows, size):
+        return [
+            ("^" * size + row)[end + 1 : end + 1 + size] for row in rows for end in range(len(row))
+        ]
+
+    reader = SequenceReader("char", None, True).learn(training * 3, 1, None, with_ngrams=True)
+    rows = [*training, *new]
+    (numbered, _), _ = reader.read(rows).batch(np.arange(len(rows)))
+    for size, numbers in zip((1, 2, 4, 8), numbered.T.tolist(), strict=True):
+        times, texts = Counter(ngrams(training * 3, size)), ngrams(rows, size)
+        for text, number in zip(texts, numbers, strict=True):
+            if times[text] >= 5:
+                assert [other == text for other in texts] == [other == number for other in numbers]
+    columns = [set(numbers) for numbers in numbered.T.tolist()]
+    assert sum(map(len, columns)) == len(set.union(*columns))
+
+
+@pytest.mark.parametrize(
+    ("max_segments", "sizes"),
+    [(3, [[2, 2, 3], [1, 1, 0], [0, 0, 0]]), (None, [[1] * 7, [1, 1] + [0] * 5, [0] * 7])],
+)
+def test_the_cell_steps_through_the_scaled_sums_of_even_segments(max_segments, sizes):
+    adapter, rows, seen = quick(max_segments=max_segments), ["abcdabc", "ab", ""], []
+    network = fitted(adapter, WORDS)
+    module, (inputs, lengths) = network.model, network.reader.read(rows).batch(np.arange(3))
+    assert inputs[1].tolist() == sizes
+    module.cells[0].register_forward_pre_hook(lambda _, steps: seen.append(steps[0]))
+    module(inputs, lengths)
+    table = module.embedding.weight * module.embedding.chances[:, None]
+    parts = inputs[0].flatten().split([4 * size for row in sizes for size in row])
+    expected = torch.stack([table[part].sum(0) / max(len(part), 1) ** 0.5 for part in parts])
+    torch.testing.assert_close(seen[0].transpose(0, 1).flatten(0, 1), expected)
 
 
 @pytest.mark.parametrize("build", [(), (Unmasked,), (Masked,)])
@@ -131,7 +197,7 @@ def test_the_vocabulary_and_the_scale_come_from_the_training_fold():
 
 def test_every_container_gives_the_same_predictions():
     def predictions(X):
-        adapter = quick()
+        adapter = quick(integers="tokens")
         return adapter.predict(fitted(adapter, X), X)
 
     words, even = WORDS[:30], np.array([series[:2] for series in SERIES[:30]])
@@ -169,6 +235,9 @@ def test_scored_targets_are_unseen_unless_asked_for():
     ("settings", "X", "message"),
     [
         ({"cell": "GRU"}, WORDS, "cell must be one of"),
+        ({"integers": "floats"}, WORDS, "integers must be one of"),
+        ({"max_segments": 0}, WORDS, "max_segments must be"),
+        ({"integers": "amounts"}, [*WORDS[1:], [5]], "mixes text and numeric"),
         ({"tokenizer": "bpe"}, WORDS, "tokenizer must be one of"),
         ({"build": Masked, "num_layers": 2}, WORDS, "'num_layers' is neither"),
         ({}, [*WORDS[1:], None], "None at row 239"),

@@ -17,8 +17,8 @@ from cvkernel_adapters.rnn.sequences import (
     TOKENIZERS,
     SequenceReader,
     Tokenizer,
-    count_features,
     rows_of,
+    step_width,
 )
 from cvkernel_adapters.torch.trainer import TorchTrainer
 from cvkernel_adapters.torch.training import LinearDecay
@@ -27,8 +27,8 @@ from cvkernel_adapters.torch.training import LinearDecay
 class RNNAdapter(TorchTrainer):
     """Trains a fresh recurrent network in each fold, on strings, tokens or numeric sequences.
 
-    The vocabulary and the scaling come from the training fold. Batches hold rows of like length,
-    and a row's prediction doesn't depend on its batch.
+    The vocabulary and the scaling come from the training fold. A row's prediction doesn't depend
+    on its batch.
 
     Parameters
     ----------
@@ -44,6 +44,11 @@ class RNNAdapter(TorchTrainer):
         "char", "word", "smiles", or a function from a string to its tokens.
     min_count, max_length
         Tokens rarer than `min_count` are unknown, and steps past `max_length` are dropped.
+    max_segments
+        The default network cuts a row of tokens into at most this many segments, which are the
+        steps of its cell. With None, each token is a step.
+    integers
+        "tokens" or "amounts": what sequences of integers hold. They are refused without it.
     batch_size
         The default grows with the training fold, from 16 to 128.
     loss, optimizer, learning_rate, scheduler, epochs, patience, clip_norm, scale_targets, device
@@ -62,7 +67,7 @@ class RNNAdapter(TorchTrainer):
     True
     """
 
-    size_names = ("vocabulary_size", "n_features", "n_outputs", "n_classes")
+    size_names = ("vocabulary_size", "n_features", "ngram_weights", "n_outputs", "n_classes")
     default_rate = 5e-3
     own_module = SequenceNetwork
 
@@ -79,6 +84,8 @@ class RNNAdapter(TorchTrainer):
         embedding_size: int | None = None,
         min_count: int = 1,
         max_length: int | None = None,
+        max_segments: int | None = 8,
+        integers: str | None = None,
         loss: Callable[..., Any] | None = None,
         optimizer: Callable[..., Any] | None = None,
         learning_rate: float | None = None,
@@ -92,6 +99,7 @@ class RNNAdapter(TorchTrainer):
         **build_params: Any,
     ):
         require_choice(cell, "cell", CELLS)
+        require_choice(integers, "integers", ("tokens", "amounts", None))
         if not callable(tokenizer):
             require_choice(tokenizer, "tokenizer", TOKENIZERS)
         sizes = {
@@ -106,12 +114,12 @@ class RNNAdapter(TorchTrainer):
         for name, value, usual in (("cell", cell, "gru"), ("bidirectional", bidirectional, True)):
             if name in named or value != usual:
                 build_params[name] = value
+        limits = {"max_length": max_length, "max_segments": max_segments}
         settings = {
             "tokenizer": tokenizer,
             "min_count": require_count(min_count, "min_count", 1),
-            "max_length": max_length
-            if max_length is None
-            else require_count(max_length, "max_length", 1),
+            **{k: v if v is None else require_count(v, k, 1) for k, v in limits.items()},
+            "integers": integers,
             "loss": loss,
             "optimizer": optimizer,
             "learning_rate": learning_rate,
@@ -129,7 +137,7 @@ class RNNAdapter(TorchTrainer):
 
     def check_inputs(self, X: Any) -> None:
         """Refuse rows that aren't sequences of one kind."""
-        count_features(rows_of(X))
+        step_width(rows_of(X), self.settings["integers"])
 
     def batching(self, n_rows: int) -> Batching:
         """Return the epochs and batches. Small folds get small batches, to have enough steps."""
@@ -142,11 +150,16 @@ class RNNAdapter(TorchTrainer):
 
     def reader(self, fold: TrainingFold) -> SequenceReader:
         """Learn the vocabulary or the scale from the training rows."""
-        settings = self.settings
+        settings, is_default = self.settings, self.build is SequenceNetwork
         reader = SequenceReader(
-            settings["tokenizer"], settings["max_length"], self.build is SequenceNetwork
+            settings["tokenizer"],
+            settings["max_length"],
+            is_default,
+            max_segments=settings["max_segments"],
         )
-        return reader.learn(fold.X, settings["min_count"])
+        return reader.learn(
+            fold.X, settings["min_count"], settings["integers"], with_ngrams=is_default
+        )
 
     def reader_state(self, reader: SequenceReader) -> dict[str, Any]:
         """Return the reader's fields, if they are plain values."""

@@ -1,4 +1,4 @@
-"""Turn strings, token lists and numeric sequences into padded batches."""
+"""Turn strings, token lists and numeric sequences into batches."""
 
 import re
 from collections import Counter
@@ -15,9 +15,10 @@ from cvkernel.data import containers
 from cvkernel.data.rows import parts_of
 from cvkernel.kernels.jit import Array
 from cvkernel_adapters.networks.heads import column_scale
+from cvkernel_adapters.rnn import ngrams
+from cvkernel_adapters.rnn.ngrams import PADDING, UNKNOWN
 from cvkernel_adapters.torch.feeding import Source
 
-PADDING, UNKNOWN = 0, 1
 Tokenizer = Callable[[str], Sequence[Any]]
 
 TOKENIZERS: dict[str, Tokenizer] = {
@@ -26,6 +27,7 @@ TOKENIZERS: dict[str, Tokenizer] = {
     # An atom in brackets, a halogen with two letters, a ring number past 9, or one character.
     "smiles": re.compile(r"\[[^\]]*\]|Cl|Br|%\d\d|\S").findall,
 }
+_MIXED = "X mixes text and numeric sequences. Use one kind."
 
 
 def rows_of(X: Any) -> list[Any]:
@@ -81,18 +83,37 @@ def count_features(rows: list[Any]) -> int | None:
     for row in rows:
         if len(row) and not isinstance(row, np.ndarray):
             if isinstance(row[0], str):
-                raise ValueError("X mixes text and numeric sequences. Use one kind.")
+                raise ValueError(_MIXED)
             widths.add(1)
     if len(widths) > 1:
         raise ValueError(f"The sequences of X differ in their features per step: {sorted(widths)}.")
     return int(widths.pop())
 
 
+def step_width(rows: list[Any], integers: str | None) -> int | None:
+    """Return what `count_features` does, with rows of integers read as `integers` says."""
+    width = count_features(rows)
+    if width is not None:
+        return width
+    firsts = [row[0] for row in rows if len(row)]
+    if integers == "tokens" or all(isinstance(first, str) for first in firsts):
+        return None
+    if integers is None:
+        raise ValueError(
+            "X holds sequences of integers, which may be token numbers, or amounts such as counts "
+            'or a signal. Say which: pass integers="tokens" or integers="amounts" to RNNAdapter.'
+        )
+    if any(isinstance(first, str) for first in firsts):
+        raise ValueError(_MIXED)
+    return 1
+
+
 @dataclass(frozen=True)
 class SequenceReader:
     """A training fold's `vocabulary`, or the `mean` and `spread` of its numeric steps.
 
-    Unless the module `ignores_padding`, only sequences of one length are predicted together.
+    Unless the module `ignores_padding`, only sequences of one length are predicted together. With
+    `ngram_tables`, a batch holds n-grams, and each row is cut into `max_segments` at most.
     """
 
     tokenizer: str | Tokenizer
@@ -101,15 +122,21 @@ class SequenceReader:
     vocabulary: Sequence[Any] | None = None
     mean: Sequence[float] = ()
     spread: Sequence[float] = ()
+    ngram_tables: ngrams.Tables = ()
+    max_segments: int | None = None
 
-    def learn(self, X: Any, min_count: int) -> Self:
+    def learn(self, X: Any, min_count: int, integers: str | None, *, with_ngrams: bool) -> Self:
         """Return a reader that knows the tokens or the scale of `X`."""
         rows = rows_of(X)
-        if (width := count_features(rows)) is None:
-            counts = Counter(chain.from_iterable(self._tokens(rows)))
-            return replace(self, vocabulary=[t for t, n in counts.most_common() if n >= min_count])
-        scale = column_scale(np.concatenate(self._steps(rows, width)))
-        return replace(self, mean=scale.mean.tolist(), spread=scale.spread.tolist())
+        if (width := step_width(rows, integers)) is not None:
+            scale = column_scale(np.concatenate(self._steps(rows, width)))
+            return replace(self, mean=scale.mean.tolist(), spread=scale.spread.tolist())
+        parts = self._tokens(rows)
+        counts = Counter(chain.from_iterable(parts))
+        reader = replace(self, vocabulary=[t for t, n in counts.most_common() if n >= min_count])
+        if not with_ngrams:
+            return reader
+        return replace(reader, ngram_tables=ngrams.learn_tables(*reader._numbered(parts)))
 
     def _tokens(self, rows: list[Any]) -> list[Sequence[Any]]:
         split = TOKENIZERS[self.tokenizer] if isinstance(self.tokenizer, str) else self.tokenizer
@@ -129,40 +156,74 @@ class SequenceReader:
     def _numbers(self) -> dict[Any, int]:
         return {token: number for number, token in enumerate(self.vocabulary or (), UNKNOWN + 1)}
 
+    @property
+    def _vocabulary_size(self) -> int:
+        return len(self.vocabulary or ()) + UNKNOWN + 1
+
+    def _numbered(self, parts: list[Sequence[Any]]) -> tuple[Array, Array]:
+        """Return the numbers of all rows' tokens, joined, and how many each row has."""
+        numbers = map(self._numbers.get, chain.from_iterable(parts), repeat(UNKNOWN))
+        return np.fromiter(numbers, np.int32), _counts(parts)
+
     def read(self, X: Any) -> Source:
         """Prepare `X` for batching. An empty sequence becomes one step of padding."""
         rows = rows_of(X)
         width = count_features(rows)
-        parts: Sequence[Any]
         if self.vocabulary is not None and width is None:
-            parts = self._tokens(rows)
-            numbers = map(self._numbers.get, chain.from_iterable(parts), repeat(UNKNOWN))
-            values = np.fromiter(chain(numbers, [PADDING]), np.int32)
-        elif self.vocabulary is None and self._fits(rows, width):
+            tokens, counts = self._numbered(self._tokens(rows))
+            if not self.ngram_tables:
+                return self._padded(np.append(tokens, np.int32(PADDING)), counts)
+            found = ngrams.number_ngrams(tokens, counts, self.ngram_tables, self._vocabulary_size)
+            return self._segmented(found, counts)
+        if self.vocabulary is None and self._fits(rows, width):
             parts = self._steps(rows, len(self.mean))
             steps = np.concatenate([*parts, [self.mean]])
             values = ((steps - self.mean) / self.spread).astype(np.float32)
-        else:
-            known = (
-                "tokens" if self.vocabulary is not None else f"{len(self.mean)} numbers per step"
-            )
-            raise ValueError(f"X has other sequences than the training rows, which hold {known}.")
-        counts = np.array([len(part) for part in parts])
+            return self._padded(values, _counts(parts))
+        known = "tokens" if self.vocabulary is not None else f"{len(self.mean)} numbers per step"
+        raise ValueError(f"X has other sequences than the training rows, which hold {known}.")
+
+    def _padded(self, values: Array, counts: Array) -> Source:
+        """Batch the joined rows as a padded tensor. The last entry of `values` is the padding."""
         starts, lengths = np.cumsum(counts) - counts, counts.clip(1)
 
         def batch(picked: Array) -> Any:
             places = np.arange(lengths[picked].max())
-            # The last entry of `values` is the padding.
             index = np.where(places < counts[picked, None], starts[picked, None] + places, -1)
             padded = torch.from_numpy(values[index])
             return padded.long() if values.ndim == 1 else padded, torch.from_numpy(lengths[picked])
 
         return Source(
-            len(rows), batch, lengths, None if self.ignores_padding else lengths, "lengths"
+            len(counts), batch, lengths, None if self.ignores_padding else lengths, "lengths"
         )
 
+    def _segmented(self, found: Array, counts: Array) -> Source:
+        """Batch the joined rows' n-grams, with the tokens in each segment, as (rows, segments)."""
+        starts, lengths = np.cumsum(counts) - counts, counts.clip(1, self.max_segments)
+
+        def batch(picked: Array) -> Any:
+            n_tokens, n_segments = counts[picked], lengths[picked]
+            index = np.repeat(starts[picked], n_tokens) + ngrams.places_in_rows(n_tokens)
+            cuts = np.minimum(np.arange(n_segments.max() + 1), n_segments[:, None])
+            sizes = np.diff(cuts * n_tokens[:, None] // n_segments[:, None])
+            inputs = torch.from_numpy(found.take(index, axis=0)), torch.from_numpy(sizes)
+            return inputs, torch.from_numpy(n_segments)
+
+        # Few segments leave little padding to save, and batches of mixed lengths train better.
+        return Source(len(counts), batch, None if self.max_segments else lengths, last="lengths")
+
     def sizes(self, source: Source) -> dict[str, Any]:
-        """Return the size of the vocabulary or of a step. The other is None."""
+        """Return what a network needs to know of the training rows. What they lack is None."""
+        sizes: dict[str, Any] = dict.fromkeys(("vocabulary_size", "n_features", "ngram_weights"))
         if self.vocabulary is None:
-            return {"vocabulary_size": None, "n_features": len(self.mean)}
-        return {"vocabulary_size": len(self.vocabulary) + UNKNOWN + 1, "n_features": None}
+            return sizes | {"n_features": len(self.mean)}
+        if self.ngram_tables:
+            (found, _), _ = source.batch(np.arange(source.n_rows))
+            n_numbers = self._vocabulary_size + ngrams.count_ngrams(self.ngram_tables)
+            weights = ngrams.weigh_ngrams(found.numpy(), n_numbers, source.n_rows)
+            sizes["ngram_weights"] = torch.from_numpy(weights)
+        return sizes | {"vocabulary_size": self._vocabulary_size}
+
+
+def _counts(parts: Sequence[Any]) -> Array:
+    return np.array([len(part) for part in parts], np.int64)
