@@ -1,16 +1,19 @@
 """Tune the threshold of a binary result, and score each fold at one that it didn't help choose."""
 
+import math
+import numbers
 import warnings
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from cvkernel.analysis.report import name_folds, number
+from cvkernel.analysis.row_costs import Chooser, by_rows, read_costs
 from cvkernel.analysis.second_stage import fit_each_fold
+from cvkernel.data.options import require_share
 from cvkernel.data.predictions import Predictions
 from cvkernel.data.rows import Rows
 from cvkernel.data.targets import Target
@@ -18,8 +21,9 @@ from cvkernel.kernels.counts import table_margins
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.ranking import Ranked, rank_scores, sweep
 from cvkernel.kernels.threads import segments_of, single_segment
-from cvkernel.metrics.costs import cost_scorer
+from cvkernel.metrics.costs import cost_scorer, row_cost_scorer
 from cvkernel.metrics.scorer import Scored, Scorer
+from cvkernel.metrics.scoring import default_scorers
 from cvkernel.record.mixing import at_threshold, positive_scores
 from cvkernel.record.run import Record
 from cvkernel.stats.cutoffs import Measure, best_threshold
@@ -29,17 +33,54 @@ _NOTE = "Threshold: "
 
 def tune_threshold(record: Record, metric: Any, costs: Any) -> Record:
     """Return a result that calls the positive class from the best threshold upwards."""
-    target = record.scored_rows.target
-    if target.task != "binary":
-        raise ValueError(f"A threshold needs two classes, but this task is {target.task}.")
-    scores = positive_scores(record.stored, target.positive)
-    scorer = record.by_fold(metric)[0] if costs is None else _cost_scorer(costs, target)
+    scores = _scores(record)
+    if isinstance(metric, numbers.Real):
+        raise TypeError(f"{metric} is no metric. For a threshold of your own, use at_threshold.")
+    if costs is None:
+        scorer = record.by_fold(metric)[0]
+    else:
+        matrix = read_costs(costs, record.scored_rows)
+        scorer = cost_scorer(matrix) if matrix.ndim == 2 else row_cost_scorer(matrix)
     if scorer.needs != ("values",):
         raise ValueError(
             f"No threshold changes {scorer.name!r}, since it doesn't score labels. "
             "Choose a counting metric, such as 'f1' or 'balanced_accuracy', or pass costs."
         )
-    threshold, by_fold = _choose(record, scores, scorer)
+    without = (by_rows if scorer.columns else _by_counts)(record.scored, scores, scorer)
+    if (threshold := without(None)) is None:
+        raise ValueError("A threshold needs both classes among the scored rows that have weight.")
+    by_fold = fit_each_fold(record.scored_rows, without, threads=scorer.of_margins is not None)
+    return _relabelled(record, threshold, by_fold, (scorer,), _note(scorer, threshold, by_fold))
+
+
+def fix_threshold(record: Record, threshold: float) -> Record:
+    """Return a result that calls the positive class from `threshold` upwards, in every fold."""
+    _scores(record)
+    if record.stored.proba is not None:
+        require_share(threshold, "A threshold on probabilities", ends=True)
+    elif not isinstance(threshold, numbers.Real) or math.isnan(threshold):
+        raise ValueError(f"threshold must be a number, but is {threshold!r:.40}.")
+    threshold = float(threshold)
+    note = f"{_NOTE}{number(threshold)} as given, for every fold and for new rows."
+    return _relabelled(record, threshold, [threshold] * len(record.plan), (), note)
+
+
+def _scores(record: Record) -> Array:
+    target = record.scored_rows.target
+    if target.task != "binary":
+        raise ValueError(f"A threshold needs two classes, but this task is {target.task}.")
+    return positive_scores(record.stored, target.positive)
+
+
+def _relabelled(
+    record: Record,
+    threshold: float,
+    by_fold: Sequence[float | None],
+    first: tuple[Scorer, ...],
+    note: str,
+) -> Record:
+    """Label each fold at its own threshold and new rows at `threshold`, and put `first` first."""
+    target = record.scored_rows.target
     stored = record.stored
     labels = stored.arrays["values"].astype(np.uint8)
     for rows, cut in zip(segments_of(record.scored.bounds), by_fold, strict=True):
@@ -52,16 +93,15 @@ def tune_threshold(record: Record, metric: Any, costs: Any) -> Record:
         for name, traits in record.metric_traits.items()
         if traits is None or traits.scores_labels or traits.takes_model
     }
-    others = [
-        s for s in record.scorers if s.model_scorer is None and s.name not in {scorer.name, *stale}
-    ]
+    stale |= {scorer.name for scorer in first}
+    others = [s for s in record.scorers if s.model_scorer is None and s.name not in stale]
     unchanged = [s.name for s in others if "values" not in s.needs]
-    notes = [note for note in record.training.notes if not note.startswith(_NOTE)]
+    notes = [other for other in record.training.notes if not other.startswith(_NOTE)]
     return replace(
         record,
         stored=replace(stored, values=labels),
-        scorers=(scorer, *others),
-        training=replace(record.training, notes=[*notes, _note(scorer, threshold, by_fold)]),
+        scorers=(*first, *others) or tuple(default_scorers(target.task, stored.arrays)),
+        training=replace(record.training, notes=[*notes, note]),
         fold_scores={name: record.fold_scores[name] for name in unchanged},
         pooled_scores={name: record.pooled_scores[name] for name in unchanged},
         train_scores={n: scores for n, scores in record.train_scores.items() if n in unchanged},
@@ -71,23 +111,16 @@ def tune_threshold(record: Record, metric: Any, costs: Any) -> Record:
     )
 
 
-def _choose(record: Record, scores: Array, scorer: Scorer) -> tuple[float, list[float | None]]:
-    """Return the best threshold for all rows, and the best without each fold."""
-    scored, target = record.scored, record.scored_rows.target
+def _by_counts(scored: Scored, scores: Array, scorer: Scorer) -> Chooser:
+    """Prepare to choose thresholds for a metric of the four confusion counts."""
 
     def ranked(rows: Rows) -> Ranked:
         weights = None if scored.weights is None else scored.weights[rows]
-        return rank_scores(scored.truth[rows], target.positive, scores[rows], weights)
-
-    def without(rows: Rows) -> float | None:
-        return best_threshold(curve, measure, ranked(rows))
+        return rank_scores(scored.truth[rows], scored.target.positive, scores[rows], weights)
 
     curve = sweep(ranked(slice(None)))
-    measure = Measure(partial(_gain, scorer, target), scorer.of_margins is not None)
-    threshold = best_threshold(curve, measure)
-    if threshold is None:
-        raise ValueError("A threshold needs both classes among the scored rows that have weight.")
-    return threshold, fit_each_fold(record.scored_rows, without, threads=measure.built_in)
+    measure = Measure(partial(_gain, scorer, scored.target), scorer.of_margins is not None)
+    return lambda rows: best_threshold(curve, measure, None if rows is None else ranked(rows))
 
 
 def _gain(scorer: Scorer, target: Target, tables: Array) -> Array:
@@ -118,29 +151,6 @@ def _score_table(scorer: Scorer, target: Target, table: Array) -> float:
         return float(scorer(rows)[0])
     except ZeroDivisionError:
         return np.nan
-
-
-def _cost_scorer(costs: Any, target: Target) -> Scorer:
-    labels = np.asarray(target.classes).tolist()
-    try:
-        if isinstance(costs, pd.DataFrame):
-            costs = costs.loc[labels, :].T.loc[labels, :].T
-        elif isinstance(costs, Mapping):
-            costs = [[costs[true][called] for called in labels] for true in labels]
-        matrix = np.array(costs, np.float64)
-    except (KeyError, IndexError, TypeError, ValueError):
-        matrix = np.empty(0)
-    if matrix.shape != (2, 2) or not np.isfinite(matrix).all():
-        raise ValueError(
-            f"costs must give a finite number as costs[true][predicted] for the classes {labels}: "
-            "a 2 × 2 matrix in that order, or a dict of dicts."
-        )
-    if (matrix < matrix.diagonal()[:, None]).any():
-        raise ValueError(
-            "In costs, a mistake is cheaper than the right answer. Rows are the true classes and "
-            "columns the predicted ones. Negate a matrix of gains."
-        )
-    return cost_scorer(matrix)
 
 
 def _note(scorer: Scorer, threshold: float, by_fold: list[float | None]) -> str:

@@ -141,7 +141,7 @@ def _score_queries(
             score = min(gain / ideal, 1.0) if ideal > 0 else 0.0
         else:
             score = _by_hits(kind, relevance, scores, order)
-        out[query, 0], out[query, 1] = score if is_known else np.nan, mass / size
+        out[query, 0], out[query, 1] = score if is_known else np.nan, mass / max(size, 1)
 
 
 def score_queries(

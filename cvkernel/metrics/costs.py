@@ -6,7 +6,9 @@ import numpy as np
 
 from cvkernel.kernels.counts import ACTUAL, HITS
 from cvkernel.kernels.jit import Array
-from cvkernel.metrics.scorer import Scored, Scorer
+from cvkernel.kernels.losses import sum_rows
+from cvkernel.metrics.deviations import mean_of
+from cvkernel.metrics.scorer import WEIGHTLESS, Scored, Scorer
 
 
 def cost_scorer(matrix: Array) -> Scorer:
@@ -16,9 +18,27 @@ def cost_scorer(matrix: Array) -> Scorer:
         partial(_fold_costs, matrix),
         greater_is_better=False,
         limits=(float(matrix.min()), float(matrix.max())),
-        undefined="its rows have no weight",
+        undefined=WEIGHTLESS,
         of_margins=partial(_mean_cost, matrix),
     )
+
+
+def row_cost_scorer(costs: Array) -> Scorer:
+    """Return the metric for a 2 × 2 matrix of costs for each row of the input."""
+    return Scorer(
+        "cost",
+        partial(_row_costs, costs),
+        tasks=("binary",),
+        greater_is_better=False,
+        limits=(float(costs.min()), float(costs.max())),
+        undefined=WEIGHTLESS,
+        columns={"costs": costs},
+    )
+
+
+def _row_costs(costs: Array, scored: Scored) -> Array:
+    paid = costs[scored.rows, scored.truth, scored.first_of("values")]
+    return mean_of(sum_rows(paid.__getitem__, scored.weights, scored.bounds))
 
 
 def cost_matrix(scorer: Scorer) -> Array | None:

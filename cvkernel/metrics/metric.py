@@ -10,6 +10,7 @@ from cvkernel.data.columns import as_array
 from cvkernel.data.options import require_choice, takes_keyword
 from cvkernel.data.predictions import Output
 from cvkernel.data.targets import Task
+from cvkernel.kernels.jit import Array
 from cvkernel.metrics.known import Kind, known_metric
 from cvkernel.metrics.queries import numbered_queries
 from cvkernel.metrics.scorer import Scored, Scorer, each_segment
@@ -37,13 +38,13 @@ class Metric:
     ----------
     function
         Called as `function(y_true, predictions)`, with `sample_weight=` if the run has weights.
-        In a ranking task it also gets `queries=`, a number per row, if it has that parameter.
+        In a ranking task, a parameter named `queries` or `groups` gets each row's query number.
     kind
         The predictions that it takes: "label" for whatever `predict` gives, "value" for a
         regression's, "proba" for probabilities, or "score" for probabilities or else decision
         values. For two classes the last two are one column, that of `pos_label` if the run
-        has one, and otherwise that of the greater class. In a custom task, any kind gets the
-        predictions as they are.
+        has one, and otherwise that of the greater class. In a ranking or custom task, a model
+        that gives neither is scored on its predictions as they are.
     greater_is_better
         False for a loss. Scores are reported as the function gives them, never negated. This and
         `kind` are required, except for the functions of `cvkernel.metrics` and `sklearn.metrics`.
@@ -117,31 +118,36 @@ def scorer_of(metric: Metric) -> Scorer:
     assert metric.kind is not None and metric.greater_is_better is not None
     needs, columns = _OUTPUTS[metric.kind], metric.columns or {}
     arrays = {name: as_array(values, name) for name, values in columns.items()}
-    takes_queries = "queries" in inspect.signature(metric.function).parameters
+    for_queries = {"queries", "groups"} & inspect.signature(metric.function).parameters.keys()
 
-    def score(part: Scored) -> float:
-        predictions = part.first_of(*needs)
-        if needs == ("values",):
-            predictions = part.target.decode(predictions)
-        elif part.target.task == "binary" and predictions.ndim == 2:
-            predictions = predictions[:, part.target.scored_class]
-        elif part.target.task == "binary" and not part.target.scored_class:
-            predictions = -predictions
+    def on_rows(part: Scored) -> Callable[[Array], float]:
         assert part.rows is not None or not arrays
         keywords = {name: values[part.rows] for name, values in arrays.items()}
         if part.weights is not None:
-            keywords["sample_weight"] = part.weights.copy()
-        if takes_queries and part.target.queries is not None:
-            keywords.setdefault("queries", numbered_queries(part)[0])
-        truth = part.target.decode(part.truth).copy()
-        return metric.function(truth, predictions.copy(), **keywords)
+            keywords["sample_weight"] = part.weights
+        if for_queries and part.target.queries is not None:
+            keywords = dict.fromkeys(for_queries, numbered_queries(part)[0]) | keywords
+        truth = part.target.decode(part.truth)
+
+        def score(predictions: Array) -> float:
+            if needs == ("values",) and part.target.has_classes:
+                predictions = part.target.decode(predictions)
+            elif part.target.task == "binary" and predictions.ndim == 2:
+                predictions = predictions[:, part.target.scored_class]
+            elif part.target.task == "binary" and not part.target.scored_class:
+                predictions = -predictions
+            copies = {name: values.copy() for name, values in keywords.items()}
+            return metric.function(truth.copy(), predictions.copy(), **copies)
+
+        return score
 
     return Scorer(
         metric.name or _name(metric.function),
-        each_segment(score),
+        each_segment(lambda part: on_rows(part)(part.first_of(*needs))),
         needs,
         _TASKS[metric.kind],
         metric.greater_is_better,
         takes_weights=takes_keyword(metric.function, "sample_weight"),
         columns=columns,
+        on_rows=on_rows,
     )

@@ -45,8 +45,8 @@ class Scored:
         return 0.0 if self.lenient else math.nan
 
     def _output(self, outputs: tuple[Output, ...]) -> Output:
-        if not self.target.has_classes:  # then the predictions are the scores too
-            return "values"
+        if not self.target.has_classes:  # then the predictions can stand for scores too
+            outputs = (*outputs, "values")
         return next(output for output in outputs if output in self.predictions.arrays)
 
     def first_of(self, *outputs: Output) -> Array:
@@ -108,7 +108,8 @@ class Scorer:
 
     It takes the first of `needs` that the model gives. A scorer that needs the fitted model itself
     has `model_scorer` in place of `by_segment`. `of_margins` is set for counting metrics.
-    `floor` limits the targets, and `columns` holds the per-row values that the user gave it.
+    `floor` limits the targets. A user's `Metric` has its per-row `columns`, and `on_rows`, which
+    prepares one segment to be scored with many different predictions.
     `built_in` is its own name if it is one of ours, whatever the user has called it.
     """
 
@@ -124,6 +125,7 @@ class Scorer:
     takes_weights: bool = True
     floor: Floor | None = None
     columns: Mapping[str, Any] = field(default_factory=dict)
+    on_rows: Callable[[Scored], Callable[[Array], Any]] | None = None
     built_in: str | None = None
 
     def is_served_by(self, outputs: Collection[Output]) -> bool:
