@@ -21,8 +21,48 @@ $(VENV)/.test: $(VENV)/.base
 		--group frameworks --group test --group lint
 	touch $@
 
-$(VENV)/.bench: $(VENV)/.bench
-	$(BENCH) $(addprefix bench/test_,analysis.py curves.py folds.py footprint.py metrics.py networks.py runs.py)
+$(VENV)/.bench: $(VENV)/.test
+	$(BIN)/pip install --quiet --group bench
+	touch $@
+
+demo: $(VENV)/.base
+	$(BIN)/python examples/demo.py
+
+test: $(VENV)/.test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	KERAS_BACKEND=jax $(BIN)/pytest -q -n auto --maxprocesses 4
+	KERAS_BACKEND=torch $(BIN)/pytest -q -n auto --maxprocesses 4 $(KERAS_TESTS)
+
+# The differential test, in two halves at once, on the newest releases of the frameworks.
+DRAWS ?= 3500
+test-wide: | .venv-newest/bin/python
+	.venv-newest/bin/pip install --quiet --upgrade --editable . scikit-learn pandas catboost lightgbm \
+		xgboost-cpu imbalanced-learn polars pyarrow
+	printf '%s\n' 0 $(DRAWS) | xargs -P 2 -I FIRST .venv-newest/bin/python -m tests.differential FIRST $(DRAWS)
+
+# Numba ignores NUMBA_BOUNDSCHECK for kernels that it finds in its cache.
+test-bounds: $(VENV)/.test
+	cache=$$(mktemp -d) && trap 'rm -rf "$$cache"' EXIT && \
+		NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR="$$cache" $(BIN)/pytest -q -n auto --maxprocesses 4 -m kernels
+
+test-installs: $(VENV)/.test
+	$(BIN)/python .ci/installs.py wheel sdist git read-only extras
+
+test-tensorflow: | .venv-tensorflow/bin/python
+	.venv-tensorflow/bin/pip install --quiet --editable ".[keras]" tensorflow-cpu pytest hypothesis
+	KERAS_BACKEND=tensorflow .venv-tensorflow/bin/pytest -q $(KERAS_TESTS)
+
+test-oldest: | .venv-oldest/bin/python
+	.venv-oldest/bin/python .ci/oldest.py > .venv-oldest/constraints.txt
+	.venv-oldest/bin/pip install --quiet --constraint .venv-oldest/constraints.txt \
+		--editable ".[catboost,lightgbm,keras,optuna,plot,dask]" --group frameworks --group test
+	KERAS_BACKEND=torch .venv-oldest/bin/pytest -q -n auto --maxprocesses 4
+
+bench: $(VENV)/.bench
+	$(BENCH) $(patsubst %,bench/test_%.py,analysis curves folds footprint metrics networks runs)
 
 bench-everyday: $(VENV)/.bench
 	$(BENCH) bench/test_everyday.py
