@@ -12,12 +12,12 @@ from lightgbm import LGBMClassifier, LGBMRegressor
 from xgboost import XGBClassifier, XGBRegressor
 
 _SOURCES = {
-    "hotels": ("modeldata", "hotel_rates", "avg_price_per_room", ["arrival_date"], np.log),
     "crashes": ("DAAG", "nassCDS", "injSeverity", ["dead", "caseid"], lambda y: y >= 3),
     "deliveries": ("modeldata", "deliveries", "time_to_delivery", [], np.log),
     "insured": ("AER", "HealthInsurance", "insurance", [], lambda y: y == "yes"),
     "doctors": ("Ecdat", "DoctorContacts", "mdu", [], np.log1p),
     "families": ("AER", "Fertility", "morekids", [], lambda y: y == "yes"),
+    "hotels": ("modeldata", "hotel_rates", "avg_price_per_room", ["arrival_date"], np.log),
     "diamonds": ("ggplot2", "diamonds", "price", [], np.log),
     "computers": ("Ecdat", "Computers", "price", [], np.log),
 }
@@ -36,6 +36,7 @@ _KINDS = {
 
 
 class Split(NamedTuple):
+    name: str
     X: Any
     y: Any
     X_new: Any
@@ -75,7 +76,7 @@ def split(name, n_rows, seed):
     X, y = _read(name)
     order = np.random.default_rng(seed).permutation(len(y))
     seen, new = order[:n_rows], order[n_rows : n_rows + _MOST_HELD_OUT]
-    return Split(X[seen], y[seen], X[new], y[new])
+    return Split(name, X[seen], y[seen], X[new], y[new])
 
 
 def booster(name, data, **params):

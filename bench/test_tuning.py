@@ -5,6 +5,7 @@ BENCH_TABLES, BENCH_SEEDS, BENCH_ROWS and BENCH_SECONDS set the size. Each searc
 
 import os
 import time
+import timeit
 from functools import partial
 from statistics import geometric_mean, mean
 
@@ -16,8 +17,9 @@ import cvkernel as cvk
 from bench.harness import FIGURES
 from bench.tables import SEEDS, TABLES, booster, split
 
-ROWS = int(os.environ.get("BENCH_ROWS", 4000))
+ROWS = int(os.environ.get("BENCH_ROWS", 2000))
 SECONDS = float(os.environ.get("BENCH_SECONDS", 60))
+STUDIES = {}
 
 
 def draw(name, trial):
@@ -36,18 +38,31 @@ def draw(name, trial):
 
 
 def ours(name, candidates, data, plan, seed, **options):
-    model, metric = booster(name, data), data.metric
+    model, metric, started = booster(name, data), data.metric, time.perf_counter()
     found = cvk.search(
         model, candidates, data.X, data.y, cv=plan, scoring=metric, seed=seed, **options
     )
-    return found.best_params
+    return found.best_params, time.perf_counter() - started
+
+
+def faster_threads(name, data):
+    """Give the peer one thread or all, whichever fits this table sooner."""
+
+    def seconds(threads):
+        model = booster(name, data, n_estimators=50, **threads)
+        return min(timeit.repeat(lambda: model.fit(data.X, data.y), number=1, repeat=2))
+
+    return min([{"thread_count" if name == "CatBoost" else "n_jobs": 1}, {}], key=seconds)
 
 
 def optuna_alone(name, n_trials, data, plan, seed):
+    """A longer search goes on from a shorter one, which it would only repeat."""
+    threads = faster_threads(name, data)
+
     def objective(trial):
         params, losses = draw(name, trial), []
         for fold, (train, valid) in enumerate(plan):
-            model = booster(name, data, **params).fit(data.X[train], data.y[train])
+            model = booster(name, data, **params, **threads).fit(data.X[train], data.y[train])
             losses.append(data.loss(model, data.X[valid], data.y[valid]))
             trial.report(mean(losses), fold)
             if trial.should_prune():
@@ -56,9 +71,12 @@ def optuna_alone(name, n_trials, data, plan, seed):
 
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     sampler, pruner = optuna.samplers.TPESampler(seed=seed), optuna.pruners.MedianPruner()
-    study = optuna.create_study(sampler=sampler, pruner=pruner)
-    study.optimize(objective, n_trials)
-    return study.best_params
+    key = name, data.name, seed
+    study, seconds = STUDIES.get(key) or (optuna.create_study(sampler=sampler, pruner=pruner), 0)
+    started = time.perf_counter()
+    study.optimize(objective, n_trials - len(study.trials))
+    STUDIES[key] = study, seconds + time.perf_counter() - started
+    return study.best_params, STUDIES[key][1]
 
 
 def compare(work, name, sides, goal, n_folds=5):
@@ -70,9 +88,8 @@ def compare(work, name, sides, goal, n_folds=5):
             data, seconds, losses = split(table, ROWS, seed), [], []
             plan = cvk.make_folds(ROWS, n_folds, seed=seed)
             for side in sides:
-                started = time.perf_counter()
-                params = side(data, plan, seed)
-                seconds.append(time.perf_counter() - started)
+                params, took = side(data, plan, seed)
+                seconds.append(took)
                 losses.append(data.true_loss(booster(name, data, **params).fit(data.X, data.y)))
             speedups.append(seconds[1] / seconds[0])
             excesses.append(losses[0] / losses[1] - 1)

@@ -12,7 +12,7 @@ from cvkernel.metrics.scoring import check_scorers
 from cvkernel.tuning.auto import ROUNDS
 from cvkernel.tuning.contest import Contest
 from cvkernel.tuning.spaces import Space
-from cvkernel.tuning.study import draw, optuna
+from cvkernel.tuning.study import RANDOM_TRIALS, draw, optuna
 
 _PREFIXES = "tree prefixes"
 _ONE_IN = 4
@@ -23,7 +23,7 @@ _SHARES = (1 / 2, 1 / 4)
 
 def cohort_size(workers: int) -> int:
     """Count the trials to ask for at once. Fewer would learn sooner, but leave workers idle."""
-    return max(8, 2 * workers)
+    return max(4, 2 * workers)
 
 
 @dataclass(eq=False)
@@ -39,8 +39,9 @@ class Sampler:
 
     def run(self, n_trials: float, size: int) -> None:
         """Run cohorts of `size` until the trials or the time are used up."""
+        wanted = max(size, RANDOM_TRIALS)
         while n_trials > 0 and not self._is_exhausted:
-            count = int(min(size, n_trials))
+            count, wanted = int(min(wanted, n_trials)), size
             self._run_cohort(count)
             n_trials -= count
             if self.contest.is_over():
@@ -56,7 +57,7 @@ class Sampler:
             cohort = [c for c in range(first, len(board.params)) if c not in board.errors]
             n_fitted = len({board.trial_of[candidate] for candidate in cohort})
             self.contest.progress.advance((count - n_fitted) * board.n_folds)
-            self.contest.run(cohort, max(count // _ONE_IN, 2))
+            self.contest.run(cohort, math.ceil(count / _ONE_IN))
         finally:
             for trial, candidates in asked.items():
                 self._tell(trial, candidates)

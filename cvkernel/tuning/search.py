@@ -136,8 +136,7 @@ def run_search(
     runner = replace(options, progress=False).runner(job, 1)
     remote = 0 if options.executor is None else count_workers(options.executor)
     workers = remote or read_budget(options.n_jobs).cores
-    size = cohort_size(workers)
-    study = space and open_study(request.study, board.scorer, job.seed, size)
+    study = space and open_study(request.study, board.scorer, job.seed)
     progress = Progress(options.progress, n_trials and n_trials * board.n_folds)
     contest = Contest(
         board,
@@ -156,7 +155,7 @@ def run_search(
                     board.enter(params, learner, run.notes[learner])
                 contest.run(range(len(listed)))
             else:
-                Sampler(contest, base, space, study).run(n_trials or math.inf, size)
+                Sampler(contest, base, space, study).run(n_trials or math.inf, cohort_size(workers))
             if not cancelled.is_set():
                 contest.ensure_a_winner()
             return final_result(contest, is_sampled=space is not None)

@@ -9,6 +9,8 @@ from cvkernel.extras import import_extra
 from cvkernel.metrics.scorer import Scorer
 from cvkernel.tuning.spaces import Space
 
+RANDOM_TRIALS = 8
+"""The first trials are drawn at random, and so may as well run together."""
 _NAME = "cvkernel search"
 _N_PROBES = 16
 
@@ -22,12 +24,12 @@ def optuna() -> Any:
     return module
 
 
-def open_study(given: Any, scorer: Scorer, seed: int, n_random: int) -> Any:
+def open_study(given: Any, scorer: Scorer, seed: int) -> Any:
     """Return the user's study if it suits the metric, or else one with a seeded TPE sampler."""
     direction = "maximize" if scorer.greater_is_better else "minimize"
     if given is None:
         sampler = optuna().samplers.TPESampler(
-            seed=seed, n_startup_trials=n_random, constant_liar=True
+            seed=seed, n_startup_trials=RANDOM_TRIALS, constant_liar=True
         )
         return optuna().create_study(study_name=_NAME, direction=direction, sampler=sampler)
     if not isinstance(given, optuna().Study):
