@@ -135,6 +135,21 @@ def is_numeric(values: Array) -> bool:
     return values.dtype.kind in "biuf"
 
 
+def holds_objects(column: Any) -> bool:
+    """Tell whether a pandas column keeps its cells as Python objects."""
+    return bool(column.dtype == object or getattr(column.dtype, "storage", None) == "python")
+
+
+def factorize_objects(values: Array, *, keeps_missing: bool) -> tuple[Array, Array]:
+    """Return codes and the distinct values. A missing value is one of those, or has the code -1."""
+    import pandas as pd  # slow to import, unless the user has
+
+    # pandas 2 compares text only up to a zero byte, unless another object is among it.
+    padded = np.concatenate([values.astype(object, copy=False), np.array([object()])])
+    codes, distinct = pd.factorize(padded, use_na_sentinel=not keeps_missing)
+    return codes[:-1], distinct[:-1]
+
+
 def _compact(classes: Array, values: Array, offset: int = 0) -> Labels:
     """Encode `values - offset`, which index `classes`, dropping the classes that don't occur."""
     counts = count_values(values, len(classes), offset)
@@ -157,6 +172,8 @@ def _encode_native(values: Any) -> Labels | None:
             if (categorical.codes < 0).any():
                 return None
             return _compact(np.asarray(categorical.categories), categorical.codes)
+        if holds_objects(values):
+            return None
         codes, distinct = values.factorize(use_na_sentinel=False)
         return Labels(np.asarray(distinct), codes)
     if containers.is_polars(values) and len(values.shape) == 1 and len(values):
@@ -177,10 +194,8 @@ def _factorize(array: Array, name: str) -> Labels:
 
     def number(part: Array) -> tuple[Array, Array]:
         if part.dtype.kind in "OT":
-            import pandas as pd
-
             try:
-                return pd.factorize(part.astype(object, copy=False), use_na_sentinel=False)
+                return factorize_objects(part, keeps_missing=True)
             except TypeError as error:
                 raise ValueError(f"{name} must hold one label per row: {error}.") from error
         if part.dtype.kind == "f":  # adding zero turns -0.0 into 0.0

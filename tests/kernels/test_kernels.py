@@ -5,6 +5,7 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -159,3 +160,12 @@ print(type(_temper._cache).__name__, cvk.permutation(5, 0)[0])
     if tuple(map(int, pytest.importorskip("numba").__version__.split(".")[:2])) < (0, 62):
         pytest.skip("this Numba can't be told where to look for a cache")
     assert run(script, **nowhere) == ["NullCache", "2"]
+
+
+@pytest.mark.parametrize("dtype", [object, "string[python]"])
+def test_labels_that_differ_after_a_zero_byte_stay_apart(dtype):
+    texts = ["a\0y", "a", "a\0x", "a"]
+    labels = encode_labels(pd.Series(texts, dtype=dtype), "y")
+    assert labels.classes[labels.codes].tolist() == texts
+    with pytest.raises(ValueError, match="missing"):
+        encode_labels(pd.Series([*texts, None], dtype=dtype), "y")

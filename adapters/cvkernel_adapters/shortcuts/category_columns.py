@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cvkernel.data.labels import factorize_objects, holds_objects
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.labels import count_values, first_rows, look_up
 from cvkernel.kernels.threads import segments_of
@@ -201,17 +202,14 @@ def read_categories(steps: Sequence[Any], X: Any, places: Sequence[int]) -> Cate
 
 
 def _factorize(column: Any) -> tuple[Array, list[Any]] | None:
-    import pandas as pd  # slow to import, unless the user has
-
     try:
-        if column.dtype == object or getattr(column.dtype, "storage", None) == "python":
-            # pandas 2 compares text only up to a zero byte, unless another object is among it.
-            codes, distinct = pd.factorize(np.append(np.asarray(column), np.array([None])))
+        if holds_objects(column):
+            codes, distinct = factorize_objects(np.asarray(column), keeps_missing=False)
         else:
             codes, distinct = column.array.factorize()
     except TypeError:  # such as lists, which can't be hashed
         return None
-    codes, levels = codes[: len(column)], np.asarray(distinct).tolist()
+    levels = np.asarray(distinct).tolist()
     kinds = set(map(type, levels))
     if kinds not in ({str}, {int}, {bool}, {float}) or math.inf in levels or -math.inf in levels:
         return None
