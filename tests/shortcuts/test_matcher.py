@@ -8,15 +8,27 @@ import numpy as np
 import pytest
 import scipy.sparse
 from sklearn import model_selection
+from sklearn.base import BaseEstimator
+from sklearn.decomposition import PCA
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import Lars
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 import cvkernel as cvk
 from tests.shortcuts.agreement import assert_no_leak, make, shortcuts_used
 
 X, Y = make("plain")
+
+
+def assert_same_scores(model, grid, **options):
+    ours, theirs = (
+        library.GridSearchCV(model, grid, cv=3, **options).fit(X, Y).cv_results_["mean_test_score"]
+        for library in (cvk, model_selection)
+    )
+    assert len(set(theirs)) == 3
+    np.testing.assert_allclose(ours, theirs)
 
 
 def power(exponent):
@@ -36,12 +48,48 @@ def named_partial(count):
 def test_steps_that_look_alike_are_not_shared(function):
     model = make_pipeline(FunctionTransformer(), Lars())
     grid = {"functiontransformer__func": [function(1), function(2), function(3)]}
-    ours, theirs = (
-        library.GridSearchCV(model, grid, cv=3).fit(X, Y).cv_results_["mean_test_score"]
-        for library in (cvk, model_selection)
-    )
-    assert len(set(theirs)) == 3
-    np.testing.assert_allclose(ours, theirs)
+    assert_same_scores(model, grid)
+
+
+class Picker(BaseEstimator):
+    def fit(self, X, y):
+        self.column_ = int(y[0])
+        return self
+
+    def transform(self, X):
+        return X[:, [self.column_]]
+
+
+def test_frozen_steps_with_the_same_parameters_are_not_shared():
+    frozen = [FrozenEstimator(Picker().fit(X, [column])) for column in range(3)]
+    assert_same_scores(Pipeline([("pick", None), ("model", Lars())]), {"pick": frozen})
+
+
+def cube_in_place(X):
+    X **= 3
+    return X
+
+
+@pytest.mark.parametrize("scoring", [None, lambda model, X, y: model.predict(X).std()])
+def test_a_step_that_writes_in_place_leaves_the_smaller_pca_prefixes_alone(scoring):
+    model = make_pipeline(PCA(), FunctionTransformer(cube_in_place), Lars())
+    assert_same_scores(model, {"pca__n_components": [1, 2, 3]}, scoring=scoring)
+
+
+def rank(X):
+    return X.argsort(axis=0).argsort(axis=0) / len(X)
+
+
+def from_tenth_row(X):
+    return X - X[9]
+
+
+@pytest.mark.parametrize("function", [rank, from_tenth_row])
+def test_a_step_that_looks_across_rows_is_shared(function):
+    model = make_pipeline(FunctionTransformer(function), Lars())
+    grid = {"lars__n_nonzero_coefs": [1, 2, 3]}
+    assert shortcuts_used(model, grid, X, Y, cv=3) == {"shared steps"}
+    assert_same_scores(model, grid)
 
 
 def test_shortcuts_compose_and_do_not_leak():

@@ -12,6 +12,7 @@ import numpy as np
 from cvkernel.contract.learner import Learner, Stages
 from cvkernel.contract.shortcut import Answer, FoldSet
 from cvkernel.kernels.jit import Array
+from cvkernel_adapters.cloning import has_own_clone
 from cvkernel_adapters.settings import is_scikit, settings_of
 
 Allowed = Callable[[Any], bool]
@@ -173,6 +174,8 @@ def key_of(value: Any) -> Any:
         return value.dtype, value.shape, content
     if isinstance(value, slice | range):
         return type(value), key_of((value.start, value.stop, value.step))
+    if has_own_clone(value):  # such as a frozen estimator, which is more than its parameters
+        return _Identity(value)
     if is_scikit(value) and hasattr(value, "__dict__"):
         return type(value), key_of(vars(value))
     if hasattr(value, "get_params") and not callable(value):

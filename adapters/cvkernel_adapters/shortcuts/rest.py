@@ -72,8 +72,13 @@ def fit_rest(
     steps: Sequence[Any],
     fold: TrainingFold,
     valid: Any,
+    *,
+    is_reused: bool = False,
 ) -> Iterator[Answer]:
-    """Fit what follows the fitted `steps`, by a further shortcut wherever the matcher finds one."""
+    """Fit what follows the fitted `steps`, by a further shortcut wherever the matcher finds one.
+
+    A lone member may write to the `fold` and its `valid` rows, unless they are to be reused.
+    """
     data = Prepared(
         folds.job,
         [number],
@@ -81,7 +86,7 @@ def fit_rest(
         folds.cancelled,
         fold=fold,
         valid=valid,
-        is_shared=len(members) > 1,
+        is_shared=is_reused or len(members) > 1,
     )
     job, rests = folds.job, [member.rest for member in members if member.rest is not None]
 

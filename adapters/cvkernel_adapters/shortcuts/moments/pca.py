@@ -104,7 +104,7 @@ def _run_prefixes(members: Sequence[Member], folds: FoldSet) -> Iterator[Answer]
                 fold = replace(fold, X=fold.X[:, :size])
                 valid = None if valid is None else valid[:, :size]
             group = [members[place] for place in places]
-            for answer in fit_rest(group, folds, number, [step], fold, valid):
+            for answer in fit_rest(group, folds, number, [step], fold, valid, is_reused=True):
                 yield replace(answer, member=places[answer.member])
 
 
