@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from cvkernel_adapters.shortcuts.declaration import Allowed, anything, count, one_of
+from cvkernel_adapters.shortcuts.declaration import Allowed, any_value, count, one_of, seed
 
 
 @dataclass(frozen=True)
@@ -21,25 +21,17 @@ class Known:
     rest: dict[str, Allowed]
 
 
-def _any(names: str) -> dict[str, Allowed]:
-    return dict.fromkeys(names.split(), anything)
-
-
 def _is_named(value: Any) -> bool:
     """Allow no objective or metric of the user's own, which may keep state."""
     names = value if isinstance(value, list | tuple) else [value]
     return all(name is None or isinstance(name, str) for name in names)
 
 
-def _is_seed(value: Any) -> bool:
-    return value is None or value == 0 or count(value)
-
-
 LIGHTGBM = Known(
     ("lightgbm.LGBMClassifier", "lightgbm.LGBMRegressor"),
     {"n_estimators": count},
     dict.fromkeys(("min_child_samples", "min_data_in_leaf"), count)
-    | _any(
+    | any_value(
         "num_leaves max_depth learning_rate min_split_gain min_gain_to_split min_child_weight "
         "min_sum_hessian_in_leaf subsample bagging_fraction subsample_freq bagging_freq "
         "colsample_bytree feature_fraction colsample_bynode feature_fraction_bynode reg_alpha "
@@ -47,9 +39,9 @@ LIGHTGBM = Known(
         "max_cat_threshold max_cat_to_onehot min_data_per_group scale_pos_weight is_unbalance "
         "alpha tweedie_variance_power"
     ),
-    {"boosting_type": one_of("gbdt", "dart")} | _any("drop_rate skip_drop max_drop"),
-    {"objective": _is_named, "metric": _is_named, "random_state": _is_seed}
-    | _any(
+    {"boosting_type": one_of("gbdt", "dart")} | any_value("drop_rate skip_drop max_drop"),
+    {"objective": _is_named, "metric": _is_named, "random_state": seed}
+    | any_value(
         "subsample_for_bin max_bin min_data_in_bin class_weight num_class n_jobs importance_type "
         "verbose verbosity force_col_wise force_row_wise deterministic monotone_constraints"
     ),
@@ -57,16 +49,16 @@ LIGHTGBM = Known(
 XGBOOST = Known(
     ("xgboost.XGBClassifier", "xgboost.XGBRegressor"),
     {"n_estimators": count},
-    _any(
+    any_value(
         "max_depth max_leaves grow_policy learning_rate eta gamma min_child_weight max_delta_step "
         "subsample colsample_bytree colsample_bylevel colsample_bynode reg_alpha reg_lambda "
         "scale_pos_weight base_score max_cat_to_onehot max_cat_threshold"
     ),
     {},
-    {"objective": _is_named, "eval_metric": _is_named, "random_state": _is_seed}
+    {"objective": _is_named, "eval_metric": _is_named, "random_state": seed}
     | {"booster": one_of(None, "gbtree"), "tree_method": one_of(None, "auto", "hist", "exact")}
     | {"device": one_of(None, "cpu")}
-    | _any(
+    | any_value(
         "max_bin missing enable_categorical num_class verbosity n_jobs importance_type "
         "monotone_constraints interaction_constraints"
     ),
@@ -74,15 +66,15 @@ XGBOOST = Known(
 CATBOOST = Known(
     ("catboost.CatBoostClassifier", "catboost.CatBoostRegressor"),
     dict.fromkeys(("iterations", "n_estimators", "num_boost_round", "num_trees"), count),
-    _any(
+    any_value(
         "learning_rate eta depth max_depth l2_leaf_reg reg_lambda bootstrap_type subsample rsm "
         "colsample_bylevel bagging_temperature random_strength grow_policy min_data_in_leaf "
         "max_leaves max_ctr_complexity leaf_estimation_iterations"
     ),
     {},
-    {"loss_function": _is_named, "random_seed": _is_seed, "random_state": _is_seed}
+    {"loss_function": _is_named, "random_seed": seed, "random_state": seed}
     | {"verbose": one_of(None, 0, False), "logging_level": one_of(None, "Silent")}
-    | _any(
+    | any_value(
         "border_count one_hot_max_size cat_features class_weights auto_class_weights "
         "scale_pos_weight silent allow_writing_files thread_count"
     ),

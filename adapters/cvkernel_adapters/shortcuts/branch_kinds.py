@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from cvkernel_adapters.shortcuts.declaration import Takes, anything, flag, one_of
+from cvkernel_adapters.shortcuts.declaration import Takes, any_value, flag, one_of
 from cvkernel_adapters.shortcuts.text import is_vectorizer
 
 Kind = Literal["levels", "numbers", "text"]
@@ -14,7 +14,7 @@ Kind = Literal["levels", "numbers", "text"]
 def takes(classes: str, free: str, **limited: Any) -> Takes:
     """Take scikit-learn's classes, whose own `fit` checks and applies the `free` settings."""
     names = [f"sklearn.{name}" for name in classes.split()]
-    return Takes(names, allows=dict.fromkeys(free.split(), anything) | limited)
+    return Takes(names, allows=any_value(free) | limited)
 
 
 def _is_exact(value: Any) -> bool:

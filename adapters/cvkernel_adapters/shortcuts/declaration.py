@@ -24,6 +24,11 @@ def anything(value: Any) -> bool:
     return True
 
 
+def any_value(names: str) -> dict[str, Allowed]:
+    """Allow `anything` for each of these settings, which have spaces between them."""
+    return dict.fromkeys(names.split(), anything)
+
+
 def one_of(*choices: Any) -> Allowed:
     """Allow these values, of their own types."""
     keys = {key_of(choice) for choice in choices}
@@ -38,6 +43,11 @@ def number(least: float = 0, most: float = 1e300) -> Allowed:
 def count(value: Any) -> bool:
     """Allow a positive integer."""
     return isinstance(value, int | np.integer) and not isinstance(value, bool) and int(value) > 0
+
+
+def seed(value: Any) -> bool:
+    """Allow no seed or a valid number, but not a generator, which has a state."""
+    return value is None or (isinstance(value, int | np.integer) and 0 <= int(value) < 2**32)
 
 
 def flag(value: Any) -> bool:

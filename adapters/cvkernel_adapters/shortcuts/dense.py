@@ -5,6 +5,7 @@ from contextlib import nullcontext
 from typing import Any, TypeVar
 
 import numpy as np
+from scipy.special import expit, softmax
 
 from cvkernel.data import containers
 from cvkernel.data.rows import Rows, take_rows
@@ -33,12 +34,27 @@ def float_type(X: Any) -> np.dtype[Any] | None:
     return common if common in (np.float32, np.float64) else None
 
 
+def precision(X: Any) -> np.dtype[Any] | None:
+    """Do the same for a matrix that may be sparse."""
+    is_sparse = containers.is_sparse(X) and X.ndim == 2
+    return float_type(np.empty((0, 1), X.dtype) if is_sparse else X)
+
+
 def read_rows(X: Any, rows: Rows | None = None) -> Array:
     """Return some or all rows as contiguous float64, with no copy where they are that already."""
     part = X if rows is None else take_rows(X, rows)
     return np.ascontiguousarray(
         as_frame(part).to_numpy(np.float64) if containers.is_table(X) else part, np.float64
     )
+
+
+def probabilities(decision: Array) -> Array:
+    """Turn a linear classifier's decision values into a probability for each class."""
+    if decision.ndim == 2:
+        return np.asarray(softmax(np.ascontiguousarray(decision), axis=1))
+    proba = np.empty((len(decision), 2), decision.dtype)
+    np.subtract(1, expit(decision, out=proba[:, 1]), out=proba[:, 0])
+    return proba
 
 
 def on_threads(work: Callable[[_Item], _Value], items: Sequence[_Item]) -> list[_Value]:

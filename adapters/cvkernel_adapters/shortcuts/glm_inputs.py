@@ -11,17 +11,11 @@ from cvkernel.data.rows import Rows
 from cvkernel.kernels.glm.matrix import Matrix
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.threads import map_chunks
-from cvkernel_adapters.shortcuts.dense import float_type
+from cvkernel_adapters.shortcuts.dense import precision
 from cvkernel_adapters.shortcuts.shared_rows import SharedRows
 from cvkernel_adapters.tables import as_frame
 
 _COPIED_CELLS = 1 << 16
-
-
-def precision(X: Any) -> np.dtype[Any] | None:
-    """Return the type that scikit-learn computes in, or None if `X` is no matrix of numbers."""
-    is_sparse = containers.is_sparse(X) and X.ndim == 2
-    return float_type(np.empty((0, 1), X.dtype) if is_sparse else X)
 
 
 def is_readable(X: Any) -> bool:

@@ -7,7 +7,6 @@ from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, softmax
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import compute_class_weight
 
@@ -15,6 +14,7 @@ from cvkernel.data.options import takes_keyword
 from cvkernel.data.predictions import Output
 from cvkernel.kernels.glm.solver import Problem, Scaling, Solution
 from cvkernel.kernels.jit import Array
+from cvkernel_adapters.shortcuts.dense import probabilities
 from cvkernel_adapters.shortcuts.glm_inputs import FoldRows
 
 _POWERS = {"PoissonRegressor": 1, "GammaRegressor": 2}
@@ -154,11 +154,8 @@ def outputs_of(model: Any, scores: Array, wanted: Collection[Output]) -> dict[Ou
         return {"values": np.exp(scores[0]) if _power(model) else scores[0]}
     decision = scores[0] if len(scores) == 1 else scores.T
     found: dict[Output, Array] = {}
-    if "proba" in wanted and len(scores) == 1:
-        found["proba"] = proba = np.empty((len(decision), 2), decision.dtype)
-        np.subtract(1, expit(decision, out=proba[:, 1]), out=proba[:, 0])
-    elif "proba" in wanted:
-        found["proba"] = softmax(np.ascontiguousarray(decision), axis=1)
+    if "proba" in wanted:
+        found["proba"] = probabilities(decision)
     if "decision" in wanted or not found:
         found["decision"] = np.ascontiguousarray(decision)
     return found

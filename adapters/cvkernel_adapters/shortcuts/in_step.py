@@ -16,7 +16,9 @@ from cvkernel_adapters.shortcuts.declaration import (
     flag,
     number,
     one_of,
+    seed,
 )
+from cvkernel_adapters.shortcuts.dense import precision
 from cvkernel_adapters.shortcuts.glm_models import has_usual_link, is_classifier
 from cvkernel_adapters.shortcuts.rest import Prepared
 
@@ -32,10 +34,6 @@ def _is_class_weight(value: Any) -> bool:
     return one_of(None, "balanced")(value)
 
 
-def _is_seed(value: Any) -> bool:
-    return value is None or (isinstance(value, int | np.integer) and 0 <= int(value) < 2**32)
-
-
 _SCALER = Takes(
     ("sklearn.StandardScaler",),
     dict.fromkeys(("with_mean", "with_std", "copy"), flag),
@@ -45,7 +43,7 @@ _SOLVER = {"fit_intercept": flag, "tol": number(), "max_iter": count}
 _LOGISTIC = Takes(
     ("sklearn.LogisticRegression",),
     _SOLVER | {"C": number(1e-100, np.inf), "class_weight": _is_class_weight},
-    {"random_state": _is_seed},
+    {"random_state": seed},
 )
 _REGRESSOR = Takes(
     ("sklearn.PoissonRegressor", "sklearn.GammaRegressor", "sklearn.TweedieRegressor"),
@@ -84,7 +82,7 @@ def _suits(members: Sequence[Member], folds: FoldSet) -> bool:
     n_classes = 0 if target.classes is None else len(target.classes)
     n_slopes = source.X.shape[1] * (n_classes if n_classes > 2 else 1)
     most = _MOST_FLOAT32_SLOPES[len(members) * len(folds.numbers) > 1]
-    return bool(n_slopes <= most or glm_inputs.precision(source.X) == np.float64)
+    return bool(n_slopes <= most or precision(source.X) == np.float64)
 
 
 DECLARATIONS = tuple(

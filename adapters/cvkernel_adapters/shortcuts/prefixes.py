@@ -12,7 +12,7 @@ from cvkernel_adapters.shortcuts.declaration import (
     Declaration,
     Member,
     Takes,
-    anything,
+    any_value,
     count,
     one_of,
 )
@@ -90,7 +90,7 @@ def _never_stops(members: Sequence[Member], folds: FoldSet) -> bool:
 
 def _takes(families: str, size: str, allowed: str, **limited: Any) -> tuple[Takes]:
     kinds = [f"sklearn.{f}{kind}" for f in families.split() for kind in ("Classifier", "Regressor")]
-    return (Takes(kinds, {size: count}, dict.fromkeys(allowed.split(), anything) | limited),)
+    return (Takes(kinds, {size: count}, any_value(allowed) | limited),)
 
 
 _TREE = (

@@ -10,7 +10,7 @@ from cvkernel.data import containers
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.moments import add_rows_by_set
 from cvkernel_adapters.shortcuts.declaration import Declaration, Member, Takes, flag, number
-from cvkernel_adapters.shortcuts.dense import float_type, read_rows
+from cvkernel_adapters.shortcuts.dense import precision, read_rows
 from cvkernel_adapters.shortcuts.moments.cells import Cells, cut_into_cells, least_cells
 from cvkernel_adapters.shortcuts.moments.fold_models import make_template, unfitted
 from cvkernel_adapters.shortcuts.moments.statistics import fits_task
@@ -37,12 +37,10 @@ def _suits(members: Sequence[Member], folds: FoldSet) -> bool:
     rows = shared_rows(folds)
     if rows is None or not fits_task(members[0], rows) or len(members) * len(folds.numbers) < 2:
         return False
-    X = rows.X
-    is_sparse = containers.is_sparse(X) and X.ndim == 2 and X.dtype.char in "?bBhHiIlLqQfd"
-    if not (is_sparse or float_type(X) is not None):
+    if precision(X := rows.X) is None:
         return False
     # With many classes and few values, the sums would be larger than the data.
-    n_values = len(members) * (X.nnz if is_sparse else X.shape[0] * X.shape[1])
+    n_values = len(members) * (X.nnz if containers.is_sparse(X) else X.shape[0] * X.shape[1])
     return least_cells(rows) <= min(_room(rows), n_values / (_n_classes(rows) * X.shape[1]))
 
 
@@ -51,7 +49,7 @@ def _sums(rows: SharedRows, cells: Cells, threshold: float | None) -> Array | No
     X, n_classes = rows.X, _n_classes(rows)
     sums = np.zeros((cells.count * n_classes, X.shape[1] + 1))
     is_sparse = containers.is_sparse(X)
-    if threshold is not None and np.float32 == (X.dtype if is_sparse else float_type(X)):
+    if threshold is not None and precision(X) == np.float32:
         threshold = np.float32(threshold).item()  # as NumPy compares them
     for part in [slice(0, X.shape[0])] if is_sparse else row_chunks(X, 4):
         block = scipy.sparse.csr_array(X) if is_sparse else read_rows(X, part)

@@ -6,7 +6,6 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, softmax
 
 from cvkernel.contract.job import ALL_ROWS
 from cvkernel.contract.shortcut import Answer, FoldSet
@@ -15,7 +14,7 @@ from cvkernel.data.rows import Rows, as_indices
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.threads import chunks
 from cvkernel_adapters.shortcuts.declaration import Declaration, Member, key_of
-from cvkernel_adapters.shortcuts.dense import float_type, on_threads
+from cvkernel_adapters.shortcuts.dense import float_type, on_threads, probabilities
 from cvkernel_adapters.shortcuts.moments.cells import least_cells
 from cvkernel_adapters.shortcuts.moments.fold_models import Template, make_template, unfitted
 from cvkernel_adapters.shortcuts.moments.solver import Chain, Solver, Statistics
@@ -190,9 +189,6 @@ def name_scores(
     if rows.target.classes is None:
         return {"values": scores.astype(dtype, copy=False)}
     said: dict[Output, Any] = {"decision": scores.astype(dtype, copy=False)}
-    if "proba" in outputs and scores.ndim == 1:
-        positive = expit(said["decision"])
-        said["proba"] = np.column_stack([1 - positive, positive])
-    elif "proba" in outputs:
-        said["proba"] = np.ascontiguousarray(softmax(scores, axis=1), dtype)
+    if "proba" in outputs:
+        said["proba"] = probabilities(scores).astype(dtype, copy=False)
     return said

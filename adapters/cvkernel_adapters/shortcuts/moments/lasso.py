@@ -7,7 +7,15 @@ import numpy as np
 import sklearn
 
 from cvkernel.kernels.jit import Array
-from cvkernel_adapters.shortcuts.declaration import Takes, anything, count, flag, number, one_of
+from cvkernel_adapters.shortcuts.declaration import (
+    Takes,
+    anything,
+    count,
+    flag,
+    number,
+    one_of,
+    seed,
+)
 from cvkernel_adapters.shortcuts.moments.least_squares import normal_equations
 from cvkernel_adapters.shortcuts.moments.solver import Solution, Solver, Statistics, linear_solution
 
@@ -73,7 +81,7 @@ SOLVER = Solver(
             "fit_intercept": flag,
             "precompute": flag,
             "copy_X": anything,
-            "random_state": lambda seed: seed is None or isinstance(seed, int | np.integer),
+            "random_state": seed,
         },
     ),
     _solve,
