@@ -1,15 +1,17 @@
 """A fitted booster, and the estimator that gives it the user's own tables and labels."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from cvkernel.data.labels import encode_labels, positions_in
 from cvkernel.data.options import takes_keyword
+from cvkernel.data.predictions import METHOD_OUTPUTS
 from cvkernel.kernels.jit import Array
 from cvkernel_adapters.estimators import Adapted
+from cvkernel_adapters.offsets import split_offset
 from cvkernel_adapters.tables import Columns
 
 Curves = Mapping[str, Mapping[str, Sequence[float]]]
@@ -28,7 +30,8 @@ class Boosted:
     """A fitted booster, with the conversion that its input needs and the labels of its columns.
 
     `start_rounds` counts the rounds of the model that it went on from. A fit on several sets of
-    stop rows has the `best_rounds` and the `curves` of one of them.
+    stop rows has the `best_rounds` and the `curves` of one of them. `offset` is the column that is
+    added to its predictions, and `offset_position` is where that stood among the training columns.
     """
 
     model: Any
@@ -39,10 +42,13 @@ class Boosted:
     start_rounds: int = 0
     best_rounds: int | None = None
     curves: Curves | None = None
+    offset: str | int | None = None
+    offset_position: int | None = None
 
     def state(self) -> dict[str, Any]:
         """Return all but the model, as the plain values that are saved."""
-        return {
+        offset = {} if self.offset is None else {"offset": [self.offset, self.offset_position]}
+        return offset | {
             "columns": self.columns and asdict(self.columns),
             "classes": self.classes,
             "is_classifier": self.is_classifier,
@@ -55,7 +61,9 @@ class Boosted:
         columns = state["columns"] and Columns(**state["columns"])
         classes = None if state["classes"] is None else np.array(state["classes"])
         has_own_labels = state.get("has_own_labels", False)
-        return cls(model, columns, classes, state["is_classifier"], has_own_labels)
+        fitted = cls(model, columns, classes, state["is_classifier"], has_own_labels)
+        offset, position = state.get("offset", (None, None))
+        return replace(fitted, offset=offset, offset_position=position)
 
     @property
     def is_coded(self) -> bool:
@@ -94,10 +102,25 @@ def overrides(model: Any, method: str) -> bool:
 class AdaptedBooster(Adapted):
     """Also gives a booster's own `score` the converted table and labels."""
 
+    @property
+    def _is_classifier(self) -> bool:
+        return bool(self.fitted.is_classifier)
+
+    def convert(self, X: Any) -> Any:
+        """Return a table as the booster's own `model` takes it, which is without the offset."""
+        offset = self.fitted.offset
+        return super().convert(X if offset is None else split_offset(X, offset).X)
+
+    def _scores(self, method: str, X: Any) -> Array:
+        if self.fitted.offset is None:
+            return super()._scores(method, X)
+        output = METHOD_OUTPUTS[method]
+        return np.asarray(self._learner.respond(self.fitted, X, [output])[output])
+
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the model's own score."""
         fitted = self.fitted
-        own = getattr(self.model, "score", None)
+        own = getattr(self.model, "score", None) if fitted.offset is None else None
         is_accuracy = fitted.is_classifier and not overrides(self.model, "score")
         weights = {} if sample_weight is None else {"sample_weight": sample_weight}
         if own is None or is_accuracy or (weights and not takes_keyword(own, "sample_weight")):

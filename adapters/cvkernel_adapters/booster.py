@@ -15,6 +15,7 @@ from cvkernel.kernels.jit import Array
 from cvkernel_adapters.boosted import AdaptedBooster, Boosted, Curves, Stop, overrides
 from cvkernel_adapters.booster_rows import split_stops
 from cvkernel_adapters.boosting import BoosterTrainer
+from cvkernel_adapters.offsets import Shifted, split_offset
 
 
 class BoosterAdapter(BoosterTrainer):
@@ -35,12 +36,14 @@ class BoosterAdapter(BoosterTrainer):
     @property
     def gives_margins(self) -> bool:
         """Whether a classifier has decision values in place of probabilities."""
-        is_raw = self.task != "regression" and self.has_raw_objective
+        is_raw = self.is_classifier and self.has_raw_objective
         return is_raw and not overrides(self.model, "predict_proba")
 
     @property
     def outputs(self) -> Collection[Output]:
         """What the model's methods give. scikit-learn's scorers get one-vs-all scores unscaled."""
+        if self.task == "ranking":
+            return {"values"}
         found: set[Output] = {"values", "decision" if self.gives_margins else "proba"}
         if self.sklearn_compat and hasattr(self.model, "decision_function"):
             found.add("decision")
@@ -54,9 +57,25 @@ class BoosterAdapter(BoosterTrainer):
         """Call one of the model's own methods on converted rows."""
         return getattr(model, method)(X)
 
+    @abstractmethod
+    def call_with_offset(self, model: Any, method: str, X: Any, offset: Array) -> Any:
+        """As `call`, with each row's offset added on the link scale."""
+
+    def _rows(self, fitted: Boosted, X: Any) -> Any:
+        """Convert rows, and set their offsets apart."""
+        if fitted.offset is None:
+            return self.convert(X, fitted.columns)
+        X, offset = split_offset(X, fitted.offset)
+        return Shifted(self.convert(X, fitted.columns), offset)
+
+    def _ask(self, fitted: Boosted, method: str, rows: Any) -> Any:
+        if fitted.offset is None:
+            return self.call(fitted.model, method, rows)
+        return self.call_with_offset(fitted.model, method, *rows)
+
     def probabilities(self, fitted: Boosted, X: Any) -> Array:
         """Return the probabilities of the sorted classes, or of each label, for converted rows."""
-        proba = fitted.by_sorted_class(self.call(fitted.model, "predict_proba", X))
+        proba = fitted.by_sorted_class(self._ask(fitted, "predict_proba", X))
         if fitted.classes is None:
             return proba
         if len(fitted.classes) == 1:
@@ -71,9 +90,9 @@ class BoosterAdapter(BoosterTrainer):
     def margins(self, fitted: Boosted, X: Any) -> Array:
         """Return the decision values of converted rows."""
         if hasattr(fitted.model, "decision_function"):
-            scores = fitted.by_sorted_class(self.call(fitted.model, "decision_function", X))
+            scores = fitted.by_sorted_class(self._ask(fitted, "decision_function", X))
         else:
-            scores = fitted.by_sorted_class(self.call(fitted.model, "predict_proba", X))
+            scores = fitted.by_sorted_class(self._ask(fitted, "predict_proba", X))
             if fitted.classes is not None and scores.shape[1:] == (2,):
                 scores = scores[:, 1]  # the other column is 1 minus this one
         is_single = fitted.classes is not None and len(fitted.classes) == 1
@@ -81,9 +100,9 @@ class BoosterAdapter(BoosterTrainer):
 
     def predict(self, fitted: Boosted, X: Any) -> Array:
         """Return values, or a classifier's probabilities or else its margins."""
-        X = self.convert(X, fitted.columns)
+        X = self._rows(fitted, X)
         if not fitted.is_classifier:
-            return np.asarray(self.call(fitted.model, "predict", X))
+            return np.asarray(self._ask(fitted, "predict", X))
         if not self.gives_margins:
             return self.probabilities(fitted, X)
         scores = self.margins(fitted, X)
@@ -91,7 +110,7 @@ class BoosterAdapter(BoosterTrainer):
 
     def respond(self, fitted: Boosted, X: Any, outputs: Collection[Output]) -> dict[Output, Any]:
         """Return labels, probabilities or decision values, with as few calls as give them all."""
-        X, wanted = self.convert(X, fitted.columns), set(outputs)
+        X, wanted = self._rows(fitted, X), set(outputs)
         if "values" in wanted and self.predicts_likeliest(fitted):
             wanted = wanted - {"values"} | {"decision" if self.gives_margins else "proba"}
         found: dict[Output, Any] = {}
@@ -100,7 +119,7 @@ class BoosterAdapter(BoosterTrainer):
         if "decision" in wanted:
             found["decision"] = self.margins(fitted, X)
         if "values" in wanted:
-            found["values"] = fitted.decode(self.call(fitted.model, "predict", X))
+            found["values"] = fitted.decode(self._ask(fitted, "predict", X))
         return found
 
     def native(self, fitted: Boosted) -> Any:
@@ -109,7 +128,8 @@ class BoosterAdapter(BoosterTrainer):
 
     def estimator(self, fitted: Boosted) -> Any:
         """Return the framework's model, wrapped if it knows other labels or columns than yours."""
-        if not fitted.is_coded and (fitted.columns is None or fitted.columns.changes_nothing):
+        has_same_columns = fitted.columns is None or fitted.columns.changes_nothing
+        if has_same_columns and not fitted.is_coded and fitted.offset is None:
             return fitted.model
         return AdaptedBooster(self, fitted, fitted.model, fitted.classes)
 
@@ -152,8 +172,13 @@ class BoosterAdapter(BoosterTrainer):
         }
 
     def importances(self, fitted: Boosted) -> tuple[None, Array]:
-        """Return the framework's own importance of each column."""
-        return None, np.asarray(fitted.model.feature_importances_, np.float64)
+        """Return the framework's own importance of each column. An offset's is 0."""
+        found, position = self.feature_importances(fitted.model), fitted.offset_position
+        return None, found if position is None else np.insert(found, position, 0)
+
+    def feature_importances(self, model: Any) -> Array:
+        """Return the importance of each column that the model was fitted on."""
+        return np.asarray(model.feature_importances_, np.float64)
 
     @property
     def saves_natively(self) -> bool:

@@ -5,21 +5,24 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from itertools import filterfalse, product
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from cvkernel.contract.fold import TrainingFold
+from cvkernel.contract.learner import Learner
 from cvkernel.contract.seeds import global_seed
 from cvkernel.data import containers
 from cvkernel.data.number_text import Readings, read_text_columns, reread
 from cvkernel.data.options import takes_keyword
-from cvkernel.data.targets import Task, TaskHint
+from cvkernel.data.targets import Task, TaskHint, predicts_classes
 from cvkernel_adapters import tables
 from cvkernel_adapters.boosted import Boosted, overrides
-from cvkernel_adapters.booster_rows import Inputs, copy_rows, split_stops
+from cvkernel_adapters.booster_rows import Inputs, by_query, copy_rows, split_stops, without_offset
 from cvkernel_adapters.estimators import EstimatorAdapter
+from cvkernel_adapters.offsets import locate, refuse_offset_params, split_offset
 from cvkernel_adapters.tables import Columns, Declared
 
 Settings = dict[str, Any]
@@ -36,7 +39,8 @@ class BoosterTrainer(EstimatorAdapter, ABC):
     """Fills in seed and threads, converts columns, stops early and refits.
 
     Each `_names` lists a framework's aliases for one setting, the usual name first. `refusals` are
-    the errors with which it turns down a table or labels.
+    the errors with which it turns down a table or labels. `query_names` are the fit parameters
+    that describe a ranker's queries, and `offset_name` is the one that takes an offset.
     """
 
     goes_on_from_a_model = False
@@ -46,17 +50,23 @@ class BoosterTrainer(EstimatorAdapter, ABC):
     thread_names: ClassVar[tuple[str, ...]]
     round_names: ClassVar[tuple[str, ...]]
     stop_names: ClassVar[tuple[str, ...]]
+    ranker_class: ClassVar[type]
+    query_names: ClassVar[tuple[str, ...]]
+    offset_name: ClassVar[str]
     start_name: ClassVar[str] = "init_model"
     forbidden_in_names: ClassVar[str] = ""
     reads_text: ClassVar[bool] = False
     reads_float32: ClassVar[bool] = True
 
-    def __init__(self, model: Any, *, sklearn_compat: bool = False):
+    def __init__(
+        self, model: Any, *, offset: str | int | None = None, sklearn_compat: bool = False
+    ):
         if not hasattr(model, "fit"):
             raise TypeError(
                 f"Pass an unfitted classifier or regressor, not a {type(model).__name__}."
             )
         self.model, self.name, self.sklearn_compat = model, type(model).__name__, sklearn_compat
+        self.offset = read_offset(offset, model)
         self.params: Settings = self.read_params(model)
         self.model = self.build(copy.deepcopy(self.params))
         self.stops_early = self.is_set_to_stop(self.params)
@@ -79,12 +89,50 @@ class BoosterTrainer(EstimatorAdapter, ABC):
         """Return the adapter for the model with other parameters."""
         model = self.build(copy.deepcopy(self.params))
         model.set_params(**params)
-        return type(self)(model, sklearn_compat=self.sklearn_compat)
+        return self._like(model, self.sklearn_compat)
+
+    def as_given(self) -> Self:
+        """Return the `sklearn_compat` form of this adapter."""
+        return self._like(self.model, True)
+
+    def _like(self, model: Any, sklearn_compat: bool) -> Self:
+        twin = type(self)(model, sklearn_compat=sklearn_compat)
+        twin.offset = self.offset
+        return twin
+
+    def __learner__(self, learner: Learner) -> Learner:
+        """Hide a model with an offset from the shortcuts, which would learn from its column."""
+        learner = super().__learner__(learner)
+        if self.offset is None:
+            return learner
+        check = partial(split_offset, offset=self.offset, name="X_test")
+        return replace(learner, model=None, shortcuts=None, check_new_rows=check)
+
+    def fingerprint(self) -> Any:
+        """Return what a checkpoint's key must cover."""
+        return self.model if self.offset is None else (self.model, self.offset)
 
     @property
     @abstractmethod
-    def task(self) -> TaskHint | None:
-        """What the model's class says."""
+    def is_classifier(self) -> bool:
+        """What the model's class or its loss says."""
+
+    @property
+    def task(self) -> TaskHint:
+        """Under scikit-learn's names, a ranker is a regressor whose queries are fit parameters."""
+        if isinstance(self.model, self.ranker_class) and not self.sklearn_compat:
+            return "ranking"
+        return "classification" if self.is_classifier else "regression"
+
+    @property
+    def custom_objective(self) -> str | None:
+        """The objective, if it predicts something other than `y`, such as a risk or quantiles."""
+        return None
+
+    def ranks(self, fold: TrainingFold) -> bool:
+        """Tell whether the fit takes its queries from the fold's groups."""
+        has_own = fold.params.keys() & self.query_names
+        return self.task == "ranking" and fold.groups is not None and not has_own
 
     @property
     def is_exact(self) -> bool:
@@ -127,13 +175,10 @@ class BoosterTrainer(EstimatorAdapter, ABC):
     ) -> list[str]:
         """Refuse what would leak, be lost or be a guess, and say which text is read as numbers."""
         self.refuse_stop_rows(params)
-        if not self.sklearn_compat and (
-            given := {"baseline", "init_score", "base_margin"} & params.keys()
-        ):
-            raise ValueError(
-                f"fit_params has {min(given)}, but the scored rows would be predicted without it. "
-                "Fit what remains of y after the offset, or pass the offset as a column of X."
-            )
+        refuse_offset_params(params)
+        self._check_task(task, params)
+        if self.offset is not None and X is not None:
+            X = split_offset(X, self.offset).X
         if overrides(self.model, "fit"):  # which may read any text itself
             for name, is_needed in (("sample_weight", weighted), ("eval_set", self.stops_early)):
                 if is_needed and not takes_keyword(self.model.fit, name):
@@ -143,6 +188,20 @@ class BoosterTrainer(EstimatorAdapter, ABC):
             return []
         declared = self.declared(X, params)
         return tables.describe(self._decide(X, read_text_columns(X), declared))
+
+    def _check_task(self, task: Task | None, params: Mapping[str, Any]) -> None:
+        if self.offset is not None and task in ("multiclass", "multilabel"):
+            raise ValueError(f"An offset is one number per row, which a {task} task can't use.")
+        if task == "ranking" and (given := params.keys() & self.query_names):
+            raise ValueError(
+                f"fit_params has {min(given)}, but each fit takes its queries from groups=, and "
+                "their weights from sample_weight=. Leave it out."
+            )
+        if task == "regression" and self.custom_objective and not self.sklearn_compat:
+            raise ValueError(
+                f"With the objective {self.custom_objective!r}, {self.name} does not predict y "
+                'itself. Pass task="custom" with a metric of your own.'
+            )
 
     def _decide(self, X: Any, readings: Readings, declared: Declared) -> Readings:
         # These would parse the text under scikit-learn, whatever it looks like.
@@ -193,7 +252,13 @@ class BoosterTrainer(EstimatorAdapter, ABC):
         self, fold: TrainingFold, fitter: Fitter = own_fit
     ) -> tuple[Inputs, Boosted]:
         """Fit on the first form of the rows that the model takes, and return that form too."""
-        return self._try(fold, fitter, *product(self._conversions(fold.X), self._encodings(fold)))
+        fold, position = by_query(fold) if self.ranks(fold) else fold, None
+        if self.offset is not None:
+            position = locate(fold.X, self.offset)
+            fold = without_offset(fold, self.offset, self.offset_name)
+        forms = product(self._conversions(fold.X), self._encodings(fold))
+        inputs, fitted = self._try(fold, fitter, *forms)
+        return inputs, replace(fitted, offset=self.offset, offset_position=position)
 
     def _try(
         self,
@@ -281,7 +346,7 @@ class BoosterTrainer(EstimatorAdapter, ABC):
             model,
             inputs.columns,
             fold.classes,
-            (fold.task or self.task) != "regression",
+            predicts_classes(fold.task or self.task),
             inputs.has_own_labels,
             0 if start is None or fold.stop is None else self.count_rounds(start),
         )
@@ -318,6 +383,23 @@ class BoosterTrainer(EstimatorAdapter, ABC):
     @abstractmethod
     def count_rounds(self, start: Any) -> int:
         """Count the rounds of a model to start from, or of the one in a file."""
+
+
+def read_offset(offset: Any, model: Any) -> str | int | None:
+    """Refuse what names no column, and a subclass whose own methods might drop the offset."""
+    if offset is None:
+        return None
+    if not isinstance(offset, str | int | np.integer) or isinstance(offset, bool):
+        raise TypeError(
+            f"offset must be the name or the position of a column of X, not {offset!r:.40}. Put "
+            "the values in X, so that new rows bring their own."
+        )
+    for method in ("fit", "predict", "predict_proba", "decision_function"):
+        if overrides(model, method):
+            raise TypeError(
+                f"{type(model).__name__} has its own {method}, which an offset can't reach."
+            )
+    return offset if isinstance(offset, str) else int(offset)
 
 
 def _differs(given: Any, kept: Any) -> bool:

@@ -14,19 +14,19 @@ import scipy.sparse
 from cvkernel.contract.fold import StopRows, TrainingFold
 from cvkernel.data import containers
 from cvkernel.data.rows import count_bytes
-from cvkernel.data.targets import TaskHint
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.threads import usable_cores
 from cvkernel_adapters import tables
 from cvkernel_adapters.boosted import Boosted, Curves, Stop
 from cvkernel_adapters.booster import BoosterAdapter
-from cvkernel_adapters.booster_rows import Inputs, lacks_a_class, split_stops
+from cvkernel_adapters.booster_rows import Inputs, lacks_a_class, offset_of, query_ids, split_stops
 from cvkernel_adapters.boosting import Fitter, Settings
 from cvkernel_adapters.catboost_stops import Follower, patience_of
 from cvkernel_adapters.class_weights import weights_of_present
 from cvkernel_adapters.tables import Columns, Declared
 
 _CLASS_LOSSES = ("Logloss", "CrossEntropy", "MultiClass", "MultiLogloss", "MultiCross", "Focal")
+_CUSTOM_LOSSES = ("Cox", "SurvivalAft", "MultiQuantile", "RMSEWithUncertainty")
 _LOG_SETTINGS = {"verbose", "silent", "logging_level", "verbose_eval"}
 _FEATURE_KINDS = ("cat_features", "text_features", "embedding_features")
 _MOVES_WITH_ROUNDS = ("learning_rate", "max_ctr_complexity", "leaf_estimation_iterations")
@@ -49,6 +49,9 @@ class CatBoostAdapter(BoosterAdapter):
     stops early if it has `early_stopping_rounds`, `od_type`, `od_wait`, `od_pval` or
     `use_best_model`.
 
+    `offset` names a column of `X`, or gives its position. That column is no feature: it is added
+    on the link scale, in the fit and in every prediction.
+
     Examples
     --------
     >>> from catboost import CatBoostClassifier
@@ -65,6 +68,9 @@ class CatBoostAdapter(BoosterAdapter):
     thread_names = ("thread_count",)
     round_names = ("iterations", "n_estimators", "num_boost_round", "num_trees")
     stop_names = ("early_stopping_rounds", "od_type", "od_wait", "od_pval", "use_best_model")
+    ranker_class = catboost.CatBoostRanker
+    query_names = ("group_id", "group_weight", "pairs")
+    offset_name = "baseline"
     model_file = "model.cbm"
     reads_text = True
     thread_safe = True  # a subclass too, since a pickle for a worker would lose its attributes
@@ -74,11 +80,15 @@ class CatBoostAdapter(BoosterAdapter):
         return str(self.setting(("loss_function", "objective")))
 
     @property
-    def task(self) -> TaskHint | None:
+    def is_classifier(self) -> bool:
         """What the model's class says, or its loss."""
         is_classifier = isinstance(self.model, catboost.CatBoostClassifier)
-        has_class_loss = self._loss.startswith(_CLASS_LOSSES)
-        return "classification" if is_classifier or has_class_loss else "regression"
+        return is_classifier or self._loss.startswith(_CLASS_LOSSES)
+
+    @property
+    def custom_objective(self) -> str | None:
+        """The loss, if it is for survival, several quantiles, or a mean and a variance."""
+        return self._loss if self._loss.startswith(_CUSTOM_LOSSES) else None
 
     @property
     def exclusive(self) -> bool:
@@ -102,7 +112,7 @@ class CatBoostAdapter(BoosterAdapter):
 
     def fingerprint(self) -> Any:
         """Return what a checkpoint's key must cover."""
-        return self.model, self._attributes
+        return super().fingerprint(), self._attributes
 
     def build(self, params: Settings) -> Any:
         """Return an unfitted model of the user's class."""
@@ -161,11 +171,14 @@ class CatBoostAdapter(BoosterAdapter):
         if not _LOG_SETTINGS & (params.keys() | fit_params.keys()):
             params["logging_level"] = "Silent"
         if np.ndim(fold.y) == 2 and self._loss in ("None", "RMSE") and "objective" not in params:
-            params["loss_function"] = "MultiRMSE" if self.task == "regression" else "MultiLogloss"
+            params["loss_function"] = "MultiLogloss" if self.is_classifier else "MultiRMSE"
         if fold.classes is not None:
             _fit_class_settings(params, fold)
+        if self.ranks(fold):
+            fit_params.pop("sample_weight", None)
+            fit_params |= _query_params(fold)
         if inputs.stops:
-            sets = [self._stop_rows(stop, features, fold.threads) for stop in inputs.stops]
+            sets = [self._stop_rows(stop, features, fold) for stop in inputs.stops]
             fit_params["eval_set"] = sets if len(sets) > 1 else sets[0]
         if self._needs_interrupt(fold, params):
             own = fit_params.get("callbacks") or ()
@@ -174,13 +187,13 @@ class CatBoostAdapter(BoosterAdapter):
         fitter(model, inputs.X, inputs.y, fit_params)
         return model
 
-    def _stop_rows(self, stop: StopRows, features: Settings, threads: int) -> Any:
-        """Return a pair, which a subclass can read, or the pool that weights need."""
-        if stop.sample_weight is None and not self.is_exact:
+    def _stop_rows(self, stop: StopRows, features: Settings, fold: TrainingFold) -> Any:
+        """Return a pair, which a subclass can read, or the pool that anything more needs."""
+        beside = _query_params(stop) if self.ranks(fold) else {"weight": stop.sample_weight}
+        beside["baseline"] = offset_of(stop)
+        if not self.is_exact and all(values is None for values in beside.values()):
             return stop.X, stop.y
-        return catboost.Pool(
-            stop.X, stop.y, weight=stop.sample_weight, thread_count=threads, **features
-        )
+        return catboost.Pool(stop.X, stop.y, thread_count=fold.threads, **beside, **features)
 
     def _needs_interrupt(self, fold: TrainingFold, params: Settings) -> bool:
         """CatBoost copies its history for each callback, which many quick rounds can't afford."""
@@ -197,8 +210,9 @@ class CatBoostAdapter(BoosterAdapter):
         """Follow the usual detector, which waits some rounds for a better score."""
         assert fold.stop is not None
         patience = patience_of(self.params, fold.params)
+        targets = (np.asarray(rows.y) for rows in split_stops(fold.stop))
         # Stop rows with one target value would change the learning rate that CatBoost picks.
-        if patience is None or any((rows.y == rows.y[0]).all() for rows in split_stops(fold.stop)):
+        if patience is None or any((y == y[0]).all() for y in targets):
             return None
         most_rounds = 2000 + count_bytes(fold.X) // 800
 
@@ -237,25 +251,44 @@ class CatBoostAdapter(BoosterAdapter):
     def call(self, model: Any, method: str, X: Any) -> Any:
         """Call the model's own method. A bare `CatBoost` has to be told what to predict."""
         options: Settings = {"thread_count": usable_cores()} if self.is_exact else {}
-        if self.task != "regression" and not isinstance(model, catboost.CatBoostClassifier):
+        if self.is_classifier and not isinstance(model, catboost.CatBoostClassifier):
             kind = "Class" if method == "predict" else "Probability"
             return model.predict(X, prediction_type=kind, **options)
         return getattr(model, method)(X, **options)
+
+    def call_with_offset(self, model: Any, method: str, X: Any, offset: Array) -> Any:
+        """Predict a pool that has the offset as its baseline."""
+        pool = catboost.Pool(
+            X,
+            baseline=offset,
+            cat_features=model.get_cat_feature_indices(),
+            text_features=model.get_text_feature_indices(),
+            embedding_features=model.get_embedding_feature_indices(),
+            thread_count=usable_cores(),
+        )
+        return self.call(model, method, pool)
 
     def curves(self, model: Any) -> Curves:
         """Return each metric's value per round."""
         return dict(model.get_evals_result())
 
-    def importances(self, fitted: Boosted) -> tuple[None, Array]:
+    def feature_importances(self, model: Any) -> Array:
         """Return each column's importance. A loaded model has to compute them again."""
-        found = fitted.model.feature_importances_
-        return None, np.asarray(found if np.ndim(found) else fitted.model.get_feature_importance())
+        found = model.feature_importances_
+        kind = "PredictionValuesChange"  # a ranker's default would need the training rows
+        return np.asarray(found if np.ndim(found) else model.get_feature_importance(type=kind))
 
     @classmethod
     def read(cls, file: Path, is_classifier: bool) -> tuple[Any, Any]:
         """Load CatBoost's own format."""
         kind = catboost.CatBoostClassifier if is_classifier else catboost.CatBoostRegressor
         return kind(), kind().load_model(str(file))
+
+
+def _query_params(rows: TrainingFold | StopRows) -> Settings:
+    """CatBoost's ranker takes each query's weight once for each of its rows."""
+    weights = {} if rows.sample_weight is None else {"group_weight": rows.sample_weight}
+    return {"group_id": query_ids(rows), **weights}
 
 
 def _in_catboost_order(labels: list[Any]) -> list[Any]:

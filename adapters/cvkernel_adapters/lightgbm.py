@@ -12,17 +12,18 @@ from typing import Any, Self
 import lightgbm
 import narwhals as nw
 import numpy as np
+from scipy.special import expit
 
 from cvkernel.contract.fold import StopRows, TrainingFold
 from cvkernel.data import containers
-from cvkernel.data.targets import TaskHint
+from cvkernel.data.targets import Task
 from cvkernel.data.wording import nearest
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.threads import usable_cores
 from cvkernel_adapters import tables
 from cvkernel_adapters.boosted import Boosted, Curves, Stop, overrides
 from cvkernel_adapters.booster import BoosterAdapter
-from cvkernel_adapters.booster_rows import Inputs, lacks_a_class
+from cvkernel_adapters.booster_rows import Inputs, lacks_a_class, offset_of, query_ids
 from cvkernel_adapters.boosting import Fitter, Settings
 from cvkernel_adapters.class_weights import weights_of_present
 from cvkernel_adapters.tables import Columns, Declared
@@ -40,6 +41,9 @@ class LightGBMAdapter(BoosterAdapter):
 
     It takes text columns, any column names and any labels. The model stops early if it has
     `early_stopping_round` or an alias of it, or a `lightgbm.early_stopping` callback.
+
+    `offset` names a column of `X`, or gives its position. That column is no feature: it is added
+    on the link scale, in the fit and in every prediction.
 
     Examples
     --------
@@ -65,14 +69,17 @@ class LightGBMAdapter(BoosterAdapter):
         "early_stopping",
         "n_iter_no_change",
     )
+    ranker_class = lightgbm.LGBMRanker
+    query_names = ("group",)
+    offset_name = "init_score"
     model_file = "model.txt"
     forbidden_in_names = '",:[]{} '
     reads_float32 = False
 
     @property
-    def task(self) -> TaskHint | None:
+    def is_classifier(self) -> bool:
         """What the model's class says."""
-        return "classification" if isinstance(self.model, lightgbm.LGBMClassifier) else "regression"
+        return isinstance(self.model, lightgbm.LGBMClassifier)
 
     @property
     def exclusive(self) -> bool:
@@ -111,6 +118,15 @@ class LightGBMAdapter(BoosterAdapter):
             for name in new - known:
                 raise ValueError(f"LightGBM has no parameter {name!r}.{nearest(name, known)}")
         return super().with_params(params)
+
+    def check(
+        self, X: Any, task: Task | None, weighted: bool, params: Mapping[str, Any]
+    ) -> list[str]:
+        """Also refuse an offset for a forest, whose raw scores are sums where it needs means."""
+        kinds = map(self.params.get, ("boosting_type", "boosting", "boost"))
+        if self.offset is not None and {"rf", "random_forest"} & set(kinds):
+            raise ValueError("LightGBM's random forest takes no offset. Use another boosting_type.")
+        return super().check(X, task, weighted, params)
 
     def declared(self, X: Any, fit_params: Mapping[str, Any]) -> Declared:
         """Find the columns of `categorical_feature`."""
@@ -155,6 +171,10 @@ class LightGBMAdapter(BoosterAdapter):
             self._fit_class_settings(params, fold, inputs.has_own_labels)
         if inputs.stops:
             fit_params |= self._stop_params(inputs.stops)
+        if self.ranks(fold):
+            fit_params["group"] = np.bincount(query_ids(fold))
+            if inputs.stops:
+                fit_params["eval_group"] = [np.bincount(query_ids(stop)) for stop in inputs.stops]
 
         def interrupt(state: Any) -> None:
             if fold.cancelled.is_set():
@@ -191,6 +211,8 @@ class LightGBMAdapter(BoosterAdapter):
             )
         if stops[0].sample_weight is not None:
             found["eval_sample_weight"] = [stop.sample_weight for stop in stops]
+        if self.offset is not None:
+            found["eval_init_score"] = list(map(offset_of, stops))
         return found
 
     def follow(self, fold: TrainingFold, stops: list[Stop | None]) -> Boosted | None:
@@ -248,16 +270,28 @@ class LightGBMAdapter(BoosterAdapter):
         own = model.predict if isinstance(model, lightgbm.Booster) else getattr(model, method)
         return own(X, num_threads=usable_cores())
 
+    def call_with_offset(self, model: Any, method: str, X: Any, offset: Array) -> Any:
+        """Apply the objective's link here, since LightGBM predicts without an `init_score`."""
+        raw = model.predict(X, raw_score=True, num_threads=usable_cores()) + offset
+        if method == "decision_function":
+            return raw
+        values = _inverse_link(
+            _booster(model).dump_model(num_iteration=1).get("objective", ""), raw
+        )
+        if method == "predict" and self.is_classifier:
+            return model.classes_[(values > 0.5).astype(np.intp)]
+        return values
+
     def curves(self, model: Any) -> Curves:
         """Return each metric's value per round."""
         return dict(model.evals_result_)
 
-    def importances(self, fitted: Boosted) -> tuple[None, Array]:
+    def feature_importances(self, model: Any) -> Array:
         """Return each column's importance, of the model's `importance_type`."""
-        if not isinstance(fitted.model, lightgbm.Booster):
-            return super().importances(fitted)
-        kind = getattr(fitted.model, "importance_type", "split")
-        return None, fitted.model.feature_importance(kind).astype(np.float64)
+        if not isinstance(model, lightgbm.Booster):
+            return super().feature_importances(model)
+        kind = getattr(model, "importance_type", "split")
+        return np.asarray(model.feature_importance(kind), np.float64)
 
     def write(self, model: Any, file: Path) -> None:
         """Save LightGBM's text format."""
@@ -274,6 +308,19 @@ def _layout(X: Any, threads: int) -> str:
     """Name the faster way to build histograms. By rows, each thread needs a copy of them all."""
     is_wide = not containers.is_sparse(X) and math.prod(getattr(X, "shape", ())[1:]) >= _WIDE
     return "force_col_wise" if is_wide or threads > _MANY_THREADS else "force_row_wise"
+
+
+def _inverse_link(objective: str, raw: Array) -> Array:
+    """`objective` is as a model file spells it, such as "binary sigmoid:1"."""
+    name, *options = objective.split(" ")
+    if name in ("poisson", "gamma", "tweedie"):
+        return np.asarray(np.exp(raw))
+    if name in ("binary", "cross_entropy"):
+        slope = float(options[0].removeprefix("sigmoid:")) if name == "binary" else 1.0
+        return np.asarray(expit(slope * raw))
+    if name == "cross_entropy_lambda":
+        return np.asarray(np.logaddexp(0, raw))
+    return np.asarray(raw * np.abs(raw)) if "sqrt" in options else raw
 
 
 def _watch(stoppers: list[Any], stops: list[Stop | None], state: Any) -> None:

@@ -7,17 +7,24 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import xgboost
 
-from cvkernel.contract.fold import TrainingFold
+from cvkernel.contract.fold import StopRows, TrainingFold
 from cvkernel.data import containers
 from cvkernel.data.options import takes_keyword
-from cvkernel.data.targets import TaskHint
 from cvkernel.data.wording import nearest
+from cvkernel.kernels.jit import Array
 from cvkernel_adapters import tables
 from cvkernel_adapters.boosted import Boosted, Curves, Stop
 from cvkernel_adapters.booster import BoosterAdapter
-from cvkernel_adapters.booster_rows import Inputs, lacks_a_class
+from cvkernel_adapters.booster_rows import (
+    Inputs,
+    lacks_a_class,
+    offset_of,
+    query_ids,
+    query_weights,
+)
 from cvkernel_adapters.boosting import Fitter, Settings
 from cvkernel_adapters.tables import Columns, Declared
 
@@ -74,6 +81,9 @@ class XGBoostAdapter(BoosterAdapter):
     It takes text columns, any column names and any labels. The model stops early if it has
     `early_stopping_rounds`, or an `EarlyStopping` among its `callbacks`.
 
+    `offset` names a column of `X`, or gives its position. That column is no feature: it is added
+    on the link scale, in the fit and in every prediction.
+
     Examples
     --------
     >>> from xgboost import XGBClassifier
@@ -90,14 +100,24 @@ class XGBoostAdapter(BoosterAdapter):
     thread_names = ("n_jobs", "nthread")
     round_names = ("n_estimators",)
     stop_names = ("early_stopping_rounds",)
+    ranker_class = xgboost.XGBRanker
+    query_names = ("qid", "group")
+    offset_name = "base_margin"
     start_name = "xgb_model"
     model_file = "model.ubj"
     forbidden_in_names = "[]<"
 
     @property
-    def task(self) -> TaskHint | None:
+    def is_classifier(self) -> bool:
         """What the model's class says."""
-        return "classification" if isinstance(self.model, xgboost.XGBClassifier) else "regression"
+        return isinstance(self.model, xgboost.XGBClassifier)
+
+    @property
+    def custom_objective(self) -> str | None:
+        """The objective, if it is for survival or for several quantiles."""
+        objective, levels = str(self.params.get("objective")), self.params.get("quantile_alpha", ())
+        has_several = objective == "reg:quantileerror" and np.size(levels) > 1
+        return objective if has_several or objective.startswith("survival:") else None
 
     @property
     def exclusive(self) -> bool:
@@ -151,6 +171,11 @@ class XGBoostAdapter(BoosterAdapter):
             fit_params["eval_set"] = [(stop.X, stop.y) for stop in stops]
             if stops[0].sample_weight is not None:
                 fit_params["sample_weight_eval_set"] = [stop.sample_weight for stop in stops]
+            if self.offset is not None:
+                fit_params["base_margin_eval_set"] = list(map(offset_of, stops))
+        if self.ranks(fold):
+            inputs = inputs._replace(X=_without_qid(inputs.X))
+            fit_params |= _query_params(fold, stops)
         if "eval_set" in fit_params and takes_keyword(self.model.fit, "verbose"):
             fit_params.setdefault("verbose", False)
         own = params.get("callbacks")
@@ -196,6 +221,10 @@ class XGBoostAdapter(BoosterAdapter):
         own = start.get_booster() if isinstance(start, xgboost.XGBModel) else start
         return int(xgboost.Booster(model_file=own).num_boosted_rounds())
 
+    def call_with_offset(self, model: Any, method: str, X: Any, offset: Array) -> Any:
+        """Pass the offset as the base margin."""
+        return getattr(model, method)(X, base_margin=offset)
+
     def curves(self, model: Any) -> Curves:
         """Return each metric's value per round."""
         return dict(getattr(model, "evals_result_", {}))
@@ -217,6 +246,24 @@ class XGBoostAdapter(BoosterAdapter):
         )
         model.load_model(file)
         return kind(), model
+
+
+def _without_qid(X: Any) -> Any:
+    """XGBoost never reads a column of this name as a feature, and refuses it beside `qid=`."""
+    return X.drop(columns="qid", errors="ignore") if containers.is_pandas(X) else X
+
+
+def _query_params(fold: TrainingFold, stops: list[StopRows]) -> Settings:
+    """XGBoost's ranker takes a weight per query."""
+    found: Settings = {"qid": query_ids(fold)}
+    if stops:
+        found["eval_set"] = [(_without_qid(stop.X), stop.y) for stop in stops]
+        found["eval_qid"] = list(map(query_ids, stops))
+    if fold.sample_weight is not None:
+        found["sample_weight"] = query_weights(fold)
+        if stops:
+            found["sample_weight_eval_set"] = list(map(query_weights, stops))
+    return found
 
 
 def _fit_column_settings(params: Settings, X: Any, columns: Columns) -> None:

@@ -47,7 +47,11 @@ class Baseline:
 
     def _constants(self, scorer: Scorer) -> Iterator[tuple[Output, Array]]:
         """Yield the constants to try, with an entry per fold."""
-        if self._target.task == "regression" and scorer.needs:
+        if self._target.task == "custom":  # no constant is known to make sense
+            return
+        if self._target.task == "ranking" and scorer.needs:
+            yield "values", np.zeros(len(self._rows.plan))
+        elif self._target.task == "regression" and scorer.needs:
             yield "values", self._means
             yield "values", self._medians
             if built_in_name(scorer) not in _BEST_AT_MEAN_OR_MEDIAN:

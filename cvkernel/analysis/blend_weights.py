@@ -38,7 +38,7 @@ def fit_weights(
         return simplex.least_squares(_error_products(scored_rows, arrays, rows))
     most = min(_SEARCH_ROWS, max(_SEARCH_CELLS // arrays[0][0].size, 4096))
     if len(rows) > most:
-        rows = np.sort(np.random.default_rng(0).choice(rows, most, replace=False, shuffle=False))
+        rows = _sample(rows, most, blank.target.queries)
     sample, stack = blank.take(rows), np.array([gather(array, rows) for array in arrays], float)
     sign = 1 if scorer.greater_is_better else -1
 
@@ -46,7 +46,18 @@ def fit_weights(
         mean = np.einsum("m,m...", weights, stack)  # BLAS would start threads of its own
         return sign * float(scorer(replace(sample, predictions=from_mean(mean, target)))[0])
 
+    if target.task in ("ranking", "custom"):  # whose predictions are not on the scale of y
+        return simplex.climb(gain, np.full(len(parts), 1 / len(parts)))
     return simplex.climb(gain, simplex.least_squares(_error_products(scored_rows, arrays, rows)))
+
+
+def _sample(rows: Array, size: int, queries: Array | None) -> Array:
+    """Draw about `size` of the rows, with each query whole."""
+    rng = np.random.default_rng(0)
+    if queries is None:
+        return np.sort(rng.choice(rows, size, replace=False, shuffle=False))
+    places = rng.permutation(int(queries.max()) + 1)[queries[rows]]
+    return np.asarray(rows[places <= np.partition(places, size)[size]])
 
 
 def _error_products(scored_rows: ScoredRows, arrays: Sequence[Array], rows: Array) -> Array:

@@ -11,6 +11,7 @@ from cvkernel.analysis.blend_weights import fit_weights
 from cvkernel.analysis.comparison import require_comparable
 from cvkernel.analysis.report import name_folds
 from cvkernel.analysis.second_stage import fit_each_fold
+from cvkernel.data.custom import require_averageable
 from cvkernel.data.options import require_choice
 from cvkernel.data.predictions import Predictions, concatenate
 from cvkernel.kernels.jit import Array
@@ -18,7 +19,7 @@ from cvkernel.kernels.threads import segments_of
 from cvkernel.metrics.names import is_thread_safe
 from cvkernel.metrics.scorer import Scorer
 from cvkernel.metrics.scoring import check_scorers, default_scorers
-from cvkernel.record.mixing import blended_output, mix, positive_scores
+from cvkernel.record.mixing import blended_output, mix, ranked_scores
 from cvkernel.record.predictor import Predictor
 from cvkernel.record.run import Record, Training
 
@@ -34,7 +35,11 @@ def blend(records: Mapping[Any, Record], metric: Any, method: str) -> Record:
     scored_rows, members = first.scored_rows, list(records.values())
     _require_outputs(records, method)
     parts = [member.stored for member in members]
-    knots = np.array([_knots(part) for part in parts]) if method == "rank" else None
+    knots = (
+        np.array([_knots(ranked_scores(p, scored_rows.target)) for p in parts])
+        if method == "rank"
+        else None
+    )
     weights = even = np.full(len(parts), 1 / len(parts))
     outputs = mix([part.rows(slice(1)) for part in parts], even, knots, scored_rows.target).arrays
     scorers = _scorers(first, metric, outputs)
@@ -91,9 +96,13 @@ def blend(records: Mapping[Any, Record], metric: Any, method: str) -> Record:
 def _require_outputs(records: Mapping[Any, Record], method: str) -> None:
     for name, record in records.items():
         stored = record.stored
-        if method == "rank" and record.task != "binary":
-            raise ValueError(f'method="rank" is for two classes, but this task is {record.task}.')
-        ranks = stored.proba is not None or stored.decision is not None
+        if method == "rank" and record.task not in ("binary", "ranking"):
+            raise ValueError(
+                f'method="rank" is for two classes or a ranking, but this task is {record.task}.'
+            )
+        if record.task == "custom":
+            require_averageable(stored.arrays["values"], f"So {name!r} can't be blended.")
+        ranks = stored.proba is not None or stored.decision is not None or record.task == "ranking"
         if not (
             ranks
             if method == "rank"
@@ -105,6 +114,9 @@ def _require_outputs(records: Mapping[Any, Record], method: str) -> None:
                 else "Evaluate a model that has predict_proba."
             )
             raise ValueError(f"{name!r} has no probabilities to blend. {advice}")
+    shapes = {name: record.stored.arrays["values"].shape[1:] for name, record in records.items()}
+    if len(set(shapes.values())) > 1:
+        raise ValueError(f"A blend needs predictions of one shape, but a row's are {shapes}.")
 
 
 def _scorers(first: Record, metric: Any, outputs: Any) -> tuple[Scorer, ...]:
@@ -116,12 +128,14 @@ def _scorers(first: Record, metric: Any, outputs: Any) -> tuple[Scorer, ...]:
     scorer = first.by_fold(metric)[0]
     if scorer.model_scorer is not None:
         raise ValueError("A scorer that takes the model can't score a blend. Use a Metric.")
-    check_scorers([scorer], target, outputs, first.scored_rows.weights is not None)
+    check_scorers(
+        [scorer], target, outputs, first.scored_rows.weights is not None, first.scored_rows.index
+    )
     return (scorer, *(other for other in usable if other.name != scorer.name))
 
 
-def _knots(part: Predictions) -> Array:
-    scores = np.sort(positive_scores(part, 1)).astype(np.float64)
+def _knots(scores: Array) -> Array:
+    scores = np.sort(scores).astype(np.float64)
     return np.asarray(scores[_evenly(len(scores), _KNOTS)])
 
 

@@ -11,6 +11,7 @@ import pandas as pd
 
 from cvkernel.analysis.design import Shares, design_of
 from cvkernel.analysis.uncertainty import finite_scores
+from cvkernel.data.custom import are_same
 from cvkernel.data.options import require_share
 from cvkernel.record.run import Record
 from cvkernel.stats import intervals
@@ -43,8 +44,9 @@ def require_comparable(records: Mapping[Any, Record]) -> Record:
         same = {
             "fold plans": all(map(np.array_equal, ours.order, theirs.order)),
             "targets": (first.task, left.target.positive) == (other.task, right.target.positive)
-            and np.array_equal(left.truth, right.truth)
+            and are_same(left.truth, right.truth)
             and np.array_equal(np.asarray(left.target.classes), np.asarray(right.target.classes)),
+            "queries": np.array_equal(*(np.asarray(side.target.queries) for side in (left, right))),
             "sample weights": np.array_equal(np.asarray(left.weights), np.asarray(right.weights)),
         }
         for what, is_same in same.items():

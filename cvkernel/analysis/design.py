@@ -67,7 +67,7 @@ def _follows_the_cut(record: Record, scorer: Scorer) -> bool:
     That moves with the sample, and in all folds alike, so no number of repeats averages it out.
     Accuracy is spared, since models cut where it peaks.
     """
-    if record.task == "regression" or built_in_name(scorer) == "accuracy":
+    if not record.scored_rows.target.has_classes or built_in_name(scorer) == "accuracy":
         return False
     saved = _saved_traits(record, scorer)
     return scorer.needs == ("values",) if saved is None else saved.scores_labels
@@ -119,7 +119,10 @@ class Shares:
         self._strata = None
         if classes is not None and not plan.is_forward:
             self._strata = Labels(classes, truth)
-        elif "stratified" in plan.scheme.lower():
+        elif "stratified" in plan.scheme.lower() and scored_rows.target.task not in (
+            "ranking",
+            "custom",
+        ):
             amounts = truth.reshape(len(truth), -1).sum(axis=1, dtype=float)
             self._strata = quantile_classes(amounts, 1, 8)
 

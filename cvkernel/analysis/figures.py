@@ -198,7 +198,7 @@ class ResultPlots:
 
     def _classes(self, figure: str) -> list[Any]:
         if self.record.classes is None:
-            raise ValueError(f"{figure} is for classes, but this task is regression.")
+            raise ValueError(f"{figure} is for classes, but this task is {self.record.task}.")
         return list(self.record.classes.tolist())
 
     def _commonest(self, most: int) -> list[int]:

@@ -109,8 +109,10 @@ def _require_same_rows(model: FoldModel, part: Scored, X: Any) -> None:
     """Refuse an `X` that was changed or reordered, by whether it gives the stored predictions."""
     output, stored = list(part.predictions.arrays.items())[-1]
     again = model.predict(X, slice(0, len(stored)), part.target, (output,)).arrays[output]
-    scale = np.abs(stored[np.isfinite(stored)]).max(initial=0)
-    if np.isclose(again, stored, rtol=0, atol=1e-3 * float(scale)).mean() < 0.9:
+    if stored.dtype.kind not in "biuf":  # a custom task's objects, which may have no equality
+        return
+    atol = 1e-3 * float(np.abs(stored[np.isfinite(stored)]).max(initial=0))
+    if np.isclose(again, stored, rtol=0, atol=atol, equal_nan=True).mean() < 0.9:
         raise ValueError(
             "X no longer gives the stored predictions, so it was changed or reordered. Pass the "
             "rows that were evaluated, in their order, as X=."

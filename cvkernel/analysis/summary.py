@@ -45,7 +45,7 @@ def summarise(record: Record) -> Report:
                 number(mean) + spread,
                 number(record.pooled_scores[scorer.name]),
                 ends,
-                number(baseline),
+                "none" if math.isnan(baseline) else number(baseline),
             ]
         )
         if len(known) < len(scores):
@@ -57,11 +57,17 @@ def summarise(record: Record) -> Report:
             verdict = "no better than" if level else "worse than"
             notes.append(f"By {scorer.name}, the model is {verdict} a constant baseline.")
     notes += [f"No interval for {', '.join(names)}: {why}." for why, names in without.items()]
+    if record.task == "custom":
+        table = [row[:-1] for row in table]  # which has no constant baseline
     return report(f"{record.training.model}: {_task(record)}", [str(record.plan)], table, notes)
 
 
 def _task(record: Record) -> str:
     target = record.scored_rows.target
+    if target.queries is not None:
+        return f"ranking, {len(np.unique(target.queries)):,} queries"
+    if target.task == "custom":
+        return "custom task"
     if target.classes is None:
         width = target.truth.shape[1:]
         return target.task + "".join(f", {count} outputs" for count in width)

@@ -40,13 +40,15 @@ class EarlyStopping:
 class StopRows:
     """The rows to stop early on. They hold only classes that the training rows have.
 
-    For `fit_each_stop` they are several sets, one after another, of these `sizes`.
+    For `fit_each_stop` they are several sets, one after another, of these `sizes`. No group
+    is in two sets.
     """
 
     X: Any
     y: Any
     sample_weight: Array | None = None
     sizes: tuple[int, ...] = ()
+    groups: Array | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +66,8 @@ class TrainingFold:
     seed, threads
         The seed for anything random, and the number of threads that the fit may use.
     task
-        "binary", "multiclass", "multilabel" or "regression".
+        "binary", "multiclass", "multilabel", "regression", "custom", or "ranking", whose queries
+        are the `groups`.
     params
         The user's `fit_params`, with the values that have an entry per row cut to these rows.
     times

@@ -67,7 +67,10 @@ class Job:
 
     def outputs(self, offered: Collection[Output]) -> tuple[Output, ...]:
         """Return what to predict: of each need, the first output that is offered."""
-        has = ("values",) if self.target and self.target.task == "regression" else offered
+        has = offered
+        if self.target is not None and not self.target.has_classes:
+            scores = self.target.task == "custom" and "decision" in offered
+            has = ("values", "decision") if scores else ("values",)
         chosen = (next((output for output in need if output in has), None) for need in self.needs)
         return tuple(dict.fromkeys(filter(None, chosen)))
 
@@ -157,7 +160,7 @@ class Job:
         rows = train[self._may_stop[train]]
         rows = rows if len(rows) > 1 else train[train < self.plan.n_rows - self.n_extra]
         strata: Labels | Array | None = None if labels is None else labels.take(rows)
-        if strata is None and self.target is not None:
+        if self.target is not None and self.target.task in ("regression", "multilabel"):
             truth = self.target.truth[rows]
             strata = truth if truth.ndim == 1 or self.target.task == "multilabel" else None
         groups, times = self.plan.groups, self.plan.times
@@ -201,12 +204,16 @@ class Job:
             X = take_columns(take_rows(self.X, part), columns)
             return X, self.targets(part), take_rows(self.weights, part)
 
-        groups, target, seen = self.plan.groups, self.target, self.seen(rows)
+        def groups_of(part: Array) -> Array | None:
+            groups = self.plan.groups
+            return None if groups is None else groups.classes[groups.codes[part]]
+
+        target, seen = self.target, self.seen(rows)
         return TrainingFold(
             *cut(rows),
-            groups=None if groups is None else groups.classes[groups.codes[rows]],
+            groups=groups_of(rows),
             classes=None if target is None or target.classes is None else target.classes[seen],
-            stop=None if stop is None else StopRows(*cut(stop)),
+            stop=None if stop is None else StopRows(*cut(stop), groups=groups_of(stop)),
             seed=derive_seed(self.seed, fold),
             threads=threads,
             task=None if target is None else target.task,

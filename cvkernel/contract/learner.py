@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from cvkernel.contract.fold import TrainingFold
 from cvkernel.contract.shortcut import FoldSet, Shortcut
 from cvkernel.data.predictions import Output
-from cvkernel.data.targets import Task, TaskHint
+from cvkernel.data.targets import Task, TaskHint, predicts_classes
 from cvkernel.kernels.jit import Array
 
 Fitted = Any
@@ -25,6 +25,8 @@ class Learner:
     there to be saved and named, never to be called. `model` is the unfitted model that each fit
     copies, if it is one of our own adapters that does so. A pipeline has its `first` step.
     `fitted_classes` gives the sorted labels behind the columns of `respond`, if the model says.
+    `fixed_labels` are those that it predicts whatever `y` holds, as an outlier detector does.
+    `check_new_rows` refuses rows that it could not predict.
     """
 
     adapter: Any
@@ -58,6 +60,8 @@ class Learner:
     save_fitted: Callable[[Fitted, Path], None] | None
 
     fitted_classes: Callable[[Fitted], Array | None] | None = None
+    fixed_labels: tuple[Any, ...] | None = None
+    check_new_rows: Callable[[Any], object] | None = None
     model: Any = None
     sklearn_compat: bool = False
     first: "Step | None" = None
@@ -76,9 +80,10 @@ class Learner:
         self, fitted: Fitted, X: Any, task: Task, outputs: Collection[Output]
     ) -> Mapping[Output, Any]:
         """Return what a fitted model says about `X`, unchecked."""
-        if task == "regression":
-            return {"values": self.predict(fitted, X)}
-        return self.respond(fitted, X, outputs)
+        if predicts_classes(task):
+            return self.respond(fitted, X, outputs)
+        scores = self.respond(fitted, X, ["decision"]) if "decision" in outputs else {}
+        return {**scores, "values": self.predict(fitted, X)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,6 +110,8 @@ class Stages(NamedTuple):
 
 def find_shortcuts(learners: Sequence[Learner], folds: FoldSet) -> Iterator[Shortcut]:
     """Yield the shortcuts for some candidates. Each takes other members, by their positions."""
+    if (target := folds.job.target) is not None and target.task in ("ranking", "custom"):
+        return
     kinds: dict[FindShortcuts, list[int]] = {}
     for position, learner in enumerate(learners):
         if learner.shortcuts is not None and not learner.pairwise:

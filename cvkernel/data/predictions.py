@@ -55,6 +55,10 @@ def concatenate(parts: Sequence[Predictions]) -> Predictions:
     if len(parts) == 1:
         return parts[0]
     arrays = [part.arrays for part in parts]
+    if len(shapes := {array.shape[1:] for p in parts if (array := p.values) is not None}) > 1:
+        raise ValueError(
+            f"A row's prediction must have the same shape in every fold, but has {sorted(shapes)}."
+        )
     return Predictions(**{key: np.concatenate([part[key] for part in arrays]) for key in arrays[0]})
 
 

@@ -7,7 +7,8 @@ from typing import Any, Literal, get_args
 import numpy as np
 
 from cvkernel.data import containers
-from cvkernel.data.columns import as_indicator, as_numbers, require_finite
+from cvkernel.data.columns import as_indicator, as_numbers, refuse_rows, require_finite
+from cvkernel.data.custom import as_entries, as_records, as_table
 from cvkernel.data.labels import Labels, encode_classes, has_fractions, read_labels
 from cvkernel.data.options import require_choice
 from cvkernel.kernels.gather import gather
@@ -19,6 +20,11 @@ TaskHint = Task | Literal["classification"]
 MAX_CLASSES = 100_000
 
 
+def predicts_classes(task: TaskHint | None) -> bool:
+    """Tell whether a task is known to be a classification, with one label per row or several."""
+    return task in ("classification", "binary", "multiclass", "multilabel")
+
+
 @dataclass(frozen=True, eq=False)
 class Target:
     """What the predictions are scored against.
@@ -26,7 +32,8 @@ class Target:
     `truth` holds class codes, a 0/1 matrix for a multilabel task, or numbers. `classes` is set for
     binary and multiclass tasks, and `names` holds the column names of a table. `pos_code` is the
     position of the positive class, if the user chose one. For a ranking task, `queries` holds a
-    code for each row's query.
+    code for each row's query. A custom task's `truth` is any array. For a table it is a structured
+    one, which `decode` makes a DataFrame again.
     """
 
     task: Task
@@ -49,7 +56,7 @@ class Target:
     @property
     def has_classes(self) -> bool:
         """Whether the task is a classification, with one label per row or several."""
-        return self.classes is not None or self.task == "multilabel"
+        return predicts_classes(self.task)
 
     @property
     def labels(self) -> Labels | None:
@@ -68,11 +75,13 @@ class Target:
         """The class whose score stands for both: the chosen positive one, or else the greater."""
         return 1 if self.pos_code is None else self.pos_code
 
-    def decode(self, values: Array) -> Array:
+    def decode(self, values: Array) -> Any:
         """Turn encoded values back into what the user would call them."""
         if self.classes is not None:
             is_long = values.ndim == 1 and len(values) > 4096 and self.classes.dtype.kind in "biu"
             return look_up(self.classes, values) if is_long else self.classes.take(values)
+        if self.names is not None and values.dtype.names and values.dtype == self.truth.dtype:
+            return as_table(values, self.names)
         return values.astype(np.int64) if self.task == "multilabel" else values
 
 
@@ -91,6 +100,11 @@ def encode_target(y: Any, hint: TaskHint | None) -> Target:
     if y is None:
         raise ValueError("y is None, but scoring needs a target for each row.")
     names = containers.column_names(y) if containers.is_table(y) else None
+    if hint == "custom":
+        return _custom_target(y, names)
+    _refuse_other_forms(y)
+    if hint == "ranking":
+        return _ranking_target(y)
     if hint == "regression":
         require_finite(y, "y")
         return Target(hint, frozen(as_numbers(y, "y").copy()), names=names)
@@ -112,6 +126,36 @@ def encode_target(y: Any, hint: TaskHint | None) -> Target:
             return Target("multilabel", frozen(as_indicator(y, "y").copy()), names=names)
         values = encode_classes(y, "y")
     return _class_target(encode_classes(values, "y"), hint, names)
+
+
+def _custom_target(y: Any, names: tuple[Any, ...] | None) -> Target:
+    truth = as_entries(y) if names is None else as_records(y)
+    if not truth.ndim:
+        raise ValueError(f"y must be an array, a table or a list, not a {type(y).__name__}.")
+    return Target("custom", frozen(truth), names=names)
+
+
+def _refuse_other_forms(y: Any) -> None:
+    fields, shape = getattr(getattr(y, "dtype", None), "names", None), getattr(y, "shape", ())
+    if fields or len(shape) > 2:
+        found = f"the fields {list(fields)}" if fields else f"the shape {tuple(shape)}"
+        raise ValueError(
+            f"y has {found}, so it is not a column or a matrix of labels or numbers. "
+            'Pass task="custom" with a metric of your own.'
+        )
+
+
+def _ranking_target(y: Any) -> Target:
+    require_finite(y, "y")
+    relevance = as_numbers(y, "y")
+    if relevance.ndim > 1:
+        raise ValueError(f"A ranking task needs one column in y, not {relevance.shape[1]}.")
+    if (negative := relevance < 0).any():
+        refuse_rows(y, negative, "y", "negative", "Relevance must be zero or more.")
+    return Target(
+        "ranking",
+        frozen(relevance.astype(np.uint8 if relevance.dtype == bool else relevance.dtype)),
+    )
 
 
 def _class_target(labels: Labels, hint: TaskHint | None, names: tuple[Any, ...] | None) -> Target:

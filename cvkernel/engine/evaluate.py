@@ -68,7 +68,9 @@ def evaluate(
     X_test
         Rows to predict with the models that `final` chooses.
     task
-        "binary", "multiclass", "multilabel" or "regression", if the model doesn't say.
+        "binary", "multiclass", "multilabel" or "regression", if the model doesn't say. "ranking",
+        which a ranker chooses, has `groups` as its queries. With "custom", `y` and the predictions
+        reach your own metric as they are.
     pos_label
         The positive one of two classes. By default it is the label 1, or else the greater.
     train_score

@@ -1,23 +1,25 @@
 """Add rows that each fit trains on, and that are never scored or stopped on."""
 
+import numbers
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from cvkernel.contract.job import Job, per_row_params
+from cvkernel.data import containers
 from cvkernel.data.columns import as_indicator, as_numbers, as_weights, require_finite
 from cvkernel.data.joining import append_rows
 from cvkernel.data.labels import Labels, code_dtype, encode_classes, is_numeric, positions_in
-from cvkernel.data.rows import count_rows
-from cvkernel.data.schema import Schema, conform
-from cvkernel.data.targets import Target
+from cvkernel.data.rows import count_rows, require_same_order
+from cvkernel.data.schema import Schema, conform, schema_of
+from cvkernel.data.targets import Target, encode_target
 from cvkernel.folds.layouts import ById, Layout, Pairs, Partition, join_rows
 from cvkernel.folds.plan import FoldPlan
 from cvkernel.folds.timeline import Timeline
 from cvkernel.kernels.jit import Array
 
-_X, _Y = "extra_rows[0]", "extra_rows[1]"
+_X, _Y, _WEIGHTS = "extra_rows[0]", "extra_rows[1]", "extra_rows[2]"
 
 
 def with_extra_rows(job: Job, extra_rows: Any, schema: Schema) -> Job:
@@ -27,12 +29,25 @@ def with_extra_rows(job: Job, extra_rows: Any, schema: Schema) -> Job:
     if names := per_row_params(job.params, job.plan.n_rows):
         raise ValueError(f"The fit parameter {min(names)} has no entries for extra_rows.")
     assert job.target is not None
+    if job.target.task == "ranking":
+        raise ValueError(
+            "extra_rows have no queries to be ranked in. Add them to X, y and groups, with the "
+            "fold id -1 in FoldPlan.from_ids."
+        )
     X, y, weights = (*extra_rows, None)[:3]
     count = count_rows(X, _X)
     if count_rows(y, _Y) != count:
         raise ValueError(f"{_X} has {count:,} rows but {_Y} has {count_rows(y):,}.")
+    if count == 0:
+        return job
+    for name, other in ((_Y, y), (_WEIGHTS, weights)):
+        require_same_order(containers.row_index(X), other, name, _X)
+    if isinstance(weights, numbers.Real):
+        weights = np.full(count, weights)
+    if containers.is_table(y) and containers.is_table(job.y) and y.shape[1] > 1:
+        y = conform(y, schema_of(job.y), _Y)
     truth = np.concatenate([job.target.truth, _encoded(y, job.target)])
-    sides = [(job.weights, job.plan.n_rows), (as_weights(weights, count, _X), count)]
+    sides = [(job.weights, job.plan.n_rows), (as_weights(weights, count, _X, _WEIGHTS), count)]
     return replace(
         job,
         X=append_rows(job.X, conform(X, schema, _X)),
@@ -54,8 +69,14 @@ def _encoded(y: Any, target: Target) -> Array:
             strange = labels.classes[positions < 0].tolist()[:5]
             raise ValueError(f"{_Y} has the labels {strange}, which y lacks.")
         return np.asarray(positions.astype(target.truth.dtype)[labels.codes])
-    require_finite(y, _Y)
-    truth = as_indicator(y, _Y) if target.task == "multilabel" else as_numbers(y, _Y)
+    if target.task == "custom":
+        more = encode_target(y, "custom")
+        if (more.names, more.truth.dtype.names) != (target.names, target.truth.dtype.names):
+            raise ValueError(f"{_Y} has other columns or fields than y.")
+        truth = more.truth
+    else:
+        require_finite(y, _Y)
+        truth = as_indicator(y, _Y) if target.task == "multilabel" else as_numbers(y, _Y)
     if truth.shape[1:] != target.truth.shape[1:]:
         raise ValueError(f"{_Y} has the shape {truth.shape}, which doesn't go with y's.")
     return truth

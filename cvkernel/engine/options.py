@@ -14,12 +14,13 @@ from cvkernel.data.options import as_rng, require_choice
 from cvkernel.data.predictions import Output
 from cvkernel.data.rows import count_rows, require_same_order, sliceable
 from cvkernel.data.schema import conform, schema_of
-from cvkernel.data.targets import TaskHint, encode_target, with_positive
+from cvkernel.data.targets import Target, TaskHint, encode_target, predicts_classes, with_positive
 from cvkernel.engine.extra_rows import with_extra_rows
 from cvkernel.engine.parallel.scheduler import read_budget
 from cvkernel.engine.prepare import Candidates, Run, prepare
 from cvkernel.engine.runner import Runner
 from cvkernel.folds.make import read_groups
+from cvkernel.folds.queries import with_queries
 from cvkernel.folds.resolve import plan_for, with_groups
 from cvkernel.kernels.jit import Array
 from cvkernel.metrics.scorer import Scorer
@@ -101,8 +102,10 @@ def read_run(candidates: Candidates, X: Any, y: Any, options: Options) -> Run:
     index = _shared_index(containers.row_index(X), X, beside, n_rows)
 
     first = next(iter(candidates)).given(params)
-    scorers = [] if options.scoring is None else read_scoring(options.scoring)
+    hint = options.task or first.task
+    scorers = [] if options.scoring is None else read_scoring(options.scoring, hint, y)
     target = encode_target(y, _task_hint(first, options.task, scorers))
+    _require_own_labels(first, target)
     if options.pos_label is not None:
         target = with_positive(target, options.pos_label)
     weights = as_weights(options.sample_weight, n_rows, "X")
@@ -110,14 +113,17 @@ def read_run(candidates: Candidates, X: Any, y: Any, options: Options) -> Run:
     if first.pairwise:  # a distance that isn't stored is not zero
         schema = replace(schema, is_sparse=None)
     members = None if groups is None else read_groups(groups, n_rows)
-    plan = with_groups(plan_for(options.cv, X, y, groups, target, members, seed), members)
+    plan = plan_for(options.cv, X, y, groups, target, members, seed)
+    fit_weights = _fit_weights(weights, options.fit_weight, n_rows)
+    target = with_queries(target, plan, members, weights, fit_weights)
+    plan = with_groups(plan, members)
     job = Job(
         X,
         target,
         plan,
         _NEEDS,
         y=sliceable(y),
-        weights=_fit_weights(weights, options.fit_weight, n_rows),
+        weights=fit_weights,
         score_params={} if weights is None else {"sample_weight": weights.copy()},
         params=params,
         X_test=None if options.X_test is None else conform(options.X_test, schema, "X_test"),
@@ -130,7 +136,7 @@ def read_run(candidates: Candidates, X: Any, y: Any, options: Options) -> Run:
     kinds = {learner.outputs for learner in learners}
     scorers = scorers or default_scorers(target.task, frozenset.intersection(*kinds))
     for outputs in kinds:
-        check_scorers(scorers, target, outputs, weights is not None)
+        check_scorers(scorers, target, outputs, weights is not None, index)
     rehearse(scorers, target, weights)
     index = None if index is None else index.copy(deep=True)
     scored_rows = ScoredRows(plan, target, job.score_params.get("sample_weight"), index)
@@ -167,6 +173,21 @@ def _shared_index(index: Any, X: Any, beside: dict[str, Any], n_rows: int) -> An
 
 def _task_hint(learner: Learner, task: TaskHint | None, scorers: list[Scorer]) -> TaskHint | None:
     own = learner.task
-    if task is not None and own is not None and (task == "regression") != (own == "regression"):
+    if task is None:
+        by_metrics = task_hint(scorers)
+        return "ranking" if (own, by_metrics) == ("regression", "ranking") else own or by_metrics
+    if own is not None and (
+        predicts_classes(task) != predicts_classes(own) or (task, own) == ("regression", "ranking")
+    ):
         raise ValueError(f"task is {task!r}, but {learner.label} is a model for {own}.")
-    return task or own or task_hint(scorers)
+    return task
+
+
+def _require_own_labels(learner: Learner, target: Target) -> None:
+    if learner.fixed_labels is None or target.task == "custom":
+        return
+    if target.classes is None or tuple(target.classes.tolist()) != learner.fixed_labels:
+        raise ValueError(
+            f"{learner.name} predicts the labels {list(learner.fixed_labels)}, which are not those "
+            'of y. Pass task="custom" with a metric of your own, or give y those labels.'
+        )

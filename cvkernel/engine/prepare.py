@@ -75,4 +75,6 @@ def check_learner(job: Job, learner: Learner) -> list[str]:
         raise ValueError(f"A precomputed kernel must be square, but X is {np.shape(job.X)}.")
     task = None if job.target is None else job.target.task
     notes = learner.check(job.X, task, job.weights is not None, job.params)
+    if job.X_test is not None and learner.check_new_rows is not None and learner.first is None:
+        learner.check_new_rows(job.X_test)
     return notes if isinstance(notes, list) else []

@@ -7,6 +7,7 @@ import numpy as np
 
 from cvkernel.data import containers
 from cvkernel.data.containers import column_names
+from cvkernel.data.custom import read_predictions
 from cvkernel.data.labels import code_dtype, encode_labels, positions_in
 from cvkernel.data.predictions import Output, Predictions, likeliest
 from cvkernel.data.targets import Target
@@ -21,10 +22,12 @@ def align(
     raw: Mapping[Output, Any], n_rows: int, target: Target, seen: Array | None
 ) -> Predictions:
     """Check raw predictions, whose columns are the classes `seen`, and widen them to all."""
+    if target.task == "custom":
+        return Predictions(**{key: read_predictions(part, n_rows) for key, part in raw.items()})
     shape = (n_rows, *target.truth.shape[1:])
     names = target.names if target.classes is None else target.classes[seen]
     raw = {output: in_order_of(names, part) for output, part in raw.items()}
-    if target.task == "regression":
+    if not target.has_classes:
         return Predictions(_numbers(raw["values"], shape, "predictions"))
     multilabel = seen is None
     if seen is not None:
@@ -70,7 +73,13 @@ def _numbers(raw: Any, shape: tuple[int, ...], what: str) -> Array:
     if len(shape) == 1 and array.shape == (*shape, 1):
         array = array[:, 0]
     if array.shape != shape:
-        raise ValueError(f"the {what} have the shape {array.shape}, but {shape} was expected.")
+        is_wider = what == "predictions" and array.size > np.prod(shape)
+        advice = ' For several values per target, such as quantiles, pass task="custom".' * int(
+            is_wider
+        )
+        raise ValueError(
+            f"the {what} have the shape {array.shape}, but {shape} was expected.{advice}"
+        )
     if array.dtype.char not in "fd":
         array = array.astype(np.float64)
     if not np.isfinite(array).all():

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from cvkernel.data.custom import require_averageable
 from cvkernel.data.predictions import Output, Predictions, likeliest
 from cvkernel.data.targets import Target
 from cvkernel.kernels.jit import Array
@@ -25,7 +26,12 @@ class Average:
         """Add one model's predictions for `rows`, which must be distinct."""
         self._mass[rows] += weight
         arrays = part.arrays
-        if self._target.task != "regression":
+        if self._target.task == "custom":
+            for array in arrays.values():
+                require_averageable(
+                    array, 'Pass final="refit" or "last", to predict with one model.'
+                )
+        if self._target.has_classes:
             values, own = arrays["values"], self._top(part)
             differs = np.ones(len(values), bool) if own is None else own != values
             self._contested[rows] |= differs.reshape(len(values), -1).any(axis=1)
@@ -34,7 +40,8 @@ class Average:
         for output, array in arrays.items():
             if output not in self._sums:
                 self._sums[output] = np.zeros((len(self._mass), *array.shape[1:]))
-            if output == "decision" and array.ndim == 2 and (unseen := np.isinf(array)).any():
+            is_by_class = output == "decision" and array.ndim == 2 and self._target.has_classes
+            if is_by_class and (unseen := np.isinf(array)).any():
                 # A model that never saw a class has no say on it.
                 if self._unseen is None:
                     self._unseen = np.zeros(self._sums[output].shape)
@@ -47,13 +54,13 @@ class Average:
         means: dict[Output, Array] = {}
         with np.errstate(invalid="ignore"):
             for output, total in self._sums.items():
-                mass = self._mass if total.ndim == 1 else self._mass[:, None]
+                mass = self._mass.reshape(-1, *[1] * (total.ndim - 1))
                 if output == "decision" and self._unseen is not None:
                     say = mass - self._unseen
                     means[output] = np.where((say <= 0) & (mass > 0), -np.inf, total / say)
                 else:
                     means[output] = total / mass
-        if self._target.task == "regression":
+        if not self._target.has_classes:
             return Predictions(**means)
         votes = means.pop("values")
         multilabel = self._target.classes is None

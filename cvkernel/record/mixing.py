@@ -30,12 +30,12 @@ def at_threshold(predictions: Predictions, threshold: float | Array, target: Tar
 
 def blended_output(target: Target) -> Output:
     """Tell which output a blend averages."""
-    return "values" if target.task == "regression" else "proba"
+    return "proba" if target.has_classes else "values"
 
 
 def from_mean(mean: Array, target: Target) -> Predictions:
     """Turn blended values or probabilities, which this may change, into predictions."""
-    if target.task == "regression":
+    if not target.has_classes:
         return Predictions(mean)
     np.minimum(mean, 1, out=mean)  # the weights' sum may round to just over one
     return Predictions(likeliest(mean, target.classes is None, cut=0.5), mean)
@@ -52,16 +52,23 @@ def mix(
 
     if knots is None:
         return from_mean(mean(part.arrays[blended_output(target)] for part in parts), target)
-    decision = mean(map(_ranks, knots, parts))
+    decision = mean(map(_ranks, knots, (ranked_scores(part, target) for part in parts)))
+    if not target.has_classes:
+        return Predictions(decision)
     # Ranks say nothing of where the classes part, so the members vote, and ranks break a tie.
     votes = mean(part.arrays["values"] for part in parts) + 1e-9 * (decision - 0.5)
     return Predictions(likeliest(votes, False, cut=0.5), None, decision)
 
 
-def _ranks(knots: Array, part: Predictions) -> Array:
+def ranked_scores(predictions: Predictions, target: Target) -> Array:
+    """Return the scores whose ranks a blend averages."""
+    return positive_scores(predictions, 1) if target.has_classes else predictions.arrays["values"]
+
+
+def _ranks(knots: Array, scores: Array) -> Array:
     """Place scores from 0 to 1 among sorted `knots`. Tied knots share their middle rank."""
     distinct, first, counts = np.unique(knots, return_index=True, return_counts=True)
-    places, scores = (first + counts / 2) / len(knots), positive_scores(part, 1)
+    places = (first + counts / 2) / len(knots)
     return np.concatenate(
         map_chunks(lambda rows: np.interp(scores[rows], distinct, places), len(scores))
     )

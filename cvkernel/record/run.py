@@ -98,12 +98,12 @@ class Record:
 
     @property
     def task(self) -> str:
-        """One of "binary", "multiclass", "multilabel" and "regression"."""
+        """One of "binary", "multiclass", "multilabel", "regression", "ranking" and "custom"."""
         return self.scored_rows.target.task
 
     @property
     def classes(self) -> Array | None:
-        """The sorted classes, or a multilabel target's columns. None for regression."""
+        """The sorted classes, or a multilabel target's columns. None for other tasks."""
         target = self.scored_rows.target
         if target.task != "multilabel":
             return target.classes
@@ -122,7 +122,7 @@ class Record:
             )
             if metric is None or metric is scorer or is_same or metric == scorer.name:
                 return scorer, self.fold_scores[scorer.name]
-        scorer = read_metric(metric)
+        scorer = read_metric(metric, self.scored_rows.target.task)
         if scorer.model_scorer is not None:
             raise ValueError("A scorer that takes the model must be passed in evaluate's scoring.")
         check_scorers(
@@ -130,6 +130,7 @@ class Record:
             self.scored_rows.target,
             self.stored.arrays,
             self.scored_rows.weights is not None,
+            self.scored_rows.index,
         )
         return scorer, scorer(self.scored)
 

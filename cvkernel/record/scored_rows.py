@@ -88,6 +88,9 @@ class ScoredRows:
                 return out
 
             return predictions.map(scatter)
+        if self.target.task == "custom":  # whose labels have no mean
+            arrays = predictions.arrays.items()
+            predictions = Predictions(**{key: a for key, a in arrays if a.dtype.kind == "f"})
         average = Average(self.target, self.plan.n_rows)
         for repeat in segments_of(self.repeat_bounds):
             average.add(predictions.rows(repeat), rows[repeat])

@@ -21,11 +21,13 @@ def with_gaps(values: Array, mask: Array | None) -> Array:
 
 def labelled(values: Array, index: Any, target: Target) -> Any:
     """Return a Series or DataFrame if the rows came with an index, or else the array."""
-    if index is None:
+    if index is None or values.ndim > 2:
         return values
     import pandas as pd
 
     index = index.copy(deep=True)  # renaming it must not reach the result
+    if target.task == "custom" and (values.ndim == 2 or values.dtype.names):
+        return pd.DataFrame(values, index, copy=False)
     if values.ndim == 1:
         return pd.Series(values, index, copy=False)
     columns: Any = target.names if target.classes is None else target.classes

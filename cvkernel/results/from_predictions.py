@@ -1,5 +1,6 @@
 """`from_predictions`: a result for predictions that were made elsewhere."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -12,14 +13,17 @@ from cvkernel.data.columns import (
     missing_mask,
     refuse_rows,
     require_length,
+    require_rows,
 )
 from cvkernel.data.containers import column_names
+from cvkernel.data.custom import read_predictions
 from cvkernel.data.labels import encode_labels, is_numeric, positions_in
-from cvkernel.data.predictions import Output
+from cvkernel.data.predictions import Output, Predictions
 from cvkernel.data.rows import count_rows, require_same_order
 from cvkernel.data.targets import Target, TaskHint, encode_target
 from cvkernel.folds.make import read_groups
 from cvkernel.folds.plan import FoldPlan
+from cvkernel.folds.queries import with_queries
 from cvkernel.folds.resolve import is_fold_count, matching_plan, with_groups
 from cvkernel.kernels.gather import gather
 from cvkernel.kernels.jit import Array
@@ -42,6 +46,7 @@ def from_predictions(
     groups: Any = None,
     sample_weight: Any = None,
     task: TaskHint | None = None,
+    test_predictions: Any = None,
 ) -> CVResult:
     """Score out-of-fold predictions that were made elsewhere, all folds in one pass.
 
@@ -55,6 +60,8 @@ def from_predictions(
         A `FoldPlan`, a splitter or index pairs: the folds that the predictions came from.
     scoring, groups, sample_weight, task
         As for `evaluate`. The metrics asked for tell which task it is.
+    test_predictions
+        The predictions for the test rows, in the same form, which `blend` then mixes too.
 
     Examples
     --------
@@ -70,40 +77,71 @@ def from_predictions(
         ("sample_weight", sample_weight),
     ):
         require_same_order(index, other, name, "y")
-    scorers = [] if scoring is None else read_scoring(scoring)
+    scorers = [] if scoring is None else read_scoring(scoring, task, y)
     if any(scorer.model_scorer for scorer in scorers):
         raise ValueError("A scorer that takes the model can't score predictions. Use a Metric.")
     members = None if groups is None else read_groups(groups, n_rows)
     if is_fold_count(plan):
         raise TypeError(f"plan must be the folds that the predictions came from, not {plan}.")
-    folds = with_groups(matching_plan(plan, n_rows, y, y, groups), members)
+    folds = matching_plan(plan, n_rows, y, y, groups)
     repeats = _by_repeat(predictions, folds)
-    is_matrix = np.ndim(repeats[0]) == 2 and np.shape(repeats[0])[1] > 1 and np.ndim(y) == 1
-    target = encode_target(
-        y, task or task_hint(scorers) or ("classification" if is_matrix else None)
-    )
+    target = encode_target(y, task or task_hint(scorers) or _hint_of_shapes(y, repeats[0]))
     weights = as_weights(sample_weight, n_rows, "y")
+    target, folds = with_queries(target, folds, members, weights), with_groups(folds, members)
     scored_rows = ScoredRows(folds, target, None if weights is None else weights.copy(), index)
     rows = scored_rows.order[0]
     parts = [
-        _scored_rows(part, rows[repeat], target)
+        _scored_rows(part, rows[repeat], target, "predictions")
         for part, repeat in zip(repeats, segments_of(scored_rows.repeat_bounds), strict=True)
     ]
     raw = parts[0] if len(parts) == 1 else np.concatenate(parts)
-    seen = None if target.classes is None else np.arange(len(target.classes))
     wants_scores = any("values" not in scorer.needs for scorer in scorers)
-    try:
-        stored = align(_outputs(raw, target, wants_scores), len(raw), target, seen)
-    except ValueError as error:
-        raise ValueError(f"predictions doesn't fit y: {error}") from None
+    outputs = _outputs(raw, target, wants_scores)
+    stored = _aligned(outputs, len(raw), target, "predictions")
     scorers = scorers or default_scorers(target.task, stored.arrays)
     if stored.decision is not None and any(scorer.needs == ("proba",) for scorer in scorers):
         raise ValueError(
             "A metric needs probabilities, but predictions is outside 0..1, or its rows "
             "don't sum to 1."
         )
-    check_scorers(scorers, target, stored.arrays, scored_rows.weights is not None)
-    return CVResult(Record(scored_rows, stored, tuple(scorers)))
+    check_scorers(scorers, target, stored.arrays, weights is not None, index)
+    test = None if test_predictions is None else _test(test_predictions, outputs, stored, target)
+    test_index = containers.copy_of_index(test_predictions)
+    return CVResult(Record(scored_rows, stored, tuple(scorers), test=test, test_index=test_index))
+
+
+def _hint_of_shapes(y: Any, predictions: Any) -> TaskHint | None:
+    is_matrix = np.ndim(predictions) == 2 and np.shape(predictions)[1] > 1 and np.ndim(y) == 1
+    return "classification" if is_matrix else None
+
+
+def _aligned(outputs: dict[Output, Array], n_rows: int, target: Target, name: str) -> Predictions:
+    seen = None if target.classes is None else np.arange(len(target.classes))
+    try:
+        return align(outputs, n_rows, target, seen)
+    except ValueError as error:
+        raise ValueError(f"{name} doesn't fit y: {error}") from None
+
+
+def _test(
+    given: Any, kinds: Collection[Output], stored: Predictions, target: Target
+) -> Predictions:
+    """Read the test predictions as the same `kinds` of output as the others."""
+    name = "test_predictions"
+    require_rows(n_rows := count_rows(given, name), name)
+    raw = _scored_rows(given, np.arange(n_rows), target, name)
+    if "decision" in kinds and is_numeric(raw):  # even if these few happen to lie within 0..1
+        outputs: dict[Output, Array] = {"decision": raw}
+    else:
+        outputs = _outputs(raw, target, wants_scores="proba" in kinds)
+    test = _aligned(outputs, n_rows, target, name)
+    found, wanted = ({k: a.shape[1:] for k, a in p.arrays.items()} for p in (test, stored))
+    if found != wanted:
+        raise ValueError(
+            f"{name} must be of the same kind as predictions, with the same columns: both values, "
+            "labels, probabilities or scores."
+        )
+    return test
 
 
 def _by_repeat(predictions: Any, plan: FoldPlan) -> list[Any]:
@@ -120,9 +158,11 @@ def _by_repeat(predictions: Any, plan: FoldPlan) -> list[Any]:
     return repeats
 
 
-def _scored_rows(predictions: Any, rows: Array, target: Target) -> Array:
+def _scored_rows(predictions: Any, rows: Array, target: Target, what: str) -> Array:
+    if target.task == "custom":
+        return np.asarray(read_predictions(predictions, count_rows(predictions, what))[rows])
     names = target.names if target.classes is None else target.classes
-    array = as_array(in_order_of(names, predictions), "predictions")
+    array = as_array(in_order_of(names, predictions), what)
     if target.task == "binary" and array.ndim == 1 and array.dtype.kind == "f":
         name = (
             column_names(predictions)[0]
@@ -131,22 +171,28 @@ def _scored_rows(predictions: Any, rows: Array, target: Target) -> Array:
         )
         if isinstance(name, str) and names is not None and name == names[0]:
             raise ValueError(
-                f"predictions is named {name!r}, but one column is read as the score of the "
+                f"{what} is named {name!r}, but one column is read as the score of the "
                 f"greater class, {names[1]!r}. Pass that column, or both."
             )
     part = gather(array, rows)
     if part.dtype.kind in "Of" and missing_mask(part).any():
         gaps = np.zeros(array.shape, bool)
         gaps[rows] = missing_mask(part)
-        refuse_rows(predictions, gaps, "predictions", "missing", "The plan scores those rows.")
+        refuse_rows(
+            predictions,
+            gaps,
+            what,
+            "missing",
+            "The plan scores those rows." * (what == "predictions"),
+        )
     if part.dtype.kind == "O" and not isinstance(part.flat[0], str | bytes):
-        return as_numbers(part, "predictions")
+        return as_numbers(part, what)
     return part
 
 
 def _outputs(raw: Array, target: Target, wants_scores: bool) -> dict[Output, Array]:
     """Tell labels from probabilities and from other scores."""
-    if target.task == "regression" or not is_numeric(raw):
+    if not target.has_classes or not is_numeric(raw):
         return {"values": raw}
     outputs: dict[Output, Array] = {}
     if target.classes is not None and raw.ndim == 1:

@@ -15,6 +15,7 @@ from cvkernel.analysis.summary import summarise
 from cvkernel.analysis.thresholds import tune_threshold
 from cvkernel.analysis.uncertainty import interval
 from cvkernel.data import containers
+from cvkernel.data.custom import require_averageable
 from cvkernel.data.predictions import Output, Predictions
 from cvkernel.folds.plan import FoldPlan
 from cvkernel.kernels.jit import Array, frozen
@@ -52,12 +53,12 @@ class CVResult:
 
     @property
     def task(self) -> str:
-        """One of "binary", "multiclass", "multilabel" and "regression"."""
+        """One of "binary", "multiclass", "multilabel", "regression", "ranking" and "custom"."""
         return self.record.task
 
     @property
     def classes(self) -> Array | None:
-        """The sorted classes, or a multilabel target's columns. None for regression."""
+        """The sorted classes, or a multilabel target's columns. None for other tasks."""
         return self.record.classes
 
     @property
@@ -135,6 +136,8 @@ class CVResult:
     @property
     def oof(self) -> Any:
         """The out-of-fold labels or values."""
+        if self.task == "custom" and self.plan.n_repeats > 1:
+            require_averageable(self.stored.arrays["values"], "Use oof_by_repeat.")
         return self._present(
             self.record.oof, "values", self.record.scored_rows.index, self.record.scored_rows.mask
         )
@@ -172,7 +175,7 @@ class CVResult:
             table[rows[part], repeat] = values[part]
             mask[rows[part], repeat] = True
         table = with_gaps(self.record.scored_rows.target.decode(table), mask)
-        if self.record.scored_rows.index is None or table.ndim == 3:
+        if self.record.scored_rows.index is None or table.ndim > 2:
             return table
         index = self.record.scored_rows.index.copy(deep=True)
         return pd.DataFrame(table, index).rename_axis(columns="repeat")

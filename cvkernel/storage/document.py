@@ -1,7 +1,7 @@
 """A result's scores, predictions and plan as plain data, and back, checked on the way in."""
 
 from dataclasses import fields, replace
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,7 @@ import pandas as pd
 from cvkernel.data.labels import Labels
 from cvkernel.data.predictions import Predictions
 from cvkernel.data.records import field_values
-from cvkernel.data.targets import Target
+from cvkernel.data.targets import Target, Task
 from cvkernel.folds.layouts import Backtest, Blocks, Forward, InTime, Layout, Pairs, Partition
 from cvkernel.folds.plan import FoldPlan
 from cvkernel.folds.timeline import Timeline
@@ -19,6 +19,7 @@ from cvkernel.metrics.names import BUILT_IN, built_in_name
 from cvkernel.metrics.scorer import Scorer
 from cvkernel.record.run import MetricTraits, Record, Training
 from cvkernel.record.scored_rows import ScoredRows
+from cvkernel.storage.entries import pack, unpack
 from cvkernel.storage.zones import describe_zone, read_zone
 
 _LAYOUTS: dict[str, Any] = {
@@ -52,10 +53,10 @@ def to_document(record: Record) -> dict[str, Any]:
         "scheme": plan.scheme,
         "timeline": _describe_timeline(plan),
         "groups": None if plan.groups is None else field_values(plan.groups),
-        "target": field_values(scored_rows.target),
+        "target": field_values(scored_rows.target) | {"truth": pack(scored_rows.target.truth)},
         "sample_weight": scored_rows.weights,
         "index": scored_rows.index,
-        "predictions": record.stored.arrays,
+        "predictions": record.stored.map(pack).arrays,
         "metrics": [
             {
                 "name": scorer.name,
@@ -70,7 +71,7 @@ def to_document(record: Record) -> dict[str, Any]:
             for scorer in record.scorers
         ],
         "training": field_values(record.training),
-        "test": None if record.test is None else record.test.arrays,
+        "test": None if record.test is None else record.test.map(pack).arrays,
         "blend_weights": None if record.weights is None else record.weights.to_dict(),
     } | {name: getattr(record, name) for name in _PLAIN_FIELDS}
 
@@ -86,14 +87,10 @@ def from_document(document: dict[str, Any]) -> Record:
         )
     layout = _checked_layout(_LAYOUTS[document["layout"]](**document["folds"]))
     groups = document["groups"] and Labels(**document["groups"])
-    target, weights = Target(**document["target"]), document["sample_weight"]
+    target = Target(**document["target"] | {"truth": unpack(document["target"]["truth"])})
+    weights = document["sample_weight"]
     plan = FoldPlan(layout, document["scheme"], groups, timeline=_timeline(document, layout))
-    _require(target.truth.shape[0] == plan.n_rows and target.truth.dtype.kind in "biuf", "target")
-    _require((target.classes is None) == (target.task in ("regression", "multilabel")), "task")
-    _require(
-        target.truth.ndim in {"regression": (1, 2), "multilabel": (2,)}.get(target.task, (1,)),
-        "task",
-    )
+    _check_target(target, plan.n_rows)
     _require(
         weights is None or (weights.shape, weights.dtype) == ((plan.n_rows,), np.float64), "weights"
     )
@@ -102,7 +99,6 @@ def from_document(document: dict[str, Any]) -> Record:
             _are_below(labels.codes, len(labels.classes)) and labels.codes.shape == (plan.n_rows,),
             "labels",
         )
-    _require(target.task != "multilabel" or _are_below(target.truth, 2), "labels")
     scored_rows = ScoredRows(plan, target, weights, document["index"])
     _require((np.diff(scored_rows.order[1]) > 0).all(), "plan")
     metrics, blend = document["metrics"], document["blend_weights"]
@@ -120,8 +116,7 @@ def from_document(document: dict[str, Any]) -> Record:
             for scorer, metric in zip(scorers, metrics, strict=True)
             if scorer.by_segment is None
         },
-        test=document["test"]
-        and _checked_predictions(document["test"], target, len(document["test"]["values"])),
+        test=document["test"] and _checked_predictions(document["test"], target),
         weights=None if blend is None else pd.Series(blend, name="weight"),
         **{name: document[name] for name in _PLAIN_FIELDS if name in document},
     )
@@ -204,7 +199,27 @@ def _checked_layout(layout: Layout) -> Layout:
     return layout
 
 
-def _checked_predictions(arrays: dict[str, Array], target: Target, n_rows: int) -> Predictions:
+def _check_target(target: Target, n_rows: int) -> None:
+    task, truth, queries = target.task, target.truth, target.queries
+    _require(len(truth) == n_rows and (task == "custom" or truth.dtype.kind in "biuf"), "target")
+    dimensions = {"regression": (1, 2), "multilabel": (2,), "custom": (truth.ndim,)}
+    _require(task in get_args(Task) and truth.ndim in dimensions.get(task, (1,)), "task")
+    _require((target.classes is not None) == (task in ("binary", "multiclass")), "task")
+    _require(task != "multilabel" or _are_below(truth, 2), "labels")
+    _require((queries is not None) == (task == "ranking"), "task")
+    _require(
+        queries is None or (queries.shape == (n_rows,) and _are_below(queries, n_rows)), "queries"
+    )
+
+
+def _checked_predictions(
+    stored: dict[str, Any], target: Target, n_rows: int | None = None
+) -> Predictions:
+    arrays = {output: unpack(part) for output, part in stored.items()}
+    n_rows = len(arrays["values"]) if n_rows is None else n_rows
+    if target.task == "custom":
+        _require(all(array.shape[:1] == (n_rows,) for array in arrays.values()), "predictions")
+        return Predictions(**arrays)
     shape = (n_rows, *target.truth.shape[1:])
     wide = shape if target.classes is None else (n_rows, len(target.classes))
     shapes = {
@@ -220,5 +235,5 @@ def _checked_predictions(arrays: dict[str, Array], target: Target, n_rows: int) 
         all(a.dtype.char in "fd" for key, a in arrays.items() if key != "values"), "predictions"
     )
     n_classes = 2 if target.classes is None else len(target.classes)
-    _require(target.task == "regression" or _are_below(arrays["values"], n_classes), "predictions")
+    _require(not target.has_classes or _are_below(arrays["values"], n_classes), "predictions")
     return Predictions(**arrays)

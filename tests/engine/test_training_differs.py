@@ -152,3 +152,18 @@ def test_pos_label(tmp_path):
     ).all()
     result.save(tmp_path)
     assert "positive class 'fraud'" in cvk.load(tmp_path).summary()
+
+
+def test_extra_rows_are_matched_as_the_other_rows_are():
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 2)), columns=["a", "b"])
+    y, more = X * [1, -3], X[:6] + 1
+
+    def oof(*extra_rows):
+        return cvk.evaluate(Ridge(), X, y, cv=2, extra_rows=extra_rows or None).oof
+
+    expected = oof(more, y[:6], np.full(6, 0.5))
+    np.testing.assert_array_equal(oof(more, y[:6][["b", "a"]], 0.5), expected)
+    np.testing.assert_array_equal(oof(more[:0], y[:0]), oof())
+    for rest in ([y[:6][::-1]], [y[:6], more.a.abs()[::-1]]):
+        with pytest.raises(ValueError, match="different order"):
+            oof(more, *rest)

@@ -13,6 +13,7 @@ from cvkernel.data.number_text import Readings
 from cvkernel.data.targets import Task
 from cvkernel_adapters import settings
 from cvkernel_adapters.estimators import adapt_as, refuse_stop_rows
+from cvkernel_adapters.offsets import refuse_offset_params
 from cvkernel_adapters.scikit import inner_folds, trained, weights, wrappers
 from cvkernel_adapters.scikit.scene import Scene
 from cvkernel_adapters.scikit.stand_in import StandIn, needs_stand_in
@@ -64,6 +65,11 @@ class Part:
         if self.boosters:
             notes += self._check_boosters(X, params)
         return notes
+
+    def refuse_offsets(self, params: Mapping[str, Any]) -> None:
+        """Refuse an offset for a booster inside, also where scikit-learn would drop it unseen."""
+        if params and any(map(settings.is_booster, self.components)):
+            refuse_offset_params(params)
 
     def _check_boosters(self, X: Any, params: Mapping[str, Any]) -> list[str]:
         own = {name.rpartition("__")[2]: value for name, value in params.items()}

@@ -53,7 +53,7 @@ def resampled(fold: TrainingFold, sampler: Any, X: Any, y: Any) -> TrainingFold:
 
 def with_targets(fold: TrainingFold, y: Any, task: TaskHint | None) -> TrainingFold:
     """Return the fold with these targets, and with the classes that they hold."""
-    if task is None:
+    if task in (None, "ranking", "custom"):
         return replace(fold, y=y, y_as_given=y)
     values = np.asarray(y)
     is_wide = values.ndim == 2 and values.shape[1] > 1
