@@ -236,7 +236,7 @@ def test_narrow_settings_score_as_under_scikit_learn(model, y, scoring):
 def test_a_ranker_scores_itself_and_loads(tmp_path):
     table = TABLE[["a", "b"]].assign(qid=np.arange(300) // 10)
     assert_same_scores(XGBRanker(n_estimators=3), table, GRADES)
-    result = cvk.evaluate(XGBRanker(n_estimators=3), table, GRADES, cv=PLAN)
+    result = cvk.evaluate(XGBRanker(n_estimators=3), table, GRADES, groups=table["qid"])
     result.save(tmp_path)
     np.testing.assert_array_equal(cvk.load(tmp_path).predict(table), result.predict(table))
 

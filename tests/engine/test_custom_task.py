@@ -141,7 +141,7 @@ def test_an_outlier_detector_keeps_its_labels_and_scores():
 
 
 def test_labels_are_never_averaged():
-    model, repeats = Echo(lambda X: (X[:, 0] > 0) * 7), cvk.make_folds(120, 2, n_repeats=2)
+    model, repeats = Echo(lambda X: (X[:, 0] > 0) * 7), cvk.make_folds(120, 2, repeats=2)
     result = custom(model, AMOUNTS, CONSTANT, repeats)
     assert set(result.oof_by_repeat[1]) == {0, 7}
     for attempt, advice in [
@@ -161,7 +161,7 @@ def test_masks_with_missing_cells_over_repeats(tmp_path):
     y = masks(X.to_numpy()) + 1
     y[::2, 0, 0] = np.nan
     error = cvk.Metric(lambda y, p: np.nanmean(y - p), "value", False)
-    result = custom(Echo(masks), y, error, cvk.make_folds(120, 3, n_repeats=2), X_test=X)
+    result = custom(Echo(masks), y, error, cvk.make_folds(120, 3, repeats=2), X_test=X)
     result.save(tmp_path / "run")
     loaded = cvk.load(tmp_path / "run")
     for found in (result.oof, loaded.oof, loaded.test_pred, loaded.oof_by_repeat[:, 1]):

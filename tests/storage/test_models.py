@@ -162,7 +162,7 @@ def test_what_its_own_format_would_not_read_is_pickled(tmp_path):
 def test_a_ranker(tmp_path):
     grades = (AMOUNTS // 3).to_numpy()
     result = cvk.evaluate(
-        XGBRanker(n_estimators=2), NUMBERS, grades, cv=cvk.KFold(2), fit_params={"qid": ROWS // 6}
+        XGBRanker(n_estimators=2), NUMBERS, grades, cv=cvk.KFold(2), groups=ROWS // 6
     )
     result.save(tmp_path)
     assert cvk.load(tmp_path).scores.equals(result.scores)

@@ -36,7 +36,7 @@ def require_room(job: Job, n_models: int) -> None:
         )
     if job.target is None:
         return
-    width = job.target.truth[0].size
+    width = job.target.truth[:1].size
     if job.target.classes is not None and any("values" not in need for need in job.needs):
         width = len(job.target.classes)
     n_rows = job.plan.n_rows * job.plan.n_repeats
