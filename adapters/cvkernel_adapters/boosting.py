@@ -20,6 +20,7 @@ from cvkernel.data.options import takes_keyword
 from cvkernel.data.targets import Task, TaskHint, predicts_classes
 from cvkernel_adapters import tables
 from cvkernel_adapters.boosted import Boosted, overrides
+from cvkernel_adapters.booster_checks import check_task, read_offset
 from cvkernel_adapters.booster_rows import Inputs, by_query, copy_rows, split_stops, without_offset
 from cvkernel_adapters.estimators import EstimatorAdapter
 from cvkernel_adapters.offsets import locate, refuse_offset_params, split_offset
@@ -176,7 +177,7 @@ class BoosterTrainer(EstimatorAdapter, ABC):
         """Refuse what would leak, be lost or be a guess, and say which text is read as numbers."""
         self.refuse_stop_rows(params)
         refuse_offset_params(params)
-        self._check_task(task, params)
+        check_task(self, task, params)
         if self.offset is not None and X is not None:
             X = split_offset(X, self.offset).X
         if overrides(self.model, "fit"):  # which may read any text itself
@@ -188,20 +189,6 @@ class BoosterTrainer(EstimatorAdapter, ABC):
             return []
         declared = self.declared(X, params)
         return tables.describe(self._decide(X, read_text_columns(X), declared))
-
-    def _check_task(self, task: Task | None, params: Mapping[str, Any]) -> None:
-        if self.offset is not None and task in ("multiclass", "multilabel"):
-            raise ValueError(f"An offset is one number per row, which a {task} task can't use.")
-        if task == "ranking" and (given := params.keys() & self.query_names):
-            raise ValueError(
-                f"fit_params has {min(given)}, but each fit takes its queries from groups=, and "
-                "their weights from sample_weight=. Leave it out."
-            )
-        if task == "regression" and self.custom_objective and not self.sklearn_compat:
-            raise ValueError(
-                f"With the objective {self.custom_objective!r}, {self.name} does not predict y "
-                'itself. Pass task="custom" with a metric of your own.'
-            )
 
     def _decide(self, X: Any, readings: Readings, declared: Declared) -> Readings:
         # These would parse the text under scikit-learn, whatever it looks like.
@@ -383,23 +370,6 @@ class BoosterTrainer(EstimatorAdapter, ABC):
     @abstractmethod
     def count_rounds(self, start: Any) -> int:
         """Count the rounds of a model to start from, or of the one in a file."""
-
-
-def read_offset(offset: Any, model: Any) -> str | int | None:
-    """Refuse what names no column, and a subclass whose own methods might drop the offset."""
-    if offset is None:
-        return None
-    if not isinstance(offset, str | int | np.integer) or isinstance(offset, bool):
-        raise TypeError(
-            f"offset must be the name or the position of a column of X, not {offset!r:.40}. Put "
-            "the values in X, so that new rows bring their own."
-        )
-    for method in ("fit", "predict", "predict_proba", "decision_function"):
-        if overrides(model, method):
-            raise TypeError(
-                f"{type(model).__name__} has its own {method}, which an offset can't reach."
-            )
-    return offset if isinstance(offset, str) else int(offset)
 
 
 def _differs(given: Any, kept: Any) -> bool:

@@ -46,7 +46,9 @@ def require_comparable(records: Mapping[Any, Record]) -> Record:
             "targets": (first.task, left.target.positive) == (other.task, right.target.positive)
             and are_same(left.truth, right.truth)
             and np.array_equal(np.asarray(left.target.classes), np.asarray(right.target.classes)),
-            "queries": np.array_equal(*(np.asarray(side.target.queries) for side in (left, right))),
+            "queries": np.array_equal(
+                np.asarray(left.target.queries), np.asarray(right.target.queries)
+            ),
             "sample weights": np.array_equal(np.asarray(left.weights), np.asarray(right.weights)),
         }
         for what, is_same in same.items():

@@ -67,7 +67,7 @@ class Job:
 
     def outputs(self, offered: Collection[Output]) -> tuple[Output, ...]:
         """Return what to predict: of each need, the first output that is offered."""
-        has = offered
+        has: Collection[str] = offered
         if self.target is not None and not self.target.has_classes:
             scores = self.target.task == "custom" and "decision" in offered
             has = ("values", "decision") if scores else ("values",)

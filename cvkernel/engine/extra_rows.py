@@ -44,14 +44,17 @@ def with_extra_rows(job: Job, extra_rows: Any, schema: Schema) -> Job:
         require_same_order(containers.row_index(X), other, name, _X)
     if isinstance(weights, numbers.Real):
         weights = np.full(count, weights)
-    if containers.is_table(y) and containers.is_table(job.y) and y.shape[1] > 1:
+    if containers.is_table(y) and len(job.target.names or ()) > 1:
         y = conform(y, schema_of(job.y), _Y)
     truth = np.concatenate([job.target.truth, _encoded(y, job.target)])
     sides = [(job.weights, job.plan.n_rows), (as_weights(weights, count, _X, _WEIGHTS), count)]
+    X, y = append_rows(job.X, conform(X, schema, _X)), append_rows(job.y, y)
+    if containers.is_pandas(X) and containers.is_pandas(y) and job.X.index.equals(job.y.index):
+        y = y.set_axis(X.index)  # a step may align the two by label
     return replace(
         job,
-        X=append_rows(job.X, conform(X, schema, _X)),
-        y=append_rows(job.y, y),
+        X=X,
+        y=y,
         target=replace(job.target, truth=truth),
         weights=None
         if job.weights is None and weights is None

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from cvkernel.data.rows import count_rows
 from cvkernel.data.targets import Target
 from cvkernel.kernels.jit import Array
@@ -24,7 +26,8 @@ class Thresholded:
         model, target = self._fold_model, self._target
         output = "proba" if "proba" in model.learner.outputs else "decision"
         scores = model.predict(X, slice(0, count_rows(X)), target, (output,))  # type: ignore[arg-type]
-        return target.decode(at_threshold(scores, self.threshold, target).arrays["values"])
+        called = at_threshold(scores, self.threshold, target).arrays["values"]
+        return np.asarray(target.decode(called))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy at the threshold."""

@@ -12,7 +12,7 @@ from cvkernel.analysis.figures import ResultPlots
 from cvkernel.analysis.importances import feature_importances
 from cvkernel.analysis.report import Report
 from cvkernel.analysis.summary import summarise
-from cvkernel.analysis.thresholds import tune_threshold
+from cvkernel.analysis.thresholds import fix_threshold, tune_threshold
 from cvkernel.analysis.uncertainty import interval
 from cvkernel.data import containers
 from cvkernel.data.custom import require_averageable
@@ -225,6 +225,10 @@ class CVResult:
         that was chosen without that fold's rows.
         """
         return CVResult(tune_threshold(self.record, metric, costs))
+
+    def at_threshold(self, threshold: float) -> "CVResult":
+        """Return a result that calls the positive class from `threshold` upwards, in every fold."""
+        return CVResult(fix_threshold(self.record, threshold))
 
     def feature_importances(
         self,

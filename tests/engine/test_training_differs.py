@@ -167,3 +167,14 @@ def test_extra_rows_are_matched_as_the_other_rows_are():
     for rest in ([y[:6][::-1]], [y[:6], more.a.abs()[::-1]]):
         with pytest.raises(ValueError, match="different order"):
             oof(more, *rest)
+
+
+def test_extra_targets_in_an_array_take_the_labels_of_their_rows():
+    class Aligned(Ridge):
+        def fit(self, X, y):
+            assert X.index.equals(y.index)
+            return super().fit(X, y)
+
+    X = pd.DataFrame({"a": np.arange(20.0)}, np.arange(20) + 100)
+    result = cvk.evaluate(Aligned(), X, X.a, cv=2, n_jobs=1, extra_rows=(X[:3], np.arange(3.0)))
+    assert result.pooled["r2"] > 0.99
