@@ -12,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn import model_selection
 from sklearn.decomposition import PCA
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.exceptions import FitFailedWarning
 from sklearn.feature_selection import SelectKBest, f_regression
 from sklearn.linear_model import Lasso, LinearRegression, Ridge, RidgeClassifier
@@ -184,3 +185,10 @@ def test_plots():
     depths = cvk.validation_curve(TREE, X, LABELS, param_name="max_depth", param_range=[1, None])
     axes.clear()
     assert [text.get_text() for text in depths.plot(axes).get_xticklabels()] == ["1", "None"]
+
+
+@pytest.mark.parametrize("model", [GaussianNB(), LinearDiscriminantAnalysis(), RidgeClassifier()])
+def test_shared_work_scores_the_training_rows(model):
+    scoring = "neg_log_loss" if hasattr(model, "predict_proba") else "accuracy"
+    assert_same("learning_curve", model, X, LABELS, train_sizes=[40, 90], scoring=scoring)
+    assert_same("learning_curve", model, X, LABELS == "a", train_sizes=[40, 90], scoring="roc_auc")

@@ -43,8 +43,9 @@ class FoldSet:
 class Answer:
     """One fit that a shortcut answered. `member` is a position in the adapters that it was given.
 
-    `valid` may hold the outputs for the scored rows, as `respond` would give them. `also` names any
-    further shortcuts that answered the rest of a pipeline.
+    `valid` may hold the outputs for the scored rows, as `respond` would give them, and `train`
+    those for the training rows. `also` names any further shortcuts that answered the rest of a
+    pipeline.
     """
 
     member: int
@@ -52,6 +53,7 @@ class Answer:
     fitted: Any
     valid: Mapping[Output, Any] | None = None
     also: tuple[str, ...] = ()
+    train: Mapping[Output, Any] | None = None
 
 
 @dataclass(frozen=True, eq=False)

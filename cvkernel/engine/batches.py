@@ -108,7 +108,7 @@ def _share(
             fit.note_training(learner, answer.fitted)
             seen, valid = rows_of(answer.fold)
             model = fold_model(job, learner, answer.fitted, seen)
-            apply_model(job, model, fit, valid, answer.valid)
+            apply_model(job, model, fit, valid, answer.valid, answer.train)
             if answer.valid is not None:
                 batch.check.require(job, model, fit, valid)
             yield fit

@@ -117,6 +117,7 @@ def apply_model(
     fit: Fit,
     valid: Rows | None,
     answer: Mapping[Output, Any] | None = None,
+    train_answer: Mapping[Output, Any] | None = None,
 ) -> None:
     """Predict the scored rows, unless a shortcut has the `answer`, and the test rows."""
     started = time.perf_counter()
@@ -142,7 +143,7 @@ def apply_model(
     if job.train_scorers and valid is not None:
         train = job.split(fit.fold)[0]
         try:
-            fit.train_scores = score_rows(job, model, train, job.train_scorers)
+            fit.train_scores = score_rows(job, model, train, job.train_scorers, train_answer)
         except Exception:
             if not job.fallback_scorers:
                 raise
@@ -158,7 +159,11 @@ def predict_test(job: Job, model: FoldModel, fit: Fit) -> None:
 
 
 def score_rows(
-    job: Job, model: FoldModel, rows: Rows, scorers: tuple[Scorer, ...]
+    job: Job,
+    model: FoldModel,
+    rows: Rows,
+    scorers: tuple[Scorer, ...],
+    answer: Mapping[Output, Any] | None = None,
 ) -> dict[str, Any]:
     """Score some rows while the model is at hand."""
     if not scorers:
@@ -178,7 +183,9 @@ def score_rows(
             scored = scored or Scored(
                 job.target.take(rows),
                 params.get("sample_weight"),
-                model.predict(job.X, rows, job.target, job.outputs(model.learner.outputs)),
+                model.predict(job.X, rows, job.target, job.outputs(model.learner.outputs))
+                if answer is None
+                else align(answer, len(rows), job.target, model.seen),
                 single_segment(len(rows)),
                 lenient=True,
                 rows=rows,

@@ -1,6 +1,6 @@
 """The driver: one pass for the moments of all folds, the solvers, and one pass to predict."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -27,6 +27,11 @@ _LEAST_FOR_ONE_FIT = 100_000
 """With fewer values than this, a lone fit is as quick as its template."""
 _WIDTH_PER_FIT = 30
 _WIDTH_FOR_THREADS = 100
+
+_Fits = dict[int, dict[int, tuple[Chain, Any]]]
+"""By fold and member, the solutions and the fitted model."""
+_Sides = tuple[Array | None, Array | None]
+"""A fold's scores for its validation rows, and for its training rows."""
 
 
 def from_moments(*solvers: Solver) -> Declaration:
@@ -152,25 +157,49 @@ def _answer(
     fits = dict(
         zip(numbers, on_threads(fit, numbers) if is_wide else map(fit, numbers), strict=True)
     )
-    requests = {
-        fold: Request(
-            as_indices(valid),
-            len(solved) * source.n_outputs,
-            family.solvers[-1].scores([chain for chain, _ in solved.values()]),
-        )
-        for fold, solved in fits.items()
-        if solved and (valid := _rows_to_predict(source.rows, fold)) is not None
-    }
-    found = stream_scores(source.X, requests)
     outputs, dtype = job.outputs(family.members[0].learner.outputs), family.templates[-1].dtype
-    for fold, solved in fits.items():
-        scores = found.pop(fold, None)
-        for position, (member, (_, fitted)) in enumerate(solved.items()):
-            said = None
-            if scores is not None:
-                own = scores[position * source.n_outputs :][: source.n_outputs]
-                said = name_scores(own, source.rows, outputs, dtype)
-            yield Answer(member, fold, fitted, said)
+    scores_train = job.train_scorers and job.needs and not (job.n_extra or source.rows.is_prepared)
+    found = (_score_both_sides if scores_train else _score_valid_rows)(family, fits)
+    for fold, sides in found:
+        for position, (member, (_, fitted)) in enumerate(fits[fold].items()):
+            own = slice(position * source.n_outputs, (position + 1) * source.n_outputs)
+            valid, train = (
+                None if scores is None else name_scores(scores[own], source.rows, outputs, dtype)
+                for scores in sides
+            )
+            yield Answer(member, fold, fitted, valid, train=train)
+
+
+def _request(family: _Family, rows: Array, solved: Iterable[tuple[Chain, Any]]) -> Request:
+    chains = [chain for chain, _ in solved]
+    return Request(rows, len(chains) * family.source.n_outputs, family.solvers[-1].scores(chains))
+
+
+def _score_valid_rows(family: _Family, fits: _Fits) -> Iterator[tuple[int, _Sides]]:
+    requests = {
+        fold: _request(family, as_indices(valid), solved.values())
+        for fold, solved in fits.items()
+        if solved and (valid := _rows_to_predict(family.source.rows, fold)) is not None
+    }
+    found = stream_scores(family.source.X, requests)
+    return ((fold, (found.pop(fold, None), None)) for fold in fits)
+
+
+def _score_both_sides(family: _Family, fits: _Fits) -> Iterator[tuple[int, _Sides]]:
+    """Score every row by several folds' models in one product, which beats picking rows out."""
+    source, folds = family.source, [fold for fold, solved in fits.items() if solved]
+    (n_rows, width), most = source.X.shape, max(map(len, fits.values()), default=0)
+    room = min(max(n_rows * width, 1 << 20), _MOST_SCORES)
+    for some in chunks(len(folds), max(room // max(n_rows * most * source.n_outputs, 1), 1)):
+        solved = [fit for fold in folds[some] for fit in fits[fold].values()]
+        [rest] = stream_scores(source.X, {0: _request(family, np.arange(n_rows), solved)}).values()
+        for fold in folds[some]:
+            scores, rest = np.split(rest, [len(fits[fold]) * source.n_outputs])
+            train, valid = source.rows.split(fold)
+            if valid is None:
+                yield fold, (None, None)
+            else:
+                yield fold, (scores.take(as_indices(valid), axis=1), scores.take(train, axis=1))
 
 
 def _rows_to_predict(rows: SharedRows, fold: int) -> Rows | None:
