@@ -128,6 +128,14 @@ def test_each_shuffle_gets_the_folds_that_the_splitter_gives_it():
     np.testing.assert_allclose(ours, theirs)
 
 
+def test_a_generator_of_folds_serves_every_shuffle():
+    ours, theirs = (
+        side.permutation_test_score(TREE, X, LABELS, cv=SHUFFLED.split(X), n_permutations=3)[1]
+        for side in (cvk, model_selection)
+    )
+    np.testing.assert_allclose(ours, theirs)
+
+
 def test_only_least_squares_takes_shuffles_as_outputs():
     own = type("Own", (Ridge,), {})()
     models = [

@@ -49,7 +49,7 @@ class Timeline:
         """Return a datetime as the local clock shows it."""
         import pandas as pd
 
-        moment = pd.Timestamp(np.int64(count).view(str(self.unit)))
+        moment: Any = pd.Timestamp(np.int64(count).view(str(self.unit)))
         if self.zone is None:
             return moment
         return moment.tz_localize("UTC").tz_convert(self.zone).tz_localize(None)

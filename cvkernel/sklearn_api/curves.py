@@ -37,7 +37,7 @@ class Curve(tuple[Array, ...]):
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the mean training and validation scores, ± a standard deviation over the folds."""
-        return score_curves(*self._figure, ax=ax)  # type: ignore[misc]
+        return score_curves(*self._figure, ax=ax)
 
 
 def _curve(arrays: Any, *figure: Any) -> Curve:

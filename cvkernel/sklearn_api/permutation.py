@@ -1,6 +1,7 @@
 """`permutation_test_score`."""
 
 import math
+import numbers
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -9,6 +10,7 @@ from itertools import chain, islice
 from typing import Any
 
 import numpy as np
+from sklearn import model_selection
 
 from cvkernel.contract.job import Job
 from cvkernel.data.options import Seed, as_rng, require_count
@@ -16,11 +18,14 @@ from cvkernel.data.predictions import Predictions
 from cvkernel.data.rows import count_rows, sliceable, take_rows
 from cvkernel.engine.prepare import Candidates, Run
 from cvkernel.engine.progress import Progress
+from cvkernel.folds.kfold import KFold
 from cvkernel.folds.make import read_groups
+from cvkernel.folds.plan import FoldPlan
 from cvkernel.folds.resolve import is_fold_count
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.shuffle import permute, shuffle_segments
 from cvkernel.kernels.split import rows_by_id
+from cvkernel.metrics.scorer import Scored
 from cvkernel.sklearn_api.call import make_job, open_runner, scored_run
 from cvkernel.sklearn_api.metadata import function_metadata
 from cvkernel.sklearn_api.scorers import require_one_metric
@@ -75,10 +80,15 @@ def permutation_test_score(
     X, y = sliceable(X, ["csr"]), sliceable(y, ["csr"])
     shuffle = _shuffler(count_rows(y, "y"), groups, rng)
 
-    def job_for(targets: Any) -> Job:  # a splitter may give other folds for other targets
-        return make_job(candidates, X, targets, cv, metadata, scoring)[0]
-
     job, learners = make_job(candidates, X, y, cv, metadata, scoring)
+    keeps_folds = _keeps_folds(cv, job)
+
+    def shuffled_job() -> Job:
+        order = shuffle()
+        if not keeps_folds:
+            return make_job(candidates, X, take_rows(y, order), cv, metadata, scoring)[0]
+        return replace(job, y=take_rows(y, order), target=job.target and job.target.take(order))
+
     prepare = partial(
         scored_run,
         learners=learners,
@@ -88,7 +98,7 @@ def permutation_test_score(
         on_train=False,
     )
     first, scores = prepare(job), list[float]()
-    jobs = chain([job], (job_for(take_rows(y, shuffle())) for _ in range(count)))
+    jobs = chain([job], (shuffled_job() for _ in range(count)))
     size = _outputs_per_fit(first, count + 1)
     with closing(Progress(bool(verbose), (count + 1) * len(job.plan))) as progress:
         while batch := list(islice(jobs, size)):
@@ -103,6 +113,15 @@ def permutation_test_score(
                 progress.advance(len(job.plan))
     score, by_chance = scores[0], np.array(scores[1:])
     return score, by_chance, float((np.count_nonzero(by_chance >= score) + 1) / (count + 1))
+
+
+def _keeps_folds(cv: Any, job: Job) -> bool:
+    """Tell whether `cv` is sure to give the same folds again, whatever the targets."""
+    if cv is None or is_fold_count(cv):
+        return job.target is None or job.target.classes is None
+    if type(cv) in (KFold, model_selection.KFold):
+        return not cv.shuffle or isinstance(cv.random_state, numbers.Integral)
+    return isinstance(cv, FoldPlan) or not hasattr(cv, "split")
 
 
 def _shuffler(n_rows: int, groups: Any, rng: np.random.RandomState) -> Callable[[], Array]:
@@ -148,7 +167,8 @@ def _score_together(run: Run, jobs: Sequence[Job], n_jobs: int | None) -> list[f
     if len(jobs) == 1 or any(job.plan != run.job.plan for job in jobs):
         return None
     assert target is not None and scored_rows is not None
-    outputs = np.column_stack([_truth(job) for job in jobs])
+    truths = np.stack([_truth(job) for job in jobs])
+    outputs = np.ascontiguousarray(truths.T)
     wide = replace(run.job, target=replace(target, truth=outputs), y=outputs, fallback_scorers=())
     values: list[Any] = [None] * len(wide.plan)
     with (
@@ -159,13 +179,14 @@ def _score_together(run: Run, jobs: Sequence[Job], n_jobs: int | None) -> list[f
             if fit.valid is None:  # the fits of one output each will say what is wrong
                 return None
             values[fit.fold] = fit.valid.arrays["values"].T
-    blank, rows = scored_rows.blank, scored_rows.order[0]
-    each = (
-        replace(
-            blank,
-            target=replace(target, truth=_truth(job)[rows]),
-            predictions=Predictions(values=np.ascontiguousarray(predicted)),
-        )
-        for job, predicted in zip(jobs, np.concatenate(values, axis=1), strict=True)
+    rows, bounds = scored_rows.order
+    # Each output's folds are further segments, so that one call scores them all.
+    scored = Scored(
+        replace(target, truth=truths.take(rows, axis=1).ravel()),
+        None,
+        Predictions(values=np.concatenate(values, axis=1).ravel()),
+        np.append(0, np.tile(np.diff(bounds), len(jobs)).cumsum()),
+        lenient=True,
+        rows=np.tile(rows, len(jobs)),
     )
-    return [float(scorer(scored).mean()) for scored in each]
+    return list(scorer(scored).reshape(len(jobs), -1).mean(axis=1).tolist())

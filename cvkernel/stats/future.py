@@ -56,4 +56,4 @@ def _are_periods(times: Array, plan: FoldPlan) -> bool:
     ids, known = np.atleast_2d(plan.fold_ids)[0], ~np.isnan(times)
     in_time = ids[known][np.lexsort((ids[known], times[known]))]
     n_folds = int(plan.repeat_bounds[1])
-    return 10 * n_folds <= len(in_time) and np.count_nonzero(np.diff(in_time)) <= 2 * n_folds
+    return 10 * n_folds <= len(in_time) and int(np.count_nonzero(np.diff(in_time))) <= 2 * n_folds
