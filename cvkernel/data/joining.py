@@ -22,9 +22,7 @@ def append_rows(data: Any, more: Any) -> Any:
         table = nw.from_native(data, eager_only=True)
         if not isinstance(more, type(data)):
             raise TypeError(f"The extra rows must be a {type(data).__name__} too.")
-        extra = nw.from_native(more, eager_only=True)
-        alike = extra.select(nw.col(name).cast(dtype) for name, dtype in table.schema.items())
-        return nw.concat([table, alike]).to_native()
+        return _append_table(table, nw.from_native(more, eager_only=True))
     if containers.is_sparse(data):
         return type(data)(scipy.sparse.vstack([data, more]))
     if containers.is_tensor(data):
@@ -36,6 +34,16 @@ def append_rows(data: Any, more: Any) -> Any:
         return [*data, *more]
     first = np.asarray(data)
     return np.concatenate([first, np.reshape(np.asarray(more), (-1, *first.shape[1:]))])
+
+
+def _append_table(table: nw.DataFrame[Any], extra: nw.DataFrame[Any]) -> Any:
+    """Keep the table's types, but widen whole numbers that would cut off the extra decimals."""
+    others = extra.schema
+    columns = [
+        nw.col(name).cast(nw.Float64 if dtype.is_integer() and others[name].is_float() else dtype)
+        for name, dtype in table.schema.items()
+    ]
+    return nw.concat([table.select(columns), extra.select(columns)]).to_native()
 
 
 def _append_pandas(data: Any, more: Any) -> Any:
