@@ -34,7 +34,7 @@ def save(record: Record, path: str | os.PathLike[str], search: Any = None) -> No
 
     `search` is plain data about the search that the record won.
     """
-    root = Path(path)
+    root = Path(path).expanduser()
     if _holds_a_result(root) and record.models_withheld:
         raise ValueError(
             f"Saving over {root} could lose models, since this result's "
@@ -111,8 +111,9 @@ def load(path: str | os.PathLike[str], trust: bool) -> Record:
 
 def load_with_search(path: str | os.PathLike[str], trust: bool) -> tuple[Record, Any]:
     """Read a folder that `save` wrote. If a save replaces it meanwhile, read the new one."""
+    root = Path(path).expanduser()
     while True:
-        manifest = read_manifest(Path(path))
+        manifest = read_manifest(root)
         try:
             manifest.verify([_ARRAYS, _DOCUMENT])
             document = _read_document(manifest.data)
@@ -120,10 +121,10 @@ def load_with_search(path: str | os.PathLike[str], trust: bool) -> tuple[Record,
         except NewerFormatError:
             raise
         except (*_DAMAGE, FileNotFoundError) as error:
-            if read_manifest(Path(path)) == manifest:
+            if read_manifest(root) == manifest:
                 raise ValueError(f"The saved result in {path} is damaged: {error!r}") from error
         else:
-            if not record.models_withheld or read_manifest(Path(path)) == manifest:
+            if not record.models_withheld or read_manifest(root) == manifest:
                 return record, document.get("search")
 
 

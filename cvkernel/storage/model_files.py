@@ -111,7 +111,7 @@ def _write_pickle(items: list[Any], samples: list[Any], file: Path) -> None:
     try:
         pickles.Pickler(trial := io.BytesIO()).dump(samples)
         trial.seek(0)
-        pickles.try_loading(trial)
+        pickles.Unpickler(trial).load()
     except (Warning, MemoryError):
         raise
     except Exception as error:

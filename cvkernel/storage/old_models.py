@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO, Any, ClassVar
 
 from cvkernel.storage import old_results, tags
-from cvkernel.storage.pickles import adopt
+from cvkernel.storage.pickles import adopt, with_new_classes
 
 State = dict[str, Any]
 
@@ -115,7 +115,7 @@ class _Unpickler(pickle._Unpickler):
         if (path := f"{module}:{name}") in _HOLDERS:
             return _HOLDERS[path]
         if not tags.is_ours(module):
-            return super().find_class(module, name)
+            return with_new_classes(super().find_class(module, name), module, name)
         if tag := _TAGS.get(path) or tags.public_tag(name):
             return tags.resolve(tag)
         try:

@@ -5,7 +5,7 @@ import pickle
 import warnings
 from functools import cached_property
 from types import FunctionType
-from typing import IO, Any
+from typing import Any
 
 import cloudpickle
 
@@ -58,22 +58,22 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         return copyreg.__newobj__, (kind,), (base, own), None, None, adopt  # type: ignore[attr-defined]
 
 
+def with_new_classes(found: Any, module: str, name: str) -> Any:
+    """Return what a pickle names, but let cloudpickle make each class that it holds afresh.
+
+    By the class's id, it would overwrite the methods of a notebook's live class, or of the class
+    of another loaded result, with copies that hold the variables as they were saved.
+    """
+    if not (module.startswith("cloudpickle") and name.startswith("_make_skeleton_")):
+        return found
+    return lambda *arguments: found(*arguments[:-2], None, arguments[-1])
+
+
 class Unpickler(pickle.Unpickler):
     """Reads what `Pickler` wrote."""
 
     def persistent_load(self, pid: Any) -> Any:
         return _STEPS[pid] if pid in _STEPS else tags.resolve(pid)
 
-
-class _Trial(Unpickler):
-    """Leaves a notebook's classes alone, whose methods cloudpickle would replace with copies."""
-
     def find_class(self, module: str, name: str) -> Any:
-        if module.startswith("cloudpickle") and name == "_class_setstate":
-            return lambda kind, state: kind
-        return super().find_class(module, name)
-
-
-def try_loading(stream: IO[bytes]) -> None:
-    """Raise what loading a pickle that this process wrote would raise."""
-    _Trial(stream).load()
+        return with_new_classes(super().find_class(module, name), module, name)

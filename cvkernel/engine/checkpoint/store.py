@@ -34,7 +34,7 @@ class Checkpoint:
     """The saved fits of one job. Nothing is ever deleted."""
 
     def __init__(self, path: str | os.PathLike[str], job: Job):
-        self._root, self._job = Path(path), job
+        self._root, self._job = Path(path).expanduser(), job
         self._names = dict(sorted(path.names.items()) if isinstance(path, CheckpointFolder) else ())
         try:
             self._root.mkdir(parents=True, exist_ok=True)
