@@ -87,7 +87,8 @@ def permutation_test_score(
         order = shuffle()
         if not keeps_folds:
             return make_job(candidates, X, take_rows(y, order), cv, metadata, scoring)[0]
-        return replace(job, y=take_rows(y, order), target=job.target and job.target.take(order))
+        target = job.target and replace(job.target, truth=job.target.truth[order])
+        return replace(job, y=take_rows(y, order), target=target)
 
     prepare = partial(
         scored_run,
