@@ -15,6 +15,8 @@ from cvkernel_adapters.settings import IMMUTABLE, comes_from, is_booster, is_est
 
 _USUAL_CLONE = BaseEstimator.__sklearn_clone__
 _TRAINED_MARK = "_was_trained_before_cloning"
+UNLISTED = "_params_that_get_params_omits"
+"""The attribute for what a search has set on a model, and a copy of the model would lose."""
 
 
 def unfitted(model: Any) -> Any:
@@ -62,6 +64,8 @@ def _rebuilt(model: Any) -> Any:
         setattr(twin, name, clone(state[name], safe=False))
     if "_skl_callbacks" in state:
         twin._skl_callbacks = state["_skl_callbacks"]
+    if UNLISTED in state:
+        set_params(twin, unfitted(state[UNLISTED]))
     return twin
 
 
@@ -101,6 +105,17 @@ def set_params(model: Any, params: Mapping[str, Any]) -> None:
             set_params(steps[name], params_of(name, params))
     else:
         model.set_params(**params)
+        _note_unlisted(model, params)
+
+
+def _note_unlisted(model: Any, params: Mapping[str, Any]) -> None:
+    """Leave each parameter that `get_params` omits with the estimator that took it."""
+    listed = model.get_params(deep=True) if is_estimator(model) else params
+    for path in (path for path in params if path not in listed):
+        prefix, _, name = path.rpartition("__")
+        owner = listed.get(prefix) if prefix else model
+        if is_estimator(owner) and not is_booster(owner) and hasattr(owner, "__dict__"):
+            vars(owner).setdefault(UNLISTED, {})[name] = params[path]
 
 
 def params_of(step: str, params: Mapping[str, Any]) -> dict[str, Any]:

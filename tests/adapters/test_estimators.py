@@ -354,3 +354,41 @@ def test_every_estimator_is_copied_as_clone_copies_it():
         }
         model = kind(**{name: value for name, value in given.items() if name != "self"})
         assert repr(vars(unfitted(model))) == repr(vars(clone(model)))
+
+
+class OptionsInADict(BaseEstimator):
+    def __init__(self, **options):
+        self.options = options
+
+    def set_params(self, **options):
+        self.options.update(options)
+        return self
+
+    def fit(self, X, y):
+        self.ridge_ = Ridge(**self.options).fit(X, y)
+        return self
+
+    def predict(self, X):
+        return self.ridge_.predict(X)
+
+    def transform(self, X):
+        return self.predict(X)[:, None]
+
+
+@pytest.mark.parametrize(
+    ("model", "grid"),
+    [
+        (OptionsInADict(), {"alpha": [1, 1e3]}),
+        (Pipeline([("own", OptionsInADict()), ("last", Ridge())]), {"own__alpha": [1, 1e3]}),
+        (Pipeline([("own", Ridge())]), {"own": [OptionsInADict()], "own__alpha": [1, 1e3]}),
+    ],
+)
+def test_a_searched_parameter_that_get_params_omits_reaches_the_fit(model, grid):
+    ours, theirs = (
+        library.GridSearchCV(model, grid, cv=FOLDS, scoring="r2").fit(X, AMOUNTS)
+        for library in (cvk, model_selection)
+    )
+    scores = theirs.cv_results_["mean_test_score"]
+    assert scores[0] != scores[1]
+    np.testing.assert_allclose(ours.cv_results_["mean_test_score"], scores)
+    np.testing.assert_allclose(ours.predict(X), theirs.predict(X))

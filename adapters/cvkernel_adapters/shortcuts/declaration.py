@@ -12,7 +12,7 @@ import numpy as np
 from cvkernel.contract.learner import Learner, Stages
 from cvkernel.contract.shortcut import Answer, FoldSet
 from cvkernel.kernels.jit import Array
-from cvkernel_adapters.cloning import has_own_clone
+from cvkernel_adapters.cloning import UNLISTED, has_own_clone
 from cvkernel_adapters.settings import is_scikit, settings_of
 
 Allowed = Callable[[Any], bool]
@@ -214,11 +214,11 @@ def _parameters(model: Any) -> dict[str, Any]:
 
 
 def _hooks(model: Any) -> dict[str, Any]:
-    """Return what `clone` carries over besides the parameters: output settings and callbacks."""
+    """Return what a copy keeps besides the parameters, such as output settings and callbacks."""
     return {
         name: value
         for name, value in getattr(model, "__dict__", {}).items()
-        if name.startswith(("_skl", "_metadata_request"))
+        if name.startswith(("_skl", "_metadata_request", UNLISTED))
     }
 
 
