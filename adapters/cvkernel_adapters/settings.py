@@ -56,11 +56,12 @@ def is_booster(model: Any) -> bool:
 
 def settings_of(estimator: Any) -> dict[str, Any]:
     """Return an estimator's own parameters. An unfitted one of scikit-learn's stores just those."""
-    if is_scikit(estimator):
-        return {
-            name: value for name, value in vars(estimator).items() if name[0] != "_" != name[-1]
-        }
-    return dict(estimator.get_params(deep=False))
+    # So do LightGBM's own classes, whose get_params reads three signatures each time.
+    is_lightgbm = type(estimator).__module__ == "lightgbm.sklearn"
+    if not (is_lightgbm or is_scikit(estimator)):
+        return dict(estimator.get_params(deep=False))
+    own = {name: value for name, value in vars(estimator).items() if name[0] != "_" != name[-1]}
+    return own | estimator._other_params if is_lightgbm else own
 
 
 def items_of(value: Any) -> list[tuple[Any, Any]]:

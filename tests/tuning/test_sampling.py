@@ -25,6 +25,7 @@ from cvkernel.contract.plugins import adapt
 from cvkernel.tuning.auto import auto_ranges
 from cvkernel.tuning.spaces import read_space
 from cvkernel.tuning.study import probes
+from cvkernel_adapters.settings import settings_of
 from tests.tuning.made import FITS, NOISE, ROWS, Offset
 
 X, Y = load_diabetes(return_X_y=True)
@@ -248,6 +249,11 @@ def test_auto_has_valid_ranges_and_keeps_what_was_set(model):
     assert found.table["error"].isna().all()
     assert found.best_params
     assert not {"n_estimators", "iterations", "max_iter"} & found.best_params.keys()
+
+
+def test_lightgbms_settings_are_read_as_it_gives_them():
+    model = LGBMRegressor(num_leaves=3, max_bin=9, _odd_=1).set_params(extra_trees=True, n_jobs=1)
+    assert settings_of(model) == model.get_params()
 
 
 def test_auto_leaves_out_what_would_be_overruled():
