@@ -1,5 +1,6 @@
 """The tag and the stored form of each class of the adapters. A released tag never changes."""
 
+from functools import partial
 from typing import Any
 
 from cvkernel.contract.capabilities import OwnFit, is_built_in, learner_of
@@ -93,13 +94,32 @@ def _own_form(path: str) -> Form:
     return Form(path, lambda value: value.state(), lambda kind, **state: kind.from_state(**state))
 
 
+def _with_own_fit(form: Form) -> Form:
+    """Return an adapter's form with what it holds after `fit(X, y)`, as inside a wrapper."""
+    return Form(form.path, partial(_settings_and_fit, form), partial(_fitted_adapter, form))
+
+
+def _settings_and_fit(form: Form, adapter: Any) -> dict[str, Any]:
+    is_fitted = adapter.__sklearn_is_fitted__()
+    return form.describe(adapter) | (
+        {"fit": (adapter.estimator_, adapter.task_)} if is_fitted else {}
+    )
+
+
+def _fitted_adapter(form: Form, kind: Any, fit: Any = None, **state: Any) -> Any:
+    adapter = form.build(kind, **state)
+    if fit is not None:
+        adapter.estimator_, adapter.task_ = fit
+    return adapter
+
+
 _HERE = __name__.partition(".")[0]
 FORMS: dict[str, Form] = {
     "scikit-learn": Form(
         f"{_HERE}.scikit.estimator:SklearnAdapter", _scikit_settings, _scikit_adapter
     ),
     "estimator fit": Form(f"{_HERE}.restored:EstimatorFit"),
-    "adapted": Form(f"{_HERE}.estimators:Adapted", _adapted_state, _adapted),
+    "adapted": Form(f"{_HERE}.adapted:Adapted", _adapted_state, _adapted),
     "stand-in": _own_form(f"{_HERE}.scikit.stand_in:StandIn"),
     "adapted booster": Form(f"{_HERE}.boosted:AdaptedBooster", _adapted_state, _adapted),
     "catboost": Form(f"{_HERE}.catboost:CatBoostAdapter", _estimator_settings),
@@ -118,5 +138,8 @@ FORMS: dict[str, Form] = {
     "rnn network": _own_form(f"{_HERE}.rnn.network:SequenceNetwork"),
     "sequence reader": Form(f"{_HERE}.rnn.sequences:SequenceReader"),
 }
+_ADAPTERS = ("scikit-learn", "catboost", "lightgbm", "xgboost", "keras", "torch", "rnn")
+FORMS |= {tag: _with_own_fit(FORMS[tag]) for tag in _ADAPTERS}
+FORMS["function"] = Form("cvkernel.contract.function:FunctionAdapter")
 FUNCTIONS = {"no build": f"{_HERE}.networks.storage:loaded"}
 """The functions that a stored object may hold, by tag."""

@@ -10,6 +10,7 @@ from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
 from cvkernel.contract.capabilities import learner_of
+from cvkernel.contract.function import FunctionAdapter, is_function
 from cvkernel.contract.learner import Learner
 
 
@@ -28,6 +29,8 @@ def is_adapter(model: Any) -> bool:
     """Tell whether `model` has `fit(fold)` and `predict(fitted, X)`."""
     if not (callable(getattr(model, "fit", None)) and callable(getattr(model, "predict", None))):
         return False
+    if hasattr(type(model), "known_task"):  # a built-in one, whose methods also take X and y
+        return True
     required = [
         parameter
         for parameter in inspect.signature(model.predict).parameters.values()
@@ -48,6 +51,8 @@ def adapter_for(model: Any) -> Any:
         raise TypeError(f"model is the class {model.__name__}. Pass an instance of it.")
     if is_adapter(model):
         return model
+    if is_function(model):
+        return FunctionAdapter(model)
     packages = dict.fromkeys(base.__module__.partition(".")[0] for base in type(model).__mro__)
     for package in packages:
         if (
@@ -56,7 +61,7 @@ def adapter_for(model: Any) -> Any:
         ):
             return adapter
     raise TypeError(
-        f"No adapter takes a {type(model).__name__}. Pass an estimator, or an object with "
-        "fit(fold) and predict(fitted, X). Wrap a function that builds a network in KerasAdapter "
-        "or TorchAdapter."
+        f"No adapter takes a {type(model).__name__}. Pass an estimator, a function of the fold, "
+        "or an object with fit(fold) and predict(fitted, X). For a network, wrap the function "
+        "that builds it in KerasAdapter or TorchAdapter."
     )

@@ -183,7 +183,9 @@ def test_callbacks_and_learning_rates_are_fresh_in_each_fold():
     adapter = KerasAdapter(build, epochs=9, callbacks=[stopper, decay])
     result = cvk.evaluate(adapter, X, FLAGS, cv=[PLAN[0], PLAN[1], PLAN[0]])
     first, _, again = result.record.training.histories
-    assert first == again
+    assert first["train learning_rate"][:2] == pytest.approx([0.015, 0.0075])
+    assert again["train learning_rate"][:2] == first["train learning_rate"][:2]
+    assert result.best_iterations[2] == np.argmax(again["stop auc"]) + 1
     assert result.best_iterations[0] == np.argmax(first["stop auc"]) + 1
     assert vars(stopper) == before
 

@@ -48,12 +48,11 @@ def test_a_compiled_model_is_unchanged_and_only_its_frozen_weights_are_kept():
     model = compiled(normaliser, frozen, Scaled(), layers.Dense(1), loss=cubed)
     untrained = first_fold(model, fit_params={"epochs": 2})
     normaliser.adapt(X + 9)
-    model.fit(X, AMOUNTS, verbose=0)
     before = trained_weights_of(model)
     result = cvk.evaluate(model, X, AMOUNTS, cv=[PLAN[0]], fit_params={"epochs": 2})
     np.testing.assert_array_equal(result.oof[PLAN[0][1]], untrained)
     np.testing.assert_equal(model.get_weights(), before)
-    assert int(model.optimizer.iterations.numpy()) == 3
+    assert int(model.optimizer.iterations.numpy()) == 0
     own = result.models[0].layers
     np.testing.assert_equal(own[1].get_weights(), frozen.get_weights())
     np.testing.assert_allclose(own[0].get_weights()[0], X[TRAIN].mean(0), atol=1e-6)

@@ -285,7 +285,7 @@ def test_a_diverging_loss_names_the_adapter_and_the_fold(share_work):
         (lambda: first_fold(quick(lambda: mlp(4, 2)), y=NAMES), "has 2 outputs.*needs 3"),
         (lambda: first_fold(quick(loss=nn.CrossEntropyLoss()), y=FLAGS), "n_classes"),
         (
-            lambda: first_fold(quick(loss=lambda a, b: (a - b).sum()), sample_weight=FLAGS),
+            lambda: first_fold(quick(loss=lambda a, b: (a - b).abs().sum()), sample_weight=FLAGS),
             "a loss for each row",
         ),
     ],

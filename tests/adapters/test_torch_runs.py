@@ -41,8 +41,9 @@ def test_a_fit_uses_its_threads_and_stops_when_cancelled():
     fold, seen = cvk.TrainingFold(X, AMOUNTS, threads=3, cancelled=threading.Event()), []
 
     def loss(output, target):
-        seen.append(torch.get_num_threads())
-        fold.cancelled.set()
+        if output.requires_grad:  # a training step, and not a check of the loss
+            seen.append(torch.get_num_threads())
+            fold.cancelled.set()
         return (output - target).square().mean()
 
     before = global_state()

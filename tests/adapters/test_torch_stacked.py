@@ -72,6 +72,24 @@ def hooked():
     return module
 
 
+def with_gradient_hook():
+    module = mlp(4, 1)
+    module[0].weight.register_post_accumulate_grad_hook(lambda weight: None)
+    return module
+
+
+def with_step_hook(weights):
+    optimizer = torch.optim.SGD(weights, 0.01)
+    optimizer.register_step_post_hook(lambda *_: None)
+    return optimizer
+
+
+def with_momentum_so_far(weights):
+    optimizer = torch.optim.SGD(weights, 0.01, momentum=0.9)
+    optimizer.state[weights[0]]["momentum_buffer"] = torch.ones_like(weights[0])
+    return optimizer
+
+
 def tied():
     layer = nn.Linear(4, 4)
     return nn.Sequential(layer, nn.Tanh(), layer, nn.Linear(4, 1))
@@ -93,8 +111,23 @@ def tied():
         (lambda fold: mlp(4, 1, hidden=2 + int(fold.y.argmax())), {}),
         (hooked, {}),
         (tied, {}),
+        (with_gradient_hook, {}),
+        (mlp, {"optimizer": with_step_hook}),
+        (mlp, {"optimizer": with_momentum_so_far}),
+        (mlp, {"augment": torch.neg}),
+        (mlp, {"loader": {"drop_last": True}}),
+        (mlp, {"monitor": "mae"}),
     ],
 )
 def test_anything_else_takes_the_ordinary_path(build, settings):
     adapter = TorchAdapter(build, epochs=1, **settings)
     assert cvk.evaluate(adapter, X, AMOUNTS, cv=PLAN, n_jobs=1).shortcut is None
+
+
+def test_a_hook_on_all_modules_takes_the_ordinary_path():
+    with nn.modules.module.register_module_forward_hook(lambda *_: None):
+        assert cvk.evaluate(TorchAdapter(mlp, epochs=1), X, AMOUNTS, cv=PLAN).shortcut is None
+
+
+def test_class_weights_stack():
+    both_ways(TorchAdapter(mlp, epochs=2, class_weight="balanced"), X, AMOUNTS > 1, cv=PLAN)

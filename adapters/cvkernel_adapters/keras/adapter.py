@@ -9,28 +9,31 @@ from pathlib import Path
 from typing import Any, Self
 
 import keras
-import numpy as np
 
 from cvkernel.contract.fold import TrainingFold
 from cvkernel.contract.shortcut import FoldSet, Shortcut
 from cvkernel.data import containers
 from cvkernel.data.options import require_choice, require_count
-from cvkernel.data.rows import map_parts
-from cvkernel.data.targets import TaskHint
+from cvkernel.data.targets import Task, TaskHint
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.threads import usable_cores
-from cvkernel_adapters.class_weights import weights_of_present
-from cvkernel_adapters.keras import feeding, introspection, training
-from cvkernel_adapters.keras.blueprint import Blueprint, adapt_to, reseed_frozen
+from cvkernel_adapters.keras import feeding, introspection, preprocessing, training, units
+from cvkernel_adapters.keras.blueprint import Blueprint, reseed_frozen
 from cvkernel_adapters.keras.feeding import Feed
 from cvkernel_adapters.keras.fitted import FILE, KerasNetwork, Recipe, load_model
 from cvkernel_adapters.keras.session import BACKEND, Session, torch_device
 from cvkernel_adapters.keras.stacked import KerasStack, describe
 from cvkernel_adapters.networks import storage
-from cvkernel_adapters.networks.adapter import Examples, NetworkAdapter, Start, make_start
+from cvkernel_adapters.networks.adapter import (
+    Examples,
+    NetworkAdapter,
+    Start,
+    make_start,
+    with_class_weights,
+)
 from cvkernel_adapters.networks.batches import Batching
-from cvkernel_adapters.networks.heads import Scale, far_scale, make_head
-from cvkernel_adapters.networks.inputs import input_sizes, require_numbers, take_batch
+from cvkernel_adapters.networks.heads import is_fresh, make_head, output_sizes
+from cvkernel_adapters.networks.inputs import input_sizes, take_batch
 from cvkernel_adapters.shortcuts.stacking import is_small, stack_shortcuts
 
 _STACKABLE = ("epochs", "batch_size", "shuffle", "class_weight", "scale_targets")
@@ -56,7 +59,7 @@ class KerasAdapter(NetworkAdapter):
     build
         A function that returns a new compiled model. Its arguments without a default are filled in
         by name: `n_features`, `input_shape`, `n_outputs`, `n_classes` and `fold`. A compiled model
-        also works: each fold gets its frozen weights, and fresh ones for the rest.
+        also works if only its frozen weights are trained: each fold gets those, and fresh others.
     **fit_args
         Arguments of `keras.Model.fit`, such as `epochs`, `batch_size`, `callbacks` and
         `class_weight`. A callback that monitors a "val_" metric gets stop rows.
@@ -101,8 +104,12 @@ class KerasAdapter(NetworkAdapter):
     @cached_property
     def task(self) -> TaskHint | None:
         """What the model's loss says, if a model can be built before the data is known."""
+        model = self._any_model()
+        return None if model is None else introspection.task_of(model)
+
+    def _any_model(self) -> Any:
         with suppress(Exception), self.scope(0, 1):
-            return introspection.task_of(self.new_model({n: _ANY_SIZES[n] for n in self.asks_for}))
+            return self.new_model({name: _ANY_SIZES[name] for name in self.asks_for})
         return None
 
     @property
@@ -130,11 +137,21 @@ class KerasAdapter(NetworkAdapter):
         """Seed Keras and its backend."""
         return self._session.scope(seed, threads)
 
+    def check(self, X: Any, task: Task | None, weighted: bool, params: Mapping[str, Any]) -> None:
+        """Refuse also what would not start afresh in each fold."""
+        self._require_fresh_start()
+        super().check(X, task, weighted, params)
+
+    def _require_fresh_start(self) -> None:
+        training.refuse_backups(self.settings.get("callbacks", ()))
+        if isinstance(self.build, Blueprint) and self.build.fault:
+            raise ValueError(self.build.fault)
+
     def check_inputs(self, X: Any) -> None:
-        """Refuse what isn't finite numbers."""
+        """Refuse what is neither finite numbers nor text that the model takes."""
         if containers.is_dataset(X):
             raise TypeError("KerasAdapter takes arrays and tables. For a Dataset use TorchAdapter.")
-        require_numbers(X)
+        feeding.check(X, self._any_model() if feeding.has_text(X) else None)
 
     def new_model(self, arguments: Mapping[str, Any]) -> Any:
         """Call `build`."""
@@ -154,6 +171,7 @@ class KerasAdapter(NetworkAdapter):
             or (layer.trainable and layer.variables and len(introspection.layers_of(layer)) == 1)
             or (not layer.built and (layer.trainable or hasattr(layer, "adapt")))
         }
+        parts |= {id(each): f"the layer {each.name!r}" for each in preprocessing.to_adapt(model)}
         return {id(model.optimizer): "its optimiser"} | parts
 
     def batching(self, n_rows: int) -> Batching:
@@ -163,47 +181,51 @@ class KerasAdapter(NetworkAdapter):
 
     def start(self, fold: TrainingFold) -> Start:
         """Build a fold's model, see what it returns, and adapt it to the training rows."""
+        self._require_fresh_start()
         arrays = feeding.read(fold.X)
         with self.scope(fold.seed, fold.threads):
             arguments = self.arguments(fold, input_sizes(take_batch(arrays, slice(1))))
             model = self.new_model(arguments)
             feed = Feed.of(model, arrays)
-            blank = map_parts(np.zeros_like, feed[:1])
-            outputs = keras.tree.flatten(model(blank, training=False))
+            if feeding.has_text(arrays):
+                feeding.check(fold.X, model)
+            recipe = Recipe(self, arguments, feed.blank)
+            again = partial(recipe.make, (fold.seed + 2) % 2**32)
+            if not preprocessing.vectorisers(model):
+                model(recipe.blank, training=False)  # which gives each layer its weights
+            preprocessing.adapt_to(model, feed, lambda: _is_fresh(model, again()))
+            outputs = keras.tree.flatten(model(recipe.blank, training=False))
             if len(outputs) != 1:
                 raise ValueError(
                     f"The model has {len(outputs)} outputs. Concatenate them into one."
                 )
-            adapt_to(model, feed)
             reseed_frozen(model)
-            scale = None if fold.classes is not None else self._scale(fold, model, blank)
+            scale, callbacks = None, self.settings.get("callbacks", ())
+            is_amounts = fold.classes is None and fold.task in ("regression", None)
+            fits_y = math.prod(outputs[0].shape[1:]) == output_sizes(fold)["n_outputs"]
+            if is_amounts and fits_y and self.settings.get("scale_targets", True):
+                scale = units.scale_for(fold, model, feed, callbacks, again)
+        has_classes = fold.classes is not None or fold.task == "multilabel"
         head = make_head(
             fold,
             tuple(outputs[0].shape[1:]),
-            gives_logits=fold.task != "regression" and introspection.gives_logits(model),
+            gives_logits=has_classes and introspection.gives_logits(model),
             loss_link=introspection.loss_link(model),
         )
         size = self.batching(len(feed)).size
-        network = KerasNetwork(model, head, size, fold.threads, Recipe(self, arguments, blank))
+        network = KerasNetwork(model, head, size, fold.threads, recipe)
         start = make_start(
             fold,
             network,
             feed,
             lambda X: Feed.of(model, feeding.read(X)),
-            scale if head.is_regression else None,
+            scale,
             as_codes="sparse" in introspection.loss_name(model),
         )
         if "class_weight" not in self.settings:
             return start
-        weights = _class_weights(fold, self.settings["class_weight"])
-        return replace(start, train=replace(start.train, weights=weights))
-
-    def _scale(self, fold: TrainingFold, model: Any, blank: Any) -> Scale | None:
-        is_error = introspection.loss_name(model) in ("meansquarederror", "meanabsoluteerror")
-        if not (is_error and self.settings.get("scale_targets", True)):
-            return None
-        last = introspection.linear_ending(model, blank)
-        return None if last is None else far_scale(fold, last.get_weights()[1])
+        train = with_class_weights(start.train, fold.y, fold, self.settings["class_weight"])
+        return replace(start, train=train)
 
     def _twin(self, start: Start, steps_per_call: int) -> Any:
         make = partial(start.network.recipe.make, start.fold.seed)
@@ -221,7 +243,7 @@ class KerasAdapter(NetworkAdapter):
             last = introspection.linear_ending(network.model, start.network.recipe.blank)
             kernel, bias = last.get_weights()
             last.set_weights([kernel * scale.spread, bias * scale.spread + scale.mean])
-        if "fold" in self.asks_for:
+        if "fold" in self.asks_for or preprocessing.vectorisers(network.model):
             network.recipe = None
         return network
 
@@ -271,9 +293,10 @@ class KerasAdapter(NetworkAdapter):
         return cls(storage.loaded), KerasNetwork(model, head, state["batch_size"], usable_cores())
 
 
-def _class_weights(fold: TrainingFold, given: Mapping[Any, float]) -> Array:
-    """Return each training row's weight, times that of its label."""
-    if fold.classes is None:
-        raise ValueError(f"class_weight needs one class per row, but the task is {fold.task}.")
-    weights = np.array(weights_of_present(fold, given))[fold.encode(fold.y)]
-    return np.asarray(weights if fold.sample_weight is None else weights * fold.sample_weight)
+def _is_fresh(model: Any, again: Any) -> bool:
+    """Tell whether the trainable matrices are drawn anew, and not loaded."""
+    own, other = (
+        [keras.ops.convert_to_numpy(weight) for weight in each.trainable_weights if weight.ndim > 1]
+        for each in (model, again)
+    )
+    return is_fresh(own, other)

@@ -1,21 +1,28 @@
-"""Turn a compiled model into a `build` function, and adapt a fresh model to its training fold."""
+"""Turn a compiled model into a `build` function."""
 
 import copy
-from collections.abc import Iterable
+from itertools import product
 from typing import Any, Self
 
 import keras
 import numpy as np
 
 from cvkernel.kernels.jit import Array
-from cvkernel_adapters.keras.introspection import custom_objects, layers_of, signature, watch
+from cvkernel_adapters.keras.introspection import custom_objects, layers_of, signature
+from cvkernel_adapters.keras.preprocessing import is_blank, settle
 from cvkernel_adapters.keras.session import Session
 
 _ASK_FOR_BUILD = "Pass KerasAdapter(build), with a function that makes and compiles a new model."
+_EXCLUSIONS = ("_exclude_from_weight_decay", "_exclude_from_weight_decay_pattern")
 
 
 class Blueprint:
-    """Builds models like the given one, with its frozen weights and none of its trained ones."""
+    """Builds models like the given one, with its frozen weights and none of its trained ones.
+
+    `fault` says what such a copy would lose. A saved model may have one, and still predicts.
+    """
+
+    fault: str | None = None
 
     def __init__(self, model: Any):
         if not model.compiled:
@@ -29,6 +36,7 @@ class Blueprint:
             self._config = keras.saving.serialize_keras_object(model)
             with Session().scope(0, 1):
                 pairs = list(zip(model.weights, self().weights, strict=True))
+                self.fault = _lost_in_copies(model, self(), self())
         except Exception as error:
             raise TypeError(
                 f"The Keras model can't be made again from its configuration. {_ASK_FOR_BUILD}"
@@ -97,41 +105,46 @@ def _refuse_learnt_settings(model: Any) -> None:
         raise ValueError(f"An earlier fit has changed the model's learning rate. {_ASK_FOR_BUILD}")
 
 
+def _lost_in_copies(model: Any, fresh: Any, again: Any) -> str | None:
+    if _is_trained(model, fresh, again):
+        return (
+            "The Keras model has trained weights, and it may have seen the scored rows. To start "
+            "fresh in each fold, pass KerasAdapter(build), with a function that makes and compiles "
+            "a new model. To fine-tune weights that were learnt on other rows, let build load them."
+        )
+    optimizer = getattr(model.optimizer, "inner_optimizer", model.optimizer)
+    if any(value for name, value in vars(optimizer).items() if name in _EXCLUSIONS):
+        return f"A copy of the optimiser would lose exclude_from_weight_decay. {_ASK_FOR_BUILD}"
+    for layer in layers_of(model):
+        is_inverse = isinstance(layer, keras.layers.Normalization) and layer.invert
+        if is_inverse and layer.trainable and layer.input_mean is None and not is_blank(layer):
+            return (
+                f"The layer {layer.name!r} may have been adapted on the scored rows' targets. "
+                f"{_ASK_FOR_BUILD} Give it an argument `fold`, and adapt the layer on fold.y."
+            )
+    return None
+
+
+def _is_trained(model: Any, fresh: Any, again: Any) -> bool:
+    """Tell whether a trainable weight differs from what its initialiser gave."""
+    as_array = keras.ops.convert_to_numpy
+    for own, first, second in zip(model.weights, fresh.weights, again.weights, strict=True):
+        is_constant = own.trainable and np.array_equal(start := as_array(first), as_array(second))
+        if is_constant and not np.array_equal(as_array(own), start):
+            return True
+    # A random initialiser keeps its seed, so it gives the same values again.
+    for layer, name in product(layers_of(model), ("kernel", "embeddings")):
+        initializer = getattr(layer, f"{name}_initializer", None)
+        weight = getattr(layer, name, None)
+        if isinstance(getattr(initializer, "seed", None), int) and getattr(weight, "trainable", 0):
+            start = as_array(initializer(weight.shape, dtype=weight.dtype))  # type: ignore[misc, union-attr]
+            if not np.allclose(as_array(weight), start, atol=1e-7):
+                return True
+    return False
+
+
 def reseed_frozen(model: Any) -> None:
     """Restart the dropout in frozen layers, which the folds may share."""
     for layer in layers_of(model):
         if not layer.trainable and (generator := getattr(layer, "seed_generator", None)):
             generator.state.assign(keras.random.SeedGenerator().state)
-
-
-def _normalisers(model: Any) -> list[Any]:
-    return [
-        layer
-        for layer in layers_of(model)
-        if isinstance(layer, keras.layers.Normalization) and layer.input_mean is None
-    ]
-
-
-def settle(model: Any) -> None:
-    """Let `Normalization` layers take up statistics that were assigned to their weights."""
-    for layer in _normalisers(model):
-        layer.finalize_state()
-
-
-def adapt_to(model: Any, batches: Iterable[Any]) -> None:
-    """Adapt each `Normalization` layer to what reaches it. A frozen one keeps any statistics."""
-    waiting = [layer for layer in _normalisers(model) if layer.trainable or _is_blank(layer)]
-    while waiting and (calls := watch(model, waiting, next(iter(batches)))[1]):
-        first = calls[0].layer  # what reaches the later ones may depend on it
-        reached = [
-            keras.ops.convert_to_numpy(call.inputs)
-            for batch in batches
-            for call in watch(model, [first], batch)[1]
-        ]
-        first.adapt(np.concatenate(reached, dtype=np.float64))
-        waiting.remove(first)
-
-
-def _is_blank(layer: Any) -> bool:
-    mean, variance = layer.get_weights()[:2]
-    return not mean.any() and bool((variance == 1).all())

@@ -9,13 +9,16 @@ import keras
 import numpy as np
 
 from cvkernel.data import containers
-from cvkernel.data.rows import count_rows, map_parts
+from cvkernel.data.columns import refuse_rows
+from cvkernel.data.rows import count_rows, map_parts, parts_of, take_rows
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.threads import chunks
 from cvkernel_adapters.keras.introspection import layers_of
+from cvkernel_adapters.keras.preprocessing import vectorisers
 from cvkernel_adapters.keras.session import BACKEND
 from cvkernel_adapters.networks.adapter import Examples
-from cvkernel_adapters.networks.inputs import as_arrays, take_batch
+from cvkernel_adapters.networks.batches import Batching
+from cvkernel_adapters.networks.inputs import as_arrays, require_numbers, take_batch
 
 _TAKE_INTEGERS = (
     keras.layers.Embedding,
@@ -25,9 +28,50 @@ _TAKE_INTEGERS = (
 )
 
 
+def _is_text(part: Any) -> bool:
+    """Tell whether an input is one column that starts with a string."""
+    shape = getattr(part, "shape", (0,))
+    is_other = containers.is_sparse(part) or parts_of(part) is not None
+    if is_other or tuple(shape[1:]) not in ((), (1,)):
+        return False
+    first = np.asarray(containers.from_tensor(take_rows(part, np.arange(1))), object)
+    return first.size == 1 and isinstance(first.flat[0], str)
+
+
+def has_text(X: Any) -> bool:
+    """Tell whether any of the inputs is text."""
+    return any(map(_is_text, (parts_of(X) or {None: X}).values()))
+
+
+def _as_text(part: Any) -> Array:
+    cells = np.asarray(part, object).reshape(-1, 1)
+    is_other = np.array([not isinstance(cell, str) for cell in cells.flat])
+    if is_other.any():
+        refuse_rows(part, is_other, "X", "missing or non-text", 'Fill them, for example with "".')
+    return cells
+
+
+def check(X: Any, model: Any) -> None:
+    """Refuse what isn't finite numbers, or text for a model that has a layer for it."""
+    parts = parts_of(X) or {None: X}
+    takes_text = model is None or bool(vectorisers(model))
+    for key, part in parts.items():
+        if not (takes_text and _is_text(part)):
+            require_numbers(part, "X" if key is None else f"X[{key!r}]")
+        elif BACKEND != "tensorflow":
+            raise ValueError(
+                "X has text, which Keras takes only on TensorFlow, through TextVectorization. Set "
+                "KERAS_BACKEND=tensorflow, encode the text in a Pipeline, or use RNNAdapter."
+            )
+        else:
+            _as_text(part)
+
+
 def read(X: Any) -> Any:
-    """Return each input as an array or a sparse matrix."""
-    return as_arrays(map_parts(containers.from_tensor, X))
+    """Return each input as an array or a sparse matrix, and text as a column of strings."""
+    if not has_text(X):
+        return as_arrays(map_parts(containers.from_tensor, X))
+    return map_parts(lambda part: _as_text(part) if _is_text(part) else read(part), X)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,28 +98,36 @@ class Feed:
     def __iter__(self) -> Iterator[Any]:
         return (self[rows] for rows in chunks(len(self), 1024))
 
-    def _cast(self, part: Array) -> Array:
+    @property
+    def blank(self) -> Any:
+        """One row that holds nothing of the data."""
+        row = take_batch(self.arrays, slice(1))
+        return map_parts(
+            lambda part: self._cast(np.full_like(part, "" if part.dtype.hasobject else 0)), row
+        )
+
+    def _cast(self, part: Array) -> Any:
+        if part.dtype.hasobject:
+            return keras.ops.convert_to_tensor(part.tolist(), "string")
         keeps = self.keeps_integers and part.dtype.kind != "f"
         return np.array(part, np.int64 if keeps else self.floats)
 
 
 class Batches(keras.utils.PyDataset):  # type: ignore[misc]
-    """Examples in batches, in whatever `order` is set before each epoch."""
+    """Examples in batches, of whatever `rows` are set before each epoch."""
 
     def __init__(self, examples: Examples, size: int, most_steps: int | None = None):
         super().__init__()
-        self._feed, self._size = examples.inputs, size
+        self._feed = examples.inputs
         floats = [examples.targets] + [examples.weights] * (examples.weights is not None)
         self._beside = [np.asarray(values, self._feed.floats) for values in floats]
-        self.order = np.arange(len(examples.targets))
-        steps = -(-len(self.order) // size)
-        self._steps = min(steps, most_steps or steps)
+        self.rows = Batching(1, size).cut(np.arange(len(examples.targets)))[:most_steps]
 
     def __len__(self) -> int:
-        return self._steps
+        return len(self.rows)
 
     def __getitem__(self, step: int) -> tuple[Any, ...]:
-        rows = self.order[step * self._size : (step + 1) * self._size]
+        rows = self.rows[step]
         return self._feed[rows], *(values[rows] for values in self._beside)
 
 

@@ -8,8 +8,8 @@ from typing import Any, Self
 import keras
 
 from cvkernel.kernels.jit import Array
-from cvkernel_adapters.keras.blueprint import settle
 from cvkernel_adapters.keras.introspection import custom_objects
+from cvkernel_adapters.keras.preprocessing import is_blank, settle, vectorisers
 from cvkernel_adapters.keras.session import Session
 from cvkernel_adapters.networks.adapter import Network
 
@@ -28,6 +28,8 @@ class Recipe:
         """Build the model, with all of its weights."""
         with self.adapter.scope(seed, 1):
             model = self.adapter.new_model(self.arguments)
+            for layer in filter(is_blank, vectorisers(model)):  # which can't be called as it is
+                layer.adapt(["blank"])
             model(self.blank, training=False)
         return model
 
@@ -37,7 +39,8 @@ class KerasNetwork(Network):
     """Keras's own pickle loses custom layers and lambdas, so this travels as recipe and weights.
 
     One whose `build` looked at the fold has no `recipe` once it is trained, since that would keep
-    the rows. It travels in Keras's format, with its custom classes beside it.
+    the rows. Nor has one with a vocabulary. Those travel in Keras's format, with their custom
+    classes beside them.
     """
 
     batch_size: int

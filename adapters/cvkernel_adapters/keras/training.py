@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterator, Mapping
+from itertools import chain, islice
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -14,6 +15,7 @@ from cvkernel.kernels.jit import Array
 from cvkernel_adapters.keras.feeding import Batches
 from cvkernel_adapters.keras.introspection import custom_objects, layers_of, signature
 from cvkernel_adapters.keras.session import BACKEND
+from cvkernel_adapters.keras.units import InUserUnits
 from cvkernel_adapters.networks.adapter import Start, require_finite_loss
 from cvkernel_adapters.networks.batches import Batching
 
@@ -37,6 +39,15 @@ def fresh_callbacks(callbacks: Any) -> list[Any]:
     if strange := [each for each in given if not isinstance(each, stock.Callback)]:
         raise TypeError(f"callbacks must be Keras callbacks, but has {strange[0]!r:.60}.")
     return copy.deepcopy(given, {id(getattr(each, "_model", None)): None for each in given})
+
+
+def refuse_backups(callbacks: Any) -> None:
+    """Refuse a callback that would hand one fold the weights that another has left."""
+    if any(isinstance(each, stock.BackupAndRestore) for each in callbacks):
+        raise ValueError(
+            "BackupAndRestore has one folder for all folds, so a fold could resume from another "
+            "fold's weights. Leave it out, and pass checkpoint= to keep the finished folds."
+        )
 
 
 def needs_stop_rows(callback: Any) -> bool:
@@ -105,13 +116,16 @@ def fit_model(
     else:
         _copy_state(model, worker)
     watched = [each.monitor for each in callbacks if each in stoppers or needs_stop_rows(each)]
-    guard = _Guard(start.fold, batches, batching.orders(n_rows, start.fold.seed), watched)
+    # With steps_per_epoch, an epoch goes on through the rows from where the last one ended.
+    stream = chain.from_iterable(map(batching.cut, batching.orders(n_rows, start.fold.seed)))
+    guard = _Guard(start.fold, batches, stream, watched)
+    converters = [] if start.scale is None else [InUserUnits(start.scale)]
     stop_size = args.get("validation_batch_size") or max(batching.size, 32)
     curves = worker.fit(
         batches,
         validation_data=start.stop and Batches(start.stop, stop_size),
         epochs=batching.epochs,
-        callbacks=[*callbacks, guard],
+        callbacks=[*converters, *callbacks, guard],
         shuffle=False,
         **{"verbose": 0} | {name: args[name] for name in _PASSED_ON if name in args},
     ).history
@@ -130,13 +144,13 @@ class _Guard(stock.Callback):  # type: ignore[misc]
     """Shuffles the rows, and ends a fit that is cancelled, diverges or watches nothing."""
 
     def __init__(
-        self, fold: TrainingFold, batches: Batches, orders: Iterator[Array], watched: list[str]
+        self, fold: TrainingFold, batches: Batches, stream: Iterator[Array], watched: list[str]
     ):
         super().__init__()
-        self._fold, self._batches, self._orders, self._watched = fold, batches, orders, watched
+        self._fold, self._batches, self._stream, self._watched = fold, batches, stream, watched
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
-        self._batches.order = next(self._orders)
+        self._batches.rows = list(islice(self._stream, len(self._batches)))
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         if self._fold.cancelled.is_set():

@@ -5,13 +5,17 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
+
+import numpy as np
 
 from cvkernel.contract.fold import TrainingFold
 from cvkernel.data.targets import Task
 from cvkernel.data.wording import nearest
 from cvkernel.kernels.jit import Array
+from cvkernel_adapters.as_estimator import AsEstimator
+from cvkernel_adapters.class_weights import weights_of_present
 from cvkernel_adapters.networks.batches import Batching
 from cvkernel_adapters.networks.heads import Head, Scale, output_sizes
 
@@ -47,8 +51,13 @@ class Start:
     stop: Examples | None
     scale: Scale | None
 
+    @property
+    def loss_unit(self) -> float:
+        """What turns the loss into the user's units, if one factor does."""
+        return 1.0 if self.scale is None else float((self.scale.unit or 1.0) ** self.scale.power)
 
-class NetworkAdapter(ABC):
+
+class NetworkAdapter(AsEstimator, ABC):
     """Calls `build` for each fold, with the sizes that it asks for and the user's `build_params`.
 
     `settings` holds the constructor's other arguments, by name.
@@ -84,10 +93,13 @@ class NetworkAdapter(ABC):
         """Name the adapter's own settings."""
         return list(self.settings)
 
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Return `build`, the settings, and the keyword arguments for `build`."""
+        return {"build": self.build, **self.settings, **self.build_params}
+
     def with_params(self, params: Mapping[str, Any]) -> Self:
         """Return an adapter with other settings, or other keyword arguments for `build`."""
-        given = {"build": self.build, **self.settings, **self.build_params, **params}
-        return type(self)(**given)
+        return type(self)(**self.get_params() | dict(params))
 
     def for_fit_params(self, params: Mapping[str, Any]) -> Self:
         """Take fit parameters as settings."""
@@ -206,6 +218,21 @@ def make_start(
 
     stop = None if fold.stop is None else examples(fold.stop, read(fold.stop.X))
     return Start(fold, network, examples(fold, inputs), stop, scale)
+
+
+def with_class_weights(examples: Examples, y: Any, fold: TrainingFold, given: Any) -> Examples:
+    """Multiply each row's weight by that of its label `y`: from a dict, or "balanced"."""
+    if fold.classes is None:
+        raise ValueError(f"class_weight needs one class per row, but the task is {fold.task}.")
+    if isinstance(given, str) and given == "balanced":
+        totals = np.bincount(fold.encode(fold.y), fold.sample_weight, len(fold.classes))
+        by_class = totals.mean() / np.where(totals > 0, totals, np.inf)
+    else:
+        by_class = np.array(weights_of_present(fold, given), np.float64)
+    weights = by_class[fold.encode(y)]
+    return replace(
+        examples, weights=weights * (1 if examples.weights is None else examples.weights)
+    )
 
 
 def require_finite_loss(loss: float, epoch: int) -> None:

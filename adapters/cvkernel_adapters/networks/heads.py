@@ -1,7 +1,8 @@
 """How a network's outputs stand for the targets."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -19,14 +20,16 @@ _ORDINARY_MEAN = 10.0
 class Head:
     """The outputs of one fold's network.
 
-    `shape` is that of one row's output, and `link` undoes logits, or the logs of rates.
+    `shape` is that of one row's output, and `link` undoes logits or logarithms.
     `columns` places each of the fold's classes among those that the network has outputs for.
+    With `is_raw`, as for a custom task, outputs keep their shape, which the targets need not have.
     """
 
     is_regression: bool
     shape: tuple[int, ...]
     link: Link = None
     columns: tuple[int, ...] | None = None
+    is_raw: bool = False
 
     @property
     def width(self) -> int:
@@ -36,6 +39,8 @@ class Head:
     def targets(self, fold: TrainingFold, y: Array, *, as_codes: bool) -> Array:
         """Return `y` as class numbers, or as values in the shape of the outputs."""
         values = fold.encode(y)
+        if self.is_raw and values.size != len(values) * self.width:
+            return values
         if self.columns is not None:
             values = np.asarray(self.columns)[values]
             if as_codes:
@@ -49,12 +54,16 @@ class Head:
         values = outputs.reshape(len(outputs), -1).astype(np.float64)
         if self.is_regression:
             values = np.exp(values) if self.link == "exp" else values
-            return values[:, 0] if self.width == 1 else values
+            if self.width == 1:
+                return values[:, 0]
+            return values.reshape(len(values), *self.shape) if self.is_raw else values
         if self.link == "softmax":
             return np.asarray(softmax(values[:, self.columns], axis=1))
         if self.link == "sigmoid":
             values = expit(values)
-        elif values.min() < 0 or values.max() > 1 + 1e-6:
+        elif self.link == "exp":
+            values = np.exp(values)
+        if values.min() < 0 or values.max() > 1 + 1e-6:
             raise ValueError(
                 f"the outputs run from {values.min():.4g} to {values.max():.4g}, so they are not "
                 "probabilities. End the network in a sigmoid or softmax, or use a loss on logits."
@@ -79,6 +88,8 @@ def make_head(
     fold: TrainingFold, shape: tuple[int, ...], *, gives_logits: bool, loss_link: Link
 ) -> Head:
     """Match a network's outputs to the task. `loss_link` is what its loss assumes, if known."""
+    if str(fold.task) == "custom":
+        return Head(True, shape, is_raw=True)
     width, sizes, classes = math.prod(shape), output_sizes(fold), fold.all_classes
     if loss_link == "softmax" and (width == 1 or classes is None):
         raise ValueError(
@@ -99,17 +110,30 @@ def make_head(
             "n_outputs to size its last layer."
         )
     if columns is None and fold.task != "multilabel":
-        return Head(True, shape, "exp" if loss_link == "exp" else None)
+        return Head(True, shape)
     usual: Link = "softmax" if columns is not None and width > 1 else "sigmoid"
     return Head(False, shape, (loss_link or usual) if gives_logits else None, columns)
 
 
 @dataclass(frozen=True, eq=False)
 class Scale:
-    """The mean and spread of each target column, which a linear last layer can absorb."""
+    """The mean and spread of each target column, which a linear last layer can absorb.
+
+    The loss is a mean of errors to this `power`.
+    """
 
     mean: Array
     spread: Array
+    power: int = 1
+
+    @property
+    def unit(self) -> float | None:
+        """The size of a standardised error in the user's units, if all columns agree on it."""
+        return float(self.spread[0]) if np.ptp(self.spread) == 0 else None
+
+    def restore(self, outputs: Array) -> Array:
+        """Undo `standardise`, for outputs with a column per target."""
+        return np.asarray(outputs * self.spread + self.mean)
 
     def standardise(self, targets: Array) -> Array:
         """Return the targets to train on."""
@@ -124,11 +148,19 @@ def column_scale(values: Array) -> Scale:
     return Scale(mean, spread)
 
 
-def far_scale(fold: TrainingFold, bias: Array) -> Scale | None:
-    """Return the scale of targets that a fresh network, with this last `bias`, is far from."""
-    scale = column_scale(np.asarray(fold.y, np.float64).reshape(len(fold.y), -1))
+def far_scale(fold: TrainingFold, outputs: Array, power: int) -> Scale | None:
+    """Return the scale of targets that are far from 0 ± 1, and from the first rows' `outputs`."""
+    targets = np.asarray(fold.y, np.float64).reshape(len(fold.y), -1)
+    scale = replace(column_scale(targets), power=power)
     mean, spread, (low, high) = scale.mean, scale.spread, _ORDINARY_SPREAD
     is_far = ((spread < low) | (spread > high) | (np.abs(mean) > _ORDINARY_MEAN)).any()
-    # A large bias means that `build` has placed the outputs itself.
-    is_fresh = bias.shape == mean.shape and np.abs(bias).max() <= 1
-    return scale if is_far and is_fresh else None
+    first = targets[: len(outputs)]
+    errors = np.square(outputs.reshape(first.shape) - first).sum(axis=0)
+    has_learnt = (errors < np.square(first - mean).sum(axis=0) / 2).any()
+    return scale if is_far and not has_learnt else None
+
+
+def is_fresh(weights: Sequence[Array], again: Sequence[Array]) -> bool:
+    """Tell whether weights hold nothing: they are zero, or come out otherwise with another seed."""
+    pairs = zip(weights, again, strict=True)
+    return all(not first.any() or not np.array_equal(first, second) for first, second in pairs)

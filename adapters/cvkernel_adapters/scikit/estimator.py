@@ -18,6 +18,7 @@ from cvkernel.data.predictions import Output
 from cvkernel.data.targets import Task, TaskHint
 from cvkernel.kernels.jit import Array
 from cvkernel_adapters import settings
+from cvkernel_adapters.as_estimator import AsEstimator
 from cvkernel_adapters.estimators import EstimatorAdapter
 from cvkernel_adapters.scikit import inner_folds, methods, pipeline, target, weights
 from cvkernel_adapters.scikit.part import Part
@@ -77,9 +78,17 @@ class SklearnAdapter(EstimatorAdapter):
         if kind == "regressor":
             return "regression"
         is_classifier = kind == "classifier" or (
-            kind is None and hasattr(self.model, "predict_proba")
+            kind is None and hasattr(self.model, "predict_proba") and not self._is_undecided
         )
         return "classification" if is_classifier else None
+
+    @property
+    def _is_undecided(self) -> bool:
+        """Whether a network inside offers probabilities only until it has seen the targets."""
+        return any(
+            isinstance(part, AsEstimator) and part.known_task is None
+            for part in self._part.components
+        )
 
     @property
     def pairwise(self) -> bool:

@@ -113,7 +113,7 @@ def _train(adapter: Any, starts: list[Start], folds: FoldSet) -> None:
         require_finite_loss(sums.sum(), int(epochs.max()) + 1)
     stack.unstack()
     for start, curve in zip(starts, (sums / sizes).T, strict=True):
-        start.network.history["train loss"] = curve.tolist()
+        start.network.history["train loss"] = (curve * start.loss_unit).tolist()
         start.network.best_epoch = batching.epochs
 
 

@@ -1,6 +1,7 @@
 """The adapter for a torch module."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 from torch import nn
@@ -14,9 +15,15 @@ from cvkernel_adapters.networks.adapter import Examples, Start
 from cvkernel_adapters.networks.batches import Batching
 from cvkernel_adapters.networks.inputs import require_numbers
 from cvkernel_adapters.shortcuts.stacking import is_small, stack_shortcuts
-from cvkernel_adapters.torch.feeding import RowReader
+from cvkernel_adapters.torch.feeding import Entries, RowReader, Source
+from cvkernel_adapters.torch.items import input_entries, require_steady
 from cvkernel_adapters.torch.stacked import TorchStack, describe
 from cvkernel_adapters.torch.trainer import TorchTrainer
+
+_STACKABLE = (
+    *("loss", "output", "class_weight", "optimizer", "learning_rate", "clip_norm"),
+    *("epochs", "batch_size", "shuffle", "scale_targets", "device"),
+)
 
 
 class TorchAdapter(TorchTrainer):
@@ -29,19 +36,32 @@ class TorchAdapter(TorchTrainer):
         in by name: `n_features`, `input_shape`, `n_outputs`, `n_classes` and `fold`.
     loss
         A function of `(output, target)`. The default is squared error or cross-entropy.
+    output
+        "logits", "probabilities", "log_probabilities", "log_rate" or "values", for where neither
+        the loss nor a plain last layer says what the outputs are.
+    class_weight
+        A dict by label, or "balanced" for the training fold.
     optimizer, learning_rate
-        A function from the weights to a new optimiser, and a rate that replaces its own. The
-        default is Adam at 0.001.
-    scheduler
-        A function from the optimiser to a new scheduler.
+        A function from the weights, or from `module`, to a new optimiser, and a rate that replaces
+        its own. The default is Adam at 0.001.
+    scheduler, scheduler_step
+        A function from the optimiser to a new scheduler, which may ask for `total_steps`, and
+        whether that steps after each "epoch" or "batch".
     epochs, batch_size, shuffle
         The most passes over the training fold, the rows per step, and whether their order varies.
-    patience
-        Stop after this many epochs with no lower loss on the stop rows, and keep the best weights.
+    patience, monitor
+        Stop after this many epochs with no better loss, or no better value of this metric, on the
+        stop rows, and keep the best weights.
+    augment
+        A function from one row's input to a changed one, for training rows only.
+    loader
+        A dict of `DataLoader` arguments, or a function of the fold that returns one.
     clip_norm
         The largest norm of a step's gradient.
     collate_fn
         A function from a list of rows of `X` to the module's input.
+    item_inputs
+        The positions or keys of the inputs in a Dataset's item, where that is not plain.
     scale_targets
         Train on standardised targets if they are far from unit scale, as prices are.
     device
@@ -76,6 +96,13 @@ class TorchAdapter(TorchTrainer):
         patience: int | None = None,
         clip_norm: float | None = None,
         collate_fn: Callable[[list[Any]], Any] | None = None,
+        output: str | None = None,
+        class_weight: Mapping[Any, float] | str | None = None,
+        scheduler_step: str | None = None,
+        monitor: Any = None,
+        augment: Callable[[Any], Any] | None = None,
+        loader: Mapping[str, Any] | Callable[[TrainingFold], Any] | None = None,
+        item_inputs: Sequence[int | str] | None = None,
         scale_targets: bool = True,
         device: Any = "auto",
         **build_params: Any,
@@ -85,21 +112,35 @@ class TorchAdapter(TorchTrainer):
             "optimizer": optimizer,
             "learning_rate": learning_rate,
             "scheduler": scheduler,
-            "epochs": epochs,
+            "epochs": require_count(epochs, "epochs", 1),
             "batch_size": require_count(batch_size, "batch_size", 1),
             "shuffle": shuffle,
             "patience": patience,
             "clip_norm": clip_norm,
             "collate_fn": collate_fn,
+            "output": output,
+            "class_weight": class_weight,
+            "scheduler_step": scheduler_step,
+            "monitor": monitor,
+            "augment": augment,
+            "loader": loader,
+            "item_inputs": item_inputs,
             "scale_targets": scale_targets,
             "device": device,
         }
         super().__init__(build, settings, build_params)
-        self.may_stack = all(each is None for each in (scheduler, patience, collate_fn))
+        if augment is not None and not callable(augment):
+            raise TypeError(f"augment must be a function of one row, not {augment!r:.40}.")
+        if item_inputs is not None and not (isinstance(item_inputs, list | tuple) and item_inputs):
+            raise TypeError(f"item_inputs must list positions or keys, not {item_inputs!r:.40}.")
+        self.may_stack = all(name in _STACKABLE or v is None for name, v in settings.items())
 
     def check_inputs(self, X: Any) -> None:
-        """Refuse what isn't finite numbers, unless the user's own code reads the rows."""
-        if self.settings["collate_fn"] is None and not containers.is_dataset(X):
+        """Refuse a Dataset that augments its items, and other rows that aren't finite numbers."""
+        if containers.is_dataset(X):
+            with self.scope(0, 1):
+                require_steady(X)
+        elif self.settings["collate_fn"] is None:
             require_numbers(X)
 
     def batching(self, n_rows: int) -> Batching:
@@ -109,17 +150,38 @@ class TorchAdapter(TorchTrainer):
 
     def reader(self, fold: TrainingFold) -> RowReader:
         """Return a reader, which learns nothing from the fold."""
-        return RowReader(self.settings["collate_fn"])
+        return RowReader(
+            self.settings["collate_fn"], tuple(self.settings["item_inputs"] or ()) or None
+        )
 
-    def reader_state(self, reader: RowReader) -> None:
-        """Refuse to save a `collate_fn`."""
+    def match(
+        self, reader: RowReader, source: Source, module: nn.Module, fold: TrainingFold
+    ) -> tuple[RowReader, Source]:
+        """Find the inputs among the entries of a Dataset's items."""
+        if reader.entries is not None or not containers.is_dataset(fold.X):
+            return reader, source
+        entries = input_entries(module, source, fold)
+        reader = replace(reader, entries=entries)
+        return reader, reader.read(fold.X)
+
+    def training_rows(self, start: Start) -> Source:
+        """Return the rows, augmented anew each time that they are taken."""
+        augment = self.settings["augment"]
+        source: Source = (
+            start.network.reader.read(start.fold.X, augment) if augment else start.train.inputs
+        )
+        return source
+
+    def reader_state(self, reader: RowReader) -> Entries | None:
+        """Return the entries that are inputs. Refuses to save a `collate_fn`."""
         if reader.collate_fn is not None:
             raise NotImplementedError("collate_fn is code.")
+        return reader.entries
 
     @classmethod
-    def restored(cls, reader_state: None) -> tuple[Self, RowReader]:
+    def restored(cls, reader_state: list[Any] | None) -> tuple[Self, RowReader]:
         """Return an adapter that only predicts, and its reader."""
-        return cls(storage.loaded), RowReader()
+        return cls(storage.loaded), RowReader(None, tuple(reader_state or ()) or None)
 
     def shortcuts(self, adapters: Sequence[Self], folds: FoldSet) -> list[Shortcut]:
         """Train all folds of a small feed-forward module at once."""

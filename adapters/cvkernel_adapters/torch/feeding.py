@@ -1,9 +1,11 @@
 """Make batches of the user's `X`, and call a module on them."""
 
+import copy
 import inspect
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Literal, Protocol
 
 import numpy as np
@@ -16,6 +18,10 @@ from cvkernel.data import containers
 from cvkernel.data.rows import count_rows, map_parts, parts_of
 from cvkernel.kernels.jit import Array
 from cvkernel_adapters.networks.inputs import as_arrays, input_sizes, take_batch
+
+Entries = tuple[Any, ...]
+"""Positions or keys in a Dataset's item."""
+Augment = Callable[[Any], Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,21 +53,29 @@ class Reader(Protocol):
 
 @dataclass(frozen=True)
 class RowReader:
-    """Reads arrays, tables and Datasets, or any rows that `collate_fn` can join."""
+    """Reads arrays, tables and Datasets, or any rows that `collate_fn` can join.
+
+    Of a Dataset's batch it keeps the `entries`. Until those are known, the last may be a target.
+    """
 
     collate_fn: Callable[[list[Any]], Any] | None = None
+    entries: Entries | None = None
 
-    def read(self, X: Any) -> Source:
-        """Prepare `X` for batching."""
+    def read(self, X: Any, augment: Augment | None = None) -> Source:
+        """Prepare `X` for batching, with `augment` applied anew each time that a row is taken."""
         n_rows, is_dataset = count_rows(X), containers.is_dataset(X)
         if self.collate_fn is None and not is_dataset:
             arrays = as_arrays(X)
-            return Source(n_rows, lambda rows: take_batch(arrays, rows), arrays=arrays)
-        collate = self.collate_fn or default_collate
-        items = map_parts(_by_position, X)
+            take = partial(take_batch, arrays)
+            return Source(n_rows, _augmenting(take, augment), arrays=arrays)
+        collate, items = self.collate_fn or default_collate, map_parts(_by_position, X)
+        entries = self.entries if is_dataset else None
+        change = augment if self.collate_fn is not None else None
 
         def batch(rows: Array) -> Any:
-            return collate([_item(items, row) for row in rows.tolist()])
+            taken = [_item(items, row) for row in rows.tolist()]
+            taken = taken if change is None else [change(copy.deepcopy(item)) for item in taken]
+            return _selected(collate(taken), entries)
 
         lengths = kinds = None
         if self.collate_fn is not None:
@@ -70,7 +84,9 @@ class RowReader:
             numbers = {shape: number for number, shape in enumerate(sorted(set(shapes)))}
             kinds = np.array([numbers[shape] for shape in shapes])
             lengths = kinds if len(numbers) > 1 else None
-        return Source(n_rows, batch, lengths, kinds, "target" if is_dataset else "input")
+        take_rows = _augmenting(batch, augment if change is None else None)
+        is_unsorted = is_dataset and entries is None
+        return Source(n_rows, take_rows, lengths, kinds, "target" if is_unsorted else "input")
 
     def sizes(self, source: Source) -> dict[str, Any]:
         """Return the sizes of the input, or of the first tensor of a collated batch."""
@@ -86,22 +102,75 @@ def _item(items: Any, row: int) -> Any:
     return items[row] if parts_of(items) is None else map_parts(lambda part: part[row], items)
 
 
+def _selected(batch: Any, entries: Entries | None) -> Any:
+    """Keep some entries of a batch. New rows may come without the others."""
+    if entries is None or not (isinstance(batch, Mapping) or type(batch) in (tuple, list)):
+        return batch
+    parts = dict(batch) if isinstance(batch, Mapping) else dict(enumerate(batch))
+    if missing := [key for key in entries if key not in parts]:
+        raise ValueError(
+            f"The module takes the entry {missing[0]!r}, but items have {list(parts)}."
+        )
+    if isinstance(batch, Mapping):
+        return {key: parts[key] for key in entries}
+    return parts[entries[0]] if len(entries) == 1 else tuple(parts[place] for place in entries)
+
+
+def _augmenting(take: Callable[[Array], Any], augment: Augment | None) -> Callable[[Array], Any]:
+    """Pass each row of a batch through `augment`, as tensors. The batch is a copy already."""
+    if augment is None:
+        return take
+
+    def augmented(rows: Array) -> Any:
+        batch = take(rows)
+        tensors = map_parts(torch.as_tensor, batch)
+        changed = default_collate([augment(_item(tensors, row)) for row in range(len(rows))])
+        changed = tuple(changed) if isinstance(changed, list) else changed
+        was_arrays = all(isinstance(leaf, np.ndarray) for leaf in leaves(batch))
+        return map_parts(containers.from_tensor, changed) if was_arrays else changed
+
+    return augmented
+
+
+def leaves(batch: Any) -> list[Any]:
+    """List what an item or a batch holds, at any depth."""
+    if not isinstance(batch, Mapping | tuple | list):
+        return [batch]
+    parts = batch.values() if isinstance(batch, Mapping) else batch
+    return [leaf for part in parts for leaf in leaves(part)]
+
+
 def _tensors(batch: Any) -> list[Any]:
-    if isinstance(batch, Mapping | tuple | list):
-        parts = batch.values() if isinstance(batch, Mapping) else batch
-        return [tensor for part in parts for tensor in _tensors(part)]
-    return [batch] if hasattr(batch, "shape") else []
+    return [leaf for leaf in leaves(batch) if hasattr(leaf, "shape")]
 
 
 def _shapes(batch: Any) -> tuple[tuple[int, ...], ...]:
     return tuple(tuple(tensor.shape) for tensor in _tensors(batch))
 
 
+class Signature:
+    """What a module's `forward` takes."""
+
+    def __init__(self, module: nn.Module):
+        parameters = inspect.signature(module.forward).parameters.values()
+        kinds = {each.kind for each in parameters}
+        positional = [each for each in parameters if each.kind < each.VAR_POSITIONAL]
+        self.required = [each.name for each in positional if each.default is each.empty]
+        takes_any = inspect.Parameter.VAR_POSITIONAL in kinds
+        self.most_positional = math.inf if takes_any else len(positional)
+        takes_all_names = inspect.Parameter.VAR_KEYWORD in kinds and not self.most_positional
+        self._names = None if takes_all_names else {each.name for each in parameters}
+
+    def keywords(self, batch: Mapping[str, Any]) -> list[str]:
+        """List the keys of a batch that it takes by name."""
+        return [key for key in batch if self._names is None or key in self._names]
+
+
 class Caller:
     """Calls a module on batches, as tensors of its own type, in the way that `forward` asks."""
 
     def __init__(self, module: nn.Module, device: str):
-        self.module, self.device = module, device
+        self.module, self.device, self.names_logits = module, device, False
         floats = (weight.dtype for weight in module.parameters() if weight.is_floating_point())
         self.dtype = next(floats, torch.float32)
         self._looks_up = any(
@@ -109,42 +178,49 @@ class Caller:
         )
 
     @cached_property
-    def _parameters(self) -> list[inspect.Parameter]:
-        return list(inspect.signature(self.module.forward).parameters.values())
+    def _forward(self) -> Signature:
+        return Signature(self.module)
 
     def __call__(self, source: Source, rows: Array) -> Tensor:
         """Return the module's output for some rows."""
-        args, keywords = self._arguments(source.batch(rows), source.last)
+        return self.on_batch(source.batch(rows), source.last, len(rows))
+
+    def on_batch(self, batch: Any, last: str, n_rows: int) -> Tensor:
+        """Return the module's output, or the `logits` in it, which sets `names_logits`."""
+        args, keywords = self._arguments(batch, last)
         output = self.module(*args, **keywords)
         if not isinstance(output, Tensor):
-            raise TypeError(f"The module must return one tensor, not a {type(output).__name__}.")
-        if len(rows) == 1 and output.shape[:1] != (1,):
+            kind, self.names_logits = type(output).__name__, True
+            is_mapping = isinstance(output, Mapping)
+            output = output.get("logits") if is_mapping else getattr(output, "logits", None)
+            if not isinstance(output, Tensor):
+                raise TypeError(
+                    f"The module must return one tensor, or an object with logits, not a {kind}."
+                )
+        if n_rows == 1 and output.shape[:1] != (1,):
             output = output[None]  # `squeeze()` also drops the axis of a batch of one
-        if output.shape[:1] != (len(rows),):
+        if output.shape[:1] != (n_rows,):
             raise ValueError(
-                f"The module returned the shape {tuple(output.shape)} for {len(rows)} rows. "
+                f"The module returned the shape {tuple(output.shape)} for {n_rows} rows. "
                 "The rows must be the first axis."
             )
         return output
 
     def _arguments(self, batch: Any, last: str) -> tuple[list[Any], dict[str, Any]]:
-        parameters = self._parameters if not isinstance(batch, np.ndarray | Tensor) else []
-        positional = [each for each in parameters if each.kind <= each.VAR_POSITIONAL]
-        takes_several = len(positional) > 1 or any(p.kind is p.VAR_POSITIONAL for p in positional)
+        if isinstance(batch, np.ndarray | Tensor):
+            return [self.tensors(batch)], {}
+        takes_several = self._forward.most_positional > 1
         if last == "lengths":  # they stay on the CPU, where packing needs them
             return [self.tensors(batch[0]), *batch[1:] * takes_several], {}
         if type(batch) in (tuple, list):
-            n_needed = max(sum(each.default is each.empty for each in positional), 1)
-            if last == "target" and len(batch) > n_needed:
+            if last == "target" and len(batch) > max(len(self._forward.required), 1):
                 batch = batch[:-1]
             if last == "target" and len(batch) == 1:
                 return self._arguments(batch[0], "input")
             if takes_several:
                 return [self.tensors(part) for part in batch], {}
         elif isinstance(batch, Mapping):
-            named = batch.keys() & {each.name for each in parameters}
-            if any(each.kind is each.VAR_KEYWORD for each in parameters) and not positional:
-                named = set(batch)
+            named = self._forward.keywords(batch)
             if named and (last == "target" or len(named) == len(batch)):
                 return [], {name: self.tensors(batch[name]) for name in named}
         return [self.tensors(batch)], {}

@@ -1,20 +1,22 @@
-"""Find out what a module returns, and choose and weigh its loss."""
+"""Choose, check and weigh a module's loss."""
 
 import copy
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.overrides import TorchFunctionMode
 
+from cvkernel.contract.fold import TrainingFold
 from cvkernel.data.targets import TaskHint
-from cvkernel_adapters.networks.heads import Head, Link
-from cvkernel_adapters.torch.feeding import Caller, Source
+from cvkernel_adapters.networks.heads import Head, Link, make_head
+from cvkernel_adapters.torch.endings import Ending, Meaning, read_scores
 
 Loss = Callable[[Tensor, Tensor], Tensor]
 
@@ -32,92 +34,80 @@ _AS_MODULES: dict[Any, type[nn.Module]] = {
 _FOR_AMOUNTS = (nn.MSELoss, nn.L1Loss, nn.HuberLoss, nn.SmoothL1Loss, nn.PoissonNLLLoss)
 _FOR_CODES = (nn.CrossEntropyLoss, nn.NLLLoss, nn.MultiMarginLoss)
 _FOR_FLAGS = (nn.BCELoss, nn.BCEWithLogitsLoss, nn.MultiLabelSoftMarginLoss)
-_SQUASHES: dict[str, Link] = {"SigmoidBackward0": "sigmoid", "SoftmaxBackward0": "softmax"}
-_RESHAPES = ("View", "Squeeze", "Unsqueeze", "Reshape", "Select", "Slice", "Clone", "ToCopy")
+_PROBED_ROWS = 13
 
 
 def fresh_loss(loss: Any) -> Loss | None:
     """Return a copy of the user's loss. torch's own functions and classes become its modules."""
     if loss is not None and not callable(loss):
         raise TypeError(f"loss must be a function of (output, target), but is {loss!r:.40}.")
+    if type(loss) is partial and not loss.args and inspect.isfunction(loss.func):
+        with suppress(KeyError, TypeError):  # another function, or a keyword that only it has
+            return _AS_MODULES[loss.func](**copy.deepcopy(loss.keywords))
     loss = _AS_MODULES.get(loss, loss) if inspect.isfunction(loss) else loss
     made: Loss | None = loss() if isinstance(loss, type) else copy.deepcopy(loss)
     return made
 
 
-def task_of(loss: Loss | None) -> TaskHint | None:
-    """Tell what a loss says about the task."""
+def meaning_of(loss: Loss | None) -> Meaning | None:
+    """Tell what a loss takes the outputs for."""
+    if isinstance(loss, nn.PoissonNLLLoss) and loss.log_input:
+        return "log_rate"
     if isinstance(loss, _FOR_AMOUNTS):
-        return "regression"
-    return "classification" if isinstance(loss, _FOR_CODES + _FOR_FLAGS) else None
+        return "values"
+    if isinstance(loss, nn.BCELoss | nn.NLLLoss):
+        return "probabilities" if isinstance(loss, nn.BCELoss) else "log_probabilities"
+    return "logits" if isinstance(loss, _FOR_CODES + _FOR_FLAGS) else None
+
+
+def task_of(meaning: Meaning | None) -> TaskHint | None:
+    """Tell what the meaning of the outputs says about the task."""
+    return meaning and ("regression" if meaning in ("values", "log_rate") else "classification")
 
 
 def link_of(loss: Loss | None) -> Link:
-    """Tell how a loss reads the outputs."""
-    if isinstance(loss, nn.PoissonNLLLoss):
-        return "exp" if loss.log_input else None
+    """Tell whether a loss is for one class among several, or for a yes or no per output."""
     if isinstance(loss, _FOR_CODES):
         return "softmax"
     return "sigmoid" if isinstance(loss, _FOR_FLAGS) else None
 
 
-@dataclass(frozen=True, eq=False)
-class Ending:
-    """A module's output for one row.
-
-    `squashed` is set if it comes from a sigmoid or softmax, and `linear` names the layer if it
-    comes straight from a linear one.
-    """
-
-    shape: tuple[int, ...]
-    squashed: Link
-    linear: str | None
-
-
-def find_ending(call: Caller, source: Source) -> Ending:
-    """Run the module on two rows, which also gives lazy layers their weights."""
-    outputs: list[tuple[str, Tensor]] = []
-    hooks = [
-        layer.register_forward_hook(lambda _, __, out, name=name: outputs.append((name, out)))
-        for name, layer in call.module.named_modules()
-        if isinstance(layer, nn.Linear) and layer.bias is not None
-    ]
-    call.module.eval()
-    with torch.enable_grad():
-        output = call(source, np.arange(min(source.n_rows, 2)))
-    for hook in hooks:
-        hook.remove()
-    step: Any = output.grad_fn
-    if step is None:
-        raise ValueError("The module's output depends on no trainable weights.")
-    squashed = _SQUASHES.get(_step_before(step, (*_RESHAPES, "Clamp")).name())
-    step = _step_before(step, _RESHAPES)
-    names = [name for name, _ in outputs]
-    linear = None
-    if outputs and step.name() == "AddmmBackward0" and names.count(names[-1]) == 1:
-        layer, last = call.module.get_submodule(names[-1]), outputs[-1][1]
-        uses = [p is layer.weight for _, p in call.module.named_parameters(remove_duplicate=False)]
-        is_plain = type(layer) is nn.Linear and sum(uses) == 1 and layer.weight.requires_grad
-        if is_plain and last.grad_fn is step and last.numel() == output.numel():
-            linear = names[-1]
-    return Ending(tuple(output.shape[1:]), squashed, linear)
-
-
-def _step_before(step: Any, skipped: tuple[str, ...]) -> Any:
-    """Walk back through the gradient's graph, past the operations with these names."""
-    while step.name().startswith(skipped):
-        step = step.next_functions[0][0]
-    return step
-
-
-def default_loss(head: Head, ending: Ending) -> Loss:
-    """Return squared error or cross-entropy, on logits or on probabilities."""
+def head_and_loss(
+    fold: TrainingFold, ending: Ending, said: Meaning | None, given: Any
+) -> tuple[Head, Loss]:
+    """Match the outputs to the task, and choose the loss. `said` is the user's `output`."""
+    loss = fresh_loss(given)
+    by_loss = meaning_of(loss)
+    head = make_head(fold, ending.shape, gives_logits=True, loss_link=link_of(loss))
+    if head.is_raw and loss is None:
+        raise ValueError("A custom task has no default loss. Pass one as loss=.")
     if head.is_regression:
-        return nn.MSELoss()
-    if head.link is not None:
-        return nn.CrossEntropyLoss() if head.link == "softmax" else nn.BCEWithLogitsLoss()
-    is_choice = ending.squashed == "softmax" and head.columns is not None and head.width > 1
-    return _log_loss if is_choice else nn.BCELoss()
+        meaning = said or by_loss or "values"
+        head = replace(head, link="exp" if meaning == "log_rate" else None)
+    else:
+        meaning = read_scores(ending, said, by_loss, head.link == "softmax")
+        if meaning == "probabilities":
+            head = replace(head, link=None)
+        elif meaning == "log_probabilities" and head.link != "softmax":
+            head = replace(head, link="exp")
+        meaning = "logits" if ending.squashes_in_eval else meaning
+    return head, _default_loss(head, meaning, ending) if loss is None else loss
+
+
+def _default_loss(head: Head, meaning: Meaning, ending: Ending) -> Loss:
+    """Return squared error, Poisson's loss or cross-entropy, for outputs that mean this."""
+    if head.is_regression:
+        return nn.PoissonNLLLoss() if meaning == "log_rate" else nn.MSELoss()
+    is_choice = head.columns is not None and head.width > 1
+    if meaning == "probabilities":
+        return _log_loss if is_choice and ending.sums_to_one else nn.BCELoss()
+    if is_choice:
+        return nn.CrossEntropyLoss()
+    return nn.BCEWithLogitsLoss() if meaning == "logits" else _loss_of_logs
+
+
+def _loss_of_logs(logs: Tensor, flags: Tensor, reduction: str = "mean") -> Tensor:
+    return functional.binary_cross_entropy(logs.exp(), flags, reduction=reduction)
 
 
 def _log_loss(proba: Tensor, codes: Tensor, reduction: str = "mean") -> Tensor:
@@ -127,6 +117,55 @@ def _log_loss(proba: Tensor, codes: Tensor, reduction: str = "mean") -> Tensor:
 def takes_codes(loss: Loss, head: Head) -> bool:
     """Tell whether a loss takes class numbers, as opposed to a target for each output."""
     return head.columns is not None and head.width > 1 and not isinstance(loss, _FOR_FLAGS)
+
+
+class _Shapes(TorchFunctionMode):
+    """Notes the first two sizes of each tensor that is computed."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.seen: set[tuple[int, ...]] = set()
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **kwargs or {})
+        if isinstance(result, Tensor):
+            self.seen.add(tuple(result.shape[:2]))
+        return result
+
+
+def _tried(loss: Loss, output: Tensor, target: Tensor) -> float:
+    """Return a loss's value for made-up outputs, or NaN if it doesn't take them."""
+    try:
+        return copy.deepcopy(loss)(output.clone(), target.clone()).mean().item()
+    except Exception:  # training reports what is wrong with real ones
+        return float("nan")
+
+
+def check_own_loss(loss: Loss, targets: Tensor, like: Tensor, *, as_values: bool) -> None:
+    """Refuse a loss that pairs each output with every target, or doesn't take them `as_values`."""
+    if type(loss).__module__ == nn.MSELoss.__module__ or loss in (_log_loss, _loss_of_logs):
+        return
+    target = targets[torch.linspace(0, len(targets) - 1, _PROBED_ROWS).long()]
+    size = _PROBED_ROWS * like[0].numel()
+    output = torch.linspace(0.3, 0.9, size).square().reshape(-1, *like.shape[1:]).to(like)
+    with _Shapes() as shapes:
+        paired = _tried(loss, output, target)
+    if (_PROBED_ROWS,) * 2 in shapes.seen and len(target.unique(dim=0)) > 1:
+        shifted = (_tried(loss, output, target.roll(shift, 0)) for shift in (1, 4))
+        if all(abs(value - paired) <= 1e-6 * abs(paired) for value in shifted):
+            raise ValueError(
+                "loss broadcasts n rows to n × n, so it compares each output with every target. "
+                f"output has the shape {('n', *like.shape[1:])} and target has "
+                f"{('n', *target.shape[1:])}: reshape both alike, or neither."
+            )
+    if as_values and target.shape == output.shape:
+        exact, step = _tried(loss, target, target), target.std()
+        moved = (_tried(loss, target + sign * step, target) for sign in (1, -1))
+        if any(value < exact - 1e-3 * abs(exact) - 1e-6 for value in moved):
+            raise ValueError(
+                "loss is not lowest where the outputs equal the targets, so they may be on another "
+                'scale. Pass output="log_rate" or "values".'
+            )
 
 
 class Objective:
@@ -162,4 +201,12 @@ class Objective:
             loss = self.loss(output, target)
             return loss.mean() if loss.ndim else loss
         loss = (self.per_row(output, target) * weights).mean()
-        return loss * target.numel() if getattr(self.loss, "reduction", "") == "sum" else loss
+        reduction = getattr(self.loss, "reduction", "")
+        if reduction in ("sum", "batchmean"):
+            return loss * (target if reduction == "sum" else target[0]).numel()
+        if reduction == "mean" and isinstance(self.loss, nn.CrossEntropyLoss | nn.NLLLoss):
+            # These divide by the rows' class weights, where the others count the rows.
+            shares = (target != self.loss.ignore_index).to(loss)
+            by_class = self.loss.weight
+            return loss / (shares if by_class is None else shares * by_class[target]).mean()
+        return loss

@@ -1,6 +1,7 @@
 """Feed-forward modules of several folds as one: each linear layer becomes a batched product."""
 
 import inspect
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -25,7 +26,7 @@ _OPTIMIZERS = (
 )
 # Absolute errors are left out: their gradients can cancel, and Adam would amplify the rounding.
 _LOSSES = (nn.MSELoss, nn.CrossEntropyLoss, nn.NLLLoss, nn.BCELoss, nn.BCEWithLogitsLoss)
-_HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
+_GLOBAL_HOOKS = (nn.modules.module, sys.modules[optim.Optimizer.__module__])
 
 
 def _layers(module: nn.Module) -> Iterator[Any]:
@@ -45,8 +46,36 @@ def _is_per_row(layer: Any) -> bool:
     return type(layer) in _ELEMENTWISE or (type(layer) is nn.Flatten and layer.start_dim == 1)
 
 
-def _is_altered(module: nn.Module) -> bool:
-    return "forward" in vars(module) or any(getattr(module, hooks) for hooks in _HOOKS)
+def _is_altered(owner: Any) -> bool:
+    """Tell whether an object has a hook of any kind, or a method of its own."""
+    return any(
+        ("hook" in name and bool(value)) or callable(getattr(type(owner), name, None))
+        for name, value in vars(owner).items()
+    )
+
+
+def _has_global_hooks() -> bool:
+    return any(
+        name.startswith("_global_") and isinstance(value, dict) and value
+        for home in _GLOBAL_HOOKS
+        for name, value in vars(home).items()
+    )
+
+
+def _is_plain(weight: Any) -> bool:
+    has_hooks = weight._backward_hooks or weight._post_accumulate_grad_hooks
+    return type(weight) is nn.Parameter and not has_hooks and not vars(weight)
+
+
+def _options(optimizer: optim.Optimizer) -> dict[str, Any]:
+    accepted = inspect.signature(type(optimizer)).parameters.keys() - {"params"}
+    return {name: value for name, value in optimizer.param_groups[0].items() if name in accepted}
+
+
+def _is_as_new(optimizer: optim.Optimizer) -> bool:
+    """Tell whether its options alone make the same optimiser again."""
+    twin = type(optimizer)(optimizer.param_groups[0]["params"], **_options(optimizer))
+    return repr(twin.state_dict()) == repr(optimizer.state_dict())
 
 
 def describe(start: Start, optimizer: optim.Optimizer) -> Any:
@@ -63,14 +92,17 @@ def describe(start: Start, optimizer: optim.Optimizer) -> Any:
         and loss.reduction == "mean"
         and getattr(loss, "weight", None) is None
         and getattr(loss, "ignore_index", -1) < 0
-        and not any(map(_is_altered, [*module.modules(), loss]))
+        and not any(map(_is_altered, [*module.modules(), loss, optimizer]))
+        and not _has_global_hooks()
         and type(optimizer) in _OPTIMIZERS
         and len(optimizer.param_groups) == 1
         and list(map(id, trained)) == list(map(id, weights))  # none is frozen, tied or left out
-        and not any(weight._backward_hooks for weight in weights)
+        and all(map(_is_plain, weights))
+        and _is_as_new(optimizer)
     ):
         return None
-    return repr(module), repr(loss), weights[0].dtype, start.network.head.shape
+    settings = repr(module), repr(loss), repr(_options(optimizer))
+    return settings, weights[0].dtype, start.network.head.shape
 
 
 class TorchStack:
@@ -98,9 +130,7 @@ class TorchStack:
         own = zip(*(module.parameters() for module in self._modules), strict=True)
         self._weights = [torch.stack(weights).detach().requires_grad_() for weights in own]
         self._layers = list(_layers(first.model))
-        accepted = inspect.signature(type(optimizer)).parameters.keys() - {"params"}
-        options = {k: v for k, v in optimizer.param_groups[0].items() if k in accepted}
-        self._optimizer = type(optimizer)(self._weights, **options)
+        self._optimizer = type(optimizer)(self._weights, **_options(optimizer))
 
     def _forward(self, values: Tensor) -> Tensor:
         """Take and return the rows of all folds, one fold after the other."""

@@ -1,38 +1,42 @@
 """What `TorchAdapter` and `RNNAdapter` share: all but the way that rows become batches."""
 
 import numbers
-import pickle
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, get_args
 
 import torch
-from torch import nn
+from torch import nn, optim
 from torch.optim import Optimizer
 
 from cvkernel.contract.fold import TrainingFold
-from cvkernel.data.options import require_count
+from cvkernel.contract.monitor import monitor_for, read_monitor
+from cvkernel.data.options import require_choice, require_count
 from cvkernel.kernels.jit import Array
 from cvkernel_adapters.networks import storage
-from cvkernel_adapters.networks.adapter import Examples, Network, NetworkAdapter, Start, make_start
-from cvkernel_adapters.networks.heads import far_scale, make_head
-from cvkernel_adapters.networks.seeding import seeded, seeded_torch
-from cvkernel_adapters.torch import losses
-from cvkernel_adapters.torch.feeding import Caller, Reader
-from cvkernel_adapters.torch.losses import Ending, Loss, Objective
-from cvkernel_adapters.torch.training import Loop, outputs_for
+from cvkernel_adapters.networks.adapter import (
+    Examples,
+    Network,
+    NetworkAdapter,
+    Start,
+    make_start,
+    with_class_weights,
+)
+from cvkernel_adapters.networks.heads import Scale, far_scale, is_fresh
+from cvkernel_adapters.networks.seeding import seeded_torch
+from cvkernel_adapters.torch import files, losses, schedules
+from cvkernel_adapters.torch.endings import Ending, Meaning, find_ending
+from cvkernel_adapters.torch.epochs import check_loader, epochs_of
+from cvkernel_adapters.torch.feeding import Caller, Reader, Source
+from cvkernel_adapters.torch.losses import Loss, Objective
+from cvkernel_adapters.torch.training import Loop, as_targets, frozen_norms, outputs_for
 
-_FILE = "module.pt"
-_RELEASED_PATH = "cvkernel_adapters.rnn.network.SequenceNetwork"
-"""The name of the default module in the files of format versions 1 and 2."""
-_TORCH_LAYERS = [
-    layer
-    for layer in vars(nn).values()
-    if isinstance(layer, type) and layer.__module__.startswith("torch.nn.modules.")
-]
+_ERROR_POWERS: dict[type, int] = {nn.MSELoss: 2, nn.L1Loss: 1}
+_UNIT_FREE = (optim.Adam, optim.AdamW, optim.Adamax, optim.NAdam, optim.RMSprop, optim.Adagrad)
+"""Their steps don't depend on the unit of the loss, so a rate suits standardised targets too."""
 
 
 @dataclass(eq=False)
@@ -63,8 +67,9 @@ class TorchTrainer(NetworkAdapter):
             )
         super().__init__(build, settings, build_params)
         _check_settings(settings)
-        self.task = losses.task_of(losses.fresh_loss(settings["loss"]))
-        self.stops_early = settings["patience"] is not None
+        by_loss = losses.meaning_of(losses.fresh_loss(settings["loss"]))
+        self.task = losses.task_of(settings.get("output") or by_loss)
+        self.stops_early = settings["patience"] is not None or settings.get("monitor") is not None
 
     @property
     def device(self) -> str:
@@ -93,12 +98,23 @@ class TorchTrainer(NetworkAdapter):
         module = self.build(**arguments, **self.build_params)
         if not isinstance(module, nn.Module):
             raise TypeError(f"build must return a torch.nn.Module, not {type(module).__name__}.")
+        if hasattr(module, "training_step"):
+            raise TypeError(
+                f"{type(module).__name__} has its own training_step, which {type(self).__name__} "
+                "would ignore. Train it with its own trainer, in a function of the fold that "
+                "returns a predict function, and pass that function as the model."
+            )
         return module
 
     def changing_parts(self, model: nn.Module) -> dict[int, str]:
         """Name the trainable weights and running statistics, by the memory that they are in."""
         tensors = {name: p for name, p in model.named_parameters() if p.requires_grad}
-        statistics = {name: b for name, b in model.named_buffers() if "running_" in name}
+        fixed = {id(b) for layer in frozen_norms(model) for b in layer.buffers()}
+        statistics = {
+            name: b
+            for name, b in model.named_buffers()
+            if "running_" in name and id(b) not in fixed
+        }
         return {
             id(t) if nn.parameter.is_lazy(t) or not t.numel() else t.data_ptr(): repr(name)
             for name, t in {**tensors, **statistics}.items()
@@ -111,25 +127,59 @@ class TorchTrainer(NetworkAdapter):
             source = reader.read(fold.X)
             arguments = self.arguments(fold, reader.sizes(source) if self.asks_for else {})
             module = self.new_model(arguments).to(self.device)
-            ending = losses.find_ending(Caller(module, self.device), source)
-            loss = losses.fresh_loss(self.settings["loss"])
-            gives_logits = ending.squashed is None and not isinstance(loss, nn.BCELoss)
-            head = make_head(
-                fold, ending.shape, gives_logits=gives_logits, loss_link=losses.link_of(loss)
-            )
-            loss = losses.default_loss(head, ending) if loss is None else loss
-            scale = None
-            may_scale = self.settings["scale_targets"] and type(loss) in (nn.MSELoss, nn.L1Loss)
-            if may_scale and ending.linear is not None:
-                bias = module.get_parameter(f"{ending.linear}.bias".lstrip("."))
-                scale = far_scale(fold, bias.detach().cpu().double().numpy())
+            reader, source = self.match(reader, source, module, fold)
+            ending = find_ending(call := Caller(module, self.device), source)
+            said = self.settings.get("output")
+            if type(module) is self.own_module and ending.in_eval is None:
+                ending = replace(ending, in_training="logits", in_eval="logits")
+            head, loss = losses.head_and_loss(fold, ending, said, self.settings["loss"])
             size = self.batching(source.n_rows).size
             network = TorchNetwork(module, head, reader, size, fold.threads, loss, ending)
+            is_amounts = head.is_regression and not head.is_raw
+            scale = self._scale(fold, network, ending, arguments) if is_amounts else None
             as_codes = losses.takes_codes(loss, head)
             start = make_start(fold, network, source, reader.read, scale, as_codes=as_codes)
-        return replace(
-            start, train=_around_one(start.train), stop=start.stop and _around_one(start.stop)
-        )
+            targets = as_targets(call, start.train.targets, as_codes)
+            as_values = is_amounts and said is None
+            losses.check_own_loss(loss, targets, ending.output, as_values=as_values)
+        train = self._weighted(start.train, fold.y, fold)
+        stop = start.stop and fold.stop and self._weighted(start.stop, fold.stop.y, fold)
+        return replace(start, train=train, stop=stop)
+
+    def match(
+        self, reader: Any, source: Source, module: nn.Module, fold: TrainingFold
+    ) -> tuple[Reader, Source]:
+        """Return the reader and the training rows, once the module that takes them is known."""
+        return reader, source
+
+    def training_rows(self, start: Start) -> Source:
+        """Return the rows as they are trained on."""
+        source: Source = start.train.inputs
+        return source
+
+    def _weighted(self, examples: Examples, y: Any, fold: TrainingFold) -> Examples:
+        if (by_class := self.settings.get("class_weight")) is not None:
+            examples = with_class_weights(examples, y, fold, by_class)
+        return _around_one(examples)
+
+    def _scale(
+        self, fold: TrainingFold, network: TorchNetwork, ending: Ending, arguments: Any
+    ) -> Scale | None:
+        """Return the scale of far targets, unless the module or its training knows their unit."""
+        power, name = _ERROR_POWERS.get(type(network.loss)), ending.linear
+        if not self.settings["scale_targets"] or not power or name is None or network.head.link:
+            return None
+        scale = far_scale(fold, ending.output.cpu().double().numpy(), power)
+        if scale is None or not _is_unit_free(self.new_optimizer(network.model)):
+            return None
+        with self.scope((fold.seed + 2) % 2**32, fold.threads):
+            layers = [
+                each.get_submodule(name) for each in (network.model, self.new_model(arguments))
+            ]
+        if any(map(nn.parameter.is_lazy, layers[1].parameters())):
+            return scale
+        own, again = ([w.detach().cpu().double().numpy() for w in a.parameters()] for a in layers)
+        return scale if is_fresh(own, again) else None
 
     def new_optimizer(self, module: nn.Module) -> Optimizer:
         """Return a fresh optimiser for the trainable weights."""
@@ -138,33 +188,40 @@ class TorchTrainer(NetworkAdapter):
         if make is None:
             fused = all(weight.is_floating_point() for weight in weights)
             return torch.optim.Adam(weights, rate or self.default_rate, fused=fused)
-        optimizer = make(weights)
-        if not isinstance(optimizer, Optimizer):
-            raise TypeError(f"optimizer must return an optimiser, not {type(optimizer).__name__}.")
-        for group in optimizer.param_groups if rate is not None else ():
-            group["lr"] = rate
-        return optimizer
+        return schedules.own_optimizer(make, module, weights, rate)
 
     def new_scheduler(self, optimizer: Optimizer, n_steps: int) -> Any:
-        """Return a fresh scheduler for a run of `n_steps`, or None."""
+        """Return a fresh scheduler for a run in which it takes `n_steps`, or None."""
         make = self.settings["scheduler"]
-        return None if make is None else make(optimizer)
+        if not schedules.asks_for(make, "total_steps"):
+            return None if make is None else make(optimizer)
+        return make(optimizer, total_steps=n_steps)
 
     def train(self, start: Start) -> None:
         """Run the training loop."""
-        network, settings = start.network, self.settings
+        network, fold, get = start.network, start.fold, self.settings.get
         optimizer, loss = self.new_optimizer(network.model), network.loss
-        batching = self.batching(n_rows := start.train.inputs.n_rows)
+        batching = self.batching(start.train.inputs.n_rows)
+        epochs, n_steps = epochs_of(self.training_rows(start), batching, fold, get("loader"))
+        per_epoch = get("scheduler") is not None and get("scheduler_step") == "epoch"
+        scheduler = self.new_scheduler(optimizer, batching.epochs * (1 if per_epoch else n_steps))
+        is_monitored = get("monitor") is not None and fold.stop is not None
+        monitor = monitor_for(get("monitor"), fold) if is_monitored else None
+        schedules.require_direction(scheduler, monitor)
         Loop(
             Caller(network.model, self.device),
             Objective(loss.to(self.device) if isinstance(loss, nn.Module) else loss),
             losses.takes_codes(loss, network.head),
             optimizer,
-            self.new_scheduler(optimizer, batching.epochs * batching.steps(n_rows)),
+            scheduler,
+            schedules.steps_per_batch(
+                scheduler, get("scheduler"), get("scheduler_step"), batching.epochs
+            ),
             batching,
-            settings["patience"],
-            settings["clip_norm"],
-        ).run(start)
+            get("patience"),
+            get("clip_norm"),
+            monitor,
+        ).run(start, epochs)
 
     def finish(self, start: Start) -> TorchNetwork:
         """Put the targets' scale into the last layer, and free the accelerator."""
@@ -201,16 +258,8 @@ class TorchTrainer(NetworkAdapter):
 
     def save_fitted(self, fitted: TorchNetwork, folder: Path) -> None:
         """Save a module that is made of torch's own layers, in torch's format."""
-        reader, module = self.reader_state(fitted.reader), fitted.model
-        is_default = type(module) is self.own_module
-        if any(type(layer) not in _TORCH_LAYERS for layer in list(module.modules())[is_default:]):
-            raise NotImplementedError("The module has classes of its own, which are code.")
-        try:
-            torch.save(module.state() if is_default else module, folder / _FILE)
-            self._read_module(folder)
-        except (pickle.PickleError, AttributeError) as error:
-            (folder / _FILE).unlink(missing_ok=True)
-            raise NotImplementedError("The module holds functions, which are code.") from error
+        reader = self.reader_state(fitted.reader)
+        files.write_module(fitted.model, folder, self.own_module)
         storage.write_state(folder, fitted.head, reader=reader, batch_size=fitted.batch_size)
 
     @classmethod
@@ -218,26 +267,17 @@ class TorchTrainer(NetworkAdapter):
         """Read what `save_fitted` wrote. It runs no code from the folder."""
         head, state = storage.read_state(folder)
         adapter, reader = cls.restored(state["reader"])
-        try:
-            module = cls._read_module(folder)
-        except pickle.UnpicklingError as error:
-            if not trust:
-                raise storage.needs_trust(folder / _FILE) from error
-            module = torch.load(folder / _FILE, "cpu", weights_only=False)
-        if isinstance(module, dict):
-            module = cls.own_module.from_state(**module)
+        module = files.read_module(folder, cls.own_module, trust)
         threads = torch.get_num_threads()
         return adapter, TorchNetwork(module, head, reader, state["batch_size"], threads)
 
-    @classmethod
-    def _read_module(cls, folder: Path) -> Any:
-        already = torch.serialization.get_safe_globals()
-        added: list[Any] = [layer for layer in _TORCH_LAYERS if layer not in already]
-        if cls.own_module is not None:
-            added.append((cls.own_module, _RELEASED_PATH))
-        # The list of safe classes is global, so this takes the lock that fits take.
-        with seeded(0), torch.serialization.safe_globals(added):
-            return torch.load(folder / _FILE, "cpu", weights_only=True)
+
+def _is_unit_free(optimizer: Optimizer) -> bool:
+    """A weight decay that is added to the gradient would weigh more beside a smaller loss."""
+    return type(optimizer) in _UNIT_FREE and all(
+        not group["weight_decay"] or group.get("decoupled_weight_decay")
+        for group in optimizer.param_groups
+    )
 
 
 def _around_one(examples: Examples) -> Examples:
@@ -251,8 +291,14 @@ def _around_one(examples: Examples) -> Examples:
 
 
 def _check_settings(settings: Mapping[str, Any]) -> None:
-    require_count(settings["epochs"], "epochs", 1)
-    for name, least in (("batch_size", 1), ("patience", 0)):
+    require_choice(settings.get("output"), "output", (*get_args(Meaning), None))
+    require_choice(settings.get("scheduler_step"), "scheduler_step", ("epoch", "batch", None))
+    if not isinstance(settings.get("class_weight"), Mapping):
+        require_choice(settings.get("class_weight"), "class_weight", ("balanced", None))
+    if settings.get("monitor") is not None:
+        read_monitor(settings["monitor"])
+    check_loader(settings.get("loader"))
+    for name, least in (("epochs", 1), ("batch_size", 1), ("patience", 0)):
         if settings[name] is not None:
             require_count(settings[name], name, least)
     for name in ("learning_rate", "clip_norm"):

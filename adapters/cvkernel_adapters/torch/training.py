@@ -11,21 +11,16 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer, lr_scheduler
 
+from cvkernel.contract.monitor import Monitor
 from cvkernel.kernels.jit import Array
 from cvkernel_adapters.networks.adapter import Examples, Start, require_finite_loss
 from cvkernel_adapters.networks.batches import Batching
+from cvkernel_adapters.torch.epochs import Batches
 from cvkernel_adapters.torch.feeding import Caller, Source
 from cvkernel_adapters.torch.losses import Objective
+from cvkernel_adapters.torch.schedules import LinearDecay as LinearDecay
 
-
-class LinearDecay(lr_scheduler.LinearLR):
-    """Lowers the learning rate after each batch, to reach zero after the last."""
-
-    def __init__(self, optimizer: Optimizer, n_steps: int):
-        super().__init__(optimizer, 1.0, 0.0, n_steps)
-
-
-_PER_BATCH = (LinearDecay, lr_scheduler.OneCycleLR, lr_scheduler.CyclicLR)
+_NORMS = nn.modules.batchnorm._NormBase
 _LEAST_PREDICTED = 128
 
 
@@ -49,6 +44,14 @@ def as_targets(call: Caller, targets: Array, as_codes: bool) -> Tensor:
     return torch.tensor(targets, dtype=torch.int64 if as_codes else call.dtype, device=call.device)
 
 
+def frozen_norms(module: nn.Module) -> list[nn.Module]:
+    """List the normalisation layers in parts whose weights are all frozen."""
+    weights = list(module.parameters())
+    if weights and not any(weight.requires_grad for weight in weights):
+        return [layer for layer in module.modules() if isinstance(layer, _NORMS)]
+    return [layer for child in module.children() for layer in frozen_norms(child)]
+
+
 @dataclass(frozen=True, eq=False)
 class Loop:
     """Everything that trains one module."""
@@ -58,50 +61,41 @@ class Loop:
     as_codes: bool
     optimizer: Optimizer
     scheduler: Any
+    steps_per_batch: bool
     batching: Batching
     patience: int | None
     clip_norm: float | None
+    monitor: Monitor | None
 
-    def run(self, start: Start) -> None:
+    def run(self, start: Start, epochs: Iterator[Batches]) -> None:
         """Train for all epochs, or until patience runs out and then go back to the best."""
         module, network, history = self.call.module, start.network, start.network.history
-        train, weigh = start.train, self._batch_loss(start.train)
-        stop_loss = None if start.stop is None else self._stop_loss(start.stop, network.head.shape)
+        weigh = self._batch_loss(start.train)
+        stop_scores = None if start.stop is None else self._stop_scores(start, start.stop)
+        sign = -1 if self.monitor and self.monitor.scorer.greater_is_better else 1
         least, best = math.inf, None
-        for epoch, batches in enumerate(self._epochs(train.inputs, start.fold.seed), 1):
-            loss = self._train_epoch(train.inputs, batches, weigh, start.fold.cancelled)
+        for epoch, batches in enumerate(epochs, 1):
+            value = self._train_epoch(start.train.inputs, batches, weigh, start.fold.cancelled)
             if start.fold.cancelled.is_set():
                 return
-            require_finite_loss(loss, epoch)
-            history.setdefault("train loss", []).append(loss)
-            if stop_loss is None:
+            require_finite_loss(value := value * start.loss_unit, epoch)
+            history.setdefault("train loss", []).append(value)
+            if stop_scores is None:
                 network.best_epoch = epoch
             else:
-                require_finite_loss(loss := stop_loss(), epoch)
-                history.setdefault("stop loss", []).append(loss)
-                if loss < least:
-                    least, network.best_epoch = loss, epoch
-                    best = {name: _copied(value) for name, value in module.state_dict().items()}
+                for name, value in stop_scores(epoch):  # the last one decides
+                    history.setdefault(f"stop {name}", []).append(value)
+                if sign * value < least:
+                    least, network.best_epoch = sign * value, epoch
+                    best = {name: _copied(part) for name, part in module.state_dict().items()}
                 elif self.patience is not None and epoch - network.best_epoch >= self.patience:
                     break
             if isinstance(self.scheduler, lr_scheduler.ReduceLROnPlateau):
-                self.scheduler.step(loss)
-            elif self.scheduler is not None and not isinstance(self.scheduler, _PER_BATCH):
+                self.scheduler.step(value)
+            elif self.scheduler is not None and not self.steps_per_batch:
                 self.scheduler.step()
         if best is not None:
             module.load_state_dict(best)
-
-    def _epochs(self, source: Source, seed: int) -> Iterator[list[Array]]:
-        batching, layers = self.batching, self.call.module.modules()
-        needs_pairs = any(isinstance(layer, nn.modules.batchnorm._BatchNorm) for layer in layers)
-        for order in batching.orders(source.n_rows, seed):
-            if source.lengths is None or not batching.shuffle:
-                batches = batching.cut(order)
-            else:
-                batches = batching.cut_by_length(order, source.lengths)
-            if needs_pairs and batching.size > 1:  # batch norm refuses a last batch of one row
-                batches = [rows for rows in batches if len(rows) > 1]
-            yield batches
 
     def _batch_loss(self, examples: Examples) -> Callable[[Tensor, Any], Tensor]:
         targets, weights = as_targets(self.call, examples.targets, self.as_codes), None
@@ -113,19 +107,31 @@ class Loop:
 
         return loss
 
-    def _stop_loss(self, stop: Examples, shape: tuple[int, ...]) -> Callable[[], float]:
-        weigh = self._batch_loss(stop)
+    def _stop_scores(
+        self, start: Start, stop: Examples
+    ) -> Callable[[int], Iterator[tuple[str, float]]]:
+        weigh, head, ending = self._batch_loss(stop), start.network.head, start.network.ending
 
-        def loss() -> float:
+        def scores(epoch: int) -> Iterator[tuple[str, float]]:
             output = outputs_for(self.call, stop.inputs, self.batching.size)
-            return weigh(output.reshape(len(output), *shape), slice(None)).item()
+            trained = output
+            if ending.squashes_in_eval and not head.is_regression and head.link is None:
+                is_choice = head.width > 1 and ending.sums_to_one
+                trained = output.clamp_min(1e-30).log() if is_choice else output.logit(1e-7)
+            loss = weigh(trained.reshape(len(output), *head.shape), slice(None)).item()
+            require_finite_loss(loss, epoch)
+            yield "loss", loss * start.loss_unit
+            if self.monitor is not None:
+                values = output.cpu().double().numpy()
+                values = values if start.scale is None else start.scale.restore(values)
+                yield self.monitor.scorer.name, self.monitor(head.predictions(values))
 
-        return loss
+        return scores
 
     def _train_epoch(
         self,
         source: Source,
-        batches: list[Array],
+        batches: Batches,
         weigh: Callable[[Tensor, Any], Tensor],
         cancelled: threading.Event,
     ) -> float:
@@ -135,22 +141,33 @@ class Loop:
         def differentiate() -> Any:
             for weight in weights:
                 weight.grad = None
-            loss = weigh(self.call(source, rows), torch.from_numpy(rows))
+            loss = weigh(self.call.on_batch(batch, source.last, len(rows)), torch.from_numpy(rows))
             loss.backward()  # type: ignore[no-untyped-call]
             if self.clip_norm is not None:
                 nn.utils.clip_grad_norm_(weights, self.clip_norm)
             return loss.detach()
 
         module.train()
+        for layer in frozen_norms(module):
+            layer.eval()
+        needs_pairs = self.batching.size > 1 and any(
+            isinstance(layer, nn.modules.batchnorm._BatchNorm) and layer.training
+            for layer in module.modules()
+        )
         losses: list[Any] = []
-        for rows in batches:  # noqa: B007
+        sizes = []
+        for rows, batch in batches:  # noqa: B007
             if cancelled.is_set():
                 return math.nan
+            if needs_pairs and len(rows) == 1:  # batch norm refuses a last batch of one row
+                continue
             losses.append(optimizer.step(differentiate))
-            if isinstance(self.scheduler, _PER_BATCH):
+            sizes.append(len(rows))
+            if self.steps_per_batch:
                 self.scheduler.step()
-        values = torch.stack(losses).float().cpu().numpy()
-        return float(np.average(values, weights=[len(batch) for batch in batches]))
+        if not losses:
+            raise ValueError(f"An epoch over {source.n_rows} rows has no batch to train on.")
+        return float(np.average(torch.stack(losses).float().cpu().numpy(), weights=sizes))
 
 
 def _copied(value: Any) -> Any:

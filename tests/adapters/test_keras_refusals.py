@@ -1,0 +1,129 @@
+"""Keras models whose state or units could be mistaken: each equals a plain fit, or is refused."""
+
+import numpy as np
+import pytest
+
+import cvkernel as cvk
+from cvkernel.contract.adapter import FitError
+from cvkernel.contract.fold import StopRows
+from tests.adapters.test_keras import (
+    AMOUNTS,
+    PLAN,
+    TRAIN,
+    VALID,
+    KerasAdapter,
+    X,
+    compiled,
+    first_fold,
+    keras,
+    layers,
+    mlp,
+)
+
+PRICES = 1000 + 100 * AMOUNTS
+FOLD = cvk.TrainingFold(X[:64], PRICES[:64], stop=StopRows(X[64:], PRICES[64:]), task="regression")
+
+
+def test_a_backup_folder_is_refused(tmp_path):
+    adapter = KerasAdapter(mlp, callbacks=[keras.callbacks.BackupAndRestore(tmp_path / "backup")])
+    with pytest.raises(ValueError, match=r"another fold's weights.*checkpoint="):
+        first_fold(adapter)
+    assert not list(tmp_path.iterdir())
+
+
+def test_trained_or_loaded_weights_are_refused_with_both_ways_out():
+    trained, loaded = mlp(), compiled(layers.Dense(1, use_bias=False))
+    trained.train_on_batch(X, AMOUNTS)
+    trained.compile("sgd", "mse")
+    loaded.set_weights([np.ones((4, 1))])
+    for model in (trained, loaded):
+        with pytest.raises(ValueError, match=r"trained weights.*start fresh.*let build load them"):
+            first_fold(model)
+
+
+def test_what_a_copy_would_lose_is_refused():
+    excluding, back = mlp(), layers.Normalization(invert=True)
+    excluding.optimizer.exclude_from_weight_decay(var_names=["bias"])
+    back.adapt(PRICES[:, None])
+    for model, cause in ((excluding, "weight_decay"), (compiled(layers.Dense(1), back), "targets")):
+        with pytest.raises(ValueError, match=rf"{cause}.*Pass KerasAdapter\(build\)"):
+            first_fold(model)
+
+
+def test_an_inverse_normaliser_keeps_the_targets_statistics():
+    def build(fold):
+        back = layers.Normalization(invert=True)
+        back.adapt(fold.y[:, None])
+        return compiled(layers.Dense(1), back)
+
+    model = KerasAdapter(build).start(FOLD).network.model
+    assert model.layers[-1].get_weights()[0] == pytest.approx(PRICES[:64].mean())
+
+
+def pretrained(frozen=False):
+    normaliser = layers.Normalization(trainable=not frozen)
+    normaliser.adapt(X + 5)
+    model = compiled(normaliser, layers.Dense(1))
+    model.layers[1].set_weights([np.ones((4, 1)), np.zeros(1)])
+    return model
+
+
+def test_the_normaliser_of_loaded_weights_is_kept_or_refused():
+    with pytest.raises(FitError, match=r"adapted already.*trainable to False"):
+        first_fold(KerasAdapter(pretrained))
+    start = KerasAdapter(pretrained, frozen=True).start(FOLD)
+    np.testing.assert_allclose(start.network.model.get_weights()[0], X.mean(0) + 5, 1e-5)
+    assert start.scale is None
+
+
+def test_callbacks_and_curves_keep_the_targets_unit():
+    stopper = keras.callbacks.EarlyStopping(min_delta=5.0, patience=3)
+    adapter = KerasAdapter(lambda: mlp(metrics=["mae"]), epochs=12, callbacks=[stopper])
+    fitted = adapter.fit(FOLD)
+    errors = adapter.predict(fitted, X[64:]) - PRICES[64:]
+    at_best = {name: curve[fitted.best_epoch - 1] for name, curve in fitted.history.items()}
+    assert fitted.best_epoch > 4 and np.abs(errors).mean() < 50
+    assert at_best["stop loss"] == pytest.approx(np.square(errors).mean(), rel=1e-3)
+    assert at_best["stop mae"] == pytest.approx(np.abs(errors).mean(), rel=1e-3)
+
+
+def test_targets_are_scaled_only_where_nothing_knows_their_unit():
+    def with_sgd():
+        model = mlp()
+        model.compile("sgd", "mse")
+        return model
+
+    assert KerasAdapter(mlp).start(FOLD).scale is not None
+    for adapter in (
+        KerasAdapter(with_sgd),
+        KerasAdapter(lambda: mlp(metrics=["mape"])),
+        KerasAdapter(lambda: compiled(layers.Dense(1, kernel_regularizer="l2"))),
+        KerasAdapter(lambda: compiled(layers.Dense(1, bias_initializer="ones"))),
+        KerasAdapter(mlp, callbacks=[keras.callbacks.LambdaCallback()]),
+    ):
+        assert adapter.start(FOLD).scale is None
+
+
+def test_short_epochs_go_on_through_the_rows_as_in_keras():
+    def build():
+        return compiled(layers.Dense(1, kernel_initializer="zeros"))
+
+    args = {"epochs": 5, "batch_size": 8, "steps_per_epoch": 2, "shuffle": False}
+    plain = build()
+    plain.fit(X[TRAIN], AMOUNTS[TRAIN], verbose=0, **args)
+    expected = plain.predict_on_batch(X[VALID].astype("float32"))[:, 0]
+    np.testing.assert_allclose(first_fold(KerasAdapter(build, **args)), expected, atol=1e-5)
+
+
+def test_folds_start_from_different_weights():
+    adapter = KerasAdapter(mlp, rate=0.0)
+    first, second = cvk.evaluate(adapter, X, AMOUNTS, cv=[PLAN[0]] * 2).models
+    assert not np.allclose(first.get_weights()[0], second.get_weights()[0])
+
+
+@pytest.mark.skipif(keras.backend.backend() == "tensorflow", reason="TensorFlow takes text")
+def test_text_needs_tensorflow():
+    with pytest.raises(ValueError, match=r"needs numbers"):
+        first_fold(KerasAdapter(mlp), ["word"] * 96)
+    with pytest.raises(ValueError, match="KERAS_BACKEND=tensorflow"):
+        first_fold(KerasAdapter(lambda fold: mlp()), ["word"] * 96)
