@@ -132,7 +132,7 @@ def test_a_model_built_from_the_fold_is_pickled_without_its_rows():
     pickled = cloudpickle.dumps(model)
     assert X[TRAIN[0]].tobytes() not in pickled
     twin = cloudpickle.loads(pickled)
-    np.testing.assert_array_equal(twin.adapter.predict(twin.fitted, X), result.predict(X))
+    np.testing.assert_array_equal(twin.learner.predict(twin.fitted, X), result.predict(X))
 
 
 def test_standard_layers_load_without_trust_and_own_code_needs_it(tmp_path):

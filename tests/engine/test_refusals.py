@@ -93,7 +93,7 @@ def test_before_the_first_fit(changes, message):
         ),
         (StandardScaler(), {}, "no predict"),
         (Ridge, {}, "Pass an instance"),
-        (lambda: None, {}, "No adapter"),
+        (lambda: None, {}, "takes the training fold"),
     ],
 )
 def test_a_model_that_does_not_suit(model, options, message):
