@@ -86,8 +86,10 @@ def scaling_of(
     error = size * np.finfo(np.float64).eps
     scale = np.where(variances > error * variances + (error * means) ** 2, np.sqrt(variances), 1)
     learnt = {"mean_": means, "var_": variances, "scale_": scale}
-    sparse_kind = None if isinstance(like, np.ndarray) else type(like)
-    blank = _blank_scaler(type(scaler), scaler.with_mean, scaler.with_std, like.dtype, sparse_kind)
+    sparse_kind = None if isinstance(like, np.ndarray) else like.__class__
+    blank = _blank_scaler(
+        scaler.__class__, scaler.with_mean, scaler.with_std, like.dtype, sparse_kind
+    )
     attributes = {name: None if blank[name] is None else value for name, value in learnt.items()}
     attributes["n_samples_seen_"] = type(blank["n_samples_seen_"])(size)
     shift = means if scaler.with_mean else np.zeros(len(means))
