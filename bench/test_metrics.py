@@ -1,12 +1,15 @@
 """Metrics, against scikit-learn and the faster peers."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
+from sklearn.metrics import ndcg_score
 
+import cvkernel as cvk
 from bench.harness import OURS, Race, racing
 from bench.peers import PEERS
-from tests.rivals import METRICS, Sample, assert_same
+from tests.rivals import METRICS, OTHERS, Sample, assert_same
 
 BY_ID = {rival.id: rival for rival in METRICS}
 
@@ -62,6 +65,46 @@ test_every_metric = racing(
         for rival in METRICS
         if rival.id not in HEADLINES and not (rival.variant and rival.name in _ONE_FAMILY)
     )
+)
+
+
+def other_race(name, inputs, peer, function):
+    def setup():
+        args = inputs(MILLION)[0]
+        return {OURS: partial(getattr(cvk.metrics, name), *args), peer: partial(function, *args)}
+
+    return Race(f"`{name}`, 1M", setup, (peer,), {peer: 5}, close, 0.1)
+
+
+def query_race(function, peer, by_matrix):
+    def setup():
+        rng = np.random.default_rng(0)
+        relevance, scores = rng.integers(0, 4, (5000, 20)), rng.normal(size=(5000, 20))
+        flat = relevance.ravel(), scores.ravel(), np.arange(5000).repeat(20)
+        return {OURS: partial(function, *flat), peer: partial(by_matrix, relevance, scores)}
+
+    return Race(
+        f"`{function.__name__}`, 5,000 queries of 20", setup, (peer,), {peer: 5}, close, 0.1
+    )
+
+
+def by_query(of_places):
+    def mean(relevance, scores):
+        pairs = zip(relevance, scores, strict=True)
+        return np.mean([of_places(np.flatnonzero(y[np.argsort(-s)]) + 1) for y, s in pairs])
+
+    return mean
+
+
+test_other_metrics = racing(
+    *(other_race(name, *row) for name, row in OTHERS.items()),
+    query_race(cvk.metrics.ndcg, "scikit-learn", ndcg_score),
+    query_race(
+        cvk.metrics.mean_average_precision,
+        "NumPy",
+        by_query(lambda places: np.mean(np.arange(1, len(places) + 1) / places)),
+    ),
+    query_race(cvk.metrics.mean_reciprocal_rank, "NumPy", by_query(lambda places: 1 / places[0])),
 )
 
 _INPUTS = {

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import scipy.stats
 import sklearn.metrics
 import sklearn.model_selection
 
@@ -197,6 +198,15 @@ def values(width=None, lift=False):
     return inputs
 
 
+def amounts(zeros):
+    def inputs(s):
+        truth, guess = (np.exp(s.rng(stream).normal(size=s.n)) for stream in (11, 12))
+        truth = truth.round() if zeros else truth
+        return tuple(s.wrap(side.astype(s.floats)) for side in (truth, guess)), {}
+
+    return inputs
+
+
 def each(name, *choices, **fixed):
     return tuple({name: choice, **fixed} for choice in choices)
 
@@ -286,7 +296,27 @@ METRICS = [
     *_errors("r2_score", options=_FINITE, averages=["variance_weighted"]),
     *_errors("explained_variance_score", options=_FINITE, averages=["variance_weighted"]),
     Rival("max_error", values(), weighs=False),
+    Rival("mean_poisson_deviance", amounts(zeros=True)),
+    Rival("mean_gamma_deviance", amounts(zeros=False)),
+    Rival("mean_tweedie_deviance", amounts(zeros=True), each("power", 1.5, 1.1, 0, -1)),
+    Rival("mean_tweedie_deviance", amounts(zeros=False), each("power", 3, 2.5), "above gamma"),
 ]
+
+
+def _gini(y, scores):
+    return np.cov(y, scipy.stats.rankdata(scores))[0, 1] / np.cov(y, scipy.stats.rankdata(y))[0, 1]
+
+
+OTHERS = {
+    "sensitivity": (labels, "scikit-learn", sklearn.metrics.recall_score),
+    "specificity": (labels, "scikit-learn", partial(sklearn.metrics.recall_score, pos_label=0)),
+    "gini": (values(), "SciPy", _gini),
+    "wape": (values(), "NumPy", lambda y, p: abs(y - p).sum() / abs(y).sum()),
+    "smape": (values(), "NumPy", lambda y, p: np.mean(2 * abs(y - p) / (abs(y) + abs(p)))),
+    "pearson": (values(), "SciPy", lambda y, p: scipy.stats.pearsonr(y, p)[0]),
+    "spearman": (values(), "SciPy", lambda y, p: scipy.stats.spearmanr(y, p)[0]),
+}
+"""Our functions that scikit-learn lacks: their inputs, their peer, and its way to the answer."""
 
 
 def rows(s):

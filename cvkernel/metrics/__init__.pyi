@@ -3,6 +3,14 @@ from .agreement import balanced_accuracy_score as balanced_accuracy_score
 from .agreement import cohen_kappa_score as cohen_kappa_score
 from .agreement import confusion_matrix as confusion_matrix
 from .agreement import matthews_corrcoef as matthews_corrcoef
+from .amounts import gini as gini
+from .amounts import mean_gamma_deviance as mean_gamma_deviance
+from .amounts import mean_poisson_deviance as mean_poisson_deviance
+from .amounts import mean_tweedie_deviance as mean_tweedie_deviance
+from .amounts import pearson as pearson
+from .amounts import smape as smape
+from .amounts import spearman as spearman
+from .amounts import wape as wape
 from .metric import Metric as Metric
 from .overlap import f1_score as f1_score
 from .overlap import fbeta_score as fbeta_score
@@ -19,6 +27,8 @@ from .ranking import average_precision_score as average_precision_score
 from .ranking import precision_recall_curve as precision_recall_curve
 from .ranking import roc_auc_score as roc_auc_score
 from .ranking import roc_curve as roc_curve
+from .rates import sensitivity as sensitivity
+from .rates import specificity as specificity
 from .regression import explained_variance_score as explained_variance_score
 from .regression import max_error as max_error
 from .regression import mean_absolute_error as mean_absolute_error

@@ -29,7 +29,7 @@ def scorer_names() -> list[str]:
 
 def tasks_of(name: str) -> tuple[Task, ...]:
     """Return the tasks that suit one of scikit-learn's scorers that we have no kernel for."""
-    if "deviance" in name or "error" in name:
+    if "error" in name:
         return ("regression",)
     return ("binary",) if "likelihood" in name else ("binary", "multiclass")
 

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cvkernel.kernels import losses
+from cvkernel.kernels import losses, pairs
+from cvkernel.kernels.deviance import sum_deviances
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.threads import CHUNK_ROWS, map_threads, segments_of
 
@@ -84,6 +85,33 @@ def relative(outputs: Outputs) -> Array:
 def pinball(outputs: Outputs, alpha: float = 0.5) -> Array:
     """Return the mean pinball loss for the quantile `alpha`."""
     return mean_of(_sums(losses.PINBALL, outputs, alpha))
+
+
+def _ratio(kind: int, outputs: Outputs) -> Array:
+    _, _, weights, bounds = outputs
+    sums = [pairs.sum_pairs(kind, x, y, weights, bounds) for x, y in outputs.columns()]
+    with np.errstate(divide="ignore"):
+        ratios = mean_of(np.stack(sums, axis=1))
+    return np.where(np.isinf(ratios), np.nan, ratios)
+
+
+def wape(outputs: Outputs) -> Array:
+    """Return the absolute errors' sum as a share of the absolute true values'."""
+    return _ratio(pairs.MAGNITUDES, outputs)
+
+
+def smape(outputs: Outputs) -> Array:
+    """Return the mean absolute error as a share of the true and predicted values' mean size."""
+    return 2 * _ratio(pairs.SYMMETRIC, outputs)
+
+
+def deviance(outputs: Outputs, power: float) -> Array:
+    """Return the mean Tweedie deviance. NaN if a value is outside the range for `power`."""
+    if power == 0:
+        return squared(outputs)
+    _, _, weights, bounds = outputs
+    sums = [sum_deviances(power, x, y, weights, bounds) for x, y in outputs.columns()]
+    return mean_of(np.stack(sums, axis=1))
 
 
 def squared_log(outputs: Outputs) -> Array:

@@ -1,8 +1,11 @@
 """What our metric functions and scikit-learn's take, and which way they point."""
 
+import inspect
 from collections.abc import Callable
 from functools import partial
 from typing import Any, Literal
+
+from cvkernel.data.targets import Target, with_positive
 
 Kind = Literal["label", "value", "proba", "score"]
 
@@ -20,11 +23,16 @@ _KINDS: dict[Kind, tuple[str, ...]] = {
 }
 _KIND_OF_MODULE: dict[str, Kind] = {
     "cvkernel.metrics.regression": "value",
+    "cvkernel.metrics.amounts": "value",
     "sklearn.metrics._regression": "value",
     "sklearn.metrics.cluster._supervised": "label",
 }
 _OWN: dict[str, tuple[Kind, bool]] = {
     **dict.fromkeys(("ndcg", "mean_average_precision", "mean_reciprocal_rank"), ("score", True)),
+    **dict.fromkeys(("sensitivity", "specificity"), ("label", True)),
+    **dict.fromkeys(("pearson", "spearman"), ("value", True)),
+    **dict.fromkeys(("wape", "smape"), ("value", False)),
+    "gini": ("score", True),
 }
 """Our functions that scikit-learn lacks, whose names don't say which way they point."""
 
@@ -45,3 +53,21 @@ def known_metric(function: Callable[..., Any]) -> tuple[Kind, bool] | None:
     if kind is None or not name.endswith(("_score", "_corrcoef", "_error", "_loss", "_deviance")):
         return None
     return kind, name.endswith(("_score", "_corrcoef"))
+
+
+def for_two_classes(function: Callable[..., Any], target: Target) -> tuple[Callable[..., Any], int]:
+    """Return a function that knows the positive class, and the class whose score it must get.
+
+    A known function keeps a `pos_label` that was bound to it, and otherwise gets the run's. If it
+    has no such parameter, it reads a score as the greater class's.
+    """
+    if (known := known_metric(function)) is None:
+        return function, target.scored_class
+    bound = getattr(function, "keywords", {})
+    if bound.get("pos_label") is not None:
+        return function, with_positive(target, bound["pos_label"]).positive
+    is_averaged = known[0] == "label" and bound.get("average", "binary") != "binary"
+    if is_averaged or "pos_label" not in inspect.signature(function).parameters:
+        return function, 1
+    assert target.classes is not None
+    return partial(function, pos_label=target.classes.tolist()[target.positive]), target.positive

@@ -11,7 +11,7 @@ from cvkernel.data.options import require_choice, takes_keyword
 from cvkernel.data.predictions import Output
 from cvkernel.data.targets import Task
 from cvkernel.kernels.jit import Array
-from cvkernel.metrics.known import Kind, known_metric
+from cvkernel.metrics.known import Kind, for_two_classes, known_metric
 from cvkernel.metrics.queries import numbered_queries
 from cvkernel.metrics.scorer import Scored, Scorer, each_segment
 
@@ -127,17 +127,19 @@ def scorer_of(metric: Metric) -> Scorer:
             keywords["sample_weight"] = part.weights
         if for_queries and part.target.queries is not None:
             keywords = dict.fromkeys(for_queries, numbered_queries(part)[0]) | keywords
-        truth = part.target.decode(part.truth)
+        truth, function, column = part.target.decode(part.truth), metric.function, 1
+        if part.target.task == "binary":
+            function, column = for_two_classes(function, part.target)
 
         def score(predictions: Array) -> float:
             if needs == ("values",) and part.target.has_classes:
                 predictions = part.target.decode(predictions)
             elif part.target.task == "binary" and predictions.ndim == 2:
-                predictions = predictions[:, part.target.scored_class]
-            elif part.target.task == "binary" and not part.target.scored_class:
+                predictions = predictions[:, column]
+            elif part.target.task == "binary" and not column:
                 predictions = -predictions
             copies = {name: values.copy() for name, values in keywords.items()}
-            return metric.function(truth.copy(), predictions.copy(), **copies)
+            return function(truth.copy(), predictions.copy(), **copies)
 
         return score
 

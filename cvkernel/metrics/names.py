@@ -18,6 +18,7 @@ from cvkernel.kernels.ranking import rank_scores
 from cvkernel.metrics import (
     agreement,
     areas,
+    association,
     deviations,
     overlap,
     probability,
@@ -78,6 +79,15 @@ def _overlaps(name: str, terms: overlap.Terms, undefined: str) -> Iterator[Score
     yield Scorer(f"{name}_samples", by_row, tasks=("multilabel",), limits=_SHARE)
 
 
+def _rates() -> Iterator[Scorer]:
+    def of_class(is_positive: bool, margins: Array, positive: int, fill: float) -> Array:
+        label = positive if is_positive else 1 - positive
+        return counts.overlap(margins[:, :, label : label + 1], overlap.RECALL, fill)[0][:, 0]
+
+    yield _counting("sensitivity", partial(of_class, True), ("binary",), "no row is positive")
+    yield _counting("specificity", partial(of_class, False), ("binary",), "no row is negative")
+
+
 def _accuracy(scored: Scored) -> Array:
     if scored.target.task == "multilabel":
         return _row_mean(agreement.exact_rows(scored.truth, scored.first_of("values")), scored)
@@ -128,6 +138,11 @@ def _rankings() -> Iterator[Scorer]:
             return areas.one_against_one(part.truth, scores, average == "weighted")
         return _area(part, areas.roc_area, scores, average, 1)
 
+    def gini(scored: Scored) -> Array:
+        if scored.target.has_classes:
+            return 2 * each_segment(auc)(scored) - 1
+        return regression_scorers.over_outputs(association.gini, scored)
+
     def top_two(scored: Scored) -> Array:
         scores = scored.first_of("decision", "proba")
         sums = probability.total_of(
@@ -144,6 +159,14 @@ def _rankings() -> Iterator[Scorer]:
         undefined="a class is missing from its rows",
     )
     yield ranking
+    yield replace(
+        ranking,
+        name="gini",
+        by_segment=gini,
+        tasks=("binary", "regression"),
+        limits=(-1.0, 1.0),
+        undefined=f"{regression_scorers.CONSTANT} within it",
+    )
     yield replace(
         ranking, name="average_precision", by_segment=each_segment(precision), tasks=_CLASSES
     )
@@ -188,6 +211,7 @@ def _all() -> Iterator[Scorer]:
     yield from _overlaps("recall", overlap.RECALL, "no row is positive")
     yield from _overlaps("f1", overlap.F1, "no row is positive or predicted positive")
     yield from _overlaps("jaccard", overlap.JACCARD, "no row is positive or predicted positive")
+    yield from _rates()
     yield from _rankings()
     for name, negated, function in (
         ("log_loss", "neg_log_loss", partial(_probability_loss, probability.row_log_loss)),
@@ -203,6 +227,7 @@ def _all() -> Iterator[Scorer]:
 _WITH_NUMBER: dict[str, Callable[[float], Scorer]] = {
     "ndcg": queries.ndcg_at,
     "pinball": regression_scorers.pinball_at,
+    **{n: partial(regression_scorers.tweedie_at, n) for n in regression_scorers.TWEEDIE_NAMES},
 }
 
 

@@ -27,7 +27,8 @@ from cvkernel.metrics.deviations import Deviation, Outputs
 _AVERAGES = ("uniform_average", "raw_values")
 
 
-def _read(y_true: Any, y_pred: Any, sample_weight: Any) -> Outputs:
+def read_outputs(y_true: Any, y_pred: Any, sample_weight: Any) -> Outputs:
+    """Check that the inputs are numbers, and match in shape."""
     truth, guess = as_numbers(y_true, "y_true"), as_numbers(y_pred, "y_pred")
     require_rows(len(truth), "y_true")
     require_length(len(guess), "y_pred", len(truth), "y_true")
@@ -37,7 +38,7 @@ def _read(y_true: Any, y_pred: Any, sample_weight: Any) -> Outputs:
     return Outputs(truth, guess, weights, single_segment(len(truth)))
 
 
-def _explain(scores: list[float], y_true: Any, y_pred: Any, *, logs: bool = False) -> None:
+def explain(scores: list[float], y_true: Any, y_pred: Any, *, logs: bool = False) -> None:
     """Name the value that made a score NaN or infinite. The kernels' one pass is the check."""
     if all(map(math.isfinite, scores)):
         return
@@ -47,7 +48,8 @@ def _explain(scores: list[float], y_true: Any, y_pred: Any, *, logs: bool = Fals
             refuse_rows(values, low, name, "too low", "A logarithmic error needs values above -1.")
 
 
-def _combine(scores: list[float], multioutput: Any) -> Any:
+def combine(scores: list[float], multioutput: Any) -> Any:
+    """Combine the outputs' scores as `multioutput` says."""
     if isinstance(multioutput, str):
         require_choice(multioutput, "multioutput", _AVERAGES)
         return np.array(scores) if multioutput == "raw_values" else sum(scores) / len(scores)
@@ -63,10 +65,10 @@ def _combine(scores: list[float], multioutput: Any) -> Any:
 def _error(
     deviation: Deviation, y_true: Any, y_pred: Any, sample_weight: Any, multioutput: Any
 ) -> Any:
-    scores = deviation(_read(y_true, y_pred, sample_weight))[0].tolist()
+    scores = deviation(read_outputs(y_true, y_pred, sample_weight))[0].tolist()
     logs = deviation in (deviations.squared_log, deviations.root_squared_log)
-    _explain(scores, y_true, y_pred, logs=logs)
-    return _combine(scores, multioutput)
+    explain(scores, y_true, y_pred, logs=logs)
+    return combine(scores, multioutput)
 
 
 def mean_absolute_error(
@@ -206,9 +208,9 @@ def _explained(
     force_finite: bool,
     centred: bool,
 ) -> Any:
-    outputs = _read(y_true, y_pred, sample_weight)
+    outputs = read_outputs(y_true, y_pred, sample_weight)
     [residual], [total] = deviations.variances(outputs, centred=centred)
-    _explain(residual.tolist(), y_true, y_pred)
+    explain(residual.tolist(), y_true, y_pred)
     if not centred and len(outputs.truth) < 2:
         warn_undefined("R² is undefined for a single row, so it is NaN.")
         return math.nan
@@ -216,7 +218,7 @@ def _explained(
     if isinstance(multioutput, str) and multioutput == "variance_weighted":
         with np.errstate(invalid="ignore"):
             return float(np.average(scores, weights=total if total.any() else None))
-    return _combine(scores.tolist(), multioutput)
+    return combine(scores.tolist(), multioutput)
 
 
 def r2_score(

@@ -1,6 +1,7 @@
 """The built-in scorers for regression."""
 
 import math
+import numbers
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -9,11 +10,16 @@ import numpy as np
 
 from cvkernel.data.options import require_share
 from cvkernel.kernels.jit import Array
-from cvkernel.metrics import deviations
+from cvkernel.metrics import association, deviations
 from cvkernel.metrics.scorer import WEIGHTLESS, Floor, Scored, Scorer, as_loss
 
+CONSTANT = "the target does not vary"
+ZEROS = "every target is 0"
+TWEEDIE_NAMES = ("tweedie_deviance", "mean_tweedie_deviance", "neg_mean_tweedie_deviance")
 
-def _over_outputs(deviation: deviations.Deviation, scored: Scored) -> Array:
+
+def over_outputs(deviation: deviations.Deviation, scored: Scored) -> Array:
+    """Score each output, and average them."""
     values = scored.first_of("values")
     outputs = deviations.Outputs(scored.truth, values, scored.weights, scored.bounds)
     return np.asarray(deviation(outputs).sum(axis=1) / outputs.width)
@@ -26,12 +32,12 @@ def _explained(centred: bool, scored: Scored) -> Array:
         single = np.diff(outputs.bounds)[:, None] < (1 if centred else 2)
         return np.where(single if scored.lenient else total == 0, np.nan, shares)
 
-    return _over_outputs(share, scored)
+    return over_outputs(share, scored)
 
 
 def _scorer(name: str, deviation: deviations.Deviation) -> Scorer:
     return Scorer(
-        name, partial(_over_outputs, deviation), tasks=("regression",), undefined=WEIGHTLESS
+        name, partial(over_outputs, deviation), tasks=("regression",), undefined=WEIGHTLESS
     )
 
 
@@ -39,6 +45,32 @@ def pinball_at(alpha: float) -> Scorer:
     """Return the loss that the quantile `alpha` minimises."""
     loss = partial(deviations.pinball, alpha=require_share(alpha, "the quantile", ends=True))
     return next(as_loss(_scorer("pinball", loss), None))
+
+
+def checked_power(power: float) -> float:
+    """Refuse a power that no Tweedie distribution has."""
+    if not isinstance(power, numbers.Real) or not math.isfinite(power) or 0 < power < 1:
+        raise ValueError(f"power must be 0 or less, or 1 or more, but is {power!r:.40}.")
+    return float(power)
+
+
+def tweedie_floor(power: float) -> Floor | None:
+    """Return the limit on the targets of a Tweedie distribution."""
+    return Floor(0, closed=power < 2) if power >= 1 else None
+
+
+def _deviances(family: str, power: float) -> list[Scorer]:
+    """Return a deviance by its short name, by scikit-learn's function name, and negated."""
+    name = f"{family}_deviance"
+    deviance = _scorer(name, partial(deviations.deviance, power=checked_power(power)))
+    deviance = replace(deviance, undefined="a prediction is 0 or less", floor=tweedie_floor(power))
+    loss, negated = as_loss(deviance, f"neg_mean_{name}")
+    return [loss, replace(loss, name=f"mean_{name}"), negated]
+
+
+def tweedie_at(name: str, power: float) -> Scorer:
+    """Return the Tweedie deviance that has one of the `TWEEDIE_NAMES`."""
+    return next(scorer for scorer in _deviances("tweedie", power) if scorer.name == name)
 
 
 def plain() -> Iterator[Scorer]:
@@ -53,6 +85,7 @@ def plain() -> Iterator[Scorer]:
         ("median_absolute_error", "neg_median_absolute_error", deviations.median),
         ("max_error", "neg_max_error", deviations.largest),
         ("pinball", None, deviations.pinball),
+        ("smape", None, deviations.smape),
     ]
     for name, opposite, deviation in errors:
         scorer = _scorer(name, deviation)
@@ -65,5 +98,10 @@ def plain() -> Iterator[Scorer]:
             partial(_explained, centred),
             tasks=("regression",),
             limits=(-math.inf, 1.0),
-            undefined="the target does not vary within it",
+            undefined=f"{CONSTANT} within it",
         )
+    yield from as_loss(replace(_scorer("wape", deviations.wape), undefined=ZEROS), None)
+    yield from _deviances("poisson", 1)
+    yield from _deviances("gamma", 2)
+    for name, score in (("pearson", association.pearson), ("spearman", association.spearman)):
+        yield replace(_scorer(name, score), limits=(-1.0, 1.0), undefined=f"{CONSTANT} within it")

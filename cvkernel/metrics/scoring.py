@@ -67,6 +67,8 @@ def read_metric(metric: Any, hint: TaskHint | None = None, y: Any = None) -> Sco
         if metric not in bridge.scorer_names():
             raise ValueError(f"Unknown metric {metric!r}.{suggest(metric, hint, y)}")
         scorer = read_metric(bridge.named_scorer(metric))
+        if "likelihood" in metric:
+            scorer = replace(scorer, by_segment=partial(_positive_last, scorer))
         return replace(scorer, name=metric, tasks=bridge.tasks_of(metric))
     if not callable(metric):
         raise TypeError(f"A metric is a name, a Metric or a scorer, not {metric!r:.40}.")
@@ -89,6 +91,15 @@ def read_metric(metric: Any, hint: TaskHint | None = None, y: Any = None) -> Sco
                 "wrap it: cvk.Metric(function, kind, greater_is_better)."
             ) from None
     return from_model_scorer(name, metric)
+
+
+def _positive_last(scorer: Scorer, scored: Scored) -> Array:
+    """Swap two classes, where needed, for a scorer that has no `pos_label`."""
+    if scored.target.scored_class:
+        return scorer(scored)
+    target = replace(scored.target, truth=1 - scored.truth)
+    labels = Predictions(1 - scored.first_of("values"))
+    return scorer(replace(scored, target=target, predictions=labels))
 
 
 def from_model_scorer(name: str, function: Any) -> Scorer:

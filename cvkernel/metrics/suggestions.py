@@ -7,6 +7,7 @@ from cvkernel.data.targets import Task, TaskHint, encode_target
 from cvkernel.data.wording import nearest
 from cvkernel.metrics import bridge
 from cvkernel.metrics.names import BUILT_IN
+from cvkernel.metrics.regression_scorers import TWEEDIE_NAMES
 
 ADVICE_FOR_CUSTOM = "Pass your own: scoring=cvk.Metric(function, kind, greater_is_better)."
 _ALIASES = {
@@ -15,17 +16,21 @@ _ALIASES = {
     "mean_squared_error": ("mse",),
     "root_mean_squared_error": ("rmse",),
     "mcc": ("matthews_corrcoef",),
+    "tpr": ("sensitivity",),
+    "tnr": ("specificity",),
     "acc": ("accuracy",),
     "mean_average_precision": ("map",),
     "mean_reciprocal_rank": ("mrr",),
 }
-_NUMBERED = ("ndcg@10", "pinball@0.9")
+_NUMBERED = ("ndcg@10", "pinball@0.9", "tweedie_deviance@1.5")
 
 
 def suggest(name: str, hint: TaskHint | None, y: Any) -> str:
     """Return a sentence of advice for an unknown name, or nothing."""
     if hint == "custom":
         return f" {ADVICE_FOR_CUSTOM}"
+    if name in TWEEDIE_NAMES:
+        return f" Give its power, as in '{name}@1.5'."
     tasks = _possible_tasks(hint, y)
     known = {other: bridge.tasks_of(other) for other in bridge.scorer_names()}
     known |= {other: BUILT_IN[other].tasks for other in (*BUILT_IN, *_NUMBERED)}
