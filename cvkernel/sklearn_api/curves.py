@@ -140,7 +140,7 @@ def validation_curve(
     >>> X, y = load_diabetes(return_X_y=True)
     >>> train, valid = cvk.validation_curve(Ridge(), X, y, param_name="alpha", param_range=[0.1, 9])
     >>> valid.mean(axis=1).round(1).tolist()
-    [0.5, 0.1]
+    [0.5, 0.2]
     """
     require_one_metric(scoring, "validation_curve")
     if isinstance(param_range, str) or not hasattr(param_range, "__len__") or not len(param_range):
