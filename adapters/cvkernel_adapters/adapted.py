@@ -10,6 +10,7 @@ from sklearn.utils.metaestimators import available_if
 from cvkernel.contract.capabilities import learner_of
 from cvkernel.contract.learner import Learner
 from cvkernel.data.predictions import METHOD_OUTPUTS, likeliest
+from cvkernel.data.targets import predicts_classes
 from cvkernel.kernels.jit import Array
 from cvkernel.metrics import accuracy_score, r2_score
 
@@ -74,13 +75,13 @@ class Adapted(BaseEstimator):  # type: ignore[misc]
 
     @property
     def _is_classifier(self) -> bool:
-        return self.classes is not None or self._learner.task not in (None, "regression")
+        return self.classes is not None or predicts_classes(self._learner.task)
 
     def _offers(self, method: str) -> bool:
         """Tell whether the learner has a method's output, or a booster has the method."""
         is_declared = METHOD_OUTPUTS[method] in self._learner.outputs
         is_own = hasattr(self._learner.adapter, "convert") and hasattr(self.model, method)
-        return is_own or (is_declared and self._learner.task != "regression")
+        return is_own or (is_declared and self._learner.task not in ("regression", "ranking"))
 
     def _scores(self, method: str, X: Any) -> Array:
         if (output := METHOD_OUTPUTS[method]) in self._learner.outputs:

@@ -18,7 +18,7 @@ from cvkernel.contract.all_rows import fit_all_rows
 from cvkernel.contract.capabilities import is_built_in, learner_of
 from cvkernel.contract.fold import TrainingFold
 from cvkernel.data.predictions import likeliest
-from cvkernel.data.targets import TaskHint, encode_target
+from cvkernel.data.targets import TaskHint, encode_target, predicts_classes
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.threads import usable_cores
 from cvkernel.metrics import accuracy_score, r2_score
@@ -91,7 +91,8 @@ class AsEstimator(BaseEstimator):  # type: ignore[misc]
         return task
 
     def _offers(self, output: str) -> bool:
-        return self.known_task != "regression" and output in getattr(self, "outputs", ("proba",))
+        may_classify = self.known_task is None or predicts_classes(self.known_task)
+        return may_classify and output in getattr(self, "outputs", ("proba",))
 
     @available_if(lambda self: self._offers("proba"))  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Array:
@@ -107,7 +108,7 @@ class AsEstimator(BaseEstimator):  # type: ignore[misc]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy or R², after `fit(X, y)`."""
-        metric = r2_score if self.known_task == "regression" else accuracy_score
+        metric = accuracy_score if predicts_classes(self.known_task) else r2_score
         return float(metric(y, self._predict_rows(X), sample_weight=sample_weight))
 
     @property
@@ -140,6 +141,6 @@ class AsEstimator(BaseEstimator):  # type: ignore[misc]
         tags.input_tags.pairwise = bool(getattr(self, "pairwise", False))
         if task == "regression":
             tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
-        elif task is not None:
+        elif predicts_classes(task):
             tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
         return tags

@@ -102,10 +102,6 @@ def overrides(model: Any, method: str) -> bool:
 class AdaptedBooster(Adapted):
     """Also gives a booster's own `score` the converted table and labels."""
 
-    @property
-    def _is_classifier(self) -> bool:
-        return bool(self.fitted.is_classifier)
-
     def convert(self, X: Any) -> Any:
         """Return a table as the booster's own `model` takes it, which is without the offset."""
         offset = self.fitted.offset

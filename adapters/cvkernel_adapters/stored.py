@@ -41,6 +41,11 @@ def _estimator_settings(adapter: Any) -> dict[str, Any]:
     return {"model": adapter.model, "sklearn_compat": adapter.sklearn_compat}
 
 
+def _booster_settings(adapter: Any) -> dict[str, Any]:
+    offset = {} if adapter.offset is None else {"offset": adapter.offset}
+    return _estimator_settings(adapter) | offset
+
+
 def _scikit_settings(adapter: Any) -> dict[str, Any]:
     return _estimator_settings(adapter) | {"config": adapter.scene.config}
 
@@ -122,9 +127,9 @@ FORMS: dict[str, Form] = {
     "adapted": Form(f"{_HERE}.adapted:Adapted", _adapted_state, _adapted),
     "stand-in": _own_form(f"{_HERE}.scikit.stand_in:StandIn"),
     "adapted booster": Form(f"{_HERE}.boosted:AdaptedBooster", _adapted_state, _adapted),
-    "catboost": Form(f"{_HERE}.catboost:CatBoostAdapter", _estimator_settings),
-    "lightgbm": Form(f"{_HERE}.lightgbm:LightGBMAdapter", _estimator_settings),
-    "xgboost": Form(f"{_HERE}.xgboost:XGBoostAdapter", _estimator_settings),
+    "catboost": Form(f"{_HERE}.catboost:CatBoostAdapter", _booster_settings),
+    "lightgbm": Form(f"{_HERE}.lightgbm:LightGBMAdapter", _booster_settings),
+    "xgboost": Form(f"{_HERE}.xgboost:XGBoostAdapter", _booster_settings),
     "booster fit": Form(f"{_HERE}.boosted:Boosted", _booster_state, _booster_fit),
     "head": Form(f"{_HERE}.networks.heads:Head"),
     "keras": Form(f"{_HERE}.keras.adapter:KerasAdapter", _keras_settings, _keras_adapter),

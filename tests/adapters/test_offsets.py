@@ -9,6 +9,7 @@ from catboost import CatBoostClassifier, CatBoostRegressor, Pool
 from lightgbm import LGBMClassifier, LGBMRegressor
 from scipy.special import expit
 from sklearn.compose import make_column_transformer
+from sklearn.ensemble import VotingRegressor
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -173,6 +174,14 @@ def test_at_the_end_of_a_pipeline(tmp_path):
     cvk.evaluate(pipeline, X, COUNTS, cv=PLAN, n_jobs=1).save(tmp_path / "run")
     expected = run("xgboost", make("xgboost")).predict(X)
     np.testing.assert_allclose(cvk.load(tmp_path / "run", trust=True).predict(X), expected, 1e-5)
+
+
+def test_inside_a_wrapper(tmp_path):
+    voting = VotingRegressor([("only", XGBoostAdapter(make("xgboost"), offset="shift"))])
+    cvk.evaluate(voting, X, COUNTS, cv=PLAN, n_jobs=1).save(tmp_path / "run")
+    loaded = cvk.load(tmp_path / "run", trust=True)
+    np.testing.assert_allclose(loaded.predict(X), run("xgboost", make("xgboost")).predict(X), 1e-5)
+    assert loaded.models[0].estimators_[0].offset == "shift"
 
 
 def test_a_checkpoint_tells_offsets_apart(tmp_path):

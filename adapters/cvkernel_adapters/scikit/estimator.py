@@ -42,6 +42,8 @@ class SklearnAdapter(EstimatorAdapter):
     def __learner__(self, learner: Learner) -> Learner:
         """Give the model inside a pipeline or a target transformer its own adapter."""
         whole = replace(super().__learner__(learner), fitted_classes=methods.sorted_classes)
+        if self._tags and self._tags.estimator_type == "outlier_detector":
+            whole = replace(whole, fixed_labels=(-1, 1))
         if self.scene.is_routed:  # then the model's own fit decides which step gets what
             return whole
         if pipeline.can_unroll(self.model):
@@ -139,6 +141,7 @@ class SklearnAdapter(EstimatorAdapter):
         self, X: Any, task: Task | None, weighted: bool, params: Mapping[str, Any]
     ) -> list[str]:
         """Refuse a model that can't predict, can't take the weights, or would leak."""
+        self._part.refuse_offsets(params)
         if self.sklearn_compat:
             return []
         if "values" not in self.outputs:
