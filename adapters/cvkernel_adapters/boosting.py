@@ -109,6 +109,10 @@ class BoosterTrainer(EstimatorAdapter, ABC):
         check = partial(split_offset, offset=self.offset, name="X_test")
         return replace(learner, model=None, shortcuts=None, check_new_rows=check)
 
+    def __repr__(self) -> str:
+        plain = super().__repr__()
+        return plain if self.offset is None else f"{plain[:-1]}, offset={self.offset!r})"
+
     def fingerprint(self) -> Any:
         """Return what a checkpoint's key must cover."""
         return self.model if self.offset is None else (self.model, self.offset)

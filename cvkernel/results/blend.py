@@ -27,7 +27,7 @@ def blend(
         "fitted" finds weights that are zero or more and add up to one. Each fold is scored with
         weights that were fitted without its rows, and `.weights`, fitted on all rows, predict new
         ones. "mean" weighs all alike. "rank" averages the ranks of two-class scores, whatever
-        their scales, and gives decision values.
+        their scales, and gives decision values. It takes a ranking task's scores too.
 
     Examples
     --------

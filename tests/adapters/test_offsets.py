@@ -182,6 +182,7 @@ def test_inside_a_wrapper(tmp_path):
     loaded = cvk.load(tmp_path / "run", trust=True)
     np.testing.assert_allclose(loaded.predict(X), run("xgboost", make("xgboost")).predict(X), 1e-5)
     assert loaded.models[0].estimators_[0].offset == "shift"
+    assert repr(voting.estimators[0][1]).endswith("), offset='shift')")
 
 
 def test_a_checkpoint_tells_offsets_apart(tmp_path):
