@@ -51,7 +51,7 @@ class Replay:
             self.classes_ = np.arange(part.truth.shape[1]) if labels is None else labels
 
     def predict(self, X: Any) -> Array:
-        return self._part.target.decode(self._part.first_of("values")).copy()
+        return np.array(self._part.target.decode(self._part.first_of("values")))
 
     def predict_proba(self, X: Any) -> Array:
         return self._part.first_of("proba").copy()

@@ -140,7 +140,7 @@ def _rankings() -> Iterator[Scorer]:
 
     def gini(scored: Scored) -> Array:
         if scored.target.has_classes:
-            return 2 * each_segment(auc)(scored) - 1
+            return np.asarray(2 * each_segment(auc)(scored) - 1)
         return regression_scorers.over_outputs(association.gini, scored)
 
     def top_two(scored: Scored) -> Array:

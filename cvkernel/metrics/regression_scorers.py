@@ -65,7 +65,16 @@ def _deviances(family: str, power: float) -> list[Scorer]:
     deviance = _scorer(name, partial(deviations.deviance, power=checked_power(power)))
     deviance = replace(deviance, undefined="a prediction is 0 or less", floor=tweedie_floor(power))
     loss, negated = as_loss(deviance, f"neg_mean_{name}")
-    return [loss, replace(loss, name=f"mean_{name}"), negated]
+    strict = replace(negated, by_segment=partial(_as_scikit_learn, negated))
+    return [loss, replace(loss, name=f"mean_{name}"), strict]
+
+
+def _as_scikit_learn(deviance: Scorer, scored: Scored) -> Array:
+    """Raise where scikit-learn does, so that its `error_score` applies."""
+    scores = deviance(scored)
+    if scored.lenient and np.isnan(scores).any() and (scored.first_of("values") <= 0).any():
+        raise ValueError(f"{deviance.name} needs strictly positive predictions.")
+    return scores
 
 
 def tweedie_at(name: str, power: float) -> Scorer:

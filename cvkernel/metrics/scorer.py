@@ -128,9 +128,9 @@ class Scorer:
     on_rows: Callable[[Scored], Callable[[Array], Any]] | None = None
     built_in: str | None = None
 
-    def is_served_by(self, outputs: Collection[Output]) -> bool:
-        """Tell whether one of `outputs` is among those that it can score."""
-        return any(need in outputs for need in self.needs)
+    def is_served_by(self, outputs: Collection[Output], has_classes: bool = True) -> bool:
+        """Tell whether it can score one of `outputs`. Without classes, values serve as scores."""
+        return any(need in outputs or not has_classes for need in self.needs)
 
     def __call__(self, scored: Scored) -> Array:
         """Score each segment."""

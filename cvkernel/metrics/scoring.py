@@ -140,7 +140,7 @@ def check_scorers(
         name = scorer.name
         _check_task(scorer, target.task)
         _check_columns(scorer, len(target.truth), index)
-        if target.has_classes and scorer.needs and not scorer.is_served_by(outputs):
+        if scorer.needs and not scorer.is_served_by(outputs, target.has_classes):
             wanted = "probabilities" + " or decision values" * ("decision" in scorer.needs)
             raise ValueError(
                 f"The metric {name!r} needs {wanted}, which this model does not give. "

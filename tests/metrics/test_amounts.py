@@ -8,6 +8,7 @@ import scipy.stats
 import sklearn.metrics
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.dummy import DummyRegressor
 from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
@@ -161,3 +162,27 @@ def test_bad_input(call, message):
 def test_a_deviance_is_checked_before_any_fit(scoring, message):
     with pytest.raises(ValueError, match=message):
         cvk.evaluate(LinearRegression(n_jobs="bad"), GUESS[:, None], TRUTH.round(), scoring=scoring)
+
+
+def test_scikit_learns_error_score_applies_to_a_prediction_out_of_range():
+    X, model = GUESS[:, None], DummyRegressor(strategy="constant", constant=0)
+    call = partial(cvk.cross_val_score, model, X, TRUTH, scoring="neg_mean_poisson_deviance")
+    with pytest.raises(ValueError, match="strictly positive"):
+        call(error_score="raise")
+    with pytest.warns(UserWarning):
+        assert call(error_score=-9).tolist() == [-9] * 5
+
+
+def test_gini_ranks_a_regression_in_every_analysis():
+    X = np.column_stack([GUESS, np.log(GUESS)])
+    runs = {
+        name: cvk.evaluate(LinearRegression(), columns, TRUTH, scoring="gini", train_score=True)
+        for name, columns in (("one", X[:, :1]), ("both", X))
+    }
+    assert list(cvk.blend(runs, metric="gini").scores) == ["gini"]
+    assert runs["one"].interval(method="bootstrap").low > 0
+    assert runs["one"].feature_importances(metric="gini")["mean"].item() > 0
+    np.testing.assert_allclose(
+        runs["one"].train_scores["gini"],
+        [metrics.gini(TRUTH[t], GUESS[t]) for t, _ in runs["one"].plan],
+    )

@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 from sklearn.linear_model import LogisticRegression
 
 import cvkernel as cvk
-from cvkernel.analysis.thresholds import fix_threshold
 
 
 def fraud(n=120, seed=0):
@@ -156,16 +155,18 @@ def test_searches_blends_and_resamples_keep_each_row_with_its_value():
 
 def test_bad_columns():
     X, y, amount, scores = fraud()
+    unfittable = LogisticRegression(C=-1)
     for columns, error, message in [
         (amount, TypeError, "columns must give values by name"),
         ({"price": amount}, TypeError, "columns has 'price', but cost has no such parameter"),
         ({"sample_weight": amount}, ValueError, "to the run itself"),
         ({"amount": 3}, ValueError, "an entry per row"),
         ({"amount": amount[1:]}, ValueError, "column 'amount' of 'cost' has 119"),
+        ({"amount": pd.Series(amount)[::-1]}, ValueError, "X and amount .* different order"),
     ]:
         with pytest.raises(error, match=message):
             metric = cvk.Metric(cost, "label", False, columns=columns)
-            cvk.evaluate(LogisticRegression(C=-1), X, y, scoring=metric)  # a fit would fail
+            cvk.evaluate(unfittable, pd.DataFrame(X), y, scoring=metric)
     result = cvk.from_predictions(pd.Series(y), scores, cvk.make_folds(120, 3))
     for entry, message in [
         (amount[1:], r"costs\[1\]\[0\] has 119"),
@@ -181,7 +182,7 @@ def test_a_fixed_threshold():
     X, y, _, _ = fraud()
     plan = cvk.make_folds(120, 3)
     result = cvk.evaluate(LogisticRegression(), X, y, cv=plan, scoring=["recall", "roc_auc"])
-    fixed = cvk.CVResult(fix_threshold(result.tune_threshold("recall").record, 0.3))
+    fixed = result.tune_threshold("recall").at_threshold(0.3)
     for fold, (train, valid) in enumerate(plan):
         called = LogisticRegression().fit(X[train], y[train]).predict_proba(X[valid])[:, 1] >= 0.3
         assert fixed.scores["recall"][fold] == pytest.approx(called[y[valid] == 1].mean())
@@ -190,6 +191,6 @@ def test_a_fixed_threshold():
     assert "as given" in fixed.summary() and "tuned" not in fixed.summary()
     for wrong in (30, np.nan, "0.3"):
         with pytest.raises(ValueError, match="between 0 and 1"):
-            fix_threshold(result.record, wrong)
+            result.at_threshold(wrong)
     with pytest.raises(TypeError, match="use at_threshold"):
         result.tune_threshold(0.3)

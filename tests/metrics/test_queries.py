@@ -113,3 +113,20 @@ def test_bad_input(arguments, message):
 def test_a_wrong_number_in_a_name(name):
     with pytest.raises(ValueError, match="wrong number after @"):
         read_metric(name)
+
+
+def test_a_result_scores_each_folds_queries_and_saves_its_metrics(tmp_path):
+    relevance, scores, queries, _ = draw(2, [6, 3, 8, 5, 4, 9, 2, 7, 30])
+    weights, plan = 1.0 + queries, cvk.make_folds(len(queries), 3, groups=queries)
+    options = {"groups": queries, "sample_weight": weights, "task": "ranking"}
+    cvk.from_predictions(relevance, scores, plan, **options).save(tmp_path / "run")
+    result = cvk.load(tmp_path / "run")
+    assert list(result.scores) == ["ndcg", "ndcg@10", "map", "mrr"]
+
+    def expected(rows):
+        columns = (column[rows] for column in (relevance, scores, queries, weights))
+        return by_query(lambda y, s: ndcg_score([y], [s], k=10), *columns)
+
+    np.testing.assert_allclose(result.scores["ndcg@10"], [expected(rows) for _, rows in plan])
+    interval = result.interval("ndcg@10", method="bootstrap")
+    assert interval.low < interval.estimate == pytest.approx(expected(slice(None)))
