@@ -4,7 +4,7 @@ import copy
 import inspect
 from collections.abc import Callable
 from dataclasses import replace
-from functools import wraps
+from functools import cached_property, wraps
 from typing import Any, Self
 
 import numpy as np
@@ -120,7 +120,13 @@ class AsEstimator(BaseEstimator):  # type: ignore[misc]
     def set_params(self, **params: Any) -> Self:
         """Take the parameters that a search sets, and forget any fit."""
         if params:
-            self.__dict__ = dict(vars(self.with_params(params)))
+            kept = {
+                name: value
+                for name, value in vars(self).items()
+                if name not in _FITTED
+                and not isinstance(getattr(type(self), name, None), cached_property)
+            }
+            self.__dict__ = kept | vars(self.with_params(params))
         return self
 
     def __sklearn_clone__(self) -> Self:

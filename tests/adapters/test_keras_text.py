@@ -34,7 +34,7 @@ def test_each_fold_has_the_vocabulary_of_its_training_rows(tmp_path):
 
 def test_text_may_be_one_input_of_several():
     def both():
-        text, size = keras.Input((1,), dtype="string", name="text"), keras.Input((1,), name="size")
+        text, size = keras.Input((), dtype="string", name="text"), keras.Input((1,), name="size")
         counts = layers.TextVectorization(6, output_mode="count", pad_to_max_tokens=True)(text)
         joined = layers.Concatenate()(
             [keras.ops.cast(counts, "float32"), layers.Normalization()(size)]

@@ -1,5 +1,6 @@
 """Tell what a module's outputs mean: from `output=`, a plain last layer or the loss."""
 
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -115,7 +116,7 @@ def _probe(call: Caller, source: Source, rows: Any) -> tuple[Tensor, Meaning | N
 
 def _plain_kind(layer: nn.Module) -> Meaning | None:
     """Tell what a layer gives if it computes as one of torch's own. Lazy layers do."""
-    forward = type(layer).forward
+    forward = inspect.getattr_static(layer, "forward")
     return next((kind for own, kind in _PLAIN_LAYERS.items() if own.forward is forward), None)
 
 

@@ -18,10 +18,8 @@ _CLASSES_READ, _ROWS_PER_CLASS, _ROWS_READ_TWICE = 8, 8, 32
 def require_steady(dataset: Any) -> None:
     """Refuse a Dataset whose items change from one reading to the next."""
     for row in np.unique(np.linspace(0, len(dataset) - 1, _ROWS_READ_TWICE, dtype=int)).tolist():
-        first, second = (_numbers(dataset[row]) for _ in range(2))
-        if len(first) != len(second) or not all(
-            np.array_equal(*pair, equal_nan=True) for pair in zip(first, second, strict=True)
-        ):
+        first, second = (_contents(dataset[row]) for _ in range(2))
+        if first != second:
             raise ValueError(
                 f"The Dataset gives another item each time that row {row} is read, so scored rows "
                 "would be augmented too. Take the random transforms out of it, and pass them as "
@@ -29,9 +27,9 @@ def require_steady(dataset: Any) -> None:
             )
 
 
-def _numbers(item: Any) -> list[Array]:
+def _contents(item: Any) -> list[bytes]:
     arrays = (np.array(containers.from_tensor(leaf)) for leaf in leaves(item))
-    return [array for array in arrays if array.dtype.kind in "biufc"]
+    return [array.tobytes() for array in arrays if not array.dtype.hasobject]
 
 
 def input_entries(module: nn.Module, source: Source, fold: TrainingFold) -> Entries | None:

@@ -25,7 +25,8 @@ _LENGTHS = ("T_max", "T_0", "total_iters")
 def asks_for(make: Any, name: str) -> bool:
     """Tell whether a function has an argument of this name that it has no value for."""
     found = inspect.signature(make).parameters.get(name) if callable(make) else None
-    return found is not None and found.default in (found.empty, None)
+    has_length = "steps_per_epoch" in getattr(make, "keywords", ())  # OneCycleLR's other way
+    return found is not None and found.default in (found.empty, None) and not has_length
 
 
 def own_optimizer(
