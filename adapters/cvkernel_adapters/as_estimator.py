@@ -130,9 +130,9 @@ class AsEstimator(BaseEstimator):  # type: ignore[misc]
         return self
 
     def __sklearn_clone__(self) -> Self:
-        twin = copy.copy(self)  # a fit changes none of an adapter's settings
+        twin: Self = copy.copy(self)  # a fit changes none of an adapter's settings
         for name in _FITTED:
-            vars(twin).pop(name, None)
+            twin.__dict__.pop(name, None)
         if "_metadata_request" in vars(twin):
             twin._metadata_request = copy.deepcopy(twin._metadata_request)
         return twin

@@ -134,10 +134,11 @@ def _is_trained(model: Any, fresh: Any, again: Any) -> bool:
             return True
     # A random initialiser keeps its seed, so it gives the same values again.
     for layer, name in product(layers_of(model), ("kernel", "embeddings")):
-        initializer = getattr(layer, f"{name}_initializer", None)
-        weight = getattr(layer, name, None)
-        if isinstance(getattr(initializer, "seed", None), int) and getattr(weight, "trainable", 0):
-            start = as_array(initializer(weight.shape, dtype=weight.dtype))  # type: ignore[misc, union-attr]
+        initializer: Any = getattr(layer, f"{name}_initializer", None)
+        weight: Any = getattr(layer, name, None)
+        is_seeded = isinstance(getattr(initializer, "seed", None), int)
+        if is_seeded and getattr(weight, "trainable", False):
+            start = as_array(initializer(weight.shape, dtype=weight.dtype))
             if not np.allclose(as_array(weight), start, atol=1e-7):
                 return True
     return False

@@ -14,7 +14,7 @@ from cvkernel_adapters.torch.feeding import Caller, Source
 Meaning = Literal["logits", "probabilities", "log_probabilities", "log_rate", "values"]
 
 _PROBED_ROWS = 16
-_PLAIN_LAYERS: dict[type, Meaning] = {
+_PLAIN_LAYERS: dict[type[nn.Module], Meaning] = {
     **dict.fromkeys((nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d), "logits"),
     **dict.fromkeys((nn.Sigmoid, nn.Softmax), "probabilities"),
     **dict.fromkeys((nn.LogSigmoid, nn.LogSoftmax), "log_probabilities"),
@@ -79,14 +79,13 @@ def find_ending(call: Caller, source: Source) -> Ending:
 
 def _probe(call: Caller, source: Source, rows: Any) -> tuple[Tensor, Meaning | None, str | None]:
     """Return the output, its meaning, and the linear layer that alone gives it."""
-    calls: list[tuple[str, Tensor, Tensor]] = []
+    names: list[str] = []
+    last: list[Tensor] = []
     layers = dict(call.module.named_modules())
 
     def note(name: str, given: Tensor) -> None:
-        is_small = given.numel() <= len(rows) * 100_000  # a feature map isn't worth a copy
-        calls.append(
-            (name, given, given.clone()) if is_small else (name, *[given.new_empty(0)] * 2)
-        )
+        names.append(name)
+        last[:] = given, given.clone()  # what follows may change it in place
 
     hooks = [
         layer.register_forward_hook(lambda _, __, given, name=name: note(name, given))
@@ -100,13 +99,13 @@ def _probe(call: Caller, source: Source, rows: Any) -> tuple[Tensor, Meaning | N
         for hook in hooks:
             hook.remove()
     meaning: Meaning | None = "logits" if call.names_logits else None
-    if not calls or calls[-1][1].numel() != output.numel():
+    if not last or last[0].numel() != output.numel():
         return output, meaning, None
-    name, given, value = calls[-1]
+    name, (given, value) = names[-1], last
     layer, flat = layers[name], output.reshape(len(rows), -1)
     value, kind = value.reshape(flat.shape).to(flat), _plain_kind(layer)
     if given.data_ptr() == output.data_ptr() and torch.equal(value, flat):
-        is_alone = [each[0] for each in calls].count(name) == 1 and _owns_weights(layer, call)
+        is_alone = names.count(name) == 1 and _owns_weights(layer, call)
         return output, kind, name if is_alone else None
     for squash, squashed in _SQUASHES if kind == "logits" else ():
         if torch.allclose(squash(value), flat, rtol=1e-5, atol=1e-6):

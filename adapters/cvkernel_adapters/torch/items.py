@@ -45,6 +45,8 @@ def input_entries(module: nn.Module, source: Source, fold: TrainingFold) -> Entr
         if key in _TARGET_NAMES or _holds_target(part, y, fold.classes is not None)
     ]
     forward = Signature(module)
+    needed: list[Any]
+    entries: list[Any]
     if isinstance(batch, Mapping):
         named = forward.keywords(batch)
         needed = [key for key in named if key in forward.required]

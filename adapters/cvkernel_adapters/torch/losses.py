@@ -150,7 +150,7 @@ def check_own_loss(loss: Loss, targets: Tensor, like: Tensor, *, as_values: bool
     output = torch.linspace(0.3, 0.9, size).square().reshape(-1, *like.shape[1:]).to(like)
     with _Shapes() as shapes:
         paired = _tried(loss, output, target)
-    if (_PROBED_ROWS,) * 2 in shapes.seen and len(target.unique(dim=0)) > 1:
+    if (_PROBED_ROWS,) * 2 in shapes.seen and (target != target[0]).any():
         shifted = (_tried(loss, output, target.roll(shift, 0)) for shift in (1, 4))
         if all(abs(value - paired) <= 1e-6 * abs(paired) for value in shifted):
             raise ValueError(
