@@ -44,7 +44,8 @@ def scale_for(
     metrics = keras.tree.flatten([compiled["metrics"] or [], compiled["weighted_metrics"] or []])
     if not (
         power
-        and type(model.optimizer) in [getattr(keras.optimizers, name) for name in _UNIT_FREE]
+        and type(model.optimizer).__name__ in _UNIT_FREE
+        and introspection.is_keras_own(model.optimizer)
         and introspection.is_keras_own(type(model).train_step)
         and introspection.is_keras_own(type(model).compute_loss)
         and all(_power(metric) is not None for metric in metrics)
