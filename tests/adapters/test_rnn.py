@@ -72,6 +72,14 @@ def test_defaults_learn_an_interaction_of_motifs_in_long_strings():
     assert cvk.evaluate(RNNAdapter(), X, y, cv=split, scoring="accuracy").pooled["accuracy"] > 0.9
 
 
+def test_defaults_learn_the_last_token_of_rows_that_are_cut_into_segments():
+    X, y = (
+        ["".join([*WORDS[row - 4 : row], word]) for row, word in enumerate(WORDS)],
+        [word[-1] for word in WORDS],
+    )
+    assert cvk.evaluate(RNNAdapter(), X, y, cv=SPLIT, scoring="accuracy").pooled["accuracy"] > 0.8
+
+
 def test_integers_are_read_as_amounts_or_as_tokens_only_when_told():
     signal = (np.random.default_rng(0).normal(size=(240, 6)) * 200).astype(np.int16)
     for X in (signal, np.abs(signal), signal.tolist(), pd.DataFrame(signal), torch.tensor(signal)):
@@ -116,7 +124,9 @@ def test_the_network_equals_torchs_own_stack_on_each_row_alone(cell, bidirection
 def test_common_ngrams_have_numbers_of_their_own(training, new):
     def ngrams(rows, size):
         return [
-            ("^" * size + row)[end + 1 : end + 1 + size] for row in rows for end in range(len(row))
+            ("^" * size + row + "^")[end + 1 : end + 1 + size]
+            for row in rows
+            for end in range(len(row) + 1)
         ]
 
     reader = SequenceReader("char", None, True).learn(training * 3, 1, None, with_ngrams=True)
@@ -133,10 +143,10 @@ def test_common_ngrams_have_numbers_of_their_own(training, new):
 
 @pytest.mark.parametrize(
     ("max_segments", "sizes"),
-    [(3, [[2, 2, 3], [1, 1, 0], [0, 0, 0]]), (None, [[1] * 7, [1, 1] + [0] * 5, [0] * 7])],
+    [(3, [[2, 2, 3], [1, 1, 0], [1, 0, 0]]), (None, [[1] * 7, [1, 1] + [0] * 5, [1] + [0] * 6])],
 )
 def test_the_cell_steps_through_the_scaled_sums_of_even_segments(max_segments, sizes):
-    adapter, rows, seen = quick(max_segments=max_segments), ["abcdabc", "ab", ""], []
+    adapter, rows, seen = quick(max_segments=max_segments), ["abcdab", "a", ""], []
     network = fitted(adapter, WORDS)
     module, (inputs, lengths) = network.model, network.reader.read(rows).batch(np.arange(3))
     assert inputs[1].tolist() == sizes
@@ -162,7 +172,7 @@ def test_training_batches_hold_like_lengths_and_every_row():
 
     class Watched(Masked):
         def forward(self, tokens, lengths):
-            batches.extend([lengths.tolist()] * self.training)
+            batches.extend([lengths.tolist()] * torch.is_grad_enabled())
             return super().forward(tokens, lengths)
 
     fitted(quick(Watched), WORDS)

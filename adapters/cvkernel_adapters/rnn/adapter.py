@@ -1,7 +1,7 @@
 """The adapter for recurrent networks."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from typing import Any, Self
 
@@ -20,8 +20,11 @@ from cvkernel_adapters.rnn.sequences import (
     rows_of,
     step_width,
 )
+from cvkernel_adapters.torch.schedules import LinearDecay
 from cvkernel_adapters.torch.trainer import TorchTrainer
-from cvkernel_adapters.torch.training import LinearDecay
+
+_USUAL_STEPS = 1000
+"""With many fewer batches the default network misses interactions, and with more it overfits."""
 
 
 class RNNAdapter(TorchTrainer):
@@ -49,10 +52,13 @@ class RNNAdapter(TorchTrainer):
         steps of its cell. With None, each token is a step.
     integers
         "tokens" or "amounts": what sequences of integers hold. They are refused without it.
-    batch_size
-        The default grows with the training fold, from 16 to 128.
-    loss, optimizer, learning_rate, scheduler, epochs, patience, clip_norm, scale_targets, device
+    epochs, batch_size
+        The default network gets about 1,000 batches in 5 to 15 epochs, and your own module 10
+        epochs. The default batch grows with the training fold, from 16 to 128.
+    loss, optimizer, learning_rate, scheduler, patience, clip_norm, scale_targets, device
         As in `TorchAdapter`, but by default the learning rate falls from 0.005 to zero.
+    output, class_weight, monitor, scheduler_step
+        As in `TorchAdapter`.
     **build_params
         Passed to `build`.
 
@@ -90,12 +96,16 @@ class RNNAdapter(TorchTrainer):
         optimizer: Callable[..., Any] | None = None,
         learning_rate: float | None = None,
         scheduler: Callable[..., Any] | None = None,
-        epochs: int = 10,
+        epochs: int | None = None,
         batch_size: int | None = None,
         patience: int | None = None,
         clip_norm: float | None = 1.0,
         scale_targets: bool = True,
         device: Any = "auto",
+        output: str | None = None,
+        class_weight: Mapping[Any, float] | str | None = None,
+        monitor: Any = None,
+        scheduler_step: str | None = None,
         **build_params: Any,
     ):
         require_choice(cell, "cell", CELLS)
@@ -130,6 +140,10 @@ class RNNAdapter(TorchTrainer):
             "clip_norm": clip_norm,
             "scale_targets": scale_targets,
             "device": device,
+            "output": output,
+            "class_weight": class_weight,
+            "monitor": monitor,
+            "scheduler_step": scheduler_step,
         }
         super().__init__(build, settings, build_params)
         if build is SequenceNetwork:
@@ -142,7 +156,10 @@ class RNNAdapter(TorchTrainer):
     def batching(self, n_rows: int) -> Batching:
         """Return the epochs and batches. Small folds get small batches, to have enough steps."""
         size = self.settings["batch_size"] or min(max(n_rows // 64, 16), 128)
-        return Batching(self.settings["epochs"], size)
+        epochs = min(max(round(_USUAL_STEPS * size / n_rows), 5), 15)
+        return Batching(
+            self.settings["epochs"] or (epochs if self.build is SequenceNetwork else 10), size
+        )
 
     def new_scheduler(self, optimizer: Optimizer, n_steps: int) -> Any:
         """Decay by default, or the model would lean towards the lengths of its last batches."""

@@ -17,6 +17,11 @@ Tables = Sequence[Sequence[int]]
 """For each size above one, the sorted keys of the n-grams that have a number of their own."""
 
 
+def mark_ends(tokens: Array, counts: Array) -> tuple[Array, Array]:
+    """End each of the joined rows with padding, so that n-grams tell which tokens come last."""
+    return np.insert(tokens, np.cumsum(counts), PADDING), counts + 1
+
+
 def learn_tables(tokens: Array, counts: Array) -> Tables:
     """Return the commonest n-grams of the joined rows, which have `counts` tokens each."""
     tables, numbers, places = [], tokens, places_in_rows(counts)
@@ -53,7 +58,7 @@ def weigh_ngrams(numbered: Array, n_numbers: int, n_rows: int) -> Array:
     unit length: the longer the rows, the more often an n-gram must occur to count.
     """
     times = np.bincount(numbered.ravel(), minlength=n_numbers)
-    half_weight_at = _SHRINKAGE * max(len(numbered) / n_rows, 1)
+    half_weight_at = _SHRINKAGE * len(numbered) / n_rows
     return (times / (times + half_weight_at)).astype(np.float32)
 
 

@@ -136,7 +136,8 @@ class SequenceReader:
         reader = replace(self, vocabulary=[t for t, n in counts.most_common() if n >= min_count])
         if not with_ngrams:
             return reader
-        return replace(reader, ngram_tables=ngrams.learn_tables(*reader._numbered(parts)))
+        tables = ngrams.learn_tables(*ngrams.mark_ends(*reader._numbered(parts)))
+        return replace(reader, ngram_tables=tables)
 
     def _tokens(self, rows: list[Any]) -> list[Sequence[Any]]:
         split = TOKENIZERS[self.tokenizer] if isinstance(self.tokenizer, str) else self.tokenizer
@@ -173,6 +174,7 @@ class SequenceReader:
             tokens, counts = self._numbered(self._tokens(rows))
             if not self.ngram_tables:
                 return self._padded(np.append(tokens, np.int32(PADDING)), counts)
+            tokens, counts = ngrams.mark_ends(tokens, counts)
             found = ngrams.number_ngrams(tokens, counts, self.ngram_tables, self._vocabulary_size)
             return self._segmented(found, counts)
         if self.vocabulary is None and self._fits(rows, width):
