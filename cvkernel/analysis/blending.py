@@ -122,7 +122,7 @@ def _require_outputs(records: Mapping[Any, Record], method: str) -> None:
 def _scorers(first: Record, metric: Any, outputs: Any) -> tuple[Scorer, ...]:
     """Return `metric`, then those of the first result's metrics that the blend can serve."""
     target = first.scored_rows.target
-    usable = [s for s in first.scorers if s.is_served_by(outputs)]
+    usable = [s for s in first.scorers if s.is_served_by(outputs, target.has_classes)]
     if metric is None:
         return tuple(usable or default_scorers(target.task, outputs))
     scorer = first.by_fold(metric)[0]

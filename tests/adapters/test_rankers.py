@@ -186,3 +186,11 @@ def test_the_bootstrap_counts_each_copy_of_a_query():
 def test_bad_input(options, cause):
     with pytest.raises(ValueError, match=cause):
         run(make("lightgbm"), **options)
+
+
+def test_a_blend_keeps_a_metric_of_scores():
+    own = cvk.Metric(lambda y, scores: np.corrcoef(y, scores)[0, 1], "score", True, name="own")
+    results = {
+        name: cvk.from_predictions(Y, X[name], PLAN, task="ranking", scoring=own) for name in X
+    }
+    assert list(cvk.blend(results, method="mean").scores) == ["own"]
