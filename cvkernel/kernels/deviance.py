@@ -56,6 +56,14 @@ def _by_ratio(power: float, truth: Array, guess: Array, room: Array) -> None:
 
 
 @kernel
+def _by_roots(truth: Array, guess: Array, out: Array) -> None:
+    """Write half of each deviance for the usual power, 1.5, which needs no logarithm."""
+    for row in range(len(truth)):
+        root = np.sqrt(guess[row])
+        out[row] = 2 * (np.sqrt(truth[row]) - root) ** 2 / root
+
+
+@kernel
 def _by_powers(power: float, truth: Array, guess: Array, room: Array) -> None:
     """Leave half of each deviance in `room[0]`, for any other power."""
     _logs(truth, room[2], room[0])
@@ -96,6 +104,8 @@ def _sum_deviances(
             true, mean = truth[start:stop], guess[start:stop]
             if power in (1.0, 2.0):
                 _by_ratio(power, true, mean, room)
+            elif power == 1.5:
+                _by_roots(true, mean, room[0])
             else:
                 _by_powers(power, true, mean, room)
             part = None if weights is None else weights[start:stop]

@@ -7,7 +7,8 @@ from cvkernel.kernels.split import rows_by_id
 from cvkernel.kernels.threads import CHUNK_ROWS, map_chunks
 
 NDCG, AVERAGE_PRECISION, RECIPROCAL_RANK = range(3)
-_SHORT = 256
+_SHORT = 128
+"""Longer queries are put in order beforehand, by NumPy's SIMD sort."""
 
 
 @kernel
@@ -50,10 +51,10 @@ def number_queries(queries: Array, rows: Array, bounds: Array) -> tuple[Array, A
 
 @kernel
 def _order_down(values: Array, order: Array) -> None:
-    """Fill `order` with the positions of `values`, greatest first."""
+    """Fill `order` with the positions of `values`, greatest first. Long `values` must rise."""
     if len(values) > _SHORT:
-        for place, position in enumerate(np.argsort(values, kind="mergesort")):
-            order[len(values) - 1 - place] = position
+        for place in range(len(values)):
+            order[place] = len(values) - 1 - place
         return
     # Counting the rows ahead of each vectorises, and a sort's branches would be mispredicted.
     order[:] = -1
@@ -117,7 +118,7 @@ def _score_queries(
     kind: int,
     columns: tuple[Array, Array],
     weights: Array | None,
-    members: Array,
+    members: tuple[Array, Array],
     bounds: Array,
     discounts: Array,
     out: Array,
@@ -129,13 +130,15 @@ def _score_queries(
         relevance, scores, order = room[0, :size], room[1, :size], places[:size]
         is_known = True
         for i in range(size):
-            row = members[bounds[query] + i]
+            row = members[1][bounds[query] + i]
             relevance[i], scores[i] = columns[0][row], columns[1][row]
             mass += 1.0 if weights is None else weights[row]
             is_known &= scores[i] == scores[i]
         _order_down(scores, order)
         if kind == NDCG:
             gain = _gain(relevance, scores, order, discounts)
+            for i in range(size):
+                relevance[i] = columns[0][members[0][bounds[query] + i]]
             _order_down(relevance, order)
             ideal = _gain(relevance, relevance, order, discounts)
             score = min(gain / ideal, 1.0) if ideal > 0 else 0.0
@@ -151,7 +154,8 @@ def score_queries(
 
     `queries` numbers them from 0, with none left out. NDCG counts the first `k` places, or all.
     """
-    members, bounds = rows_by_id(queries, int(queries.max()) + 1)
+    rows, bounds = rows_by_id(queries, int(queries.max()) + 1)
+    members = rows.copy(), rows  # for a long query, in order of relevance and of score
     discounts = 1 / np.log2(np.arange(np.diff(bounds).max()) + 2)
     discounts[len(discounts) if k is None else k :] = 0
     columns = as_kernel_input(relevance), as_kernel_input(scores)
@@ -159,6 +163,10 @@ def score_queries(
 
     def work(some: slice) -> None:
         edges = bounds[some.start : some.stop + 1]
+        for query in np.flatnonzero(np.diff(edges) > _SHORT):
+            for column, all_rows in zip(columns, members, strict=True):
+                own = all_rows[edges[query] : edges[query + 1]]
+                own[:] = own[column[own].argsort()]
         _score_queries(kind, columns, masses, members, edges, discounts, out[some])
 
     map_chunks(work, len(out), max(CHUNK_ROWS // 8 * len(out) // len(queries), 1))

@@ -36,7 +36,7 @@ def by_query(score, relevance, scores, queries, weights):
 
 @given(
     st.integers(0, 999),
-    st.lists(st.sampled_from([2, 3, 9, 40, 300]), min_size=1, max_size=4),
+    st.lists(st.sampled_from([2, 3, 9, 128, 129, 300]), min_size=1, max_size=4),
     st.sampled_from([None, 1, 5, 1000]),
 )
 def test_ndcg_is_scikit_learns_for_each_query(seed, sizes, k):
