@@ -45,7 +45,8 @@ def test_default_rnn(benchmark, work):
         result = cvk.evaluate(model, X, y, cv=[fold], scoring=metric, n_jobs=1)
         return result.pooled[metric], time.process_time() - start
 
-    ngrams = TfidfVectorizer(analyzer="char", ngram_range=(2, 4))
+    # In SMILES, lower case marks an aromatic atom.
+    ngrams = TfidfVectorizer(analyzer="char", ngram_range=(2, 4), lowercase=tokenizer != "smiles")
     linear, linear_seconds = score(
         make_pipeline(ngrams, Ridge() if metric == "r2" else LogisticRegression())
     )
