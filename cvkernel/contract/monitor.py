@@ -8,7 +8,7 @@ import numpy as np
 
 from cvkernel.contract.fold import TrainingFold
 from cvkernel.data.predictions import Predictions, likeliest
-from cvkernel.data.targets import Target
+from cvkernel.data.targets import Target, predicts_classes
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.threads import single_segment
 from cvkernel.metrics.scorer import Scored, Scorer
@@ -26,9 +26,9 @@ class Monitor:
         """Score values, or probabilities with a column for each of the fold's classes."""
         task = self.rows.target.task
         predictions = (
-            Predictions(said)
-            if task == "regression"
-            else Predictions(likeliest(said, task == "multilabel", cut=0.5), said)
+            Predictions(likeliest(said, task == "multilabel", cut=0.5), said)
+            if predicts_classes(task)
+            else Predictions(said)
         )
         score = float(self.scorer(replace(self.rows, predictions=predictions)).item())
         if math.isnan(score):
@@ -51,7 +51,9 @@ def monitor_for(metric: Any, fold: TrainingFold) -> Monitor:
     """Return the monitor of a fold that has stop rows."""
     assert fold.stop is not None
     task = fold.task or "regression"
-    kind = {"regression": np.float64, "multilabel": np.uint8}.get(task, np.int64)
+    if task == "ranking":
+        raise ValueError("monitor can't score a ranking. Leave it out, to stop on the loss.")
+    kind = {"multilabel": np.uint8}.get(task, np.float64 if fold.classes is None else np.int64)
     target = Target(task, np.asarray(fold.encode(fold.stop.y), kind), fold.classes)
     scorer, weights = read_monitor(metric), fold.stop.sample_weight
     check_scorers([scorer], target, ("values", "proba"), weights is not None)

@@ -106,6 +106,22 @@ def test_a_scheduler_takes_as_many_steps_as_it_is_told(settings, expected):
     assert made[0] == made[1].last_epoch == expected
 
 
+def test_a_custom_task_keeps_outputs_that_the_targets_do_not_match():
+    def pinball(output, target):
+        errors, levels = target[:, None] - output, torch.tensor([0.1, 0.9])
+        return torch.maximum(levels * errors, (levels - 1) * errors).mean()
+
+    def coverage(y, bounds):
+        return np.mean((bounds[:, 0] < y) & (y < bounds[:, 1]))
+
+    adapter, metric = (
+        quick(lambda: mlp(4, 2), loss=pinball, epochs=30),
+        cvk.Metric(coverage, "value", True),
+    )
+    result = cvk.evaluate(adapter, X, AMOUNTS, cv=2, task="custom", scoring=metric)
+    assert result.oof.shape == (120, 2) and 0.5 < result.pooled.item() < 0.99
+
+
 def by_layer(module):
     return torch.optim.SGD(
         [{"params": module[0].parameters(), "lr": 0}, {"params": module[3].parameters()}], 0.1

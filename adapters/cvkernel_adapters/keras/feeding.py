@@ -93,7 +93,8 @@ class Feed:
 
     def __getitem__(self, rows: Array | slice) -> Any:
         batch = take_batch(self.arrays, rows)
-        return self._cast(batch) if isinstance(batch, np.ndarray) else map_parts(self._cast, batch)
+        is_numbers = isinstance(batch, np.ndarray) and not batch.dtype.hasobject
+        return self._cast(batch) if is_numbers else self._typed(batch)
 
     def __iter__(self) -> Iterator[Any]:
         return (self[rows] for rows in chunks(len(self), 1024))
@@ -102,13 +103,21 @@ class Feed:
     def blank(self) -> Any:
         """One row that holds nothing of the data."""
         row = take_batch(self.arrays, slice(1))
-        return map_parts(
-            lambda part: self._cast(np.full_like(part, "" if part.dtype.hasobject else 0)), row
+        return self._typed(
+            map_parts(lambda part: np.full_like(part, "" if part.dtype.hasobject else 0), row)
         )
 
-    def _cast(self, part: Array) -> Any:
+    def _typed(self, batch: Any) -> Any:
+        if not any(part.dtype.hasobject for part in keras.tree.flatten(batch)):
+            return map_parts(self._cast, batch)
+        return map_parts(self._as_tensor, batch)  # text must be one, and then all inputs must
+
+    def _as_tensor(self, part: Array) -> Any:
         if part.dtype.hasobject:
             return keras.ops.convert_to_tensor(part.tolist(), "string")
+        return keras.ops.convert_to_tensor(self._cast(part))
+
+    def _cast(self, part: Array) -> Array:
         keeps = self.keeps_integers and part.dtype.kind != "f"
         return np.array(part, np.int64 if keeps else self.floats)
 

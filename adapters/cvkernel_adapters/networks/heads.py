@@ -88,7 +88,7 @@ def make_head(
     fold: TrainingFold, shape: tuple[int, ...], *, gives_logits: bool, loss_link: Link
 ) -> Head:
     """Match a network's outputs to the task. `loss_link` is what its loss assumes, if known."""
-    if str(fold.task) == "custom":
+    if fold.task == "custom":
         return Head(True, shape, is_raw=True)
     width, sizes, classes = math.prod(shape), output_sizes(fold), fold.all_classes
     if loss_link == "softmax" and (width == 1 or classes is None):
