@@ -143,7 +143,7 @@ class TorchTrainer(NetworkAdapter):
             as_values = is_amounts and said is None
             losses.check_own_loss(loss, targets, ending.output, as_values=as_values)
         train = self._weighted(start.train, fold.y, fold)
-        stop = start.stop and fold.stop and self._weighted(start.stop, fold.stop.y, fold)
+        stop = self._weighted(start.stop, fold.stop.y, fold) if start.stop and fold.stop else None
         return replace(start, train=train, stop=stop)
 
     def match(
