@@ -179,7 +179,7 @@ def test_gini_ranks_a_regression_in_every_analysis():
         name: cvk.evaluate(LinearRegression(), columns, TRUTH, scoring="gini", train_score=True)
         for name, columns in (("one", X[:, :1]), ("both", X))
     }
-    assert list(cvk.blend(runs, metric="gini").scores) == ["gini"]
+    assert list(cvk.blend(runs).scores) == ["gini"]
     assert runs["one"].interval(method="bootstrap").low > 0
     assert runs["one"].feature_importances(metric="gini")["mean"].item() > 0
     np.testing.assert_allclose(
