@@ -69,6 +69,11 @@ def audit(
     n_rows = count_rows(X)
     for name, other in (("y", y), ("groups", groups)):
         require_same_order(containers.row_index(X), other, name)
+    if task == "custom":
+        raise ValueError(
+            "audit needs labels or numbers in y. Pass one part of a custom target, such as the "
+            "survival time."
+        )
     target = encode_target(y, task or _guess_task(y))
     require_length(len(target.truth), "y", n_rows, "X")
     members = None if groups is None else read_groups(groups, n_rows)
@@ -260,7 +265,7 @@ def _is_sorted_by_target(target: Target) -> bool:
 
 
 def _rare_classes(target: Target, plan: FoldPlan) -> Iterator[Finding]:
-    if target.task == "regression":
+    if not target.has_classes:
         return
     labels = target.labels
     untrained, unscored = scarce_classes(target.truth if labels is None else labels, plan)

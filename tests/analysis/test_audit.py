@@ -210,3 +210,11 @@ def test_a_number_of_folds_means_those_of_evaluate():
     labels[:100, 0] = labels[:5, 1] = 1  # only stratified folds give each fold the rare label
     assert found(X, labels, cvk.make_folds(200))[-1][0] == "rare_class"
     assert "rare_class" not in dict(found(X, labels, 5))
+
+
+def test_ranking_and_custom_tasks():
+    rng = np.random.default_rng(0)
+    X, grades, queries = rng.normal(size=(200, 2)), rng.integers(0, 3, 200), np.arange(200) // 10
+    assert cvk.audit(X, grades, groups=queries, task="ranking") == []
+    with pytest.raises(ValueError, match="one part of a custom target"):
+        cvk.audit(X, grades, task="custom")

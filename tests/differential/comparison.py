@@ -8,6 +8,7 @@ from unittest.mock import patch
 
 import numpy as np
 from sklearn import model_selection
+from sklearn.metrics import check_scoring
 from sklearn.pipeline import Pipeline
 
 import cvkernel as cvk
@@ -216,6 +217,11 @@ def check_cross_validate(draw):
 
     ours, theirs = both(draw, call)
     assert ours.keys() == theirs.keys()
+    # scikit-learn scores training rows that the fit may have overwritten, so score them afresh.
+    for fold, (fitted, (train, _)) in enumerate(zip(theirs["estimator"], draw.plan, strict=True)):
+        found = check_scoring(fitted, scoring)(fitted, take(draw.X, train), take(draw.y, train))
+        for name, score in (found if isinstance(found, dict) else {"score": found}).items():
+            theirs[f"train_{name}"][fold] = score
     for name in (name for name in theirs if name.startswith(("test_", "train_"))):
         require_same(draw, {}, [*ours[name], 1], [*theirs[name], 1], name)  # R² may be near 0
     said = [found["estimator"][0].predict(copy.deepcopy(draw.X)) for found in (ours, theirs)]

@@ -70,7 +70,7 @@ Y = pd.Series([0, 1] * 6, X.index)
         ({"n_jobs": 0}, "n_jobs must be"),
         ({"seed": -1}, "seed must be"),
         ({"executor": "dask"}, "executor must be"),
-        ({"fit_params": {"sample_weight": Y}}, "so that the scores get it"),
+        ({"fit_params": {"sample_weight": Y}}, "not in fit_params"),
     ],
 )
 def test_before_the_first_fit(changes, message):
