@@ -231,3 +231,15 @@ def test_a_saved_module_remembers_which_entries_it_takes(tmp_path):
     result = cvk.evaluate(quick(epochs=1, item_inputs=[1]), items, FLAGS, cv=2)
     result.save(tmp_path)
     np.testing.assert_array_equal(cvk.load(tmp_path).predict_proba(items), result.predict_proba(X))
+
+
+def test_a_softmax_in_eval_mode_is_found_in_a_layer_of_one_s_own():
+    class Own(nn.Linear):
+        def forward(self, x):
+            scores = super().forward(x)
+            return scores if self.training else scores.softmax(1)
+
+    expected = first_fold(quick(lambda: nn.Linear(4, 3)), y=NAMES)
+    for loss in (None, nn.CrossEntropyLoss()):
+        found = first_fold(quick(lambda: Own(4, 3), loss=loss), y=NAMES)
+        np.testing.assert_allclose(found, expected, atol=1e-5)

@@ -67,9 +67,12 @@ def find_ending(call: Caller, source: Source) -> Ending:
     buffers = [(buffer, buffer.clone()) for buffer in module.buffers()]
     module.train()
     for layer in module.modules():
-        if isinstance(layer, nn.modules.batchnorm._BatchNorm):  # which refuses a single row
+        # Without these, the two outputs can be compared.
+        if isinstance(layer, nn.modules.batchnorm._BatchNorm | nn.modules.dropout._DropoutNd):
             layer.eval()
-    _, in_training, trained_linear = _probe(call, source, rows)
+    trained, in_training, trained_linear = _probe(call, source, rows)
+    if in_eval is None and (squashed := _squashed(trained, output)):
+        in_training, in_eval = "logits", squashed
     module.eval()
     with torch.no_grad():
         for buffer, value in buffers:
@@ -107,10 +110,18 @@ def _probe(call: Caller, source: Source, rows: Any) -> tuple[Tensor, Meaning | N
     if given.data_ptr() == output.data_ptr() and torch.equal(value, flat):
         is_alone = names.count(name) == 1 and _owns_weights(layer, call)
         return output, kind, name if is_alone else None
-    for squash, squashed in _SQUASHES if kind == "logits" else ():
-        if torch.allclose(squash(value), flat, rtol=1e-5, atol=1e-6):
-            return output, squashed, None
-    return output, meaning, None
+    return output, (_squashed(value, flat) if kind == "logits" else None) or meaning, None
+
+
+def _squashed(scores: Tensor, output: Tensor) -> Meaning | None:
+    """Tell what an output is, if it is a sigmoid or softmax of the scores, or the log of one."""
+    scores, output = scores.reshape(len(scores), -1), output.reshape(len(output), -1)
+    if scores.shape != output.shape or torch.allclose(scores, output):
+        return None
+    matches = (
+        kind for squash, kind in _SQUASHES if torch.allclose(squash(scores), output, 1e-5, 1e-6)
+    )
+    return next(matches, None)
 
 
 def _plain_kind(layer: nn.Module) -> Meaning | None:
@@ -136,7 +147,9 @@ def read_scores(
         return said
     if ending.in_eval in ("probabilities", "log_probabilities"):
         return ending.in_eval
-    if ending.in_eval is not None or ending.in_training is None:
+    is_shares = one_of and ending.sums_to_one and ending.output.min() >= 0
+    is_in_doubt = ending.in_training is not None or (is_shares and by_loss != "probabilities")
+    if ending.in_eval is not None or not is_in_doubt:
         if found := by_loss or ending.in_eval:
             return found
         if one_of and ending.output.min() < 0:  # a softmax reads log-probabilities rightly too
