@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, partial
 from itertools import pairwise, starmap
 from typing import Any, TypeVar
 
@@ -79,13 +79,14 @@ def map_threads(work: Callable[[_Item], _Value], items: Sequence[_Item]) -> list
     if len(items) < 2 or usable_cores() == 1:
         return [work(item) for item in items]
     values: list[Any] = [None] * len(items)
-    queue = iter(list(enumerate(items)))
+    # Only the queue holds the work, so that a helper that never starts keeps no array alive.
+    queue = iter([(position, partial(work, item)) for position, item in enumerate(items)])
 
     def drain() -> None:
         try:
             with core_budget(1):
-                for position, item in queue:
-                    values[position] = work(item)
+                for position, call in queue:
+                    values[position] = call()
         finally:
             deque(queue, maxlen=0)  # after an error or Ctrl-C, leave the other threads nothing
 
