@@ -446,3 +446,16 @@ def test_no_scoring_means_the_models_own_score(loss):
     np.testing.assert_allclose(
         *(library.cross_val_score(model, X, y, cv=2) for library in (cvk, sklearn.model_selection))
     )
+
+
+def test_cross_val_predict_sorts_the_columns_of_a_model_that_does_not():
+    from catboost import CatBoostClassifier
+
+    model = CatBoostClassifier(3, verbose=0, allow_writing_files=False)
+    X, y = BINARY[0], np.array(["10", "2"])[BINARY[1]]
+    ours, theirs = (
+        library.cross_val_predict(model, X, y, cv=2, method="predict_proba")
+        for library in (cvk, sklearn.model_selection)
+    )
+    assert (ours.argmax(axis=1) == BINARY[1]).mean() > 0.6
+    np.testing.assert_allclose(ours, theirs, atol=1e-6)

@@ -48,7 +48,7 @@ def _append_table(table: nw.DataFrame[Any], extra: nw.DataFrame[Any]) -> Any:
 
 def _append_pandas(data: Any, more: Any) -> Any:
     if data.ndim == 1:
-        extra = more.squeeze(axis=1) if isinstance(more, pd.DataFrame) else more
+        extra: Any = more.squeeze(axis=1) if isinstance(more, pd.DataFrame) else more
         extra = extra if isinstance(extra, pd.Series) else pd.Series(np.ravel(extra))
         return _append_pandas(data.to_frame(0), extra.to_frame(0))[0].rename(data.name)
     extra = pd.DataFrame(more).set_axis(data.columns, axis=1)

@@ -49,7 +49,8 @@ def evaluate(
     ----------
     model
         A scikit-learn estimator or Pipeline, a CatBoost, LightGBM or XGBoost model, a compiled
-        Keras model, or an adapter. It is never changed.
+        Keras model, an adapter, or a function of a `TrainingFold` that returns a predict function.
+        It is never changed.
     X, y
         The features, in any container with rows, and the targets. Rows are matched by position.
     cv

@@ -92,9 +92,11 @@ def _output(method: str, classes: Any, model: Any, X: Any, y: Any) -> Any:
 
 
 def _with_all_classes(output: Array, seen: Array, classes: Array, method: str) -> Array:
-    """Give a class that the fold lacks a column with the lowest possible value."""
-    if len(seen) == len(classes):
-        return output
+    """Sort the columns by class, and give one that the fold lacks the lowest possible value."""
+    if len(seen) == len(classes):  # CatBoost sorts digits that are text as numbers
+        order = np.argsort(seen)
+        is_by_class = np.shape(output)[1:] == order.shape
+        return output[:, order] if is_by_class and (np.diff(order) < 0).any() else output
     if output.shape[1:] != seen.shape:
         raise ValueError(
             f"A training fold has {len(seen)} of the {len(classes)} classes, so its {method} "

@@ -112,7 +112,9 @@ class Reference:
 
     def slack(self):
         """How far the plain loop moves when its rows come in another order, which is as good."""
-        moves, rng = [1e-9], np.random.default_rng(0)
+        # A model that is fitted in float64 still rounds float32 rows as it predicts them.
+        is_narrow = str(getattr(self.draw.X, "dtype", "")) == "float32"
+        moves, rng = [1.2e-8 if is_narrow else 1e-9], np.random.default_rng(0)
         for fold, (train, valid) in [*enumerate(self.folds)] * 3:
             said = self.predict(self.fit(rng.permutation(train), valid), fold)
             moves += [gap(said[output], self.said[fold][output]) for output in said]

@@ -149,7 +149,7 @@ class Processes:
         self._cleanup.callback(resource_tracker.maybe_unlink, name, "file")
         spans = []
         with os.fdopen(handle, "wb") as file:
-            for part in (packed.data, *(buffer.raw() for buffer in buffers)):
+            for part in (memoryview(packed.data), *(buffer.raw() for buffer in buffers)):
                 start = file.seek(-file.tell() % _ALIGNMENT, os.SEEK_CUR)
                 spans.append(slice(start, start + file.write(part)))
         return _Stored(Path(name), spans, _versions(packed.modules), current_limit("blas"))

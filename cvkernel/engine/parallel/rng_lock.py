@@ -29,7 +29,8 @@ class _Lock:
 
 _outermost = [_Lock()]
 _nested: ContextVar[_Lock | None] = ContextVar("cvkernel_rng_lock", default=None)
-after_fork(lambda: (_outermost.append(_Lock()), _nested.set(None)))
+after_fork(lambda: _outermost.append(_Lock()))
+after_fork(lambda: _nested.set(None))
 
 
 def is_thread_safe(batch: FitBatch) -> bool:
