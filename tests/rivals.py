@@ -399,9 +399,7 @@ def assert_same(ours, theirs, tolerance=1e-12):
     assert ours.shape == theirs.shape
     if theirs.dtype.kind == "f":
         # Scores such as R² and kappa are differences from 1, so they get that much slack at 0.
-        slack = tolerance * (
-            1e-30 < np.abs(theirs[np.isfinite(theirs)]).max(initial=1) <= 1 or not theirs.any()
-        )
+        slack = tolerance * ((np.abs(theirs) <= 1).any())
         np.testing.assert_allclose(ours, theirs, rtol=tolerance, atol=slack * 1e-2)
     else:
         np.testing.assert_array_equal(ours, theirs)

@@ -11,8 +11,9 @@ import numpy as np
 
 from cvkernel.contract.fold import EarlyStopping, StopRows, TrainingFold
 from cvkernel.contract.seeds import derive_seed
+from cvkernel.data import containers
 from cvkernel.data.copies import copy_value
-from cvkernel.data.labels import Labels
+from cvkernel.data.labels import Labels, is_numeric
 from cvkernel.data.number_text import Readings, read_text_columns
 from cvkernel.data.predictions import Output
 from cvkernel.data.rows import Rows, as_indices, take_columns, take_rows
@@ -141,7 +142,21 @@ class Job:
 
     def targets_as_given(self, rows: Rows) -> Any:
         """Return some rows' targets in the user's own container."""
-        return take_rows(self.y, as_indices(rows))
+        given = take_rows(self.y, as_indices(rows))
+        if not self._holds_numbers_as_objects:
+            return given
+        if not containers.is_pandas(given):
+            return self.targets(rows)
+        names = {"name": given.name} if given.ndim == 1 else {"columns": given.columns}
+        return type(given)(self.targets(rows), given.index, **names)
+
+    @cached_property
+    def _holds_numbers_as_objects(self) -> bool:
+        """No estimator takes classes so, as an ARFF file or a cleaned column may give them."""
+        if self.target is None or not self.target.has_classes or containers.is_sparse(self.y):
+            return False
+        first = containers.from_tensor(take_rows(self.y, np.arange(1)))
+        return np.asarray(first).dtype.kind in "OSU" and is_numeric(self.targets(slice(0, 1)))
 
     def seen(self, rows: Array) -> Array | None:
         """Return the classes that the rows hold, as positions among all classes."""

@@ -102,11 +102,16 @@ class Reference:
         return plain_loop.fit_one(self.model, draw.X, draw.y, draw.weights, train, stop)
 
     def predict(self, fitted, fold):
-        return plain_loop.outputs(fitted, take(self.draw.X, self.folds[fold][1]))
+        found = plain_loop.outputs(fitted, take(self.draw.X, self.folds[fold][1]))
+        if "proba" in found and getattr(fitted, "objective", None) == "multiclassova":
+            found["proba"] /= found["proba"].sum(axis=1, keepdims=True)  # see docs/boosters.md
+        return found
 
     def score(self, fold):
         draw, valid = self.draw, self.folds[fold][1]
         values, weights = self.said[fold]["values"], take(draw.weights, valid)
+        if np.array_equal(values, self.said[fold].get("decision")):
+            raise PlainLoopFailsError("Its predict gives margins, and no labels to score.")
         found = plain_loop.score(take(draw.y, valid), values, weights, draw.classes)
         return found if draw.classes else -found
 

@@ -8,6 +8,7 @@ import pytest
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.tree import DecisionTreeClassifier
 
 import cvkernel as cvk
 
@@ -100,3 +101,12 @@ def test_estimators_and_scorers_get_y_as_it_was_given(y):
     assert (type(got), np.shape(got)[1:]) == (type(y), np.shape(y)[1:])
     if hasattr(y, "iloc"):
         assert got.equals(y.iloc[train])
+
+
+@pytest.mark.parametrize("wrap", [pd.Series, pd.DataFrame, np.array])
+@pytest.mark.parametrize("labels", [Y > 0, (Y > 0) * 3])
+def test_classes_that_are_numbers_held_as_objects(wrap, labels):
+    held, plain = (
+        cvk.evaluate(DecisionTreeClassifier(), X, y) for y in (wrap(labels.astype(object)), labels)
+    )
+    assert np.ravel(held.oof).tolist() == plain.oof.tolist()

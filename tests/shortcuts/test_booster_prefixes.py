@@ -107,3 +107,8 @@ class Subclass(LGBMRegressor):
 )
 def test_inexact_prefixes_are_not_used(model, name):
     assert shortcuts_used(model, {name: [2, 9]}, X, AMOUNTS, cv=2) <= {None, "binned data"}
+
+
+def test_catboost_trees_that_cannot_be_cut_get_their_own_fits():
+    model = CatBoostRegressor(2, learning_rate=0.3, depth=2, grow_policy="Depthwise")
+    assert None not in shortcuts_used(model, {"iterations": [2, 4]}, *make("plain"), cv=2)

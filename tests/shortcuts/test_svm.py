@@ -53,7 +53,8 @@ def test_kernels_weights_and_votes(n_classes, kind, seed, kernel, weighted, brea
         else "r2",
         "sample_weight": np.random.default_rng(seed).uniform(0.5, 2, len(y)) if weighted else None,
     }
-    assert shortcuts_used(model, {}, X, y, 1e-6, cv=3, **options) == SHARED
+    expected = {None} if "kernel" in kernel and not n_classes else SHARED
+    assert shortcuts_used(model, {}, X, y, 1e-6, cv=3, **options) == expected
 
 
 @pytest.mark.parametrize("n_classes", [0, 2, 3])

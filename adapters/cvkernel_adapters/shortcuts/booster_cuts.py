@@ -30,8 +30,12 @@ def cut_xgboost(fitted: Any, rounds: int) -> Any:
 
 
 def cut_catboost(fitted: Any, rounds: int) -> Any:
-    """Also cut the settings, curves and importances. Returns None if the fit ended early."""
-    if fitted.tree_count_ != fitted.get_all_params()["iterations"]:
+    """Also cut the settings, curves and importances.
+
+    Returns None if the fit ended early, or has trees that CatBoost can't cut.
+    """
+    chosen = fitted.get_all_params()
+    if fitted.tree_count_ != chosen["iterations"] or chosen["grow_policy"] != "SymmetricTree":
         return None
     model = fitted.copy()
     model.shrink(rounds)

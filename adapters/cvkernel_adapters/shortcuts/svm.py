@@ -70,6 +70,8 @@ def _suits(members: Sequence[Member], folds: FoldSet) -> bool:
     return (
         all(class_name(step) in _DENSE_STEPS and step.copy is True for step in steps)
         and (members[0].learner.task == "regression") == (rows.target.classes is None)
+        # With an unbounded kernel, SVR can take millions of steps, which magnify the last bit.
+        and (rows.target.classes is not None or all(m.models[-1].kernel == "rbf" for m in members))
         # libsvm drops the rows without weight, and then numbers its support vectors among the rest.
         and (rows.weights is None or bool(rows.weights.min() > 0))
         and n_rows**2 * (rows.X.shape[1] + 40) >= _LEAST_WORK
