@@ -62,7 +62,7 @@ test-oldest: | .venv-oldest/bin/python
 	KERAS_BACKEND=torch .venv-oldest/bin/pytest -q -n auto --maxprocesses 4
 
 bench: $(VENV)/.bench
-	$(BENCH) $(patsubst %,bench/test_%.py,analysis curves folds footprint metrics networks runs)
+	$(BENCH) $(patsubst %,bench/test_%.py,analysis curves folds footprint metrics networks rnn runs)
 
 bench-everyday: $(VENV)/.bench
 	$(BENCH) bench/test_everyday.py

@@ -217,7 +217,7 @@ test_grids = racing(
         raced,
         ("the full search",),
         {"fastest": 2.5},
-        close(0.002),
+        close(0.005),  # a race may pick another winner, which is about as good
     ),
 )
 
@@ -252,7 +252,8 @@ test_auto = racing(
             FIXED,
             {"fastest": 0.9},
             close(0.05),
-            seconds=5 if work == "LinearSVC" else 1.5,
+            # Long enough for the worker processes to have started.
+            seconds=5 if work in ("forest", "LinearSVC") else 1.5,
         )
         for work, model, data in [
             ("small tree", DecisionTreeClassifier(), SMALL),

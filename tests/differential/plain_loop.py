@@ -41,7 +41,9 @@ def outputs(fitted, X):
     for output, method in (("proba", "predict_proba"), ("decision", "decision_function")):
         if classes is not None and hasattr(fitted, method):
             scores = getattr(fitted, method)(copy.deepcopy(X))
-            if isinstance(scores, list):
+            if isinstance(scores, list) and len(scores) == 1:
+                scores = scores[0]
+            elif isinstance(scores, list):
                 scores = np.column_stack([part[:, 1] for part in scores])
             elif values.ndim == 1 or values.shape[1] == 1:
                 scores = scores[:, np.argsort(classes)] if np.ndim(scores) == 2 else scores

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.multioutput import MultiOutputClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
@@ -110,3 +111,9 @@ def test_classes_that_are_numbers_held_as_objects(wrap, labels):
         cvk.evaluate(DecisionTreeClassifier(), X, y) for y in (wrap(labels.astype(object)), labels)
     )
     assert np.ravel(held.oof).tolist() == plain.oof.tolist()
+
+
+def test_a_model_for_several_outputs_takes_a_single_column():
+    y, tree = np.digitize(Y, [0, 1]), DecisionTreeClassifier(max_depth=1, random_state=0)
+    wrapped = cvk.evaluate(MultiOutputClassifier(tree), X, y[:, None])
+    np.testing.assert_array_equal(wrapped.oof_proba, cvk.evaluate(tree, X, y).oof_proba)

@@ -65,6 +65,8 @@ def sorted_classes(fitted: Any) -> Array | None:
 def by_sorted_class(fitted: Any, scores: Any) -> Any:
     """Put a classifier's columns in the sorted order of its classes, or one per label."""
     if isinstance(scores, list) and np.ndim(scores[0]) == 2:
+        if len(scores) == 1:  # a target of one column holds classes, and no set of labels
+            return scores[0]
         # A matrix per label, with one column if that label never varied.
         labels = getattr(fitted, "classes_", None) or [np.arange(2)] * len(scores)
         return np.column_stack(
