@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,6 +14,8 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.svm import SVC
 
 import cvkernel as cvk
+from cvkernel.analysis.blend_weights import fit_weights
+from cvkernel.data.predictions import Predictions
 from examples import blend_churn
 from tests.analysis.made import labels, probabilities
 from tests.real_data import real_file
@@ -199,3 +203,17 @@ def test_the_churn_example(name, tmp_path):
     assert results["offers"].threshold == pytest.approx(1 / (1 + 4), abs=0.08)
     assert (tmp_path / "curves.png").stat().st_size
     pyplot.close("all")
+
+
+def test_fitting_weights_never_copies_a_column_major_member_whole():
+    """A copy for each block of rows would make the time grow with their square."""
+    rng = np.random.default_rng(0)
+    y, proba = rng.integers(0, 8, 200_000), rng.dirichlet(np.ones(8), 200_000)
+    record = cvk.from_predictions(y, proba, cvk.make_folds(len(y))).record
+    parts = [Predictions(proba=np.asfortranarray(record.stored.proba))] * 2
+    inputs = record.scored_rows, parts, record.by_fold("brier")[0], slice(0)
+    tracemalloc.start()
+    fit_weights(*inputs)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < proba.nbytes / 2
