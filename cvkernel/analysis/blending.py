@@ -1,22 +1,19 @@
 """One record from several, by their mean, their mean rank or fitted weights."""
 
 from collections.abc import Mapping
-from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from cvkernel.analysis.blend_weights import fit_weights
+from cvkernel.analysis.blend_weights import fit_fold_weights, fit_weights
 from cvkernel.analysis.comparison import require_comparable
 from cvkernel.analysis.report import name_folds
-from cvkernel.analysis.second_stage import fit_each_fold
 from cvkernel.data.custom import require_averageable
 from cvkernel.data.options import require_choice
 from cvkernel.data.predictions import Predictions, concatenate
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.threads import segments_of
-from cvkernel.metrics.names import is_thread_safe
 from cvkernel.metrics.scorer import Scorer
 from cvkernel.metrics.scoring import check_scorers, default_scorers
 from cvkernel.record.mixing import blended_output, mix, ranked_scores
@@ -45,8 +42,7 @@ def blend(records: Mapping[Any, Record], metric: Any, method: str) -> Record:
     scorers = _scorers(first, metric, outputs)
     unfitted: list[int] = []
     if method == "fitted":
-        fit = partial(fit_weights, scored_rows, parts, scorers[0])
-        by_fold = fit_each_fold(scored_rows, fit, threads=is_thread_safe(scorers[0]))
+        by_fold = fit_fold_weights(scored_rows, parts, scorers[0])
         unfitted = [fold for fold, found in enumerate(by_fold) if found is None]
         folds = segments_of(scored_rows.order[1])
         stored = concatenate(
@@ -60,7 +56,7 @@ def blend(records: Mapping[Any, Record], metric: Any, method: str) -> Record:
                 for rows, own in zip(folds, by_fold, strict=True)
             ]
         )
-        overall = fit(slice(0))
+        overall = fit_weights(scored_rows, parts, scorers[0], slice(0))
         weights = even if overall is None else overall
     else:
         stored = mix(parts, weights, knots, scored_rows.target)

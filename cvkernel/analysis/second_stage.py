@@ -8,6 +8,7 @@ import numpy as np
 
 from cvkernel.data.rows import Rows
 from cvkernel.folds.layouts import ById
+from cvkernel.kernels.jit import Array
 from cvkernel.kernels.threads import map_threads, segments_of
 from cvkernel.record.scored_rows import ScoredRows
 
@@ -26,6 +27,15 @@ def fit_each_fold(
     return found
 
 
+def positions_by_repeat(scored_rows: ScoredRows) -> Array:
+    """Find each row among the stored predictions of each repeat: -1 where it was not held out."""
+    plan, rows = scored_rows.plan, scored_rows.order[0]
+    positions = np.full((plan.n_repeats, plan.n_rows), -1)
+    for line, (start, stop) in zip(positions, pairwise(scored_rows.repeat_bounds), strict=True):
+        line[rows[start:stop]] = np.arange(start, stop)
+    return positions
+
+
 def _barred_positions(scored_rows: ScoredRows) -> Iterator[Rows]:
     """Yield, for each fold, the positions among the stored predictions that it must not learn from.
 
@@ -42,9 +52,7 @@ def _barred_positions(scored_rows: ScoredRows) -> Iterator[Rows]:
     elif plan.n_repeats == 1:
         yield from folds
     else:
-        positions = np.full((plan.n_repeats, plan.n_rows), -1)
-        for line, (start, stop) in zip(positions, pairwise(scored_rows.repeat_bounds), strict=True):
-            line[rows[start:stop]] = np.arange(start, stop)
+        positions = positions_by_repeat(scored_rows)
         for fold in folds:
             found = positions[:, rows[fold]]
             yield found[found >= 0]

@@ -12,6 +12,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeRegressor
 
 import cvkernel as cvk
 from cvkernel.analysis.blend_weights import fit_weights
@@ -217,3 +218,34 @@ def test_fitting_weights_never_copies_a_column_major_member_whole():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < proba.nbytes / 2
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_repeated_folds_get_the_least_squares_weights_of_their_training_rows(weighted):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(90, 2))
+    y = X[:, 0] + rng.normal(size=90)
+    w = rng.integers(0, 3, 90).astype(float) if weighted else np.ones(90)
+    plan = cvk.make_folds(90, 3, repeats=4)
+    members = {
+        k: cvk.evaluate(
+            DecisionTreeRegressor(max_depth=k, random_state=0),
+            X,
+            y,
+            cv=plan,
+            sample_weight=w if weighted else None,
+        )
+        for k in (1, 3)
+    }
+    rows = np.concatenate([held for _, held in plan])
+    a, b = (
+        np.concatenate([m.predict(X[held]) for m, (_, held) in zip(r.models, plan, strict=True)])
+        for r in members.values()
+    )
+    expected = []
+    for fold, (train, held) in enumerate(plan):
+        use = np.isin(rows, train) * w[rows]
+        share = np.clip(use @ ((y[rows] - b) * (a - b)) / (use @ (a - b) ** 2), 0, 1)
+        mixed = (share * a + (1 - share) * b)[30 * fold : 30 * (fold + 1)]
+        expected.append(np.average((mixed - y[held]) ** 2, weights=w[held]))
+    np.testing.assert_allclose(cvk.blend(members, "mse").scores["mse"], expected, rtol=1e-9)
