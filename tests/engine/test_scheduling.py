@@ -224,7 +224,8 @@ def test_after_a_fork_and_on_a_process_executor():
 @pytest.mark.parametrize("model", ["SVC(C=1000)", "CatBoostClassifier(100_000, verbose=0)"])
 def test_ctrl_c_ends_a_script_cleanly_while_a_fit_is_running(model, tmp_path):
     script = f"""
-import atexit, os, signal, threading, time
+import atexit, faulthandler, os, signal, threading, time
+faulthandler.dump_traceback_later(140, exit=True)  # a hang fails with every stack
 log = open({str(tmp_path / "log")!r}, "w")
 atexit.register(log.write, "the last words")
 import numpy as np, cvkernel as cvk
