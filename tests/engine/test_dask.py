@@ -3,6 +3,7 @@ import signal
 import threading
 import time
 from pathlib import Path
+from unittest import mock
 
 import dask
 import numpy as np
@@ -15,6 +16,13 @@ from tests.engine.adapters import Logged
 
 X = np.random.default_rng(0).normal(size=(300, 4))
 Y = X.sum(axis=1)
+
+
+@pytest.fixture(autouse=True)
+def _own_environment():
+    """A local cluster sets OMP_NUM_THREADS=1 here, which would leave later tests one core."""
+    with mock.patch.dict(os.environ):
+        yield
 
 
 @pytest.fixture

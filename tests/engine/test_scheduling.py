@@ -221,18 +221,25 @@ def test_after_a_fork_and_on_a_process_executor():
             scores_of(RandomForestClassifier(-1), executor=pool)
 
 
+@pytest.mark.parametrize("cores", [None, "1"])
 @pytest.mark.parametrize("model", ["SVC(C=1000)", "CatBoostClassifier(100_000, verbose=0)"])
-def test_ctrl_c_ends_a_script_cleanly_while_a_fit_is_running(model, tmp_path):
+def test_ctrl_c_ends_a_script_cleanly_while_a_fit_is_running(model, cores, tmp_path, monkeypatch):
+    if cores:
+        monkeypatch.setenv("OMP_NUM_THREADS", cores)
     script = f"""
-import atexit, faulthandler, os, signal, threading, time
+import atexit, faulthandler, os, signal, sys, threading, time, traceback
 faulthandler.dump_traceback_later(140, exit=True)  # a hang fails with every stack
 log = open({str(tmp_path / "log")!r}, "w")
 atexit.register(log.write, "the last words")
 import numpy as np, cvkernel as cvk
 from {"sklearn.svm" if "SVC" in model else "catboost"} import {model.partition("(")[0]}
 
+def is_fitting():
+    stacks = map(traceback.walk_stack, sys._current_frames().values())
+    return any(frame.f_code.co_name == "fit" for stack in stacks for frame, _ in stack)
+
 def press_ctrl_c():
-    while threading.active_count() < 4:
+    while not is_fitting():
         time.sleep(0.1)
     time.sleep(1.5)
     os.kill(os.getpid(), signal.SIGINT)
