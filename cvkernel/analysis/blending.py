@@ -16,6 +16,7 @@ from cvkernel.kernels.jit import Array
 from cvkernel.kernels.threads import segments_of
 from cvkernel.metrics.scorer import Scorer
 from cvkernel.metrics.scoring import check_scorers, default_scorers
+from cvkernel.record.info import blend_origin
 from cvkernel.record.mixing import blended_output, mix, ranked_scores
 from cvkernel.record.predictor import Predictor
 from cvkernel.record.run import Record, Training
@@ -71,6 +72,7 @@ def blend(records: Mapping[Any, Record], metric: Any, method: str) -> Record:
             model=f"Blend of {', '.join(map(str, records))}",
             optimistic=any(member.training.optimistic for member in members),
             notes=_notes(records, shares, method, scorers[0], unfitted),
+            origin=blend_origin(records, weights, method),
         ),
         test=mix(tests, weights, knots, scored_rows.target) if tests else None,
         test_index=first.test_index if tests else None,

@@ -12,6 +12,7 @@ from cvkernel.engine.fitting import Fit
 from cvkernel.engine.prepare import Run
 from cvkernel.engine.scores import ScoreTable
 from cvkernel.record.averaging import Average
+from cvkernel.record.origin import origin_of
 from cvkernel.record.predictor import Predictor
 from cvkernel.record.run import Record, Training
 from cvkernel.results.result import CVResult
@@ -76,6 +77,7 @@ class Gatherer:
             ],
             resumed=sum(fit.resumed for fit in fits),
             optimistic=job.stopping == "scored_fold" and learner.stops_early,
+            origin=origin_of(learner, job),
         )
         record = Record(
             self._scored_rows,

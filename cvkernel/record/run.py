@@ -14,6 +14,7 @@ from cvkernel.kernels.jit import Array
 from cvkernel.metrics.scorer import Scored, Scorer, mean_known
 from cvkernel.metrics.scoring import check_scorers, read_metric
 from cvkernel.record.models import FoldModel
+from cvkernel.record.origin import Origin, stamp
 from cvkernel.record.predictor import Predictor
 from cvkernel.record.scored_rows import ScoredRows
 
@@ -22,7 +23,8 @@ from cvkernel.record.scored_rows import ScoredRows
 class Training:
     """How each fold's fit went. `shortcuts` names the shared work that answered it, if any.
 
-    `resumed` counts the folds that were read from a checkpoint.
+    `resumed` counts the folds that were read from a checkpoint. `origin` holds the facts for
+    `info` that the rest of a record doesn't.
     """
 
     model: str = "predictions made elsewhere"
@@ -35,6 +37,7 @@ class Training:
     optimistic: bool = False
     notes: list[str] = field(default_factory=list)
     resumed: int = 0
+    origin: Origin = field(default_factory=stamp)
 
 
 @dataclass(frozen=True, eq=False)

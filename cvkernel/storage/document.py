@@ -108,7 +108,7 @@ def from_document(document: dict[str, Any]) -> Record:
         scored_rows,
         _checked_predictions(document["predictions"], target, len(scored_rows.order[0])),
         scorers,
-        Training(**document["training"]),
+        Training(**{"origin": {}} | document["training"]),
         fold_scores={metric["name"]: metric["folds"] for metric in metrics},
         pooled_scores={metric["name"]: metric["pooled"] for metric in metrics},
         metric_traits={

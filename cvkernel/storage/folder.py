@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 from filelock import FileLock
 
+from cvkernel.record.info import info_of
 from cvkernel.record.run import Record
 from cvkernel.storage import codec
 from cvkernel.storage.document import NewerFormatError, from_document, to_document
@@ -53,7 +54,7 @@ def save(record: Record, path: str | os.PathLike[str], search: Any = None) -> No
                 raise ValueError(
                     f"The result was not saved, since it would not load again: {error!r}"
                 ) from error
-            commit(data)
+            commit(data, info_of(record))
         finally:
             _clear_leftovers(root)
 

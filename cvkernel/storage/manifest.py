@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from cvkernel.storage.files import write_atomically
 
@@ -54,12 +55,18 @@ def read_manifest(root: Path) -> Manifest:
     return Manifest(found["version"], root / found["data"], found["sha256"])
 
 
-def commit(data: Path) -> None:
-    """Flush a finished data folder to the disk, and make it the result of the folder around it."""
+def commit(data: Path, info: dict[str, Any]) -> None:
+    """Flush a finished data folder to the disk, and make it the result of the folder around it.
+
+    `info` is a copy for people and other tools to read. Loading never reads it.
+    """
     files = sorted(file for file in data.rglob("*") if file.is_file())
     digests = {file.relative_to(data).as_posix(): _digest(file, flush=True) for file in files}
-    content = {"format": FORMAT, "version": VERSION, "data": data.name, "sha256": digests}
-    write_atomically(data.parent / MANIFEST, json.dumps(content, indent=1).encode())
+    content = {"format": FORMAT, "version": VERSION, "info": info}
+    text = json.dumps(
+        content | {"data": data.name, "sha256": digests}, indent=1, ensure_ascii=False
+    )
+    write_atomically(data.parent / MANIFEST, text.encode(errors="backslashreplace"))
 
 
 def _digest(file: Path, *, flush: bool = False) -> str:

@@ -48,7 +48,7 @@ def record_of(old: dict[str, Any], pair: Callable[[Any, Any], tuple[Any, Any]]) 
             sheet.index,
         ),
         _predictions(old["stored"]),
-        training=Training(**vars(old["training"])),
+        training=Training(**vars(old["training"]), origin={}),
         test=old["test"] and _predictions(old["test"]),
         fold_models=tuple(map(member, old["fold_models"])),
         predictor=old["predictor"] and member(old["predictor"]),

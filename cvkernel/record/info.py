@@ -1,0 +1,81 @@
+"""`info`: what made a result, for a log, a report or a tracking server."""
+
+import copy
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from cvkernel.record.origin import Origin, plain_values, stamp
+from cvkernel.record.parameters import plain
+from cvkernel.record.run import Record
+
+_UNKNOWN: Origin = {
+    "params": {},
+    "seed": None,
+    "options": {},
+    "search": None,
+    "blend": None,
+    "members": None,
+    "calibration": None,
+    "threshold": None,
+    "aggregated": False,
+    "date": None,
+    "versions": {},
+}
+
+
+def info_of(record: Record) -> dict[str, Any]:
+    """Return a new dict of JSON values. What a saved result never knew is None or empty."""
+    plan = record.plan
+    folds = {
+        "scheme": plan.scheme,
+        "folds": len(plan),
+        "repeats": plan.n_repeats,
+        "rows": int(plan.n_rows),
+        "groups": None if plan.groups is None else len(plan.groups.classes),
+        "fingerprint": plan.fingerprint,
+    }
+    return {"model": record.training.model, "task": record.task, "plan": folds} | _making(record)
+
+
+def _making(record: Record) -> dict[str, Any]:
+    training = record.training
+    found = _UNKNOWN | training.origin | {"threshold": plain(record.threshold)}
+    if training.final is not None:
+        found["options"] = {"final": training.final} | found["options"]
+    if record.weights is not None and found["members"] is None:  # as an old release saved it
+        found["members"] = [_member(name, weight, {}) for name, weight in record.weights.items()]
+    return {"model": training.model} | copy.deepcopy(found)
+
+
+def _member(name: Any, weight: float, known: Origin) -> Origin:
+    return {"name": str(name), "weight": float(weight), "model": None} | _UNKNOWN | known
+
+
+def blend_origin(records: Mapping[Any, Record], weights: Any, method: str) -> Origin:
+    """Describe a blend, with the versions that any of its members used."""
+    members = [
+        _member(name, weight, _making(record))
+        for (name, record), weight in zip(records.items(), weights, strict=True)
+    ]
+    now, seeds = stamp(), {member["seed"] for member in members}
+    used = {name: version for member in members for name, version in member["versions"].items()}
+    return now | {
+        "versions": now["versions"] | used | now["versions"],
+        "seed": seeds.pop() if len(seeds) == 1 else None,
+        "blend": method,
+        "members": members,
+    }
+
+
+def as_winner(
+    record: Record, n_candidates: int, best_params: Mapping[str, Any], *, sampled: bool
+) -> Record:
+    """Note that a search chose this model."""
+    search = {
+        "candidates": n_candidates,
+        "sampled": sampled,
+        "best_params": plain_values(best_params, record.plan.n_rows),
+    }
+    origin = record.training.origin | {"search": search}
+    return replace(record, training=replace(record.training, origin=origin))

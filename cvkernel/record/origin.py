@@ -1,0 +1,82 @@
+"""What made a result, and when, as plain JSON values. It is taken down as the result is made."""
+
+import inspect
+import platform
+import sys
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
+from functools import partial
+from typing import Any
+
+from cvkernel.contract.function import FunctionAdapter
+from cvkernel.contract.job import Job
+from cvkernel.contract.learner import Learner
+from cvkernel.record.parameters import parameters_of, plain
+
+Origin = dict[str, Any]
+
+_ALWAYS = ("cvkernel", "numpy", "pandas", "scipy", "numba")
+_FRAMEWORKS = (
+    *("sklearn", "catboost", "lightgbm", "xgboost", "statsmodels"),
+    *("keras", "jax", "tensorflow", "torch", "lightning", "transformers"),
+)
+_INSTALLED_AS = {"sklearn": "scikit-learn", "imblearn": "imbalanced-learn"}
+
+
+def stamp(packages: Iterable[str] = ()) -> Origin:
+    """Return the date, and the versions of our dependencies and of the `packages` in use."""
+    versions = {_INSTALLED_AS.get(name, name): _version(name) for name in (*_ALWAYS, *packages)}
+    return {
+        "date": datetime.now(UTC).isoformat(timespec="seconds"),
+        "versions": {"python": platform.python_version()}
+        | {name: version for name, version in versions.items() if version},
+    }
+
+
+def origin_of(learner: Learner, job: Job) -> Origin:
+    """Describe a model's run."""
+    adapter, n_rows = learner.adapter, job.plan.n_rows - job.n_extra
+    params = parameters_of(adapter.function if isinstance(adapter, FunctionAdapter) else adapter)
+    attributes = getattr(adapter, "__dict__", {})
+    if attributes.get("offset") is not None:  # a booster's adapter gives only the model's own
+        params.setdefault("offset", attributes["offset"])
+    return stamp(_packages([attributes.get("model", adapter), *params.values()])) | {
+        "params": plain_values(params, n_rows),
+        "seed": job.seed,
+        "options": {
+            "final": job.final,
+            "early_stopping": str(job.stopping) if learner.stops_early else None,
+            "fit_params": plain_values(job.params, n_rows),
+            "extra_rows": int(job.n_extra),
+            "weighted_fits": job.weights is not None,
+        },
+    }
+
+
+def plain_values(params: Mapping[str, Any], n_rows: int | None = None) -> dict[str, Any]:
+    """Return named values as JSON data, however many they are."""
+    return {str(name): plain(value, n_rows) for name, value in params.items()}
+
+
+def _version(package: str) -> str | None:
+    """Read the version of the code that is running, which may no longer be the installed one."""
+    version = getattr(sys.modules.get(package), "__dict__", {}).get("__version__")
+    return str(version) if isinstance(version, str) else None
+
+
+def _packages(parts: list[Any]) -> list[str]:
+    """Name the packages of a model and its parameters. The user's own code may use any."""
+    code = [parts[0], *filter(_is_code, parts[1:])]
+    kinds = {base for part in code for base in type(part).__mro__}
+    found = {_package(each) for each in (*kinds, *code)}
+    is_known = all(_version(_package(part)) and _package(part) != "cvkernel" for part in code)
+    return sorted(found if is_known else found.union(_FRAMEWORKS))
+
+
+def _is_code(value: Any) -> bool:
+    return hasattr(type(value), "fit") or inspect.isfunction(value) or isinstance(value, partial)
+
+
+def _package(value: Any) -> str:
+    home = value if isinstance(value, type) or inspect.isfunction(value) else type(value)
+    return str(home.__module__).partition(".")[0]
