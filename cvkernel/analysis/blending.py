@@ -12,6 +12,7 @@ from cvkernel.analysis.report import name_folds
 from cvkernel.data.custom import require_averageable
 from cvkernel.data.options import require_choice
 from cvkernel.data.predictions import Predictions, concatenate
+from cvkernel.data.wording import listed
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.threads import segments_of
 from cvkernel.metrics.scorer import Scorer
@@ -22,6 +23,8 @@ from cvkernel.record.predictor import Predictor
 from cvkernel.record.run import Record, Training
 
 _KNOTS = 1 << 14
+_TITLE_WIDTH = 40
+_LISTED = 10
 
 
 def blend(records: Mapping[Any, Record], metric: Any, method: str) -> Record:
@@ -69,10 +72,10 @@ def blend(records: Mapping[Any, Record], metric: Any, method: str) -> Record:
         stored,
         scorers,
         Training(
-            model=f"Blend of {', '.join(map(str, records))}",
+            model=_title(records),
             optimistic=any(member.training.optimistic for member in members),
             notes=_notes(records, shares, method, scorers[0], unfitted),
-            origin=blend_origin(records, weights, method),
+            origin=blend_origin(records, weights, method, scorers[0].name),
         ),
         test=mix(tests, weights, knots, scored_rows.target) if tests else None,
         test_index=first.test_index if tests else None,
@@ -89,6 +92,11 @@ def blend(records: Mapping[Any, Record], metric: Any, method: str) -> Record:
         ),
         weights=shares,
     )
+
+
+def _title(records: Mapping[Any, Record]) -> str:
+    names = ", ".join(map(str, records))
+    return f"Blend of {names if len(names) <= _TITLE_WIDTH else f'{len(records):,} models'}"
 
 
 def _require_outputs(records: Mapping[Any, Record], method: str) -> None:
@@ -168,9 +176,11 @@ def _notes(
 ) -> list[str]:
     notes = [f"The blend is the members' mean{' rank' * (method == 'rank')}."]
     if method == "fitted":
-        listed = ", ".join(f"{name} {share:.3f}" for name, share in shares.items())
+        if len(shares) > _LISTED:
+            shares = shares.sort_values(ascending=False, kind="stable")
+        named = listed([f"{name} {share:.3f}" for name, share in shares.items()], _LISTED, str)
         notes = [
-            f"Weights for new rows, fitted for {scorer.name}: {listed}. "
+            f"Weights for new rows, fitted for {scorer.name}: {named}. "
             "Folds are scored with weights fitted without their rows."
         ]
     if unfitted:

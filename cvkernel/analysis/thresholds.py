@@ -97,11 +97,12 @@ def _relabelled(
     others = [s for s in record.scorers if s.model_scorer is None and s.name not in stale]
     unchanged = [s.name for s in others if "values" not in s.needs]
     notes = [other for other in record.training.notes if not other.startswith(_NOTE)]
+    origin = record.training.origin | {"threshold_metric": str(first[0].name) if first else None}
     return replace(
         record,
         stored=replace(stored, values=labels),
         scorers=(*first, *others) or tuple(default_scorers(target.task, stored.arrays)),
-        training=replace(record.training, notes=[*notes, note]),
+        training=replace(record.training, notes=[*notes, note], origin=origin),
         fold_scores={name: record.fold_scores[name] for name in unchanged},
         pooled_scores={name: record.pooled_scores[name] for name in unchanged},
         train_scores={n: scores for n, scores in record.train_scores.items() if n in unchanged},

@@ -9,6 +9,7 @@ from cvkernel.contract.learner import Learner
 from cvkernel.data import containers
 from cvkernel.data.rows import count_rows, take_rows
 from cvkernel.engine.fitting import Fit
+from cvkernel.engine.partners import uses_partners
 from cvkernel.engine.prepare import Run
 from cvkernel.engine.scores import ScoreTable
 from cvkernel.record.averaging import Average
@@ -77,7 +78,7 @@ class Gatherer:
             ],
             resumed=sum(fit.resumed for fit in fits),
             optimistic=job.stopping == "scored_fold" and learner.stops_early,
-            origin=origin_of(learner, job),
+            origin=origin_of(learner, job, by_partners=uses_partners(job, learner)),
         )
         record = Record(
             self._scored_rows,

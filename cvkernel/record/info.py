@@ -15,9 +15,11 @@ _UNKNOWN: Origin = {
     "options": {},
     "search": None,
     "blend": None,
+    "blend_metric": None,
     "members": None,
     "calibration": None,
     "threshold": None,
+    "threshold_metric": None,
     "aggregated": False,
     "date": None,
     "versions": {},
@@ -52,7 +54,7 @@ def _member(name: Any, weight: float, known: Origin) -> Origin:
     return {"name": str(name), "weight": float(weight), "model": None} | _UNKNOWN | known
 
 
-def blend_origin(records: Mapping[Any, Record], weights: Any, method: str) -> Origin:
+def blend_origin(records: Mapping[Any, Record], weights: Any, method: str, metric: str) -> Origin:
     """Describe a blend, with the versions that any of its members used."""
     members = [
         _member(name, weight, _making(record))
@@ -61,9 +63,10 @@ def blend_origin(records: Mapping[Any, Record], weights: Any, method: str) -> Or
     now, seeds = stamp(), {member["seed"] for member in members}
     used = {name: version for member in members for name, version in member["versions"].items()}
     return now | {
-        "versions": now["versions"] | used | now["versions"],
+        "versions": used | now["versions"],
         "seed": seeds.pop() if len(seeds) == 1 else None,
         "blend": method,
+        "blend_metric": str(metric) if method == "fitted" else None,
         "members": members,
     }
 

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
+from cvkernel.contract.fold import EarlyStopping
 from cvkernel.contract.function import FunctionAdapter
 from cvkernel.contract.job import Job
 from cvkernel.contract.learner import Learner
@@ -33,8 +34,8 @@ def stamp(packages: Iterable[str] = ()) -> Origin:
     }
 
 
-def origin_of(learner: Learner, job: Job) -> Origin:
-    """Describe a model's run."""
+def origin_of(learner: Learner, job: Job, *, by_partners: bool) -> Origin:
+    """Describe a model's run, in which it may have stopped early `by_partners`."""
     adapter, n_rows = learner.adapter, job.plan.n_rows - job.n_extra
     params = parameters_of(adapter.function if isinstance(adapter, FunctionAdapter) else adapter)
     attributes = getattr(adapter, "__dict__", {})
@@ -45,12 +46,23 @@ def origin_of(learner: Learner, job: Job) -> Origin:
         "seed": job.seed,
         "options": {
             "final": job.final,
-            "early_stopping": str(job.stopping) if learner.stops_early else None,
+            "early_stopping": _stopping(learner, job, by_partners),
             "fit_params": plain_values(job.params, n_rows),
             "extra_rows": int(job.n_extra),
             "weighted_fits": job.weights is not None,
         },
     }
+
+
+def _stopping(learner: Learner, job: Job, by_partners: bool) -> dict[str, Any] | None:
+    if not learner.stops_early:
+        return None
+    if by_partners or job.stopping == "scored_fold":
+        rule = "partner" if by_partners else "scored_fold"
+        return {"rule": rule, "holdout": None, "refit": by_partners}
+    given = EarlyStopping() if isinstance(job.stopping, str) else job.stopping
+    refit = bool(given.refit) and learner.refit is not None
+    return {"rule": "holdout", "holdout": float(given.holdout), "refit": refit}
 
 
 def plain_values(params: Mapping[str, Any], n_rows: int | None = None) -> dict[str, Any]:

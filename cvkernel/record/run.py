@@ -119,12 +119,18 @@ class Record:
 
     def by_fold(self, metric: Any = None) -> tuple[Scorer, Array]:
         """Return a metric, by default the first, with its score in each fold."""
+        scorer = self.scorer_for(metric)
+        is_known = scorer in self.scorers
+        return scorer, self.fold_scores[scorer.name] if is_known else scorer(self.scored)
+
+    def scorer_for(self, metric: Any = None) -> Scorer:
+        """Return a metric, by default the first, once it is known to suit this run."""
         for scorer in self.scorers:
             is_same = scorer.model_scorer and scorer.model_scorer is getattr(
                 metric, "model_scorer", metric
             )
             if metric is None or metric is scorer or is_same or metric == scorer.name:
-                return scorer, self.fold_scores[scorer.name]
+                return scorer
         scorer = read_metric(metric, self.scored_rows.target.task)
         if scorer.model_scorer is not None:
             raise ValueError("A scorer that takes the model must be passed in evaluate's scoring.")
@@ -135,7 +141,7 @@ class Record:
             self.scored_rows.weights is not None,
             self.scored_rows.index,
         )
-        return scorer, scorer(self.scored)
+        return scorer
 
     def __getstate__(self) -> dict[str, Any]:
         # A pickle holds neither the caches nor the user's whole table.

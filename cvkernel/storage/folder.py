@@ -9,8 +9,10 @@ import os
 import shutil
 import uuid
 import zipfile
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -110,7 +112,19 @@ def load(path: str | os.PathLike[str], trust: bool) -> Record:
     return load_with_search(path, trust)[0]
 
 
+def load_without_models(path: str | os.PathLike[str]) -> Record:
+    """As `load`, without hashing or opening any model's file."""
+    return _load(path, lambda document, _: from_document(document))[0]
+
+
 def load_with_search(path: str | os.PathLike[str], trust: bool) -> tuple[Record, Any]:
+    """As `load`, with what was saved of a search, if anything."""
+    return _load(path, partial(_read, trust=trust))
+
+
+def _load(
+    path: str | os.PathLike[str], read: Callable[[dict[str, Any], Manifest], Record]
+) -> tuple[Record, Any]:
     """Read a folder that `save` wrote. If a save replaces it meanwhile, read the new one."""
     root = Path(path).expanduser()
     while True:
@@ -118,7 +132,7 @@ def load_with_search(path: str | os.PathLike[str], trust: bool) -> tuple[Record,
         try:
             manifest.verify([_ARRAYS, _DOCUMENT])
             document = _read_document(manifest.data)
-            record = _read(document, manifest, trust)
+            record = read(document, manifest)
         except NewerFormatError:
             raise
         except (*_DAMAGE, FileNotFoundError) as error:

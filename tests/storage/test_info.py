@@ -68,7 +68,10 @@ def test_a_booster_with_an_offset():
     model = cvk.adapters.LightGBMAdapter(booster, offset="b")
     found = info(cvk.evaluate(model, NUMBERS, AMOUNTS, cv=2, fit_weight=ROWS + 1))
     assert (found["params"]["n_estimators"], found["params"]["offset"]) == (3, "b")
-    assert (found["options"]["early_stopping"], found["options"]["weighted_fits"]) == ("auto", True)
+    assert found["options"]["early_stopping"] == {"rule": "holdout", "holdout": 0.1, "refit": True}
+    assert found["options"]["weighted_fits"]
+    by_default = info(cvk.evaluate(booster, NUMBERS, AMOUNTS))["options"]
+    assert (by_default["early_stopping"]["rule"], by_default["weighted_fits"]) == ("partner", False)
     assert found["versions"]["lightgbm"] == version("lightgbm")
 
 
@@ -168,6 +171,9 @@ def test_a_blend_with_a_threshold_is_saved_as_readable_json(tmp_path):
     assert [first["weight"], second["weight"]] == result.weights.tolist()
     assert (second["params"], second["date"]) == ({}, info(other)["date"])
     assert "scikit-learn" in found["versions"] and info(other)["date"]
+
+    assert (found["blend_metric"], found["threshold_metric"]) == ("accuracy", None)
+    assert info(result.tune_threshold("f1"))["threshold_metric"] == "f1"
 
     result.save(tmp_path)
     text = (tmp_path / "result.json").read_text("utf-8")
