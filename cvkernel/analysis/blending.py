@@ -45,19 +45,16 @@ def blend(records: Mapping[Any, Record], metric: Any, method: str) -> Record:
     outputs = mix([part.rows(slice(1)) for part in parts], even, knots, scored_rows.target).arrays
     scorers = _scorers(first, metric, outputs)
     unfitted: list[int] = []
+    fold_weights = [even] * len(first.plan)
     if method == "fitted":
         by_fold = fit_fold_weights(scored_rows, parts, scorers[0])
         unfitted = [fold for fold, found in enumerate(by_fold) if found is None]
+        fold_weights = [even if own is None else own for own in by_fold]
         folds = segments_of(scored_rows.order[1])
         stored = concatenate(
             [
-                mix(
-                    [p.rows(rows) for p in parts],
-                    even if own is None else own,
-                    None,
-                    scored_rows.target,
-                )
-                for rows, own in zip(folds, by_fold, strict=True)
+                mix([p.rows(rows) for p in parts], own, None, scored_rows.target)
+                for rows, own in zip(folds, fold_weights, strict=True)
             ]
         )
         overall = fit_weights(scored_rows, parts, scorers[0], slice(0))
@@ -91,7 +88,15 @@ def blend(records: Mapping[Any, Record], metric: Any, method: str) -> Record:
             "it is a blend",
         ),
         weights=shares,
+        fold_predictors=() if method == "rank" else _fold_predictors(members, fold_weights),
     )
+
+
+def _fold_predictors(members: list[Record], fold_weights: list[Array]) -> tuple[Predictor, ...]:
+    if not all(lines := [member.predictors_by_fold for member in members]):
+        return ()
+    folds = zip(zip(*lines, strict=True), fold_weights, strict=True)
+    return tuple(Predictor(own, weights=weights) for own, weights in folds)
 
 
 def _title(records: Mapping[Any, Record]) -> str:

@@ -11,6 +11,7 @@ from cvkernel.data.schema import Schema, conform
 from cvkernel.data.targets import Target
 from cvkernel.kernels.jit import Array
 from cvkernel.record.averaging import Average
+from cvkernel.record.calibrator import Calibrator
 from cvkernel.record.mixing import at_threshold, mix
 from cvkernel.record.models import FoldModel
 
@@ -20,7 +21,8 @@ class Predictor:
     """The mean of its `members`.
 
     A blend has `weights`, and `knots` if it averages ranks: each member's score at evenly spaced
-    quantiles. With a `threshold`, the positive class is called from that score upwards.
+    quantiles. Any `calibrator` acts on the mean. With a `threshold`, the positive class is then
+    called from that score upwards.
     """
 
     members: tuple["FoldModel | Predictor", ...]
@@ -29,6 +31,7 @@ class Predictor:
     weights: Array | None = None
     knots: Array | None = None
     threshold: float | None = None
+    calibrator: Calibrator | None = None
 
     def predict(self, X: Any, target: Target) -> Predictions:
         """Predict all rows of `X`."""
@@ -50,6 +53,8 @@ class Predictor:
             for part in parts:
                 average.add(part)
             combined = average.mean()
+        if self.calibrator is not None:
+            combined = self.calibrator.apply(combined, target)
         if self.threshold is None:
             return combined
         return at_threshold(combined, self.threshold, target)

@@ -9,10 +9,12 @@ import pandas as pd
 
 from cvkernel.data.predictions import Predictions
 from cvkernel.data.records import field_values
+from cvkernel.data.rows import Rows
 from cvkernel.folds.plan import FoldPlan
 from cvkernel.kernels.jit import Array
 from cvkernel.metrics.scorer import Scored, Scorer, mean_known
 from cvkernel.metrics.scoring import check_scorers, read_metric
+from cvkernel.record.calibrator import Calibrator
 from cvkernel.record.models import FoldModel
 from cvkernel.record.origin import Origin, stamp
 from cvkernel.record.predictor import Predictor
@@ -55,7 +57,8 @@ class Record:
 
     Any score that is not given is computed. `weights` are a blend's, and `no_models` says why
     there is no `predictor`. `metric_traits` stand in for the functions that a saved result lacks,
-    and are None where they weren't saved.
+    and are None where they weren't saved. A blend or a calibration has `fold_predictors`, since its
+    stored predictions are not those of `fold_models`. They are empty if a model is missing.
     """
 
     scored_rows: ScoredRows
@@ -75,6 +78,7 @@ class Record:
     threshold: float | None = None
     train_scores: dict[str, Array] = field(default_factory=dict)
     metric_traits: dict[str, MetricTraits | None] = field(default_factory=dict)
+    fold_predictors: tuple[Predictor, ...] | None = None
 
     def __post_init__(self) -> None:
         whole = self.scored_rows.pooled(self.stored)
@@ -116,6 +120,29 @@ class Record:
     def shortcut(self) -> str | None:
         """The shared work that answered the fits, or None if each was fitted by itself."""
         return ", ".join(sorted(set(filter(None, self.training.shortcuts)))) or None
+
+    @property
+    def calibrator(self) -> Calibrator | None:
+        """What calibrates the predictions for new rows."""
+        return None if self.predictor is None else self.predictor.calibrator
+
+    @property
+    def predictors_by_fold(self) -> tuple[Predictor, ...]:
+        """What gave each fold's stored values or scores. Empty without the fold models."""
+        if self.predictor is None:
+            return ()
+        if self.fold_predictors is not None:
+            return self.fold_predictors
+        outputs, schema = self.predictor.outputs, self.predictor.schema
+        return tuple(Predictor((model,), outputs, schema) for model in self.fold_models)
+
+    def predict_fold(self, fold: int, X: Any, rows: Rows) -> Predictions:
+        """Predict conformed rows with one of `fold_models`, calibrated as its own fold was."""
+        assert self.predictor is not None
+        target = self.scored_rows.target
+        said = self.fold_models[fold].predict(X, rows, target, self.predictor.outputs)
+        calibrator = self.fold_predictors[fold].calibrator if self.fold_predictors else None
+        return said if calibrator is None else calibrator.apply(said, target)
 
     def by_fold(self, metric: Any = None) -> tuple[Scorer, Array]:
         """Return a metric, by default the first, with its score in each fold."""

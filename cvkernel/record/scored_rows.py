@@ -95,3 +95,8 @@ class ScoredRows:
         for repeat in segments_of(self.repeat_bounds):
             average.add(predictions.rows(repeat), rows[repeat])
         return average.mean()
+
+
+def without_rows(target: Target) -> Target:
+    """Return what it takes to predict and decode a target, with nothing of any row."""
+    return replace(target, truth=target.truth[:0].copy(), queries=None)

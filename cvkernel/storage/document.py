@@ -34,7 +34,7 @@ _PLAIN_FIELDS = ("test_index", "no_models", "threshold", "train_scores")
 _KEYS = {
     *("layout", "folds", "scheme", "groups", "target", "sample_weight", "index", "predictions"),
     *("metrics", "training", "test", "blend_weights", "models", "fold_models", "predictor"),
-    "timeline",
+    *("timeline", "fold_predictors"),
     *_PLAIN_FIELDS,
     "search",
 }

@@ -25,7 +25,7 @@ from cvkernel.storage import codec
 from cvkernel.storage.document import NewerFormatError, from_document, to_document
 from cvkernel.storage.manifest import DATA_FOLDER, MANIFEST, Manifest, commit, read_manifest
 from cvkernel.storage.model_files import read_models, write_models
-from cvkernel.storage.predictors import describe_predictor, read_predictor
+from cvkernel.storage.predictors import describe_predictors, read_predictors
 
 _DOCUMENT, _ARRAYS = "document.json", "arrays.npz"
 _WORKING_FILE = f".{MANIFEST}."
@@ -64,14 +64,11 @@ def save(record: Record, path: str | os.PathLike[str], search: Any = None) -> No
 def _write(record: Record, data: Path, search: Any) -> None:
     if record.models_withheld:
         record = replace(record, no_models="they had not been loaded when this copy was saved")
-    numbers = {model: number for number, model in enumerate(dict.fromkeys(record.fold_models))}
-    document = to_document(record) | {
-        "fold_models": [numbers[model] for model in record.fold_models],
-        "predictor": record.predictor and describe_predictor(record.predictor, numbers),
-    }
+    predictors, models = describe_predictors(record)
+    document = to_document(record) | predictors
     if search is not None:
         document["search"] = search
-    document["models"] = write_models(list(numbers), data)
+    document["models"] = write_models(models, data)
     arrays: dict[str, Any] = {}
     encoded = {key: codec.encode(value, arrays) for key, value in document.items()}
     (data / _DOCUMENT).write_text(json.dumps(encoded, allow_nan=False), "utf-8")
@@ -155,11 +152,10 @@ def _read(document: dict[str, Any], manifest: Manifest, trust: bool) -> Record:
     try:
         manifest.verify(name for name in manifest.digests if name not in (_ARRAYS, _DOCUMENT))
         models = read_models(document["models"], manifest.data, manifest.version, trust)
-        fold_models = tuple(models[number] for number in document["fold_models"])
-        predictor = document["predictor"] and read_predictor(document["predictor"], models)
+        predictors = read_predictors(document, models)
     except Exception as error:  # a framework's or the user's own code may raise anything
         return replace(record, no_models=_reason(error), models_withheld=True)
-    return replace(record, fold_models=fold_models, predictor=predictor)
+    return replace(record, **predictors)
 
 
 def _reason(error: Exception) -> str:

@@ -6,30 +6,57 @@ from typing import Any
 
 from cvkernel.data.records import field_values
 from cvkernel.data.schema import Schema
+from cvkernel.record.calibrator import Calibrator
 from cvkernel.record.models import FoldModel
 from cvkernel.record.predictor import Predictor
+from cvkernel.record.run import Record
 
 
-def describe_predictor(predictor: Predictor, numbers: dict[FoldModel, int]) -> dict[str, Any]:
+def describe_predictors(record: Record) -> tuple[dict[str, Any], list[FoldModel]]:
+    """Describe the fields of a record that hold models, and list those models by number."""
+    numbers = {model: number for number, model in enumerate(dict.fromkeys(record.fold_models))}
+    by_fold = None if record.predictor is None else record.fold_predictors
+    description = {
+        "fold_models": [numbers[model] for model in record.fold_models],
+        "predictor": record.predictor and _describe(record.predictor, numbers),
+        "fold_predictors": by_fold and [_describe(each, numbers) for each in by_fold],
+    }
+    return description, list(numbers)
+
+
+def read_predictors(description: dict[str, Any], models: Sequence[FoldModel]) -> dict[str, Any]:
+    """Undo `describe_predictors`, and return the record's fields."""
+    by_fold = description.get("fold_predictors")
+    return {
+        "fold_models": tuple(models[number] for number in description["fold_models"]),
+        "predictor": description["predictor"] and _read(description["predictor"], models),
+        "fold_predictors": by_fold and tuple(_read(each, models) for each in by_fold),
+    }
+
+
+def _describe(predictor: Predictor, numbers: dict[FoldModel, int]) -> dict[str, Any]:
     """Describe a predictor. Any model that `numbers` lacks is added to it."""
     members = [
-        describe_predictor(member, numbers)
+        _describe(member, numbers)
         if isinstance(member, Predictor)
         else numbers.setdefault(member, len(numbers))
         for member in predictor.members
     ]
     schema = predictor.schema and _flatten(predictor.schema)
-    return field_values(predictor) | {"members": members, "schema": schema}
+    calibrator = predictor.calibrator and field_values(predictor.calibrator)
+    parts = {"members": members, "schema": schema, "calibrator": calibrator}
+    return field_values(predictor) | parts
 
 
-def read_predictor(description: dict[str, Any], models: Sequence[FoldModel]) -> Predictor:
-    """Undo `describe_predictor`."""
+def _read(description: dict[str, Any], models: Sequence[FoldModel]) -> Predictor:
+    """Undo `_describe`."""
     members = tuple(
-        models[m] if isinstance(m, int) else read_predictor(m, models)
-        for m in description["members"]
+        models[m] if isinstance(m, int) else _read(m, models) for m in description["members"]
     )
     schema = description["schema"] and _rebuild(description["schema"])
-    return replace(Predictor(**description), members=members, schema=schema)
+    stored = description.get("calibrator")
+    calibrator = Calibrator(**stored) if stored else None
+    return replace(Predictor(**description), members=members, schema=schema, calibrator=calibrator)
 
 
 def _flatten(schema: Schema) -> dict[str, Any]:
