@@ -1,11 +1,16 @@
 """The tag and the stored form of each class of the adapters. A released tag never changes."""
 
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from cvkernel.contract.capabilities import OwnFit, is_built_in, learner_of
 from cvkernel.contract.learner import Learner
 from cvkernel.contract.stored import Form
+from cvkernel_adapters.networks.storage import loaded
 
 Pair = tuple[Any, Any]
 """An adapter and a fit, in the form that is stored."""
@@ -71,6 +76,14 @@ def _booster_state(fitted: Any) -> dict[str, Any]:
     return {"model": fitted.model, **fitted.state()}
 
 
+def _booster_serving(fitted: Any) -> dict[str, Any]:
+    """CatBoost takes any category and keeps only hashes, so their names can stay behind."""
+    state = _booster_state(fitted)
+    if state["columns"] and type(fitted.model).__module__.startswith("catboost."):
+        state["columns"]["categories"] = [[] for _ in state["columns"]["categories"]]
+    return state
+
+
 def _booster_fit(kind: Any, model: Any, **state: Any) -> Any:
     return kind.from_state(model, state)
 
@@ -94,6 +107,39 @@ def _keras_adapter(kind: Any, build: Any, settings: dict[str, Any], policy: str)
     return adapter
 
 
+def _torch_serving(adapter: Any) -> dict[str, Any]:
+    """Leave out what trains, such as a sampler, or a `build` that refers to the user's table."""
+    return {"build": loaded, "settings": {"device": adapter.settings["device"]}}
+
+
+def _keras_serving(adapter: Any) -> dict[str, Any]:
+    return {"build": loaded, "settings": {}, "policy": adapter._session.policy}
+
+
+@dataclass(frozen=True)
+class _Builder:
+    """Is pickled as a Keras adapter that can build its model, and has no settings to train it."""
+
+    adapter: Any
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        own = self.adapter
+        return _keras_adapter, (type(own), own.build, own.build_params, own._session.policy)
+
+
+def _keras_fit_serving(fitted: Any) -> dict[str, Any]:
+    """Leave out the recipe, and so `build`, if Keras's own format holds the whole model."""
+    if (recipe := fitted.recipe) is not None:
+        try:
+            with tempfile.TemporaryDirectory() as folder:
+                recipe.adapter.save_fitted(fitted, Path(folder))
+            recipe = None
+        except NotImplementedError:
+            is_exact = is_built_in(recipe.adapter)
+            recipe = replace(recipe, adapter=_Builder(recipe.adapter)) if is_exact else recipe
+    return dict(replace(fitted, recipe=recipe).state())
+
+
 def _own_form(path: str) -> Form:
     """Return the form of a class that has `state` and the classmethod `from_state`."""
     return Form(path, lambda value: value.state(), lambda kind, **state: kind.from_state(**state))
@@ -101,14 +147,17 @@ def _own_form(path: str) -> Form:
 
 def _with_own_fit(form: Form) -> Form:
     """Return an adapter's form with what it holds after `fit(X, y)`, as inside a wrapper."""
-    return Form(form.path, partial(_settings_and_fit, form), partial(_fitted_adapter, form))
-
-
-def _settings_and_fit(form: Form, adapter: Any) -> dict[str, Any]:
-    is_fitted = adapter.__sklearn_is_fitted__()
-    return form.describe(adapter) | (
-        {"fit": (adapter.estimator_, adapter.task_)} if is_fitted else {}
+    return Form(
+        form.path,
+        partial(_settings_and_fit, form.describe),
+        partial(_fitted_adapter, form),
+        form.for_serving and partial(_settings_and_fit, form.for_serving),
     )
+
+
+def _settings_and_fit(describe: Callable[[Any], dict[str, Any]], adapter: Any) -> dict[str, Any]:
+    is_fitted = adapter.__sklearn_is_fitted__()
+    return describe(adapter) | ({"fit": (adapter.estimator_, adapter.task_)} if is_fitted else {})
 
 
 def _fitted_adapter(form: Form, kind: Any, fit: Any = None, **state: Any) -> Any:
@@ -130,21 +179,31 @@ FORMS: dict[str, Form] = {
     "catboost": Form(f"{_HERE}.catboost:CatBoostAdapter", _booster_settings),
     "lightgbm": Form(f"{_HERE}.lightgbm:LightGBMAdapter", _booster_settings),
     "xgboost": Form(f"{_HERE}.xgboost:XGBoostAdapter", _booster_settings),
-    "booster fit": Form(f"{_HERE}.boosted:Boosted", _booster_state, _booster_fit),
+    "booster fit": Form(f"{_HERE}.boosted:Boosted", _booster_state, _booster_fit, _booster_serving),
     "head": Form(f"{_HERE}.networks.heads:Head"),
-    "keras": Form(f"{_HERE}.keras.adapter:KerasAdapter", _keras_settings, _keras_adapter),
-    "keras fit": _own_form(f"{_HERE}.keras.fitted:KerasNetwork"),
+    "keras": Form(
+        f"{_HERE}.keras.adapter:KerasAdapter", _keras_settings, _keras_adapter, _keras_serving
+    ),
+    "keras fit": replace(
+        _own_form(f"{_HERE}.keras.fitted:KerasNetwork"), for_serving=_keras_fit_serving
+    ),
     "keras recipe": Form(f"{_HERE}.keras.fitted:Recipe"),
     "keras blueprint": _own_form(f"{_HERE}.keras.blueprint:Blueprint"),
-    "torch": Form(f"{_HERE}.torch.adapter:TorchAdapter", _network_settings, _torch_adapter),
+    "torch": Form(
+        f"{_HERE}.torch.adapter:TorchAdapter", _network_settings, _torch_adapter, _torch_serving
+    ),
     "torch fit": Form(f"{_HERE}.torch.trainer:TorchNetwork"),
     "row reader": Form(f"{_HERE}.torch.feeding:RowReader"),
-    "rnn": Form(f"{_HERE}.rnn.adapter:RNNAdapter", _network_settings, _torch_adapter),
+    "rnn": Form(
+        f"{_HERE}.rnn.adapter:RNNAdapter", _network_settings, _torch_adapter, _torch_serving
+    ),
     "rnn network": _own_form(f"{_HERE}.rnn.network:SequenceNetwork"),
     "sequence reader": Form(f"{_HERE}.rnn.sequences:SequenceReader"),
 }
 _ADAPTERS = ("scikit-learn", "catboost", "lightgbm", "xgboost", "keras", "torch", "rnn")
 FORMS |= {tag: _with_own_fit(FORMS[tag]) for tag in _ADAPTERS}
-FORMS["function"] = Form("cvkernel.contract.function:FunctionAdapter")
+FORMS["function"] = Form(
+    "cvkernel.contract.function:FunctionAdapter", for_serving=lambda _: {"function": loaded}
+)
 FUNCTIONS = {"no build": f"{_HERE}.networks.storage:loaded"}
 """The functions that a stored object may hold, by tag."""

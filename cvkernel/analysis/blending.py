@@ -18,11 +18,13 @@ from cvkernel.kernels.threads import segments_of
 from cvkernel.metrics.scorer import Scorer
 from cvkernel.metrics.scoring import check_scorers, default_scorers
 from cvkernel.record.info import blend_origin
-from cvkernel.record.mixing import blended_output, mix, ranked_scores
+from cvkernel.record.mixing import blended_output, mix, rank_curve, ranked_scores
 from cvkernel.record.predictor import Predictor
 from cvkernel.record.run import Record, Training
+from cvkernel.record.scored_rows import ScoredRows
 
 _KNOTS = 1 << 14
+_ROWS_PER_KNOT = 5
 _TITLE_WIDTH = 40
 _LISTED = 10
 
@@ -36,11 +38,7 @@ def blend(records: Mapping[Any, Record], metric: Any, method: str) -> Record:
     scored_rows, members = first.scored_rows, list(records.values())
     _require_outputs(records, method)
     parts = [member.stored for member in members]
-    knots = (
-        np.array([_knots(ranked_scores(p, scored_rows.target)) for p in parts])
-        if method == "rank"
-        else None
-    )
+    knots, curves = _rank_knots(parts, scored_rows) if method == "rank" else (None, None)
     weights = even = np.full(len(parts), 1 / len(parts))
     outputs = mix([part.rows(slice(1)) for part in parts], even, knots, scored_rows.target).arrays
     scorers = _scorers(first, metric, outputs)
@@ -74,9 +72,9 @@ def blend(records: Mapping[Any, Record], metric: Any, method: str) -> Record:
             notes=_notes(records, shares, method, scorers[0], unfitted),
             origin=blend_origin(records, weights, method, scorers[0].name),
         ),
-        test=mix(tests, weights, knots, scored_rows.target) if tests else None,
+        test=mix(tests, weights, curves, scored_rows.target) if tests else None,
         test_index=first.test_index if tests else None,
-        predictor=Predictor(predictors, weights=weights, knots=knots)
+        predictor=Predictor(predictors, weights=weights, knots=curves)
         if len(predictors) == len(members)
         else None,
         no_models=next(
@@ -145,9 +143,15 @@ def _scorers(first: Record, metric: Any, outputs: Any) -> tuple[Scorer, ...]:
     return (scorer, *(other for other in usable if other.name != scorer.name))
 
 
-def _knots(scores: Array) -> Array:
-    scores = np.sort(scores).astype(np.float64)
-    return np.asarray(scores[_evenly(len(scores), _KNOTS)])
+def _rank_knots(parts: list[Predictions], scored_rows: ScoredRows) -> tuple[Array, Array]:
+    """Return what ranks each member's stored scores, and what ranks those of new rows."""
+    knots, curves = [], []
+    for part in parts:
+        scores = np.sort(ranked_scores(part, scored_rows.target)).astype(np.float64)
+        knots.append(scores[_evenly(len(scores), _KNOTS)])
+        copies = len(scores) / np.count_nonzero(scored_rows.mask)
+        curves.append(rank_curve(scores, round(_ROWS_PER_KNOT * copies)))
+    return np.array(knots), np.array(curves)
 
 
 def _evenly(count: int, most: int) -> Array:

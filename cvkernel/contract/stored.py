@@ -18,11 +18,13 @@ class Form:
 
     `build` gets the class, and the description as keywords. It must go on taking whatever a release
     has stored. By default those are a dataclass's fields, so a new field needs a default.
+    `for_serving` describes an instance for an export, if predicting needs less than is stored.
     """
 
     path: str
     describe: Callable[[Any], dict[str, Any]] = field_values
     build: Callable[..., Any] = _construct
+    for_serving: Callable[[Any], dict[str, Any]] | None = None
 
     @property
     def kind(self) -> Any:

@@ -12,6 +12,8 @@ from cvkernel.data.targets import Target
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.threads import map_chunks
 
+_RUNS = 256
+
 
 def positive_scores(predictions: Predictions, positive: int) -> Array:
     """Return each row's score for one of two classes."""
@@ -66,9 +68,34 @@ def ranked_scores(predictions: Predictions, target: Target) -> Array:
 
 
 def _ranks(knots: Array, scores: Array) -> Array:
-    """Place scores from 0 to 1 among sorted `knots`. Tied knots share their middle rank."""
-    distinct, first, counts = np.unique(knots, return_index=True, return_counts=True)
-    places = (first + counts / 2) / len(knots)
+    """Place scores from 0 to 1. `knots` are sorted scores, or a `rank_curve`."""
+    known, places = _midranks(knots)[:2] if knots.ndim == 1 else knots
     return np.concatenate(
-        map_chunks(lambda rows: np.interp(scores[rows], distinct, places), len(scores))
+        map_chunks(lambda rows: np.interp(scores[rows], known, places), len(scores))
     )
+
+
+def _midranks(ordered: Array) -> tuple[Array, Array, Array]:
+    """Return the distinct ones of sorted scores, their middle ranks from 0 to 1, and counts."""
+    distinct, first, counts = np.unique(ordered, return_index=True, return_counts=True)
+    return distinct, (first + counts / 2) / len(ordered), counts
+
+
+def rank_curve(ordered: Array, least: int) -> Array:
+    """Sum up sorted scores as two rows: the mean score and the mean rank of each run of them.
+
+    A run has `least` scores or more, so no knot is one row's. Runs are shortest at the ends, where
+    the threshold for a rare class lies. One more knot on each side keeps new extremes in order.
+    """
+    _, places, counts = _midranks(ordered)
+    finite = ordered[np.isfinite(ordered)]
+    ordered = ordered.clip(finite[0], finite[-1]) if len(finite) else np.zeros(len(ordered))
+    shares = np.sin(np.linspace(0, np.pi / 2, _RUNS, endpoint=False)) ** 2
+    starts = least * np.unique((shares * (len(ordered) // least)).astype(np.intp))
+    sizes = np.diff(starts, append=len(ordered))
+    scores, ranks = (
+        (np.add.reduceat(each, starts) / sizes).clip(each[starts], each[starts + sizes - 1])
+        for each in (ordered, places.repeat(counts))
+    )
+    span = scores[-1] - scores[0] or 1.0
+    return np.array([[scores[0] - span, *scores, scores[-1] + span], [0, *ranks, 1]])

@@ -20,9 +20,9 @@ from cvkernel.record.models import FoldModel
 class Predictor:
     """The mean of its `members`.
 
-    A blend has `weights`, and `knots` if it averages ranks: each member's score at evenly spaced
-    quantiles. Any `calibrator` acts on the mean. With a `threshold`, the positive class is then
-    called from that score upwards.
+    A blend has `weights`, and `knots` if it averages ranks: each member's `rank_curve`, or its
+    sorted scores as format versions 1 and 2 saved them. Any `calibrator` acts on the mean. With a
+    `threshold`, the positive class is then called from that score upwards.
     """
 
     members: tuple["FoldModel | Predictor", ...]

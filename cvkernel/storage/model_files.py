@@ -9,7 +9,7 @@ import pkgutil
 import shutil
 import tempfile
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
@@ -26,6 +26,8 @@ _PICKLE, _ARCHIVE = "models.pickle", "models.zip"
 _MOST_FOLDERS = 100
 """Flushing a file takes milliseconds, which thousands of leave-one-out models can't each afford."""
 Entry = dict[str, Any]
+Stored = tuple[tuple[Any, Any], Any, Any]
+"""An adapter with its fit, the classes that it has seen, and a kernel's columns."""
 
 
 def write_models(models: Sequence[FoldModel], data: Path) -> list[Entry]:
@@ -130,16 +132,20 @@ def read_models(entries: list[Entry], data: Path, version: int, trust: bool) -> 
     if not trust and not all(map(_runs_no_code, entries)):
         raise ValueError("they run code when they load, which needs trust=True")
 
+    pairs = zip(_pairs(entries, data, version, trust), entries, strict=True)
+    return restore((pair, entry["seen"], entry["columns"]) for pair, entry in pairs)
+
+
+def restore(parts: Iterable[Stored]) -> list[FoldModel]:
+    """Make models of their stored parts. Those of one adapter share a learner."""
     models, stored = [], tags.adapters()
     learners: dict[int, Learner] = {}
-    for entry, (adapter, fitted) in zip(
-        entries, _pairs(entries, data, version, trust), strict=True
-    ):
+    for (adapter, fitted), seen, columns in parts:
         if id(adapter) not in learners:
             learners[id(adapter)] = stored.learner_for(adapter, fitted)
-        seen = None if entry["seen"] is None else np.asarray(entry["seen"])
+        seen = None if seen is None else np.asarray(seen)
         fit = stored.fit_for(adapter, fitted)
-        models.append(FoldModel(learners[id(adapter)], fit, seen, entry["columns"]))
+        models.append(FoldModel(learners[id(adapter)], fit, seen, columns))
     return models
 
 

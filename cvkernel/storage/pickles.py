@@ -3,12 +3,14 @@
 import copyreg
 import pickle
 import warnings
+from dataclasses import dataclass
 from functools import cached_property
 from types import FunctionType
 from typing import Any
 
 import cloudpickle
 
+from cvkernel.contract.stored import Form
 from cvkernel.storage import tags
 
 
@@ -23,6 +25,14 @@ def adopt(instance: Any, state: tuple[Any, dict[str, Any]]) -> None:
 
 
 _STEPS: dict[str, Any] = {"build": tags.build, "adopt": adopt}
+
+
+@dataclass(frozen=True)
+class _Described:
+    """Is pickled as the object that has this stored form."""
+
+    tag: str
+    state: dict[str, Any]
 
 
 class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
@@ -41,21 +51,29 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             )
         return tag
 
+    def describe(self, form: Form, value: Any) -> dict[str, Any]:
+        """Return the state to write of one of our objects."""
+        return form.describe(value)
+
     def reducer_override(self, value: Any) -> Any:
         kind = type(value)
+        if kind is _Described:
+            return tags.build, (value.tag, value.state)
         if (tag := tags.form_tag(kind)) is None:
             return super().reducer_override(value)
         form = tags.forms()[tag]
         if kind is form.kind:
-            return tags.build, (tag, form.describe(value))
-        base = tags.build(tag, form.describe(value))
+            return tags.build, (tag, self.describe(form, value))
+        state = form.describe(value)  # all of it, since a subclass may predict with any of it
+        base = tags.build(tag, state)
         own = {
             name: attribute
             for name, attribute in vars(value).items()
             if name not in vars(base)
             and not isinstance(getattr(form.kind, name, None), cached_property)
         }
-        return copyreg.__newobj__, (kind,), (base, own), None, None, adopt  # type: ignore[attr-defined]
+        parts = _Described(tag, state), own
+        return copyreg.__newobj__, (kind,), parts, None, None, adopt  # type: ignore[attr-defined]
 
 
 def with_new_classes(found: Any, module: str, name: str) -> Any:
