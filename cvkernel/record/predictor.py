@@ -39,7 +39,7 @@ class Predictor:
             X = conform(X, self.schema, "X")
         rows = slice(0, count_rows(X))
         parts = (
-            member.predict(member._own_columns(X), target)
+            member.predict(member.own_columns(X), target)
             if isinstance(member, Predictor)
             else member.predict(X, rows, target, self.outputs)
             for member in self.members
@@ -59,7 +59,7 @@ class Predictor:
             return combined
         return at_threshold(combined, self.threshold, target)
 
-    def _own_columns(self, X: Any) -> Any:
+    def own_columns(self, X: Any) -> Any:
         """Leave out the columns of a table that are there for a blend's other members."""
         if self.schema is None or self.schema.columns is None or not containers.is_table(X):
             return X

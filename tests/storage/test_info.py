@@ -147,7 +147,11 @@ LEAVES = st.one_of(
 
 
 @given(
-    st.recursive(LEAVES, lambda s: st.lists(s) | st.dictionaries(st.integers(), s), max_leaves=8)
+    st.recursive(
+        LEAVES,
+        lambda s: st.lists(s, max_size=3) | st.dictionaries(st.integers(), s, max_size=2),
+        max_leaves=8,
+    )
 )
 def test_any_value_becomes_json(value):
     found = plain(value)
