@@ -2,6 +2,7 @@ from . import adapters as adapters
 from . import metrics as metrics
 from . import testing as testing
 from .analysis.comparison import compare as compare
+from .analysis.leaderboard import leaderboard as leaderboard
 from .contract.adapter import Adapter as Adapter
 from .contract.adapter import FitError as FitError
 from .contract.fold import EarlyStopping as EarlyStopping

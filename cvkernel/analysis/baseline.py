@@ -36,14 +36,20 @@ class Baseline:
         self._rows, self._target = scored_rows, scored_rows.target
 
     def score(self, scorer: Scorer) -> float:
-        """Return the mean fold score of the best constant, but for one that it can't fault."""
-        sign = 1 if scorer.greater_is_better else -1
+        """Return the mean fold score of the best constant."""
+        scores = self._scores(scorer, list(self._constants(scorer)))
+        return scores[_best(scorer, scores)] if scores else math.nan
+
+    def best(self, scorer: Scorer) -> Predictions | None:
+        """Return the constant behind `score`, with an entry per fold, or None if there is none."""
+        if not (constants := list(self._constants(scorer))):
+            return None
+        chosen = _best(scorer, self._scores(scorer, constants)) if len(constants) > 1 else 0
+        return Predictions(**dict([constants[chosen]]))
+
+    def _scores(self, scorer: Scorer, constants: list[tuple[Output, Array]]) -> list[float]:
         with warnings.catch_warnings(action="ignore"):
-            scores = [self._score(scorer, *constant) for constant in self._constants(scorer)]
-        # Always calling the positive class has a perfect recall, which is no mark to beat.
-        perfect = scorer.limits[scorer.greater_is_better]
-        fair = [sign * score for score in scores if score == score and score != perfect]
-        return sign * max(fair) if fair else next(iter(scores), math.nan)
+            return [self._score(scorer, *constant) for constant in constants]
 
     def _constants(self, scorer: Scorer) -> Iterator[tuple[Output, Array]]:
         """Yield the constants to try, with an entry per fold."""
@@ -125,6 +131,15 @@ class Baseline:
         if len(plan) > _MOST_FOLDS:
             return np.array([of(slice(None))] * len(plan))
         return np.array([of(train) for train, _ in plan])
+
+
+def _best(scorer: Scorer, scores: list[float]) -> int:
+    """Find the best of the constants' scores, but for one that the metric can't fault."""
+    sign = 1 if scorer.greater_is_better else -1
+    # Always calling the positive class has a perfect recall, which is no mark to beat.
+    perfect = scorer.limits[scorer.greater_is_better]
+    fair = [place for place, score in enumerate(scores) if score == score and score != perfect]
+    return max(fair, key=lambda place: sign * scores[place], default=0)
 
 
 def _median(truth: Array, weights: Array | None) -> Array:

@@ -1,7 +1,5 @@
 """Whether results on the same folds differ."""
 
-import math
-import warnings
 from collections.abc import Mapping
 from itertools import combinations
 from typing import Any, Protocol, runtime_checkable
@@ -9,12 +7,11 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 import pandas as pd
 
-from cvkernel.analysis.design import Shares, design_of
-from cvkernel.analysis.uncertainty import finite_scores
+from cvkernel.analysis.differences import Method, pair_up, same_partition
 from cvkernel.data.custom import are_same
 from cvkernel.data.options import require_share
 from cvkernel.record.run import Record
-from cvkernel.stats import intervals
+from cvkernel.stats.intervals import holm
 
 
 @runtime_checkable
@@ -43,12 +40,11 @@ def require_comparable(records: Mapping[Any, Record]) -> Record:
         left, right = ours.blank, theirs.blank
         same = {
             "fold plans": all(map(np.array_equal, ours.order, theirs.order)),
-            "targets": (first.task, left.target.positive) == (other.task, right.target.positive)
+            "targets": first.task == other.task
             and are_same(left.truth, right.truth)
             and np.array_equal(np.asarray(left.target.classes), np.asarray(right.target.classes)),
-            "queries": np.array_equal(
-                np.asarray(left.target.queries), np.asarray(right.target.queries)
-            ),
+            "positive classes": left.target.positive == right.target.positive,
+            "queries": same_partition(left.target.queries, right.target.queries),
             "sample weights": np.array_equal(np.asarray(left.weights), np.asarray(right.weights)),
         }
         for what, is_same in same.items():
@@ -61,12 +57,32 @@ def require_comparable(records: Mapping[Any, Record]) -> Record:
 
 
 def compare(
-    results: Mapping[Any, Result], metric: Any = None, *, level: float = 0.95
+    results: Mapping[Any, Result],
+    metric: Any = None,
+    *,
+    level: float = 0.95,
+    method: Method = "corrected_t",
 ) -> pd.DataFrame:
-    """Test each pair of results for a difference, fold by fold, with the corrected t test.
+    """Test each pair of results for a difference.
 
-    The table has a row per pair `(a, b)`. `difference` is a's mean score less b's, `low` and `high`
-    bound it, `p_value` is two-sided, and `p_adjusted` allows for the number of pairs (Holm).
+    Parameters
+    ----------
+    results
+        A name for each `CVResult`. They must have the same scored rows, folds, targets and weights.
+    metric
+        By default, the first result's first metric.
+    level
+        The level of the intervals.
+    method
+        "corrected_t" compares the learners, fold by fold. "bootstrap" compares the fitted models'
+        pooled scores on the same resamples of the rows, or of the groups. It suits folds that are
+        too small to score.
+
+    Returns
+    -------
+    DataFrame
+        A row per pair `(a, b)`. `difference` is a's score less b's, `low` and `high` bound it,
+        `p_value` is two-sided, and `p_adjusted` allows for the number of pairs (Holm).
 
     Examples
     --------
@@ -76,42 +92,20 @@ def compare(
     >>> cvk.compare({"near": near, "far": far}, "mae")["difference"].to_dict()
     {('near', 'far'): -1.5}
     """
-    return paired_tests(records_of(results), metric, level)
+    return paired_tests(records_of(results), metric, level, method)
 
 
-def paired_tests(records: Mapping[Any, Record], metric: Any, level: float) -> pd.DataFrame:
+def paired_tests(
+    records: Mapping[Any, Record], metric: Any, level: float, method: Method = "corrected_t"
+) -> pd.DataFrame:
     """Make the table of `compare`."""
-    first = require_comparable(records)
+    require_comparable(records)
     level = require_share(level, "level")
-    if optimistic := [name for name, record in records.items() if record.training.optimistic]:
-        warnings.warn(
-            f"The scores of {optimistic} are optimistic, which favours them.", stacklevel=3
-        )
-    scorer = first.by_fold(metric)[0]
-    scores = {name: record.by_fold(scorer)[1] for name, record in records.items()}
-    for name, record in records.items():
-        if (own := record.fold_scores.get(scorer.name)) is not None:
-            if scorer.by_segment and not np.allclose(own, scores[name], equal_nan=True):
-                raise ValueError(
-                    f"{scorer.name!r} means another metric in {name!r}, such as other costs."
-                )
-            scores[name] = own
-    design, shares = design_of(first, scorer, paired=True), Shares(first.scored_rows)
-    effects = {name: shares.effects(record, scorer) for name, record in records.items()}
-    pairs, rows = list(combinations(records, 2)), []
-    for left, right in pairs:
-        gaps = finite_scores(scores[left] - scores[right])
-        span = scorer.limits[1] - scorer.limits[0]
-        hidden = shares.hidden_variance(effects[left] - effects[right])
-        found = intervals.corrected_t(gaps, design, hidden, level)
-        mean, low, high, error, _ = found.within(-span, span)
-        t = mean / error if error else math.copysign(math.inf, mean) if mean else 0.0
-        rows.append((mean, low, high, t, intervals.two_sided_p(t, design.freedom(len(gaps)))))
+    paired, pairs = pair_up(records, metric, method), list(combinations(records, 2))
     table = pd.DataFrame(
-        rows,
+        [paired.test(left, right, level) for left, right in pairs],
         pd.MultiIndex.from_tuples(pairs, names=["a", "b"]),
-        ["difference", "low", "high", "t", "p_value"],
-    )
-    table["p_adjusted"] = intervals.holm(table["p_value"].to_numpy())
-    table.attrs["metric"] = scorer.name
+    ).drop(columns="freedom")
+    table["p_adjusted"] = holm(table["p_value"].to_numpy())
+    table.attrs["metric"] = paired.scorer.name
     return table

@@ -59,10 +59,12 @@ def summarise(record: Record) -> Report:
     notes += [f"No interval for {', '.join(names)}: {why}." for why, names in without.items()]
     if record.task == "custom":
         table = [row[:-1] for row in table]  # which has no constant baseline
-    return report(f"{record.training.model}: {_task(record)}", [str(record.plan)], table, notes)
+    title = f"{record.training.model}: {task_name(record)}"
+    return report(title, [str(record.plan)], table, notes)
 
 
-def _task(record: Record) -> str:
+def task_name(record: Record) -> str:
+    """Describe the task, with its classes, outputs or queries."""
     target = record.scored_rows.target
     if target.queries is not None:
         return f"ranking, {len(np.unique(target.queries)):,} queries"

@@ -62,20 +62,24 @@ def resampling_units(scored_rows: ScoredRows) -> tuple[Array, int]:
     return (np.cumsum(present) - 1)[units], int(present.sum())
 
 
-def _bootstrap(record: Record, scorer: Scorer, level: float) -> Interval:
+def bootstrap_scores(record: Record, scorer: Scorer, units: tuple[Array, int]) -> Array:
+    """Return the pooled score of each resample. The same `units` give the same resamples."""
     if scorer.by_segment is None:
         raise NoIntervalError(
             "only this metric's fold scores are known, so it can't be resampled. Pass a Metric"
         )
     repeats = record.scored_rows.pooled(record.stored)
-    draws = resampled_scores(
-        scorer, repeats, *resampling_units(record.scored_rows), BOOTSTRAP_DRAWS, 0
-    )
+    return resampled_scores(scorer, repeats, *units, BOOTSTRAP_DRAWS, 0)
+
+
+def _bootstrap(record: Record, scorer: Scorer, level: float) -> Interval:
+    draws = bootstrap_scores(record, scorer, resampling_units(record.scored_rows))
     draws = draws[np.isfinite(draws)]
     if len(draws) < BOOTSTRAP_DRAWS / 2 or not np.ptp(draws):
         raise NoIntervalError("the resamples have no score, or all have the same one")
     low, high = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2]).tolist()
-    return Interval(mean_known(scorer(repeats)), low, high, float(draws.std(ddof=1)), "bootstrap")
+    estimate = mean_known(scorer(record.scored_rows.pooled(record.stored)))
+    return Interval(estimate, low, high, float(draws.std(ddof=1)), "bootstrap")
 
 
 def _influence(record: Record, scorer: Scorer, scores: Array, level: float) -> Interval:

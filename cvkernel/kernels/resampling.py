@@ -1,8 +1,8 @@
-"""Bootstrap draws. Each has its own seed, so neither threads nor batches change a result."""
+"""Resamples of the rows. Each draw has its own seed, so threads and batches change no result."""
 
 import numpy as np
 
-from cvkernel.kernels.jit import Array, as_kernel_input, kernel
+from cvkernel.kernels.jit import Array, as_kernel_input, kernel, plain_part
 from cvkernel.kernels.threads import map_chunks
 
 _DRAW_ROWS = 1 << 20
@@ -105,3 +105,26 @@ def resampled_aucs(
         return areas
 
     return np.concatenate(map_chunks(score, len(seeds), max(_DRAW_ROWS // len(units), 1)))
+
+
+@kernel
+def _sorted_aucs(labels: Array, scores: Array, weights: Array | None, bounds: Array) -> Array:
+    areas = np.empty(len(bounds) - 1)
+    for segment in range(len(areas)):
+        wins = negative = positive = negative_below = positive_below = 0.0
+        last = bounds[segment + 1] - 1
+        for row in range(bounds[segment], last + 1):
+            weight = 1.0 if weights is None else weights[row]
+            positive += weight * (labels[row] == 1)
+            negative += weight * (labels[row] != 1)
+            if row == last or scores[row + 1] != scores[row]:  # a run of tied scores ends
+                wins += (positive - positive_below) * (negative + negative_below)
+                negative_below, positive_below = negative, positive
+        areas[segment] = wins / (2 * negative * positive)
+    return areas
+
+
+def sorted_aucs(labels: Array, scores: Array, weights: Array | None, bounds: Array) -> Array:
+    """Return the AUC of each segment, within which the scores must not fall."""
+    labels, scores, bounds = map(as_kernel_input, (labels, scores, bounds))
+    return _sorted_aucs(labels, scores, plain_part(weights, slice(None)), bounds)

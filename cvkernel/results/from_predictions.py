@@ -20,7 +20,7 @@ from cvkernel.data.custom import read_predictions
 from cvkernel.data.labels import encode_labels, is_numeric, positions_in
 from cvkernel.data.predictions import Output, Predictions
 from cvkernel.data.rows import count_rows, require_same_order
-from cvkernel.data.targets import Target, TaskHint, encode_target
+from cvkernel.data.targets import Target, TaskHint, encode_target, with_positive
 from cvkernel.folds.make import read_groups
 from cvkernel.folds.plan import FoldPlan
 from cvkernel.folds.queries import with_queries
@@ -46,6 +46,7 @@ def from_predictions(
     groups: Any = None,
     sample_weight: Any = None,
     task: TaskHint | None = None,
+    pos_label: Any = None,
     test_predictions: Any = None,
 ) -> CVResult:
     """Score out-of-fold predictions that were made elsewhere, all folds in one pass.
@@ -54,11 +55,12 @@ def from_predictions(
     ----------
     y, predictions
         An entry per row. `predictions` holds values, labels, a probability matrix with a column
-        per sorted class, or one score per row for the greater of two classes. Rows that the plan
-        never scores may be missing. A plan with repeats takes a list of these, one per repeat.
+        per sorted class, or one score per row: for `pos_label`, or else for the greater of two
+        classes. Rows that the plan never scores may be missing. A plan with repeats takes a list
+        of these, one per repeat.
     plan
         A `FoldPlan`, a splitter or index pairs: the folds that the predictions came from.
-    scoring, groups, sample_weight, task
+    scoring, groups, sample_weight, task, pos_label
         As for `evaluate`. The metrics asked for tell which task it is.
     test_predictions
         The predictions for the test rows, in the same form, which `blend` then mixes too.
@@ -85,7 +87,11 @@ def from_predictions(
         raise TypeError(f"plan must be the folds that the predictions came from, not {plan}.")
     folds = matching_plan(plan, n_rows, y, y, groups)
     repeats = _by_repeat(predictions, folds)
-    target = encode_target(y, task or task_hint(scorers) or _hint_of_shapes(y, repeats[0]))
+    hint = task or task_hint(scorers) or _hint_of_shapes(y, repeats[0])
+    if pos_label is None:
+        target = encode_target(y, hint)
+    else:
+        target = with_positive(encode_target(y, hint or "classification"), pos_label)
     weights = as_weights(sample_weight, n_rows, "y")
     target, folds = with_queries(target, folds, members, weights), with_groups(folds, members)
     scored_rows = ScoredRows(folds, target, None if weights is None else weights.copy(), index)
@@ -131,7 +137,7 @@ def _test(
     require_rows(n_rows := count_rows(given, name), name)
     raw = _scored_rows(given, np.arange(n_rows), target, name)
     if "decision" in kinds and is_numeric(raw):  # even if these few happen to lie within 0..1
-        outputs: dict[Output, Array] = {"decision": raw}
+        outputs: dict[Output, Array] = {"decision": _for_greater_class(raw, target)}
     else:
         outputs = _outputs(raw, target, wants_scores="proba" in kinds)
     test = _aligned(outputs, n_rows, target, name)
@@ -169,10 +175,12 @@ def _scored_rows(predictions: Any, rows: Array, target: Target, what: str) -> Ar
             if containers.is_table(predictions)
             else getattr(predictions, "name", None)
         )
-        if isinstance(name, str) and names is not None and name == names[0]:
+        own = target.scored_class
+        if isinstance(name, str) and names is not None and name == names[1 - own]:
+            kind = "greater" if target.pos_code is None else "positive"
             raise ValueError(
                 f"{what} is named {name!r}, but one column is read as the score of the "
-                f"greater class, {names[1]!r}. Pass that column, or both."
+                f"{kind} class, {names[own]!r}. Pass that column, or both."
             )
     part = gather(array, rows)
     if part.dtype.kind in "Of" and missing_mask(part).any():
@@ -211,6 +219,15 @@ def _outputs(raw: Array, target: Target, wants_scores: bool) -> dict[Output, Arr
     if outside or (gap > 1e-3 and target.task != "multilabel"):
         if not outputs and not wants_scores and raw.ndim == 1 and integer_range(raw):
             return {"values": raw}  # labels that y lacks, which the caller refuses
-        return outputs | {"decision": raw}
+        return outputs | {"decision": _for_greater_class(raw, target)}
     shares = raw if raw.dtype.kind == "f" else raw.astype(np.float64)
-    return outputs | {"proba": np.column_stack([1 - shares, shares]) if raw.ndim == 1 else shares}
+    if raw.ndim == 1:
+        shares = np.column_stack(
+            [1 - shares, shares] if target.scored_class else [shares, 1 - shares]
+        )
+    return outputs | {"proba": shares}
+
+
+def _for_greater_class(scores: Array, target: Target) -> Array:
+    """One column of decision values is stored as the greater class's."""
+    return scores if scores.ndim == 2 or target.scored_class else -scores.astype(np.float64)

@@ -10,7 +10,10 @@ import pandas as pd
 from cvkernel.analysis.design import with_metric_traits
 from cvkernel.analysis.figures import ResultPlots
 from cvkernel.analysis.importances import feature_importances
+from cvkernel.analysis.prediction_table import prediction_table
 from cvkernel.analysis.report import Report
+from cvkernel.analysis.slices import score_slices
+from cvkernel.analysis.subjects import Targets, Weights, aggregate
 from cvkernel.analysis.summary import summarise
 from cvkernel.analysis.thresholds import fix_threshold, tune_threshold
 from cvkernel.analysis.uncertainty import interval
@@ -19,12 +22,11 @@ from cvkernel.data.custom import require_averageable
 from cvkernel.data.predictions import Output, Predictions
 from cvkernel.folds.plan import FoldPlan
 from cvkernel.kernels.jit import Array, frozen
-from cvkernel.kernels.threads import segments_of
 from cvkernel.metrics.scorer import mean_known
 from cvkernel.record.models import FoldModel
 from cvkernel.record.run import Record
 from cvkernel.record.thresholded import presented
-from cvkernel.results.frames import labelled, with_gaps
+from cvkernel.results.frames import by_repeat, labelled, present
 from cvkernel.stats.intervals import Interval
 from cvkernel.storage.folder import save
 
@@ -138,47 +140,28 @@ class CVResult:
         """The out-of-fold labels or values."""
         if self.task == "custom" and self.plan.n_repeats > 1:
             require_averageable(self.stored.arrays["values"], "Use oof_by_repeat.")
-        return self._present(
-            self.record.oof, "values", self.record.scored_rows.index, self.record.scored_rows.mask
-        )
+        return self._oof("values")
 
     @property
     def oof_proba(self) -> Any:
         """The out-of-fold probabilities, or None if the model gives none."""
-        return self._present(
-            self.record.oof, "proba", self.record.scored_rows.index, self.record.scored_rows.mask
-        )
+        return self._oof("proba")
 
     @property
     def oof_decision(self) -> Any:
         """The out-of-fold decision values of a classifier without probabilities, or else None."""
-        return self._present(
-            self.record.oof, "decision", self.record.scored_rows.index, self.record.scored_rows.mask
-        )
+        return self._oof("decision")
 
     @property
     def oof_mask(self) -> Any:
         """Which rows were scored."""
-        return labelled(
-            self.record.scored_rows.mask.copy(),
-            self.record.scored_rows.index,
-            self.record.scored_rows.target,
-        )
+        scored_rows = self.record.scored_rows
+        return labelled(scored_rows.mask.copy(), scored_rows.index, scored_rows.target)
 
     @property
     def oof_by_repeat(self) -> Any:
         """As `oof`, with a column per repeat. Several outputs give (rows, repeats, outputs)."""
-        rows, values = self.record.scored_rows.order[0], self.stored.arrays["values"]
-        table = np.zeros((self.plan.n_rows, self.plan.n_repeats, *values.shape[1:]), values.dtype)
-        mask = np.zeros(table.shape[:2], bool)
-        for repeat, part in enumerate(segments_of(self.record.scored_rows.repeat_bounds)):
-            table[rows[part], repeat] = values[part]
-            mask[rows[part], repeat] = True
-        table = with_gaps(self.record.scored_rows.target.decode(table), mask)
-        if self.record.scored_rows.index is None or table.ndim > 2:
-            return table
-        index = self.record.scored_rows.index.copy(deep=True)
-        return pd.DataFrame(table, index).rename_axis(columns="repeat")
+        return by_repeat(self.record)
 
     @property
     def test_pred(self) -> Any:
@@ -200,10 +183,36 @@ class CVResult:
             raise ValueError("This model gives no probabilities. Use predict.")
         return self._present(self._predict(X), "proba", containers.row_index(X))
 
-    def score(self, metric: Any) -> "pd.Series[float]":
-        """Score every fold by any further metric, from the stored predictions."""
+    def to_frame(self) -> pd.DataFrame:
+        """Tabulate every out-of-fold prediction, with the input's index.
+
+        The columns are `row` (the position), `repeat`, `fold`, `truth`, `prediction`, and any
+        `proba_<class>`, `decision` and `weight`. A row appears once for each fold that scores it.
+        """
+        return prediction_table(self.record)
+
+    def score(self, metric: Any = None, by: Any = None, *, level: float | None = 0.95) -> Any:
+        """Score every fold or, with `by`, every slice of the rows. The default metric is the first.
+
+        `by` is a label for each row, the name of a column of `X`, or a list of those. The table
+        then has each slice's `rows`, its pooled `score`, an interval from `low` to `high` at
+        `level` (None skips it), and what the summary's `constant` prediction scores there.
+        """
+        if by is not None:
+            return score_slices(self.record, metric, by, level)
         scorer, scores = self.record.by_fold(metric)
         return pd.Series(scores, self._folds, name=scorer.name, copy=True)
+
+    def aggregate(
+        self, by: Any, *, scoring: Any = None, targets: Targets = None, weights: Weights = None
+    ) -> "CVResult":
+        """Return a result with a row per subject, which predicts the mean of the subject's rows.
+
+        `by` is as for `score`, and the folds must keep each subject whole. `scoring` replaces the
+        metrics. `targets="mean"` averages amounts that differ within a subject. A weighted run
+        needs `weights`: "sum" or "mean" for that of a subject's rows, or "equal".
+        """
+        return CVResult(aggregate(self.record, by, scoring, targets, weights))
 
     def summary(self) -> Report:
         """Report the plan, the scores with intervals and a constant baseline, and any notes."""
@@ -270,16 +279,14 @@ class CVResult:
             raise ValueError(f"This result has no models to predict with: {self.record.no_models}.")
         return self.record.predictor.predict(X, self.record.scored_rows.target)
 
+    def _oof(self, output: Output) -> Any:
+        scored_rows = self.record.scored_rows
+        return self._present(self.record.oof, output, scored_rows.index, scored_rows.mask)
+
     def _present(
         self, predictions: Predictions | None, output: Output, index: Any, mask: Array | None = None
     ) -> Any:
-        array = None if predictions is None else predictions.arrays.get(output)
-        if array is None:
-            return None
-        target = self.record.scored_rows.target
-        return labelled(
-            with_gaps(target.decode(array) if output == "values" else array, mask), index, target
-        )
+        return present(predictions, output, self.record.scored_rows.target, index, mask)
 
     def __repr__(self) -> str:
         means = ", ".join(

@@ -74,6 +74,19 @@ def corrected_t(scores: Array, design: Design, hidden: float, level: float) -> I
     return Interval(mean, mean - reach, mean + reach, error, "corrected_t")
 
 
+def bootstrap_t(estimate: float, draws: Array, n_units: int, level: float) -> Interval:
+    """Return a t interval whose standard error comes from resamples of `n_units` units."""
+    known = draws[np.isfinite(draws)]
+    if n_units < 2:
+        raise NoIntervalError("the bootstrap needs two groups, and two rows of each class")
+    if len(known) < len(draws) / 2 or not math.isfinite(estimate):
+        raise NoIntervalError("most resamples have no score")
+    # A resample's variance is (n - 1) / n of a new sample's, which matters with few groups.
+    error = math.sqrt(known.var(ddof=1) * n_units / (n_units - 1))
+    reach = float(special.stdtrit(n_units - 1, (1 + level) / 2)) * error
+    return Interval(estimate, estimate - reach, estimate + reach, error, "bootstrap")
+
+
 def allow_for_skew(found: Interval) -> Interval:
     """Widen the interval of a share to include the same one on the log-odds scale.
 
