@@ -33,6 +33,7 @@ from .folds.series import TimeSeriesSplit as TimeSeriesSplit
 from .folds.time import make_time_folds as make_time_folds
 from .metrics.metric import Metric as Metric
 from .results.blend import blend as blend
+from .results.export import ExportedModel as ExportedModel
 from .results.from_predictions import from_predictions as from_predictions
 from .results.result import CVResult as CVResult
 from .sklearn_api.curves import learning_curve as learning_curve

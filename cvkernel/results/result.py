@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cvkernel.analysis.calibration import calibrate
 from cvkernel.analysis.design import with_metric_traits
 from cvkernel.analysis.figures import ResultPlots
 from cvkernel.analysis.importances import feature_importances
@@ -23,10 +24,13 @@ from cvkernel.data.predictions import Output, Predictions
 from cvkernel.folds.plan import FoldPlan
 from cvkernel.kernels.jit import Array, frozen
 from cvkernel.metrics.scorer import mean_known
+from cvkernel.record.info import info_of
 from cvkernel.record.models import FoldModel
 from cvkernel.record.run import Record
 from cvkernel.record.thresholded import presented
+from cvkernel.results.export import ExportedModel
 from cvkernel.results.frames import by_repeat, labelled, present
+from cvkernel.stats.calibrators import Method
 from cvkernel.stats.intervals import Interval
 from cvkernel.storage.folder import save
 
@@ -62,6 +66,11 @@ class CVResult:
     def classes(self) -> Array | None:
         """The sorted classes, or a multilabel target's columns. None for other tasks."""
         return self.record.classes
+
+    @property
+    def info(self) -> dict[str, Any]:
+        """The model and its parameters, the seed, plan, date and versions, as plain JSON values."""
+        return info_of(self.record)
 
     @property
     def scores(self) -> pd.DataFrame:
@@ -239,6 +248,14 @@ class CVResult:
         """Return a result that calls the positive class from `threshold` upwards, in every fold."""
         return CVResult(fix_threshold(self.record, threshold))
 
+    def calibrate(self, method: Method = "sigmoid") -> "CVResult":
+        """Return a result with calibrated probabilities, by a "sigmoid" or an "isotonic" curve.
+
+        Each fold is scored with curves that were fitted without its rows. The labels become the
+        likeliest classes, so set any threshold afterwards.
+        """
+        return CVResult(calibrate(self.record, method))
+
     def feature_importances(
         self,
         method: str | None = None,
@@ -263,6 +280,10 @@ class CVResult:
         """The figures, such as `result.plot.roc()`. Each takes and returns a matplotlib `Axes`."""
         return ResultPlots(self.record)
 
+    def export(self) -> ExportedModel:
+        """Return one predictor for `pickle`, with any calibration and threshold, and no rows."""
+        return ExportedModel(self.record)
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the result to a folder, which `cvk.load` reads."""
         save(with_metric_traits(self.record), path)
@@ -272,7 +293,8 @@ class CVResult:
         return pd.RangeIndex(len(self.plan), name="fold")
 
     def _presented(self, model: FoldModel) -> Any:
-        return presented(model, self.record.scored_rows.target, self.record.threshold)
+        record = self.record
+        return presented(model, record.scored_rows.target, record.threshold, record.calibrator)
 
     def _predict(self, X: Any) -> Predictions:
         if self.record.predictor is None:
