@@ -10,6 +10,7 @@ import numpy as np
 from cvkernel.data.labels import encode_labels
 from cvkernel.data.number_text import Readings
 from cvkernel.data.options import require_share
+from cvkernel.data.rows import take_rows
 from cvkernel.data.targets import Task
 from cvkernel.folds.plan import FoldPlan
 from cvkernel.folds.time import inner_time_folds
@@ -82,6 +83,10 @@ class TrainingFold:
         `y` in the user's own container, such as a Series with its index, or a table of one column.
     text_readings
         Tells which text columns of the whole data set hold numbers, so that all folds agree.
+    pos_label, score_weight, is_extra
+        For a fit that scores some of these rows itself, as a search does: the positive class that
+        the user chose, the part of `sample_weight` that also weighs scores, and a mask of any
+        `extra_rows`, which are not to be scored.
 
     Examples
     --------
@@ -106,12 +111,22 @@ class TrainingFold:
     y_as_given: Any = None
     text_readings: Callable[[], Readings] = Readings
     gap: float = 0
+    pos_label: Any = None
+    score_weight: Array | None = None
+    is_extra: Array | None = None
 
     def __post_init__(self) -> None:
         if self.all_classes is None:
             object.__setattr__(self, "all_classes", self.classes)
         if self.y_as_given is None:
             object.__setattr__(self, "y_as_given", self.y)
+
+    def per_row(self, rows: Array | None) -> dict[str, Any]:
+        """Return the arrays that go beside `X` and `y`, cut to `rows`, or else each as None."""
+        names = ("sample_weight", "score_weight", "groups", "times", "is_extra")
+        return {
+            name: None if rows is None else take_rows(getattr(self, name), rows) for name in names
+        }
 
     def time_folds(self, n_splits: int) -> FoldPlan:
         """Return inner folds of these rows that go forward in `times`, and keep the `gap`."""

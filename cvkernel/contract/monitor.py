@@ -8,7 +8,7 @@ import numpy as np
 
 from cvkernel.contract.fold import TrainingFold
 from cvkernel.data.predictions import Predictions, likeliest
-from cvkernel.data.targets import Target, predicts_classes
+from cvkernel.data.targets import Target, predicts_classes, with_positive
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.threads import single_segment
 from cvkernel.metrics.scorer import Scored, Scorer
@@ -55,6 +55,8 @@ def monitor_for(metric: Any, fold: TrainingFold) -> Monitor:
         raise ValueError("monitor can't score a ranking. Leave it out, to stop on the loss.")
     kind = {"multilabel": np.uint8}.get(task, np.float64 if fold.classes is None else np.int64)
     target = Target(task, np.asarray(fold.encode(fold.stop.y), kind), fold.classes)
+    if fold.pos_label is not None:
+        target = with_positive(target, fold.pos_label)
     scorer, weights = read_monitor(metric), fold.stop.sample_weight
     check_scorers([scorer], target, ("values", "proba"), weights is not None)
     return Monitor(scorer, Scored(target, weights, Predictions(), single_segment(len(fold.stop.y))))

@@ -71,6 +71,13 @@ class Target:
         return 0 if self.classes is not None and self.classes[:1].tolist() == [1] else 1
 
     @property
+    def pos_label(self) -> Any:
+        """The positive class if the user chose one, and otherwise None."""
+        if self.pos_code is None or self.classes is None:
+            return None
+        return self.classes.tolist()[self.pos_code]
+
+    @property
     def scored_class(self) -> int:
         """The class whose score stands for both: the chosen positive one, or else the greater."""
         return 1 if self.pos_code is None else self.pos_code

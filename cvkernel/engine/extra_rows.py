@@ -46,7 +46,8 @@ def with_extra_rows(job: Job, extra_rows: Any, schema: Schema) -> Job:
         weights = np.full(count, weights)
     if containers.is_table(y) and len(job.target.names or ()) > 1:
         y = conform(y, schema_of(job.y), _Y)
-    truth = np.concatenate([job.target.truth, _encoded(y, job.target)])
+    more = _encoded(y, job.target)
+    truth = np.concatenate([job.target.truth, more])
     sides = [(job.weights, job.plan.n_rows), (as_weights(weights, count, _X, _WEIGHTS), count)]
     X, y = append_rows(job.X, conform(X, schema, _X)), append_rows(job.y, y)
     if containers.is_pandas(X) and containers.is_pandas(y) and job.X.index.equals(job.y.index):
@@ -59,6 +60,7 @@ def with_extra_rows(job: Job, extra_rows: Any, schema: Schema) -> Job:
         weights=None
         if job.weights is None and weights is None
         else np.concatenate([np.ones(size) if side is None else side for side, size in sides]),
+        score_weights=None if job.score_weights is None else np.pad(job.score_weights, (0, count)),
         plan=_extended(job.plan, count),
         n_extra=count,
     )

@@ -124,6 +124,7 @@ def read_run(candidates: Candidates, X: Any, y: Any, options: Options) -> Run:
         _NEEDS,
         y=sliceable(y),
         weights=fit_weights,
+        score_weights=weights,
         score_params={} if weights is None else {"sample_weight": weights.copy()},
         params=params,
         X_test=None if options.X_test is None else conform(options.X_test, schema, "X_test"),

@@ -49,6 +49,7 @@ def make_job(
     plan = _plan(cv, n_rows, X, y, target, metadata.split)
     view = partial(_as_estimator, None if target is None else target.classes)
     job = Job(X, target, plan, y=y, weights=weights, params=params, keep_models=False, view=view)
+    job = replace(job, score_weights=weights)  # as in scikit-learn's nested searches
     learners, groups = candidates.for_job(job), metadata.split.get("groups")
     if groups is not None and any(learner.stops_early for learner in learners):
         with suppress(ValueError):  # here the splitter decides whether groups matter

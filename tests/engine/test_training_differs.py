@@ -6,11 +6,14 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import scipy.sparse
+from imblearn.over_sampling import RandomOverSampler
+from imblearn.pipeline import make_pipeline
 from sklearn import metrics
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.tree import DecisionTreeRegressor
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import cvkernel as cvk
+from cvkernel.contract.monitor import monitor_for
 from tests.engine.adapters import Recorder
 
 RNG = np.random.default_rng(0)
@@ -178,3 +181,26 @@ def test_extra_targets_in_an_array_take_the_labels_of_their_rows():
     X = pd.DataFrame({"a": np.arange(20.0)}, np.arange(20) + 100)
     result = cvk.evaluate(Aligned(), X, X.a, cv=2, n_jobs=1, extra_rows=(X[:3], np.arange(3.0)))
     assert result.pooled["r2"] > 0.99
+
+
+def test_a_fold_says_how_its_own_rows_would_be_scored():
+    recorder, rows = Recorder(), np.arange(90.0)[:, None]
+    options = {"sample_weight": WEIGHTS, "fit_weight": np.full(90, 2), "pos_label": "fraud"}
+    more = rows[:9] - 9, LABELS[:9]
+    for model in (recorder, make_pipeline(RandomOverSampler(random_state=0), recorder)):
+        cvk.evaluate(model, rows, LABELS, cv=2, extra_rows=more, n_jobs=1, **options)
+    assert len(recorder.folds) == 4
+    for fold in recorder.folds:
+        own = fold.X[:, 0] >= 0
+        assert (fold.pos_label, fold.is_extra.tolist()) == ("fraud", (~own).tolist())
+        np.testing.assert_array_equal(fold.score_weight[own], WEIGHTS[fold.X[own, 0].astype(int)])
+        np.testing.assert_array_equal(fold.sample_weight[own], 2 * fold.score_weight[own])
+
+
+@pytest.mark.parametrize(("pos_label", "recall"), [(None, 1.0), ("fraud", 0.0)])
+def test_a_monitor_follows_the_positive_class(pos_label, recall):
+    recorder = Recorder(stops_early=True)
+    cvk.evaluate(recorder, X, LABELS, cv=2, pos_label=pos_label, n_jobs=1)
+    fold = recorder.folds[0]
+    always_sound = np.tile([0.1, 0.9], (len(fold.stop.y), 1))
+    assert monitor_for("recall", fold)(always_sound) == recall

@@ -37,11 +37,7 @@ def resampled(fold: TrainingFold, sampler: Any, X: Any, y: Any) -> TrainingFold:
     rows = np.asarray(sampler.sample_indices_) if traces_rows(sampler) else None
     if rows is None and fold.sample_weight is not None:
         raise lost_weights(sampler)
-    beside: dict[str, Any] = {
-        name: None if rows is None else take_rows(getattr(fold, name), rows)
-        for name in ("sample_weight", "groups", "times")
-    }
-    fold = with_targets(replace(fold, X=X, **beside), y, fold.task)
+    fold = with_targets(replace(fold, X=X, **fold.per_row(rows)), y, fold.task)
     stop = fold.stop
     if stop is None or fold.classes is None or (is_known := np.isin(stop.y, fold.classes)).all():
         return fold
