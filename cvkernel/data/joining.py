@@ -9,6 +9,7 @@ import pandas as pd
 import scipy.sparse
 
 from cvkernel.data import containers
+from cvkernel.data.kinds import as_pandas
 from cvkernel.data.rows import parts_of, with_parts
 
 
@@ -31,9 +32,14 @@ def append_rows(data: Any, more: Any) -> Any:
     if containers.is_dataset(data):
         return data + more
     if isinstance(data, list | tuple):
-        return [*data, *more]
-    first = np.asarray(data)
-    return np.concatenate([first, np.reshape(np.asarray(more), (-1, *first.shape[1:]))])
+        return [*data, *(np.asarray(more).tolist() if containers.is_table(more) else more)]
+    first, extra = np.asarray(data), np.asarray(more)
+    if extra.shape[1:] != first.shape[1:] and {extra[0:1].size, first[0:1].size} != {1}:
+        raise ValueError(
+            f"The further rows have other columns than the training data: they have the shape "
+            f"{extra.shape[1:]}, not {first.shape[1:]}."
+        )
+    return np.concatenate([first, extra.reshape(len(extra), *first.shape[1:])])
 
 
 def _append_table(table: nw.DataFrame[Any], extra: nw.DataFrame[Any]) -> Any:
@@ -51,7 +57,8 @@ def _append_pandas(data: Any, more: Any) -> Any:
         extra: Any = more.squeeze(axis=1) if isinstance(more, pd.DataFrame) else more
         extra = extra if isinstance(extra, pd.Series) else pd.Series(np.ravel(extra))
         return _append_pandas(data.to_frame(0), extra.to_frame(0))[0].rename(data.name)
-    extra = pd.DataFrame(more).set_axis(data.columns, axis=1)
+    extra = (as_pandas if containers.is_table(more) else pd.DataFrame)(more)
+    extra = extra.set_axis(data.columns, axis=1)
     joined = pd.concat([data, extra])
     for position, dtype in enumerate(data.dtypes):
         if isinstance(dtype, pd.CategoricalDtype):  # which concat drops unless both sides agree

@@ -48,6 +48,8 @@ def with_extra_rows(job: Job, extra_rows: Any, schema: Schema) -> Job:
         y = conform(y, schema_of(job.y), _Y)
     more = _encoded(y, job.target)
     truth = np.concatenate([job.target.truth, more])
+    if more.ndim == 1 and job.target.task != "custom":
+        y = job.target.decode(more)  # so that True and 1, for one, don't become two kinds of label
     sides = [(job.weights, job.plan.n_rows), (as_weights(weights, count, _X, _WEIGHTS), count)]
     X, y = append_rows(job.X, conform(X, schema, _X)), append_rows(job.y, y)
     if containers.is_pandas(X) and containers.is_pandas(y) and job.X.index.equals(job.y.index):

@@ -204,3 +204,27 @@ def test_a_monitor_follows_the_positive_class(pos_label, recall):
     fold = recorder.folds[0]
     always_sound = np.tile([0.1, 0.9], (len(fold.stop.y), 1))
     assert monitor_for("recall", fold)(always_sound) == recall
+
+
+@pytest.mark.parametrize(
+    ("own", "extra"),
+    [
+        ((X.tolist(), (Y > 0).tolist()), (named(MORE_X), pd.DataFrame({"y": MORE_Y > 5}))),
+        ((X, (Y > 0).tolist()), (MORE_X.tolist(), MORE_Y[:, None] > 5)),
+        ((named(X), pd.Series(Y > 0)), (pl.from_pandas(named(MORE_X)), (MORE_Y > 5) * 1)),
+        ((named(X), pd.Series(Y > 0) * 1), (pa.Table.from_pandas(named(MORE_X)), MORE_Y > 5)),
+    ],
+)
+def test_extra_rows_may_come_in_another_container(own, extra):
+    model = DecisionTreeClassifier(random_state=0, max_depth=2)
+    expected = cvk.evaluate(model, X, Y > 0, cv=PLAN, extra_rows=(MORE_X, MORE_Y > 5))
+    found = cvk.evaluate(model, *own, cv=PLAN, extra_rows=extra)
+    np.testing.assert_array_equal(found.oof_proba, expected.oof_proba)
+
+
+@pytest.mark.parametrize(
+    ("own", "extra"), [(X, np.ones((40, 4)).tolist()), (np.ones((90, 3, 2)), np.ones((40, 6, 2)))]
+)
+def test_wider_extra_rows_are_not_cut_into_more_rows(own, extra):
+    with pytest.raises(ValueError, match="other columns"):
+        cvk.evaluate(Recorder(), own, Y, extra_rows=(extra, MORE_Y))
