@@ -13,11 +13,19 @@ from cvkernel.kernels.jit import Array
 
 def read_timeline(times: Any) -> Timeline:
     """Read a number, a datetime or a duration per row."""
-    source, zone = times, getattr(getattr(times, "dtype", None), "time_zone", None)  # polars
-    if containers.is_pandas_column(times) and not isinstance(times.dtype, np.dtype):
+    source = times
+    if containers.is_table(times) and times.shape[1] == 1:
+        source = (
+            times.iloc[:, 0]
+            if containers.is_pandas(times)
+            else times[containers.column_names(times)[0]]
+        )
+    zone = getattr(getattr(source, "dtype", None), "time_zone", None)  # Polars
+    zone = zone or getattr(getattr(source, "type", None), "tz", None)  # Arrow
+    if containers.is_pandas_column(source) and not isinstance(source.dtype, np.dtype):
         import pandas as pd
 
-        column = pd.Series(times)
+        column = pd.Series(source)
         if isinstance(column.dtype, pd.PeriodDtype):
             source = column.dt.to_timestamp()
         elif column.dtype.kind == "M" and getattr(column.dt, "tz", None) is not None:

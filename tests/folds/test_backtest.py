@@ -5,6 +5,8 @@ import pickle
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
@@ -93,6 +95,19 @@ def test_days_follow_the_local_clock_and_business_days_skip_weekends():
     assert table["valid_from"][1] == pd.Timestamp("2024-03-25", tz="Europe/Paris")
     open_days = pd.bdate_range("2024-01-01", "2024-03-13")
     assert cvk.make_time_folds(open_days, horizon="3B").describe()["valid"].tolist() == [3] * 5
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        *(pd.DataFrame, pl.from_pandas, pa.array),
+        *(lambda t: pl.from_pandas(t).to_frame(), lambda t: pa.table({"t": t})),
+    ],
+)
+def test_any_container_keeps_its_time_zone(wrap):
+    hours = pd.Series(pd.date_range("2024-01-01", periods=99, freq="h", tz="Asia/Tokyo"), name="t")
+    plan = cvk.make_time_folds(wrap(hours), cutoffs=["2024-01-03"])
+    assert plan.describe()["train"].tolist() == [48]
 
 
 def test_a_gap_in_months_is_not_read_as_milliseconds():
