@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cvkernel.data.joining import append_rows
-from cvkernel.data.rows import count_rows, sliceable, take_rows
+from cvkernel.data.rows import count_rows, map_parts, sliceable, take_rows
 from cvkernel.data.schema import conform, schema_of
 from cvkernel.kernels.jit import Array
 from cvkernel.stats.features import Feature, features, readable
@@ -31,7 +31,7 @@ def drift(
 ) -> Iterator[Finding]:
     """Report the columns that differ most. Folds that go forward expect later times."""
     sides = sliceable(X), sliceable(conform(X_test, schema_of(X), "X_test"))
-    old, new = (take_rows(side, sample(count_rows(side))) for side in sides)
+    old, new = (take_rows(map_parts(_flat, side), sample(count_rows(side))) for side in sides)
     # Joined, so that each text and each date gets one number on both sides.
     columns, n_old = list(features(readable(append_rows(old, new)))), count_rows(old)
     noise = (1 / n_old + 1 / count_rows(new)) / 2
@@ -46,6 +46,11 @@ def drift(
                 found.append((shift, column.name))
     for (_, message, fix), name in sorted(found, key=lambda pair: -pair[0][0])[:_MOST_FINDINGS]:
         yield Finding("drift", f"Column {name!r} differs in X_test: {message}.", fix, name)
+
+
+def _flat(part: Any) -> Any:
+    """Images and sequences have no columns to compare, and may differ in length."""
+    return np.zeros(len(part)) if len(getattr(part, "shape", ())) > 2 else part
 
 
 def _shifts(column: Feature, n_old: int) -> Iterator[Shift]:

@@ -81,3 +81,8 @@ def test_drift_in_a_matrix(convert):
     assert found(convert(old), Y, X_test=convert(new + np.array([0, 2, 0]))) == [("drift", 1)]
     with pytest.raises(ValueError, match="X_test"):
         cvk.audit(convert(old), Y, X_test=convert(new[:, :2]))
+
+
+def test_test_sequences_may_have_another_length():
+    old, new = (np.random.default_rng(0).normal(size=(600, steps, 2)) for steps in (4, 7))
+    assert found(old, Y, X_test=new) == []
