@@ -13,7 +13,8 @@ from cvkernel.kernels.jit import Array
 
 Fitted = Any
 """Whatever `fit` returned. Only the same learner's other functions look inside it."""
-Importances = tuple[Sequence[Any] | None, Array]
+Importances = tuple[Sequence[Any] | None, Array] | tuple[Sequence[Any] | None, Array, str]
+"""The features' names, a value for each, and perhaps what the values measure."""
 FindShortcuts = Callable[[Sequence["Learner"], FoldSet], Sequence[Shortcut]]
 
 

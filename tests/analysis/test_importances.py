@@ -7,6 +7,7 @@ import torch
 from lightgbm import LGBMRegressor
 from scipy import sparse
 from sklearn.compose import make_column_transformer
+from sklearn.ensemble import VotingRegressor
 from sklearn.inspection import permutation_importance
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.neighbors import KNeighborsRegressor
@@ -142,8 +143,16 @@ def test_what_has_no_importances_says_why():
         (lambda: near.feature_importances(repeats=0), "repeats"),
         (lambda: near.feature_importances(X=X[:5]), "lengths must match"),
         (alone.feature_importances, "nothing to shuffle"),
-        (cvk.blend({"a": near, "b": near}).feature_importances, "Ask each of its members"),
+        (cvk.blend({"a": near, "b": near}).feature_importances, "needs the training data"),
         (cvk.from_predictions(Y, Y, near.plan).feature_importances, "predictions alone"),
     ]:
         with pytest.raises(ValueError, match=reason):
             call()
+
+
+def test_a_blends_importances_are_those_of_its_members_mean():
+    members = {"near": KNeighborsRegressor(), "ridge": Ridge()}
+    runs = {name: cvk.evaluate(model, FRAME, Y, scoring="mae") for name, model in members.items()}
+    voting = cvk.evaluate(VotingRegressor(list(members.items())), FRAME, Y, scoring="mae")
+    found = cvk.blend(runs, method="mean").feature_importances(X=FRAME)
+    pd.testing.assert_frame_equal(found, voting.feature_importances())

@@ -1,7 +1,7 @@
 """`SklearnAdapter`."""
 
 import inspect
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import get_tags
 
 from cvkernel.contract.fold import TrainingFold
-from cvkernel.contract.learner import Learner
+from cvkernel.contract.learner import Importances, Learner
 from cvkernel.data import containers
 from cvkernel.data.predictions import Output
 from cvkernel.data.targets import Task, TaskHint
@@ -230,13 +230,18 @@ class SklearnAdapter(EstimatorAdapter):
             if np.ndim(curve) == 1 and len(curve)
         }
 
-    def importances(self, fitted: Any) -> tuple[Sequence[Any] | None, Array] | None:
+    def importances(self, fitted: Any) -> Importances | None:
         """Return the impurity importances, or the size of the coefficients."""
-        values = getattr(fitted, "feature_importances_", None)
-        if values is None and (coefficients := getattr(fitted, "coef_", None)) is not None:
-            dense = coefficients.toarray() if containers.is_sparse(coefficients) else coefficients
-            values = np.abs(np.atleast_2d(dense)).mean(axis=0)
-        return None if values is None else (getattr(fitted, "feature_names_in_", None), values)
+        names = getattr(fitted, "feature_names_in_", None)
+        if (values := getattr(fitted, "feature_importances_", None)) is not None:
+            has_trees = type(fitted).__module__.startswith(("sklearn.tree.", "sklearn.ensemble."))
+            unit = "share of the decrease in impurity" if has_trees else "feature_importances_"
+            return names, values, unit
+        if (coefficients := getattr(fitted, "coef_", None)) is None:
+            return None
+        dense = coefficients.toarray() if containers.is_sparse(coefficients) else coefficients
+        sizes = np.abs(np.atleast_2d(dense))
+        return names, sizes.mean(axis=0), "mean " * (len(sizes) > 1) + "absolute coefficient"
 
 
 def _copy(X: Any) -> Any:

@@ -169,4 +169,4 @@ def with_feature_names(
         names = Pipeline([*earlier, (steps[-1][0], "passthrough")]).get_feature_names_out()
     except (AttributeError, ValueError):  # a step that doesn't name its outputs
         return found
-    return names, found[1]
+    return names, *found[1:]
