@@ -3,6 +3,7 @@ from . import metrics as metrics
 from . import testing as testing
 from .analysis.comparison import compare as compare
 from .analysis.leaderboard import leaderboard as leaderboard
+from .analysis.table_figures import plot_leaderboard as plot_leaderboard
 from .contract.adapter import Adapter as Adapter
 from .contract.adapter import FitError as FitError
 from .contract.fold import EarlyStopping as EarlyStopping

@@ -1,5 +1,6 @@
 """Show a plan: as a table, a figure or a notebook view."""
 
+import textwrap
 from collections.abc import Iterator
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
@@ -105,6 +106,11 @@ def _roles(plan: "FoldPlan", width: int) -> tuple[Array, Array]:
     return folds, roles
 
 
+def map_height(plan: "FoldPlan") -> float:
+    """Return the inches that the fold map needs."""
+    return 1.4 + 0.3 * min(len(plan), 16) + 0.3 * (_known_times(plan) is not None)
+
+
 def draw(plan: "FoldPlan", ax: "Axes | None") -> "Axes":
     """Draw the fold map."""
     pyplot = import_extra("matplotlib.pyplot", "plot")
@@ -112,8 +118,7 @@ def draw(plan: "FoldPlan", ax: "Axes | None") -> "Axes":
     from matplotlib.patches import Patch
 
     folds, roles = _roles(plan, 400)
-    size = (6.4, 1.4 + 0.3 * min(len(folds), 16))
-    axes: Axes = ax or pyplot.subplots(figsize=size, layout="constrained")[1]
+    axes: Axes = ax or pyplot.subplots(figsize=(6.4, map_height(plan)), layout="constrained")[1]
     axes.imshow(
         roles,
         cmap=ListedColormap(list(_ROLES.values())),
@@ -125,16 +130,25 @@ def draw(plan: "FoldPlan", ax: "Axes | None") -> "Axes":
     )
     axes.hlines(np.arange(len(folds) - 1) + 0.5, 0, plan.n_rows, color="white", linewidth=2)
     axes.set_yticks(range(len(folds)), map(str, folds))
-    axes.set(xlabel="row" if plan.times is None else "row, in time order", ylabel="fold")
+    axes.set(
+        xlabel="row" if plan.times is None else "row, in time order", ylabel=_shown_folds(plan)
+    )
     if (timeline := _known_times(plan)) is not None:
         ordered = np.sort(timeline.times)
         marks = np.unique(ordered[np.linspace(0, plan.n_rows - 1, 5).astype(np.intp)])
         axes.set_xticks(ordered.searchsorted(marks), timeline.texts(marks), rotation=20, ha="right")
         axes.set_xlabel("time")
-    axes.set_title(str(plan), parse_math=False, fontsize="medium")
+    else:
+        axes.locator_params(axis="x", integer=True, nbins=5)
+        axes.xaxis.set_major_formatter("{x:,.0f}")
+    axes.set_title(textwrap.fill(str(plan), 46), parse_math=False, fontsize="medium")
     keys = [Patch(color=color, label=role) for role, color in _ROLES.items()]
     axes.legend(handles=keys[int(roles.min()) :], loc="upper left", bbox_to_anchor=(1, 1))
     return axes
+
+
+def _shown_folds(plan: "FoldPlan") -> str:
+    return f"fold ({_SHOWN_FOLDS} of {len(plan):,})" if len(plan) > _SHOWN_FOLDS else "fold"
 
 
 def html(plan: "FoldPlan") -> str:

@@ -1,57 +1,99 @@
-"""Open and label the axes. Every text is shown as typed, never read as math."""
+"""Open and label the axes. Every text is shown as typed, never read as math.
+
+A figure that was opened here grows to fit its labels. The user's own keeps its size.
+"""
 
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from cvkernel.extras import import_extra
+from cvkernel.plots.text import LONGEST_LABEL, shorten_all, wrap
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 GUIDE: dict[str, Any] = {"color": "0.55", "linestyle": "--", "linewidth": 1, "zorder": 1}
 """The style of a reference line, such as chance."""
-_LONGEST_LABEL = 60
+LETTER = 0.08
+"""About the width of a letter, in inches."""
+_OURS = "cvkernel"
+_MOST_KEYS_INSIDE = 4
+_LONGEST_KEY_INSIDE = 52
 
 
-def open_axes(ax: "Axes | None", lines: int = 0) -> "Axes":
-    """Return `ax`, or the axes of a new figure, which is as tall as its `lines` of labels need."""
-    if ax is not None:
-        return ax
-    pyplot = import_extra("matplotlib.pyplot", "plot")
-    size = (6.4, max(1.3 + 0.26 * lines, 2.2)) if lines else (6.4, 4.4)
-    axes: Axes = pyplot.subplots(figsize=size, layout="constrained")[1]
-    return axes
+def open_axes(ax: "Axes | None") -> "Axes":
+    """Return `ax`, or the axes of a new figure."""
+    return axes_of(import_extra("matplotlib.pyplot", "plot").figure()) if ax is None else ax
 
 
-def label_axes(ax: "Axes", title: str, x: str, y: str) -> "Axes":
-    """Set the title and both axis labels."""
-    ax.set_title(title, parse_math=False, fontsize="medium")
-    ax.set_xlabel(x, parse_math=False)
-    ax.set_ylabel(y, parse_math=False)
+def axes_of(figure: "Figure") -> "Axes":
+    """Put one pair of axes on an empty figure, which may then be resized."""
+    figure.set(gid=_OURS, layout_engine="constrained")
+    return figure.add_subplot()
+
+
+def resize(ax: "Axes", *, least_width: float = 0, height: float | None = None) -> None:
+    """Set the size of a figure that was opened here, in inches."""
+    if ax.figure.get_gid() == _OURS:
+        figure: Any = ax.figure
+        width, old_height = figure.get_size_inches()
+        figure.set_size_inches(max(width, least_width), height or old_height)
+
+
+def label_axes(ax: "Axes", title: str, x: str, y: str, letters: int = 48) -> "Axes":
+    """Set the title and both axis labels, broken into lines of so many `letters`."""
+    ax.set_title(wrap(title, letters), parse_math=False, fontsize="medium")
+    ax.set_xlabel(wrap(x, letters, 3), parse_math=False)
+    ax.set_ylabel(wrap(y, min(letters, 40)), parse_math=False)
     return ax
 
 
-def label_lines(ax: "Axes", names: Iterable[Any]) -> None:
-    """Name the positions 0, 1, ... down the vertical axis."""
-    texts = list(map(shorten, names))
+def label_lines(
+    ax: "Axes", names: Iterable[Any], notes: Sequence[str] = (), most: int = LONGEST_LABEL
+) -> None:
+    """Name the positions 0, 1, ... down the vertical axis, with any `notes` on the far side."""
+    texts = shorten_all(names, most)
     ax.set_yticks(range(len(texts)), texts, parse_math=False)
     ax.set_ylim(len(texts) - 0.5, -0.5)
+    if notes:
+        side = ax.secondary_yaxis("right")
+        side.set_yticks(range(len(notes)), notes, fontsize="small", color="0.3")
+        side.tick_params(length=0)
+    letters = max(map(len, texts)) + max(map(len, notes), default=0)
+    resize(ax, least_width=4 + LETTER * letters, height=max(1.4 + 0.23 * len(texts), 2.2))
+    ax.locator_params(axis="x", nbins=5)
 
 
-def add_legend(ax: "Axes", entries: Sequence[tuple[Any, str]], where: Any = "best") -> None:
-    """Add a legend of (artist, text) pairs, after those of an earlier figure on the same axes."""
-    earlier = ax.get_legend()
-    if earlier is not None:
-        texts = [text.get_text() for text in earlier.get_texts()]
-        entries = [*zip(earlier.legend_handles, texts, strict=True), *entries]
-    legend = ax.legend(
-        [artist for artist, _ in entries], ["key"] * len(entries), loc=where, fontsize="small"
-    )
-    for shown, (_, text) in zip(legend.get_texts(), entries, strict=True):
+def next_style(ax: "Axes") -> dict[str, Any]:
+    """Return a colour and dashes that no line in the legend has, for up to forty of them."""
+    count = len(_keys(ax))
+    return {"color": f"C{count % 10}", "linestyle": ("-", "--", ":", "-.")[count // 10 % 4]}
+
+
+def add_legend(ax: "Axes", entries: Sequence[tuple[Any, str]], where: str = "best") -> None:
+    """Add a legend of (artist, text) pairs, after those of an earlier figure on the same axes.
+
+    `where` is a place inside the axes, or "below". A large legend goes beside them.
+    """
+    artists, texts = zip(*_keys(ax), *entries, strict=True)
+    place: dict[str, Any] = {"loc": where}
+    if len(texts) > _MOST_KEYS_INSIDE or max(map(len, texts)) > _LONGEST_KEY_INSIDE:
+        place = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
+        height = max(ax.figure.bbox.height / ax.figure.dpi, 0.8 + 0.18 * len(texts))
+        resize(ax, least_width=4.8 + 0.85 * LETTER * max(map(len, texts)), height=height)
+    elif where == "below":  # a fixed distance under the axis label, however tall the axes are
+        transforms = import_extra("matplotlib.transforms", "plot")
+        anchor = transforms.offset_copy(ax.transAxes, ax.figure, y=-0.55)
+        place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "bbox_transform": anchor}
+        place |= {"ncols": len(texts), "frameon": False, "columnspacing": 1, "borderaxespad": 0}
+    legend = ax.legend(artists, ["key"] * len(texts), fontsize="small", **place)
+    for shown, text in zip(legend.get_texts(), texts, strict=True):
         shown.set(text=text, parse_math=False)  # matplotlib would drop a text that starts with _
 
 
-def shorten(name: Any) -> str:
-    """Return a name as text, without the middle of a very long one."""
-    text, half = str(name), _LONGEST_LABEL // 2
-    return text if len(text) <= _LONGEST_LABEL else f"{text[: half - 1]}…{text[-half:]}"
+def _keys(ax: "Axes") -> list[tuple[Any, str]]:
+    if (legend := ax.get_legend()) is None:
+        return []
+    texts = [text.get_text() for text in legend.get_texts()]
+    return list(zip(legend.legend_handles, texts, strict=True))

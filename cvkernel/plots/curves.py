@@ -1,4 +1,4 @@
-"""Figures of curves: ROC, precision and recall, calibration, and training."""
+"""Figures of curves: ROC, precision and recall, and training."""
 
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -6,13 +6,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from cvkernel.kernels.jit import Array
-from cvkernel.plots.canvas import GUIDE, add_legend, label_axes, open_axes, shorten
+from cvkernel.plots.canvas import GUIDE, add_legend, label_axes, next_style, open_axes
+from cvkernel.plots.text import shorten_all
 from cvkernel.stats.curves import GRID
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _UNIT = (-0.02, 1.02)
+_BAND = "spread"
+_MOST_BANDS = 4
 
 
 class Bundle(NamedTuple):
@@ -45,27 +48,20 @@ def precision_recall(bundles: Sequence[Bundle], title: str, ax: "Axes | None" = 
 
 
 def _bands(ax: "Axes", grid: Array, bundles: Sequence[Bundle], area: str, where: str) -> None:
-    keys = []
-    for name, heights, areas, _ in bundles:
-        mean, text = heights.mean(axis=0), f"{shorten(name)}: {area} {areas.mean():.3f}"
-        (line,) = ax.plot(grid, mean)
+    names = shorten_all(bundle.name for bundle in bundles)
+    for name, (_, heights, areas, _) in zip(names, bundles, strict=True):
+        mean, text = heights.mean(axis=0), f"{name}: {area} {areas.mean():.3f}"
+        (line,) = ax.plot(grid, mean, **next_style(ax))
         if len(areas) > 1:
             spread = heights.std(axis=0, ddof=1)
             ends = np.clip([mean - spread, mean + spread], 0, 1)
-            ax.fill_between(grid, *ends, color=line.get_color(), alpha=0.2, linewidth=0)
+            ax.fill_between(grid, *ends, color=line.get_color(), alpha=0.2, linewidth=0, gid=_BAND)
             text += f" ± {areas.std(ddof=1):.3f}"
-        keys.append((line, text))
+        add_legend(ax, [(line, text)], where)
+    if sum(np.size(line.get_xdata()) == len(grid) for line in ax.lines) > _MOST_BANDS:
+        for band in [drawn for drawn in ax.collections if drawn.get_gid() == _BAND]:
+            band.remove()  # so many would hide the curves
     ax.set(xlim=_UNIT, ylim=_UNIT)
-    add_legend(ax, keys, where)
-
-
-def calibration(said: Array, seen: Array, name: str, event: str, ax: "Axes | None") -> "Axes":
-    """Draw how often an event happened against the probability that it was given."""
-    ax = open_axes(ax)
-    ax.plot([0, 1], [0, 1], **GUIDE)
-    add_legend(ax, [(ax.plot(said, seen, "o-")[0], shorten(name))], "upper left")
-    ax.set(xlim=_UNIT, ylim=_UNIT)
-    return label_axes(ax, "Calibration", f"predicted probability of {event}", "observed share")
 
 
 def training(
@@ -85,9 +81,9 @@ def training(
                 rounds = np.arange(1, len(values) + 1)
                 (keys[name],) = ax.plot(rounds, values, color=f"C{color}", alpha=0.6, linewidth=1)
                 if stop is not None and 1 <= stop <= len(values):
-                    style: dict[str, Any] = {"color": "C3", "markersize": 5, "zorder": 3}
+                    style: dict[str, Any] = {"color": "0.15", "markersize": 4, "zorder": 3}
                     (kept,) = ax.plot(stop, values[stop - 1], "o", **style)
-    entries = [(line, name) for name, line in keys.items()]
+    entries = list(zip(keys.values(), shorten_all(keys), strict=True))
     add_legend(ax, entries + [(kept, "stopping point")] * (kept is not None))
     ax.locator_params(axis="x", integer=True)
     return label_axes(ax, title, "iteration or epoch", "")

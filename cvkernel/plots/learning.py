@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cvkernel.kernels.jit import Array
-from cvkernel.plots.canvas import add_legend, label_axes, open_axes, shorten
+from cvkernel.plots.canvas import add_legend, label_axes, open_axes
+from cvkernel.plots.text import shorten_all
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -31,7 +32,9 @@ def score_curves(
             ax.set_xscale("log")
     else:
         places = np.arange(len(values), dtype=float)
-        ax.set_xticks(places, list(map(shorten, values)), parse_math=False)
+        names = shorten_all(values, 24)
+        is_crowded = len(names) * (max(map(len, names)) + 1) > 60
+        ax.set_xticks(places, names, parse_math=False, rotation=90 * is_crowded)
     order = np.argsort(places)
     for name, scores in (("training", train), ("validation", valid)):
         known = np.ma.masked_invalid(scores[order])

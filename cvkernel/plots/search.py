@@ -1,7 +1,6 @@
 """The figures of a search: its ranking, its progress, and each hyperparameter's effect."""
 
 import numbers
-import textwrap
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -9,8 +8,9 @@ import numpy as np
 
 from cvkernel.extras import import_extra
 from cvkernel.kernels.jit import Array
-from cvkernel.plots.canvas import GUIDE, add_legend, label_axes, label_lines, open_axes, shorten
+from cvkernel.plots.canvas import GUIDE, add_legend, label_axes, label_lines, open_axes, resize
 from cvkernel.plots.scores import direction
+from cvkernel.plots.text import shorten, shorten_all
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -38,7 +38,7 @@ def search_scores(
     complete = np.asarray(complete, bool) & np.isfinite(means)
     order = np.lexsort((-means if greater_is_better else means, ~complete))
     named = len(order) <= _MOST_NAMED
-    ax = open_axes(ax, len(order) + 2 if named else 0)
+    ax = open_axes(ax)
     places = np.arange(len(order)) + (not named)
     keys: list[tuple[Any, str]] = []
     for chosen, color in ((complete[order], "C0"), (~complete[order], "0.6")):
@@ -53,11 +53,16 @@ def search_scores(
         (best,) = ax.plot(means[order[0]], places[0], "*", color="C1", markersize=13)
         keys.insert(0, (best, "best" if named else f"best: {shorten(labels[order[0]])}"))
     if named:
-        label_lines(ax, [labels[i] + " (no score)" * bool(np.isnan(means[i])) for i in order])
+        label_lines(
+            ax, [labels[i] + " (no score)" * bool(np.isnan(means[i])) for i in order], most=60
+        )
+        resize(ax, height=1.8 + 0.23 * max(len(order), 4))
     else:
         ax.set_ylim(1.03 * len(order), -0.03 * len(order))
     if keys:
-        add_legend(ax, keys, "upper left" if greater_is_better else "upper right")
+        add_legend(
+            ax, keys, "below" if named else f"upper {'left' if greater_is_better else 'right'}"
+        )
     title = f"{len(order):,} candidate{'s' * (len(order) != 1)}"
     return label_axes(ax, title, direction(metric, greater_is_better), "" if named else "rank")
 
@@ -65,7 +70,7 @@ def search_scores(
 def open_panels(n_lines: int, n_small: int) -> tuple["Axes", list["Axes"]]:
     """Open a figure with a main panel for `n_lines` of labels, and small panels below it."""
     n_rows = -(-n_small // _COLUMNS)
-    heights = [1.6 + 0.22 * n_lines if 0 < n_lines <= _MOST_NAMED else 3.2, 3 * n_rows]
+    heights = [1.9 + 0.22 * n_lines if 0 < n_lines <= _MOST_NAMED else 3.2, 3 * n_rows]
     pyplot = import_extra("matplotlib.pyplot", "plot")
     figure = pyplot.figure(figsize=(9.6, sum(heights)), layout="constrained")
     top, bottom = figure.subfigures(2, height_ratios=heights)
@@ -107,19 +112,11 @@ def search_effect(
         levels = {text: place for place, text in enumerate(dict.fromkeys(texts))}
         places = np.array([levels[text] for text in texts])
         is_crowded = sum(min(len(text), 14) + 1 for text in levels) > _LINE + 4
-        shown = [text if len(text) <= 14 else f"{text[:7]}…{text[-6:]}" for text in levels]
+        shown = shorten_all(levels, 14)
         ax.set_xticks(range(len(levels)), shown, parse_math=False, rotation=90 * is_crowded)
         ax.set_xlim(-0.5, len(levels) - 0.5)
     _scatter(ax, places, means, complete, greater_is_better)
-    return label_axes(ax, "", _wrapped(name, 3), _wrapped(metric, 2))
-
-
-def _wrapped(text: str, most_lines: int) -> str:
-    """Break a text into short lines, and leave out the middle ones if there are too many."""
-    lines = textwrap.wrap(text, _LINE)
-    if len(lines) > most_lines:
-        lines = [*lines[: most_lines - 1], f"…{text[1 - _LINE :]}"]
-    return "\n".join(lines)
+    return label_axes(ax, "", name, metric, _LINE)
 
 
 def _scatter(

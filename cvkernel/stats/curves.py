@@ -8,6 +8,7 @@ from cvkernel.kernels.threads import map_chunks
 
 GRID = np.linspace(0, 1, 401)
 _SAMPLE = 1 << 16
+_RARE = 0.1
 
 
 def roc_points(ranked: Ranked) -> tuple[Array, float]:
@@ -28,21 +29,41 @@ def precision_points(ranked: Ranked) -> tuple[Array, float]:
     return true[points] / (true[points] + false[points]), curve_areas(curve)[1]
 
 
+def is_lopsided(proba: Array) -> bool:
+    """Tell whether an event is predicted to be rare, or nearly certain."""
+    return not _RARE <= _sample(proba).mean() <= 1 - _RARE
+
+
+def equal_bins(values: Array, bins: int) -> Array:
+    """Return the inner edges of bins with about equally many rows."""
+    return np.unique(np.quantile(_sample(values), np.arange(1, bins) / bins))
+
+
+def lopsided_bins(proba: Array, bins: int) -> Array:
+    """Return the inner edges of bins that share out the rows and the rarer outcome, half and half.
+
+    With equally many rows, one bin would hold nearly all the rows that matter.
+    """
+    ordered = np.sort(_sample(proba)).astype(np.float64)
+    rarer = ordered if ordered.mean() < 0.5 else 1 - ordered
+    mass = np.cumsum(rarer + (rarer.mean() or 1))
+    return np.unique(ordered[mass.searchsorted(np.arange(1, bins) / bins * mass[-1])])
+
+
 def reliability(
-    happened: Array, proba: Array, weights: Array | None, bins: int
+    truth: Array, predicted: Array, weights: Array | None, edges: Array
 ) -> tuple[Array, Array]:
-    """Return the mean probability and the observed share in bins of about equally many rows."""
-    edges = np.unique(np.quantile(_sample(proba), np.arange(1, bins) / bins))
+    """Return the mean prediction and the mean truth in each bin of the predictions."""
 
     def total(rows: slice) -> list[Array]:
         cells = np.zeros(rows.stop - rows.start, np.intp)
         for edge in edges:
-            cells += proba[rows] > edge
+            cells += predicted[rows] > edge
         mass = np.ones(len(cells)) if weights is None else weights[rows]
-        terms = mass, mass * proba[rows], mass * happened[rows]
+        terms = mass, mass * predicted[rows], mass * truth[rows]
         return [np.bincount(cells, term, len(edges) + 1) for term in terms]
 
-    mass, said, seen = np.sum(map_chunks(total, len(proba), _SAMPLE), axis=0)
+    mass, said, seen = np.sum(map_chunks(total, len(predicted), _SAMPLE), axis=0)
     return said[mass > 0] / mass[mass > 0], seen[mass > 0] / mass[mass > 0]
 
 

@@ -1,13 +1,21 @@
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from lightgbm import LGBMClassifier
 from matplotlib import cbook, pyplot
 from matplotlib.text import Text
 from sklearn import calibration, metrics
+from sklearn.linear_model import Ridge
+from sklearn.neighbors import KNeighborsRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.tree import DecisionTreeRegressor
 
 import cvkernel as cvk
 from cvkernel.plots.search import search_scores
+from cvkernel.plots.text import shorten_all
 from tests.analysis.made import MARKUP, binary_result, labels, probabilities
 
 
@@ -29,6 +37,20 @@ def legend(ax):
     return [text.get_text() for text in ax.get_legend().get_texts()]
 
 
+def lines(ax):
+    return [tick.get_text() for tick in ax.get_yticklabels()]
+
+
+def assert_fits(ax):
+    """All labels are on the figure, which is no poster, and leave room for the axes."""
+    figure = ax.figure
+    figure.canvas.draw()
+    whole, (width, height) = figure.get_tightbbox(), figure.get_size_inches()
+    assert -0.02 < whole.x0 < whole.x1 < width + 0.02 < 11
+    assert -0.02 < whole.y0 < whole.y1 < height + 0.02 < 11
+    assert ax.bbox.width > 2.5 * figure.dpi
+
+
 def cells(ax):
     return [float(text.get_text()) for text in ax.texts]
 
@@ -41,6 +63,8 @@ FIGURES = {
     "calibration": lambda r, ax: r.plot.calibration(ax),
     "importances": lambda r, ax: r.plot.importances(ax),
     "compare": lambda r, ax: r.plot.compare({MARKUP: r.tune_threshold()}, ax=ax),
+    "slices": lambda r, ax: r.plot.slices([MARKUP, "_other"] * 100, ax=ax),
+    "leaderboard": lambda r, ax: cvk.plot_leaderboard(cvk.leaderboard({MARKUP: r, "same": r}), ax),
     "search": lambda r, ax: search_scores([MARKUP], [1.0], [0.1], [True], MARKUP, True, ax),
 }
 
@@ -124,6 +148,91 @@ def test_calibration_matches_scikit_learn():
     )
 
 
+@pytest.mark.parametrize("share", [0.002, 0.998])
+def test_calibration_spreads_a_rare_class_over_the_axes(share):
+    rng = np.random.default_rng(0)
+    proba = 1 / (1 + np.exp(rng.normal(np.log(1 / share - 1), 1.5, 50_000)))
+    y = (rng.random(len(proba)) < proba).astype(int)
+    ax = cvk.from_predictions(y, proba, cvk.make_folds(len(y))).plot.calibration()
+    assert_fits(ax)
+    dots = ax.lines[-1].get_xydata()
+    across = (ax.transData - ax.transAxes).transform(dots)[:, 0]
+    assert len(dots) == 10 and np.histogram(across, 3, (0, 1))[0].min() > 0
+    assert dots[:, 1] == pytest.approx(dots[:, 0], abs=0.02)
+
+
+def test_calibration_of_amounts_has_the_weighted_means_of_equal_bins():
+    rng = np.random.default_rng(0)
+    (y, guess), weights = rng.normal(50, 9, (2, 200, 2)), rng.random(200)
+    result = cvk.from_predictions(y, guess, cvk.make_folds(200), sample_weight=weights)
+    bins = np.split(guess[:, 1].argsort(), 4)
+    means = [np.average(np.c_[guess[b, 1], y[b, 1]], axis=0, weights=weights[b]) for b in bins]
+    ax = result.plot.calibration(bins=4, output=1)
+    assert ax.lines[-1].get_xydata() == pytest.approx(np.array(means))
+
+
+def test_slices_come_worst_first_unless_they_have_an_order():
+    size = np.arange(120) % 3
+    y = np.random.default_rng(0).normal(size=120)
+    result = cvk.from_predictions(y, y + np.array([2, 3, 1])[size], cvk.make_folds(120))
+    ax = result.plot.slices(np.array(["a", "b", None])[size], "mae")
+    assert lines(ax) == ["b", "a", "(missing)"]
+    assert ax.lines[0].get_xdata() == pytest.approx([3, 2, 1])
+    assert ax.lines[1].get_xdata()[0] == pytest.approx(2)
+    assert lines(result.plot.slices(size, "mae")) == ["0", "1", "2"]
+    ax = result.plot.slices(size, "neg_mean_absolute_error", top=2)
+    assert lines(ax) == ["1", "0"] and "worst 2 of 3" in ax.get_title().replace("\n", " ")
+
+
+def test_thirty_runs_with_long_names_fit_a_page():
+    runs = {f"{'long ' * 9}{i}{' name' * 9}": binary_result(seed=i + 1) for i in range(30)}
+    (name, first), *_ = runs.items()
+    ax, table = first.plot.compare(runs), cvk.leaderboard(runs, baseline=name)
+    assert_fits(ax)
+    assert len(set(lines(ax))) == 30
+    assert ax.lines[1].get_xdata() == pytest.approx(table["difference"].to_numpy())
+    last = cvk.leaderboard(runs, baseline=table.index[-1])
+    assert len(lines(cvk.plot_leaderboard(last, top=3))) == 4
+    with pytest.raises(TypeError, match=r"cvk\.leaderboard"):
+        cvk.plot_leaderboard(runs)
+    ax = None
+    for name, run in runs.items():
+        ax = run.plot.roc(ax, name=name)
+    assert_fits(ax)
+    assert ax.get_legend().get_window_extent().x0 > ax.bbox.x1
+    assert len({(key.get_color(), key.get_ls()) for key in ax.get_legend().get_lines()}) == 30
+    assert_fits(cvk.blend(runs, method="mean").plot.scores())
+
+
+def test_the_users_own_figure_keeps_its_size(boosted):
+    figure, ax = pyplot.subplots(figsize=(3, 9))
+    boosted.plot.importances(ax)
+    assert figure.get_size_inches().tolist() == [3, 9]
+
+
+@given(st.sets(st.text("abc", max_size=12), min_size=2, max_size=6), st.integers(0, 60))
+def test_shortened_names_stay_apart(parts, padding):
+    names = shorten_all("x" * padding + part + "y" * (60 - padding) for part in parts)
+    assert len(set(names)) == len(parts) and max(map(len, names)) <= 40
+
+
+@pytest.mark.parametrize(
+    ("model", "unit"),
+    [
+        (make_pipeline(StandardScaler(), Ridge()), "absolute coefficient"),
+        (DecisionTreeRegressor(), "share of the decrease in impurity"),
+        (KNeighborsRegressor(), "rise in mae when shuffled"),
+    ],
+)
+def test_importances_name_their_unit(model, unit, tmp_path):
+    X = np.random.default_rng(0).normal(size=(90, 2))
+    result = cvk.evaluate(model, X, X[:, 0], cv=2, scoring="mae")
+    assert result.plot.importances().get_xlabel().startswith(unit)
+    result.save(tmp_path / "saved")
+    loaded = cvk.load(tmp_path / "saved", trust=True).feature_importances(X=X)
+    assert loaded.attrs["measure"] == unit
+
+
 def test_residuals_are_dots_or_a_density_of_every_row():
     rng = np.random.default_rng(0)
     y, guess = rng.normal(size=(2, 20, 2))
@@ -159,6 +268,7 @@ def test_a_figure_that_does_not_apply_says_why():
         (amounts.plot.confusion_matrix, "for classes"),
         (called.plot.precision_recall, "only labels"),
         (called.plot.calibration, "needs probabilities"),
+        (lambda: amounts.plot.calibration(label=1), "label is for classes"),
         (scores.plot.residuals, "for regression"),
         (scores.plot.training_curves, "No training curves"),
         (lambda: scores.plot.roc(label="yes"), r"not one of \[0, 1\]"),

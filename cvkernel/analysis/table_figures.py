@@ -1,0 +1,89 @@
+"""The figures of tables: a leaderboard, and the scores of slices."""
+
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from cvkernel.analysis.report import number
+from cvkernel.data.options import require_count
+from cvkernel.metrics.scorer import Scorer, mean_known
+from cvkernel.plots import scores
+from cvkernel.plots.text import shorten
+from cvkernel.record.run import Record
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_LEADERBOARD = ["difference", "low", "high", "p_adjusted"]
+
+
+def plot_leaderboard(table: pd.DataFrame, ax: "Axes | None" = None, *, top: int = 30) -> "Axes":
+    """Draw what `leaderboard` returns: each run's difference from the reference, best first.
+
+    A run's score and adjusted p-value stand beside it, and its dot is filled if that is under 0.05.
+    The first `top` runs are drawn, and the reference.
+
+    Examples
+    --------
+    >>> y, plan = np.arange(6) / 2, cvk.make_folds(6, 3)
+    >>> runs = {name: cvk.from_predictions(y, y * name, plan) for name in (1.1, 2)}
+    >>> cvk.plot_leaderboard(cvk.leaderboard(runs, "mae")).get_xlabel()
+    'difference in mae (lower is better)'
+    """
+    is_table = isinstance(table, pd.DataFrame) and "reference" in table.attrs
+    if not is_table or not {"score", *_LEADERBOARD} <= set(table.columns):
+        raise TypeError("Pass the table that cvk.leaderboard returns, or some of its rows.")
+    if table.empty:
+        raise ValueError("The table has no runs to draw.")
+    reference, top = table.attrs["reference"], require_count(top, "top", 1)
+    shown = table.iloc[[i for i, name in enumerate(table.index) if i < top or name == reference]]
+    count = f"{len(shown)} of " * (len(shown) < len(table)) + f"{len(table):,}"
+    return scores.differences(
+        list(shown.index),
+        shown[_LEADERBOARD].to_numpy(float),
+        scores.direction(table.attrs["metric"], table.attrs["greater_is_better"]),
+        f"{count} runs against {shorten(reference, 26)}, with 95% intervals and adjusted p",
+        ax,
+        list(map(number, shown["score"])),
+    )
+
+
+def worst_slices(table: pd.DataFrame, top: int) -> pd.DataFrame:
+    """Return the `top` slices with the worst scores, worst first, and then any without one."""
+    ascending = table.attrs["greater_is_better"]
+    return table.sort_values("score", ascending=ascending, kind="stable").head(top)
+
+
+def slice_name(label: Any) -> str:
+    """Write a slice's label, or its several labels."""
+    if isinstance(label, tuple):
+        return ", ".join(map(slice_name, label))
+    if isinstance(label, pd.Timestamp) and label == label.normalize():
+        return str(label.date())
+    return "(missing)" if pd.isna(label) is True else str(label)
+
+
+def plot_slices(
+    record: Record, scorer: Scorer, table: pd.DataFrame, top: int, ax: "Axes | None"
+) -> "Axes":
+    """Draw a table of `score_slices`."""
+    shown = table if len(table) <= top and _is_ordered(table.index) else worst_slices(table, top)
+    keys = [key for key in table.index.names if key is not None]
+    title = shorten(record.training.model) + " (optimistic)" * record.training.optimistic
+    title += f" by {shorten(', '.join(map(str, keys)))}" * bool(keys)
+    title += f": the worst {top:,} of {len(table):,}" * (len(table) > top)
+    return scores.slices(
+        list(map(slice_name, shown.index)),
+        shown[["rows", "score", "low", "high", "constant"]].to_numpy(float),
+        mean_known(scorer(record.scored_rows.pooled(record.stored))),
+        scores.direction(scorer.name, scorer.greater_is_better),
+        title,
+        ax,
+    )
+
+
+def _is_ordered(labels: pd.Index) -> bool:
+    if isinstance(labels, pd.CategoricalIndex):
+        return bool(labels.ordered)
+    kind = labels.dropna().inferred_type
+    return kind.startswith(("integer", "floating", "interval", "date", "time", "period"))
