@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 
 from cvkernel.analysis.calibration import calibrate
 from cvkernel.analysis.design import with_metric_traits
+from cvkernel.analysis.document.page import write_report
 from cvkernel.analysis.figures import ResultPlots
 from cvkernel.analysis.importances import feature_importances
 from cvkernel.analysis.prediction_table import prediction_table
@@ -279,6 +281,26 @@ class CVResult:
     def plot(self) -> ResultPlots:
         """The figures, such as `result.plot.roc()`. Each takes and returns a matplotlib `Axes`."""
         return ResultPlots(self.record)
+
+    def report(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        title: str | None = None,
+        by: Any = None,
+        X: Any = None,
+        importances: pd.DataFrame | None = None,
+        rows: int = 10,
+    ) -> Path:
+        """Write the result as one HTML file that needs no network, and return its path.
+
+        `by` names slices to score, as for `score`. `X` is the evaluated rows, for a result that
+        doesn't hold them. `importances` is a table from `feature_importances` to show in place of
+        the default. `rows` is how many of the worst rows to list.
+        """
+        return write_report(
+            self.record, path, title=title, by=by, X=X, importances=importances, rows=rows
+        )
 
     def export(self) -> ExportedModel:
         """Return one predictor for `pickle`, with any calibration and threshold, and no rows."""

@@ -1,0 +1,1 @@
+"""`result.report`: one HTML page about a run."""
