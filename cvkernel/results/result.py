@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from cvkernel.analysis.calibration import calibrate
+from cvkernel.analysis.conformal import predict_interval, predict_set
 from cvkernel.analysis.design import with_metric_traits
 from cvkernel.analysis.document.page import write_report
 from cvkernel.analysis.figures import ResultPlots
@@ -193,6 +194,21 @@ class CVResult:
         if self.stored.proba is None:
             raise ValueError("This model gives no probabilities. Use predict.")
         return self._present(self._predict(X), "proba", containers.row_index(X))
+
+    def predict_interval(self, X: Any, level: float = 0.9) -> pd.DataFrame:
+        """Give each new row a `low` and a `high` that hold its target about `level` of the time.
+
+        The method is CV+, from the fold models and their out-of-fold errors. With groups, the
+        level is for a row of a new group. Time folds are refused.
+        """
+        return predict_interval(self.record, X, level)
+
+    def predict_set(self, X: Any, level: float = 0.9) -> pd.DataFrame:
+        """Mark the classes that can't be ruled out for each new row, in a boolean column per class.
+
+        They include the true class about `level` of the time, by CV+ as in `predict_interval`.
+        """
+        return predict_set(self.record, X, level)
 
     def to_frame(self) -> pd.DataFrame:
         """Tabulate every out-of-fold prediction, with the input's index.
