@@ -80,12 +80,11 @@ def by_query(fold: TrainingFold) -> TrainingFold:
     if stop is not None:
         sizes = stop.sizes or (count_rows(stop.X),)
         stop = _take(stop, np.lexsort((query_ids(stop), np.arange(len(sizes)).repeat(sizes))))
-    names = ("X", "y", "y_as_given", "sample_weight", "groups", "times")
     params = {
         name: take_rows(fold.params[name], rows) for name in per_row_params(fold.params, len(rows))
     }
-    parts = {name: take_rows(getattr(fold, name), rows) for name in names}
-    return replace(fold, stop=stop, params=fold.params | params, **parts)
+    parts = {name: take_rows(getattr(fold, name), rows) for name in ("X", "y", "y_as_given")}
+    return replace(fold, stop=stop, params=fold.params | params, **parts, **fold.per_row(rows))
 
 
 def query_ids(rows: TrainingFold | StopRows) -> Array:
