@@ -1,4 +1,4 @@
-"""What the CatBoost, LightGBM and XGBoost adapters share: predicting, curves, and saving."""
+"""What the CatBoost, LightGBM and XGBoost adapters share: predicting, rounds, and saving."""
 
 import json
 from abc import abstractmethod
@@ -12,8 +12,9 @@ import numpy as np
 from cvkernel.contract.fold import TrainingFold
 from cvkernel.data.predictions import Output
 from cvkernel.kernels.jit import Array
+from cvkernel_adapters import booster_stops
 from cvkernel_adapters.boosted import AdaptedBooster, Boosted, Curves, Stop, overrides
-from cvkernel_adapters.booster_rows import split_stops
+from cvkernel_adapters.booster_forms import Settings
 from cvkernel_adapters.boosting import BoosterTrainer
 from cvkernel_adapters.offsets import Shifted, split_offset
 
@@ -139,29 +140,27 @@ class BoosterAdapter(BoosterTrainer):
 
     def fit_each_stop(self, fold: TrainingFold) -> list[Boosted]:
         """Return what stopping on each set of rows alone would find, from one fit if possible."""
-        assert fold.stop is not None
-        sets = split_stops(fold.stop)
-        stops: list[Stop | None] = [None] * len(sets)
-        joint = self.follow(fold, stops) if len(sets) > 1 and self.is_exact else None
-        return [
-            self.fit(replace(fold, stop=rows))
-            if joint is None or stop is None
-            else replace(joint, best_rounds=stop.best, curves=self._curves_of(joint, i, stop.run))
-            for i, (rows, stop) in enumerate(zip(sets, stops, strict=True))
-        ]
+        return booster_stops.fit_each_stop(self, fold)
 
     @abstractmethod
     def follow(self, fold: TrainingFold, stops: list[Stop | None]) -> Boosted | None:
         """Fit until no set has patience left, and fill in `stops`. None declines the settings."""
 
-    def _curves_of(self, joint: Boosted, position: int, rounds: int) -> Curves:
-        curves = self.curves(joint.model)
-        own = sorted(curves.keys() - {"learn"})[position]
-        return {
-            rows: {metric: values[:rounds] for metric, values in metrics.items()}
-            for rows, metrics in curves.items()
-            if rows in ("learn", own)
-        }
+    def refit(self, fold: TrainingFold, stopped: Boosted) -> Boosted:
+        """Fit on the whole training fold, for the rounds found."""
+        return booster_stops.refit(self, fold, stopped)
+
+    def pinned(self, stopped: Boosted) -> Settings:
+        """Return the settings that would otherwise differ in the refit."""
+        return {}
+
+    def best_iteration(self, fitted: Boosted) -> int:
+        """Return the rounds with the best score on the stop rows, with a starting model's."""
+        return fitted.best_rounds or self.kept_rounds(fitted)
+
+    @abstractmethod
+    def kept_rounds(self, fitted: Boosted) -> int:
+        """Return the best number of rounds, as the framework's own early stopping found it."""
 
     def history(self, fitted: Boosted) -> dict[str, list[float]]:
         """Return the training curves."""

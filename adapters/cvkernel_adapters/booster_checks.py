@@ -1,12 +1,20 @@
-"""Refuse offsets and tasks that a booster can't serve, before any fit."""
+"""Refuse a job that a booster can't serve, before any fit."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from cvkernel.data.number_text import read_text_columns
+from cvkernel.data.options import takes_keyword
 from cvkernel.data.targets import Task
+from cvkernel_adapters import tables
 from cvkernel_adapters.boosted import overrides
+from cvkernel_adapters.booster_forms import decide_text
+from cvkernel_adapters.offsets import refuse_offset_params, split_offset
+
+if TYPE_CHECKING:
+    from cvkernel_adapters.boosting import BoosterTrainer
 
 
 def read_offset(offset: Any, model: Any) -> str | int | None:
@@ -26,7 +34,27 @@ def read_offset(offset: Any, model: Any) -> str | int | None:
     return offset if isinstance(offset, str) else int(offset)
 
 
-def check_task(adapter: Any, task: Task | None, params: Mapping[str, Any]) -> None:
+def check_job(
+    adapter: "BoosterTrainer", X: Any, task: Task | None, weighted: bool, params: Mapping[str, Any]
+) -> list[str]:
+    """Refuse what would leak, be lost or be a guess, and say which text is read as numbers."""
+    adapter.refuse_stop_rows(params)
+    refuse_offset_params(params)
+    _check_task(adapter, task, params)
+    if adapter.offset is not None and X is not None:
+        X = split_offset(X, adapter.offset).X
+    if overrides(adapter.model, "fit"):  # which may read any text itself
+        for name, is_needed in (("sample_weight", weighted), ("eval_set", adapter.stops_early)):
+            if is_needed and not takes_keyword(adapter.model.fit, name):
+                raise ValueError(f"This run needs {name}, which {adapter.name}.fit doesn't take.")
+        return []
+    if X is None:
+        return []
+    declared = adapter.declared(X, params)
+    return tables.describe(decide_text(adapter, X, read_text_columns(X), declared))
+
+
+def _check_task(adapter: "BoosterTrainer", task: Task | None, params: Mapping[str, Any]) -> None:
     """Refuse a task that the offset, the fit parameters or the objective don't go with."""
     if adapter.offset is not None and task in ("multiclass", "multilabel"):
         raise ValueError(f"An offset is one number per row, which a {task} task can't use.")
@@ -38,5 +66,5 @@ def check_task(adapter: Any, task: Task | None, params: Mapping[str, Any]) -> No
     if task == "regression" and adapter.custom_objective and not adapter.sklearn_compat:
         raise ValueError(
             f"With the objective {adapter.custom_objective!r}, {adapter.name} does not predict y "
-            'itadapter. Pass task="custom" with a metric of your own.'
+            'itself. Pass task="custom" with a metric of your own.'
         )

@@ -1,43 +1,29 @@
-"""What the CatBoost, LightGBM and XGBoost adapters share: settings, checks, and fitting."""
+"""What the CatBoost, LightGBM and XGBoost adapters share: their settings, and one fit."""
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
-from itertools import filterfalse, product
 from typing import Any, ClassVar, Self
-
-import numpy as np
 
 from cvkernel.contract.fold import TrainingFold
 from cvkernel.contract.learner import Learner
 from cvkernel.contract.seeds import global_seed
-from cvkernel.data import containers
-from cvkernel.data.number_text import Readings, read_text_columns, reread
 from cvkernel.data.options import takes_keyword
 from cvkernel.data.targets import Task, TaskHint, predicts_classes
-from cvkernel_adapters import tables
 from cvkernel_adapters.boosted import Boosted, overrides
-from cvkernel_adapters.booster_checks import check_task, read_offset
-from cvkernel_adapters.booster_rows import Inputs, by_query, copy_rows, split_stops, without_offset
+from cvkernel_adapters.booster_checks import check_job, read_offset
+from cvkernel_adapters.booster_forms import Fitter, Settings, fit_first_form, own_fit
+from cvkernel_adapters.booster_rows import Inputs
 from cvkernel_adapters.estimators import EstimatorAdapter
-from cvkernel_adapters.offsets import locate, refuse_offset_params, split_offset
+from cvkernel_adapters.offsets import split_offset
 from cvkernel_adapters.tables import Columns, Declared
-
-Settings = dict[str, Any]
-Fitter = Callable[[Any, Any, Any, Settings], Any]
-"""Fits a model on `X` and `y`, with these fit parameters."""
-
-
-def own_fit(model: Any, X: Any, y: Any, fit_params: Settings) -> None:
-    """Call the model's own `fit`."""
-    model.fit(X, y, **fit_params)
 
 
 class BoosterTrainer(EstimatorAdapter, ABC):
-    """Fills in seed and threads, converts columns, stops early and refits.
+    """Reads a booster's settings, and fits it with the seed and the threads filled in.
 
     Each `_names` lists a framework's aliases for one setting, the usual name first. `refusals` are
     the errors with which it turns down a table or labels. `query_names` are the fit parameters
@@ -179,25 +165,7 @@ class BoosterTrainer(EstimatorAdapter, ABC):
         self, X: Any, task: Task | None, weighted: bool, params: Mapping[str, Any]
     ) -> list[str]:
         """Refuse what would leak, be lost or be a guess, and say which text is read as numbers."""
-        self.refuse_stop_rows(params)
-        refuse_offset_params(params)
-        check_task(self, task, params)
-        if self.offset is not None and X is not None:
-            X = split_offset(X, self.offset).X
-        if overrides(self.model, "fit"):  # which may read any text itself
-            for name, is_needed in (("sample_weight", weighted), ("eval_set", self.stops_early)):
-                if is_needed and not takes_keyword(self.model.fit, name):
-                    raise ValueError(f"This run needs {name}, which {self.name}.fit doesn't take.")
-            return []
-        if X is None:
-            return []
-        declared = self.declared(X, params)
-        return tables.describe(self._decide(X, read_text_columns(X), declared))
-
-    def _decide(self, X: Any, readings: Readings, declared: Declared) -> Readings:
-        # These would parse the text under scikit-learn, whatever it looks like.
-        parses = self.sklearn_compat and (self.reads_text or not containers.is_table(X))
-        return tables.decide(readings, declared, parses)
+        return check_job(self, X, task, weighted, params)
 
     def for_fit_params(self, params: Mapping[str, Any]) -> Self:
         """Return an adapter that stops early if the fit parameters ask for it."""
@@ -216,101 +184,23 @@ class BoosterTrainer(EstimatorAdapter, ABC):
         """Fit a fresh model, stopping on `fold.stop` if there is one."""
         return self.convert_and_fit(fold)[1]
 
-    def refit(self, fold: TrainingFold, stopped: Boosted) -> Boosted:
-        """Fit on the whole training fold, for the rounds found."""
-        changes = self.pinned(stopped)
-        rounds = max(self.best_iteration(stopped) - stopped.start_rounds, 1)
-        return self.fit_without_stopping(
-            fold, own_fit, changes | self._aliased(self.round_names, rounds)
-        )
-
-    def fit_without_stopping(
-        self, fold: TrainingFold, fitter: Fitter, changes: Settings | None = None
-    ) -> Boosted:
-        """Fit with none of the settings that ask for early stopping."""
-        twin = copy.copy(self)
-        twin.params = self._without_stopping(self.params) | (changes or {})
-        if not self.is_exact:  # whose constructor may stop by default
-            twin.params |= dict.fromkeys(self.params.keys() & self.stop_names)
-        fold = replace(fold, params=self._without_stopping(fold.params))
-        return twin.convert_and_fit(fold, fitter)[1]
-
-    def _aliased(self, names: Sequence[str], value: Any) -> Settings:
-        """Set each alias that is in use, since a subclass's constructor may know only that one."""
-        return dict.fromkeys([name for name in names if name in self.params] or names[:1], value)
-
     def convert_and_fit(
         self, fold: TrainingFold, fitter: Fitter = own_fit
     ) -> tuple[Inputs, Boosted]:
-        """Fit on the first form of the rows that the model takes, and return that form too."""
-        fold, position = by_query(fold) if self.ranks(fold) else fold, None
-        if self.offset is not None:
-            position = locate(fold.X, self.offset)
-            fold = without_offset(fold, self.offset, self.offset_name)
-        forms = product(self._conversions(fold.X), self._encodings(fold))
-        inputs, fitted = self._try(fold, fitter, *forms)
-        return inputs, replace(fitted, offset=self.offset, offset_position=position)
+        """Return the form of the rows that the model took, and the fitted model."""
+        return fit_first_form(self, fold, fitter)
 
-    def _try(
-        self,
-        fold: TrainingFold,
-        fitter: Fitter,
-        form: tuple[bool, bool],
-        *others: tuple[bool, bool],
-    ) -> tuple[Inputs, Boosted]:
-        """If no form fits, the error's traceback shows why each was turned down."""
-        rows = copy_rows(fold) if others and not self.is_exact else fold
-        try:
-            inputs = self._inputs(rows, *form)
-            return inputs, self.fit_inputs(rows, inputs, fitter)
-        except self.refusals:
-            if not others:
-                raise
-            return self._try(fold, fitter, *others)
-
-    def _conversions(self, X: Any) -> tuple[bool, ...]:
-        """A subclass gets the user's own table first, and so does scikit-learn's kind of run."""
-        if tables.is_plain(X) or not self.can_try(X):
-            return (True,)
-        # CatBoost's refusals depend on the cells, so it might take the fold and not the new rows.
-        may_fit = self.sklearn_compat and not self.reads_text
-        is_tried = may_fit and tables.has_safe_names(X, self.forbidden_in_names)
-        return (False, True) if is_tried or not self.is_exact else (True,)
+    def aliased(self, names: Sequence[str], value: Any) -> Settings:
+        """Set each alias that is in use, since a subclass's constructor may know only that one."""
+        return dict.fromkeys([name for name in names if name in self.params] or names[:1], value)
 
     def can_try(self, X: Any) -> bool:
         """Tell whether the framework would take `X` as it is, or else raise."""
         return True
 
-    def _encodings(self, fold: TrainingFold) -> tuple[bool, ...]:
-        return (self.needs_codes(fold),) if self.is_exact else (False, True)
-
     def needs_codes(self, fold: TrainingFold) -> bool:
         """Tell whether the framework's own class is fitted on each label's position."""
         return True
-
-    def _inputs(self, fold: TrainingFold, converts: bool, encodes: bool) -> Inputs:
-        columns = self._learn_columns(fold) if converts else None
-        stops = [
-            replace(s, X=self.convert(s.X, columns), y=fold.encode(s.y) if encodes else s.y)
-            for s in ([] if fold.stop is None else split_stops(fold.stop))
-        ]
-        y = fold.encode(fold.y) if encodes else fold.y if self.is_exact else fold.y_as_given
-        return Inputs(self.convert(fold.X, columns), y, stops, columns, not encodes)
-
-    def _learn_columns(self, fold: TrainingFold) -> Columns | None:
-        X, declared = fold.X, self.declared(fold.X, fold.params)
-        # Only CatBoost needs the numbers in an array of categories written as text.
-        is_spelt = self.reads_text and isinstance(X, np.ndarray) and declared.categorical
-        if tables.is_plain(X) and not is_spelt:
-            return None
-        return tables.learn_columns(
-            X,
-            self.forbidden_in_names,
-            declared,
-            self._decide(X, reread(X, fold.text_readings()), declared),
-            reads_text=self.reads_text,
-            centres_dates=self.reads_float32,
-        )
 
     def declared(self, X: Any, fit_params: Mapping[str, Any]) -> Declared:
         """Find the columns whose kind the user declared to the framework."""
@@ -327,7 +217,7 @@ class BoosterTrainer(EstimatorAdapter, ABC):
             fit_params[name] = copy.deepcopy(fit_params[name])
         if not self.sklearn_compat and self.setting(self.seed_names) is None:
             params[self.seed_names[0]] = fold.seed
-        params |= self._aliased(self.thread_names, fold.threads)
+        params |= self.aliased(self.thread_names, fold.threads)
         if fold.sample_weight is not None:
             fit_params["sample_weight"] = fold.sample_weight
         with nullcontext() if self.thread_safe or self.sklearn_compat else global_seed(fold.seed):
@@ -352,24 +242,6 @@ class BoosterTrainer(EstimatorAdapter, ABC):
         fitter: Fitter,
     ) -> Any:
         """Complete both kinds of parameters, build the framework's model, and fit it."""
-
-    def _without_stopping(self, settings: Mapping[str, Any]) -> Settings:
-        kept = {name: value for name, value in settings.items() if name not in self.stop_names}
-        if kept.get("callbacks"):
-            kept["callbacks"] = list(filterfalse(self.is_stop_callback, kept["callbacks"]))
-        return kept
-
-    def pinned(self, stopped: Boosted) -> Settings:
-        """Return the settings that would otherwise differ in the refit."""
-        return {}
-
-    def best_iteration(self, fitted: Boosted) -> int:
-        """Return the rounds with the best score on the stop rows, with a starting model's."""
-        return fitted.best_rounds or self.kept_rounds(fitted)
-
-    @abstractmethod
-    def kept_rounds(self, fitted: Boosted) -> int:
-        """Return the best number of rounds, as the framework's own early stopping found it."""
 
     @abstractmethod
     def count_rounds(self, start: Any) -> int:

@@ -19,8 +19,9 @@ from cvkernel.kernels.threads import usable_cores
 from cvkernel_adapters import tables
 from cvkernel_adapters.boosted import Boosted, Curves, Stop
 from cvkernel_adapters.booster import BoosterAdapter
+from cvkernel_adapters.booster_forms import Fitter, Settings
 from cvkernel_adapters.booster_rows import Inputs, lacks_a_class, offset_of, query_ids, split_stops
-from cvkernel_adapters.boosting import Fitter, Settings
+from cvkernel_adapters.booster_stops import fit_without_stopping
 from cvkernel_adapters.catboost_stops import Follower, patience_of
 from cvkernel_adapters.class_weights import weights_of_present
 from cvkernel_adapters.tables import Columns, Declared
@@ -222,7 +223,7 @@ class CatBoostAdapter(BoosterAdapter):
             model.fit(X, y, **fit_params | {"callbacks": callbacks})
             follower.finish()
 
-        joint = self.fit_without_stopping(fold, fitter)
+        joint = fit_without_stopping(self, fold, fitter)
         stops[:] = [stop and stop._replace(best=stop.best + joint.start_rounds) for stop in stops]
         return joint
 

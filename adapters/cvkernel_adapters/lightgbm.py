@@ -23,8 +23,9 @@ from cvkernel.kernels.threads import usable_cores
 from cvkernel_adapters import tables
 from cvkernel_adapters.boosted import Boosted, Curves, Stop, overrides
 from cvkernel_adapters.booster import BoosterAdapter
+from cvkernel_adapters.booster_forms import Fitter, Settings
 from cvkernel_adapters.booster_rows import Inputs, lacks_a_class, offset_of, query_ids
-from cvkernel_adapters.boosting import Fitter, Settings
+from cvkernel_adapters.booster_stops import fit_without_stopping
 from cvkernel_adapters.class_weights import weights_of_present
 from cvkernel_adapters.tables import Columns, Declared
 
@@ -239,7 +240,7 @@ class LightGBMAdapter(BoosterAdapter):
             watch.order = stopper.order  # type: ignore[attr-defined]  # after the scores are recorded
             model.fit(X, y, **fit_params | {"callbacks": [*fit_params["callbacks"], watch]})
 
-        return self.fit_without_stopping(fold, fitter)
+        return fit_without_stopping(self, fold, fitter)
 
     def refit(self, fold: TrainingFold, stopped: Boosted) -> Boosted:
         """Also shorten each schedule that lists a value per round."""

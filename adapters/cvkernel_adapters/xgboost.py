@@ -18,6 +18,7 @@ from cvkernel.kernels.jit import Array
 from cvkernel_adapters import tables
 from cvkernel_adapters.boosted import Boosted, Curves, Stop
 from cvkernel_adapters.booster import BoosterAdapter
+from cvkernel_adapters.booster_forms import Fitter, Settings
 from cvkernel_adapters.booster_rows import (
     Inputs,
     lacks_a_class,
@@ -25,7 +26,7 @@ from cvkernel_adapters.booster_rows import (
     query_ids,
     query_weights,
 )
-from cvkernel_adapters.boosting import Fitter, Settings
+from cvkernel_adapters.booster_stops import fit_without_stopping
 from cvkernel_adapters.tables import Columns, Declared
 
 _FORESTS = (xgboost.XGBRFClassifier, xgboost.XGBRFRegressor)
@@ -210,7 +211,7 @@ class XGBoostAdapter(BoosterAdapter):
             model.callbacks = [_Follower(own[0], stops), *model.callbacks]
             model.fit(X, y, **fit_params)
 
-        return self.fit_without_stopping(fold, fitter)
+        return fit_without_stopping(self, fold, fitter)
 
     def kept_rounds(self, fitted: Boosted) -> int:
         """Return the rounds with the best score on the stop rows, with a starting model's."""
