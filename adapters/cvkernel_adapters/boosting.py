@@ -74,9 +74,14 @@ class BoosterTrainer(EstimatorAdapter, ABC):
 
     def with_params(self, params: Mapping[str, Any]) -> Self:
         """Return the adapter for the model with other parameters."""
+        self.refuse_unknown(params.keys())
         model = self.build(copy.deepcopy(self.params))
         model.set_params(**params)
         return self._like(model, self.sklearn_compat)
+
+    @abstractmethod
+    def refuse_unknown(self, names: Collection[str]) -> None:
+        """Refuse a misspelt hyperparameter, which the framework's `set_params` would take."""
 
     def as_given(self) -> Self:
         """Return the `sklearn_compat` form of this adapter."""

@@ -1,8 +1,9 @@
 """The adapter for CatBoost."""
 
 import copy
+import inspect
 import threading
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ import scipy.sparse
 from cvkernel.contract.fold import StopRows, TrainingFold
 from cvkernel.data import containers
 from cvkernel.data.rows import count_bytes
+from cvkernel.data.wording import nearest
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.threads import usable_cores
 from cvkernel_adapters import tables
@@ -123,6 +125,13 @@ class CatBoostAdapter(BoosterAdapter):
         )
         vars(model).update(copy.deepcopy(self._attributes))
         return model
+
+    def refuse_unknown(self, names: Collection[str]) -> None:
+        """Refuse a name that the constructor lacks. A bare `CatBoost` takes a dict of any."""
+        if self.is_exact and type(self.model) is not catboost.CatBoost:
+            known = inspect.signature(type(self.model)).parameters
+            for name in sorted(set(names) - known.keys()):
+                raise ValueError(f"{self.name} has no parameter {name!r}.{nearest(name, known)}")
 
     def is_set_to_stop(self, params: Mapping[str, Any]) -> bool:
         """With `eval_fraction`, CatBoost takes its own stop rows from the training fold."""

@@ -5,14 +5,16 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from sklearn.pipeline import Pipeline
+
 from cvkernel.contract.capabilities import learner_of
 from cvkernel.contract.learner import Learner
 from cvkernel.contract.plugins import adapter_for
 from cvkernel_adapters.adapted import Adapted as Adapted
 from cvkernel_adapters.adapted import as_estimator as as_estimator
 from cvkernel_adapters.as_estimator import AsEstimator
-from cvkernel_adapters.cloning import set_params, unfitted
-from cvkernel_adapters.settings import is_estimator
+from cvkernel_adapters.cloning import params_of, set_params, unfitted
+from cvkernel_adapters.settings import is_booster, is_estimator
 from cvkernel_adapters.shortcuts.matcher import match
 
 _OWN_STOP_ROWS = {"eval_set", "eval_X", "eval_y", "X_val", "y_val"}
@@ -52,6 +54,8 @@ class EstimatorAdapter(AsEstimator):
     def with_params(self, params: Mapping[str, Any]) -> Any:
         """Return the adapter for the model with other parameters."""
         model = unfitted(self.model)
+        if not self.sklearn_compat:
+            _refuse_unknown(model, params)
         set_params(model, unfitted(dict(params)))
         return _adapter_as(model, self.sklearn_compat)
 
@@ -72,6 +76,17 @@ def refuse_stop_rows(params: Mapping[str, Any]) -> None:
             f"fit_params has {min(given)}, whose rows may be those that a fold is scored on. "
             "Leave it out: stop rows are taken from each training fold."
         )
+
+
+def _refuse_unknown(model: Any, params: Mapping[str, Any]) -> None:
+    """Ask each booster inside a model about its names, since its `set_params` takes any."""
+    for name in dict.fromkeys(path.partition("__")[0] for path in params if "__" in path):
+        parts = dict(model.steps) if isinstance(model, Pipeline) else model.get_params(deep=True)
+        part, own = params.get(name, parts.get(name)), params_of(name, params)
+        if is_booster(part):
+            adapter_for(part).refuse_unknown(own.keys())
+        elif is_estimator(part):
+            _refuse_unknown(part, own)
 
 
 def adapt_as(model: Any, sklearn_compat: bool, position: int = 0) -> Learner:

@@ -3,11 +3,11 @@
 import copy
 import inspect
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import lightgbm
 import narwhals as nw
@@ -111,14 +111,13 @@ class LightGBMAdapter(BoosterAdapter):
         """Recognise the framework's early stopping callback."""
         return hasattr(callback, "stopping_rounds")
 
-    def with_params(self, params: Mapping[str, Any]) -> Self:
+    def refuse_unknown(self, names: Collection[str]) -> None:
         """Refuse a misspelt name, which LightGBM would ignore."""
-        if new := params.keys() - self.params.keys():
+        if new := set(names) - self.params.keys():
             aliases = lightgbm.basic._ConfigAliases._get_all_param_aliases()
-            known = {*self.params, *(alias for names in aliases.values() for alias in names)}
-            for name in new - known:
+            known = {*self.params, *(alias for group in aliases.values() for alias in group)}
+            for name in sorted(new - known):
                 raise ValueError(f"LightGBM has no parameter {name!r}.{nearest(name, known)}")
-        return super().with_params(params)
 
     def check(
         self, X: Any, task: Task | None, weighted: bool, params: Mapping[str, Any]

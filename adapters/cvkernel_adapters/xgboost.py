@@ -3,9 +3,9 @@
 import copy
 import json
 import threading
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import xgboost
@@ -138,13 +138,12 @@ class XGBoostAdapter(BoosterAdapter):
         twin.random_state = copy.deepcopy(model.random_state)
         return super().read_params(twin)
 
-    def with_params(self, params: Mapping[str, Any]) -> Self:
+    def refuse_unknown(self, names: Collection[str]) -> None:
         """Refuse a misspelt name, of which XGBoost would only warn."""
         known = {*self.params, *_NATIVE_NAMES.split()}
-        for name in () if self.sklearn_compat else params.keys() - known:
+        for name in () if self.sklearn_compat else sorted(set(names) - known):
             if not name.startswith("lambdarank_"):
                 raise ValueError(f"XGBoost has no parameter {name!r}.{nearest(name, known)}")
-        return super().with_params(params)
 
     def is_stop_callback(self, callback: Any) -> bool:
         """Recognise the framework's early stopping callback."""

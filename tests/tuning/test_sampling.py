@@ -13,12 +13,13 @@ from optuna.distributions import CategoricalDistribution, FloatDistribution, Int
 from scipy import stats
 from sklearn import ensemble, linear_model, neighbors, svm, tree
 from sklearn.base import clone
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.datasets import load_diabetes
 from sklearn.model_selection import cross_val_score
 from sklearn.naive_bayes import GaussianNB
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
-from xgboost import XGBRegressor
+from xgboost import XGBRegressor, XGBRFRegressor
 
 import cvkernel as cvk
 from cvkernel.contract.plugins import adapt
@@ -122,8 +123,17 @@ def test_bad_input_is_refused_before_the_first_fit(space, options, message):
 
 @pytest.mark.parametrize("model", [LGBMRegressor(), XGBRegressor(), CatBoostRegressor()], ids=type)
 def test_a_boosters_misspelt_hyperparameter_is_refused(model):
-    with pytest.raises((ValueError, TypeError), match="lerning_rate"):
-        cvk.search(model, {"lerning_rate": stats.uniform()}, X, Y, n_trials=2)
+    pipeline = Pipeline([("scale", StandardScaler()), ("last", model)])
+    for whole, prefix, others in (
+        (model, "", {}),
+        (pipeline, "last__", {}),
+        (TransformedTargetRegressor(pipeline), "regressor__last__", {}),
+        (ensemble.VotingRegressor([("one", model)]), "one__", {}),
+        (Pipeline([("last", svm.SVR())]), "last__", {"last": [model]}),
+    ):
+        space = {f"{prefix}lerning_rate": stats.uniform()} | others
+        with pytest.raises(ValueError, match=r"'lerning_rate'.*'learning_rate'"):
+            cvk.search(whole, space, X, Y, n_trials=2)
 
 
 def test_the_study_is_told_the_leaders_score_plus_the_paired_difference():
