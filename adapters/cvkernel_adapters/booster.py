@@ -2,7 +2,7 @@
 
 import json
 from abc import abstractmethod
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -170,10 +170,17 @@ class BoosterAdapter(BoosterTrainer):
             for metric, values in metrics.items()
         }
 
-    def importances(self, fitted: Boosted) -> tuple[None, Array]:
-        """Return the framework's own importance of each column. An offset's is 0."""
+    @property
+    @abstractmethod
+    def importance_units(self) -> Mapping[str | None, str]:
+        """What the importances measure, by the model's `importance_type`."""
+
+    def importances(self, fitted: Boosted) -> tuple[None, Array, str]:
+        """Return the framework's own importance of each column, and its unit. An offset's is 0."""
         found, position = self.feature_importances(fitted.model), fitted.offset_position
-        return None, found if position is None else np.insert(found, position, 0)
+        kind = getattr(fitted.model, "importance_type", None)
+        unit = self.importance_units.get(kind, "feature_importances_")
+        return None, found if position is None else np.insert(found, position, 0), unit
 
     def feature_importances(self, model: Any) -> Array:
         """Return the importance of each column that the model was fitted on."""

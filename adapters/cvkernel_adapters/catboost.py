@@ -282,6 +282,11 @@ class CatBoostAdapter(BoosterAdapter):
         """Return each metric's value per round."""
         return dict(model.get_evals_result())
 
+    @property
+    def importance_units(self) -> Mapping[str | None, str]:
+        """CatBoost has one kind."""
+        return {None: "% of the change in predictions"}
+
     def feature_importances(self, model: Any) -> Array:
         """Return each column's importance. A loaded model has to compute them again."""
         found = model.feature_importances_

@@ -286,6 +286,11 @@ class LightGBMAdapter(BoosterAdapter):
         """Return each metric's value per round."""
         return dict(model.evals_result_)
 
+    @property
+    def importance_units(self) -> Mapping[str | None, str]:
+        """LightGBM's are totals."""
+        return {None: "number of splits", "split": "number of splits", "gain": "total gain"}
+
     def feature_importances(self, model: Any) -> Array:
         """Return each column's importance, of the model's `importance_type`."""
         if not isinstance(model, lightgbm.Booster):

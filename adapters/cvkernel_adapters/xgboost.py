@@ -31,6 +31,14 @@ from cvkernel_adapters.tables import Columns, Declared
 
 _FORESTS = (xgboost.XGBRFClassifier, xgboost.XGBRFRegressor)
 _PROBABILISTIC = ("binary:logistic", "binary:hinge", "reg:logistic", "multi:")
+_IMPORTANCES = {
+    None: "mean gain per split",
+    "gain": "mean gain per split",
+    "weight": "splits",
+    "cover": "mean cover per split",
+    "total_gain": "total gain",
+    "total_cover": "total cover",
+}
 _NATIVE_NAMES = (
     "eta alpha lambda lambda_bias min_split_loss updater refresh_leaf process_type sample_type "
     "normalize_type rate_drop one_drop skip_drop feature_selector top_k tweedie_variance_power "
@@ -228,6 +236,13 @@ class XGBoostAdapter(BoosterAdapter):
     def curves(self, model: Any) -> Curves:
         """Return each metric's value per round."""
         return dict(getattr(model, "evals_result_", {}))
+
+    @property
+    def importance_units(self) -> Mapping[str | None, str]:
+        """XGBoost scales each kind to add up to one."""
+        if self.params.get("booster") == "gblinear":
+            return dict.fromkeys((None, "weight"), "coefficient, scaled to add up to 1")
+        return {kind: f"share of the {text}" for kind, text in _IMPORTANCES.items()}
 
     def write(self, model: Any, file: Path) -> None:
         """Also save the number that stands for a missing value, which XGBoost's format lacks."""

@@ -94,19 +94,19 @@ def test_a_search_returns_the_model_that_scikit_learn_would(name, settings, labe
 
 
 @pytest.mark.parametrize(
-    ("name", "settings"),
+    ("name", "settings", "unit"),
     [
-        ("catboost", {}),
-        ("lightgbm", {"importance_type": "gain"}),
-        ("xgboost", {"importance_type": "cover"}),
+        ("catboost", {}, "% of the change in predictions"),
+        ("lightgbm", {"importance_type": "gain"}, "total gain"),
+        ("xgboost", {"importance_type": "cover"}, "share of the mean cover per split"),
     ],
 )
-def test_saving_keeps_the_importances(name, settings, tmp_path):
+def test_saving_keeps_the_importances(name, settings, unit, tmp_path):
     result = cvk.evaluate(classifier(name, 5, **settings), X, Y, cv=PLAN)
     result.save(tmp_path)
-    pd.testing.assert_frame_equal(
-        cvk.load(tmp_path).feature_importances(), result.feature_importances(), rtol=1e-4
-    )
+    tables = cvk.load(tmp_path).feature_importances(), result.feature_importances()
+    pd.testing.assert_frame_equal(*tables, rtol=1e-4)
+    assert [table.attrs["measure"] for table in tables] == [unit, unit]
 
 
 @pytest.mark.parametrize("wrap", [pd.DataFrame, pl.DataFrame, lambda c: pl.DataFrame(c).to_arrow()])
