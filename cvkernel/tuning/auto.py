@@ -3,34 +3,46 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from cvkernel.contract.capabilities import is_built_in
 from cvkernel.contract.learner import Learner
 from cvkernel.extras import import_extra
 
 
 class Range(NamedTuple):
-    """Whole numbers if `low` is one. `aliases` are other names for it, or what rules it out."""
+    """Whole numbers if `low` is one."""
 
     low: float
     high: float
     log: bool = True
-    aliases: str = ""
 
 
 ROUNDS = ("n_estimators", "iterations", "max_iter", "num_boost_round", "num_trees")
 """The names for a number of trees."""
 
-_RATE = Range(0.01, 0.3, aliases="eta shrinkage_rate")
+_ALIASES = (
+    f"{' '.join(ROUNDS)} num_iterations num_iteration n_iter num_tree num_round num_rounds nrounds",
+    "learning_rate eta shrinkage_rate",
+    "num_leaves num_leaf max_leaves max_leaf max_leaf_nodes",
+    "min_child_samples min_data_in_leaf min_data_per_leaf min_data min_samples_leaf",
+    "colsample_bytree feature_fraction sub_feature",
+    "reg_lambda lambda lambda_l2 l2_regularization l2_leaf_reg",
+    "extra_trees extra_tree",
+    "depth max_depth",
+)
+"""Names that a booster takes for one hyperparameter. No other model has two of one line."""
+
+_RATE = Range(0.01, 0.3)
 _ALPHA = Range(1e-5, 10.0)
 _C = Range(1e-3, 1e3)
 _SHARE = Range(0.05, 1.0, False)
 _SPACES: dict[str, dict[str, Range | list[Any]]] = {
     "LGBMModel": {
-        "n_estimators": Range(50, 1000, aliases="num_iterations num_boost_round num_trees"),
+        "n_estimators": Range(50, 1000),
         "learning_rate": _RATE,
-        "num_leaves": Range(4, 128, aliases="max_leaves"),
-        "min_child_samples": Range(2, 100, aliases="min_data_in_leaf min_data"),
-        "colsample_bytree": Range(0.3, 1.0, False, "feature_fraction"),
-        "reg_lambda": Range(1e-3, 100.0, aliases="lambda_l2"),
+        "num_leaves": Range(4, 128),
+        "min_child_samples": Range(2, 100),
+        "colsample_bytree": Range(0.3, 1.0, False),
+        "reg_lambda": Range(1e-3, 100.0),
         "extra_trees": [False, True],
     },
     "XGBModel": {
@@ -40,13 +52,18 @@ _SPACES: dict[str, dict[str, Range | list[Any]]] = {
         "min_child_weight": Range(0.1, 50.0),
         "subsample": Range(0.5, 1.0, False),
         "colsample_bytree": Range(0.3, 1.0, False),
-        "reg_lambda": Range(1e-3, 100.0, aliases="lambda"),
+        "reg_lambda": Range(1e-3, 100.0),
+    },
+    "XGBRFClassifier XGBRFRegressor": {
+        "max_depth": Range(3, 16, False),
+        "min_child_weight": Range(0.1, 50.0),
+        "colsample_bynode": Range(0.1, 1.0, False),
     },
     "CatBoost": {
-        "iterations": Range(200, 1000, aliases="n_estimators num_boost_round num_trees"),
+        "iterations": Range(200, 1000),
         "learning_rate": _RATE,
-        "depth": Range(3, 8, False, "max_depth"),
-        "l2_leaf_reg": Range(0.5, 30.0, aliases="reg_lambda"),
+        "depth": Range(3, 8, False),
+        "l2_leaf_reg": Range(0.5, 30.0),
         "random_strength": Range(0.1, 10.0),
     },
     "BaseHistGradientBoosting": {
@@ -84,10 +101,7 @@ _LIBRARIES = ("sklearn", "lightgbm", "xgboost", "catboost")
 
 def auto_ranges(learner: Learner, n_rows: int) -> dict[str, Any]:
     """Return the ranges for a model or a pipeline's last step, but for what the user has set."""
-    model, prefix = learner.model if learner.first is None else learner.adapter.model, ""
-    while getattr(model, "steps", None):
-        step, model = model.steps[-1]
-        prefix += f"{step}__"
+    model, prefix = _innermost(learner.adapter)
     ranges, fixed = _known_ranges(model, learner.name)
     if learner.stops_early:
         fixed.update(ROUNDS)
@@ -95,13 +109,16 @@ def auto_ranges(learner: Learner, n_rows: int) -> dict[str, Any]:
         fixed.add("gamma")
     if "metric" in fixed:
         fixed.add("p")
+    for names in map(str.split, _ALIASES):
+        fixed.update(() if fixed.isdisjoint(names) else names)
     kinds, found = import_extra("optuna.distributions", "optuna"), dict[str, Any]()
     for name, values in ranges.items():
+        if name in fixed:
+            continue
         if isinstance(values, list):
-            if name not in fixed:
-                found[prefix + name] = kinds.CategoricalDistribution(values)
-        elif fixed.isdisjoint([name, *values.aliases.split()]):
-            low, high, log, _ = values
+            found[prefix + name] = kinds.CategoricalDistribution(values)
+        else:
+            low, high, log = values
             if name == "n_neighbors":  # the first of five time folds trains on a sixth of the rows
                 high = max(min(high, n_rows // 8), low)
             kind = kinds.IntDistribution if isinstance(low, int) else kinds.FloatDistribution
@@ -112,6 +129,17 @@ def auto_ranges(learner: Learner, n_rows: int) -> dict[str, Any]:
             f"{', '.join(ranges)} at its default."
         )
     return found
+
+
+def _innermost(model: Any, prefix: str = "") -> tuple[Any, str]:
+    """Look through adapters, pipelines and target transformers, and name the way there."""
+    if is_built_in(model):
+        return _innermost(getattr(model, "model", None), prefix)
+    if isinstance(steps := getattr(model, "steps", None), list | tuple) and steps:
+        return _innermost(steps[-1][1], f"{prefix}{steps[-1][0]}__")
+    if type(model).__name__ == "TransformedTargetRegressor":
+        return _innermost(model.regressor, f"{prefix}regressor__")
+    return model, prefix
 
 
 def _known_ranges(model: Any, label: str) -> tuple[Mapping[str, Range | list[Any]], set[str]]:

@@ -126,7 +126,7 @@ def run_search(
 ) -> SearchResult:
     """Search until the candidates or the time are used up, or the search is `cancelled`."""
     deadline = time.monotonic() + (request.timeout or math.inf)
-    space, listed = request.read(base, count_rows(X))
+    space, listed = request.read(base.given(options.fit_params), count_rows(X))
     run = read_run(Candidates(base, listed), X, y, options)
     board = Leaderboard(run, BLEND_SIZE if options.keep_models else 1)
     drops = space is not None if request.race is None else request.race

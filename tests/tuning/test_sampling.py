@@ -8,7 +8,7 @@ import pytest
 from catboost import CatBoostRegressor
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from lightgbm import LGBMRegressor
+from lightgbm import LGBMRegressor, basic, early_stopping
 from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 from scipy import stats
 from sklearn import ensemble, linear_model, neighbors, svm, tree
@@ -276,6 +276,38 @@ def test_auto_leaves_out_what_would_be_overruled():
     for model in (linear_model.Ridge(3), linear_model.LogisticRegressionCV(), GaussianNB()):
         with pytest.raises(ValueError, match='"auto"'):
             names(model)
+
+
+def test_auto_keeps_a_setting_under_any_of_lightgbms_names():
+    aliases = basic._ConfigAliases._get_all_param_aliases().values()
+    for name in auto_ranges(adapt(LGBMRegressor()), 1000):
+        for alias in next(group for group in aliases if name in group):
+            assert name not in auto_ranges(adapt(LGBMRegressor(**{alias: 7})), 1000), alias
+
+
+def test_auto_leaves_the_rate_of_xgboosts_forest_alone():
+    found = cvk.search(XGBRFRegressor(n_estimators=5), "auto", X, Y, cv=2, n_trials=1, scoring="r2")
+    assert "learning_rate" not in found.best_params
+    assert found.best_score > 0.25
+
+
+def test_auto_leaves_the_rounds_to_a_callback_that_stops():
+    model, params = LGBMRegressor(), {"callbacks": [early_stopping(1, verbose=False)]}
+    found = cvk.search(model, "auto", X[:99], Y[:99], cv=2, n_trials=1, fit_params=params)
+    assert "n_estimators" not in found.best_params
+
+
+def test_auto_finds_a_booster_inside_its_adapter_and_other_wrappers():
+    adapter = cvk.adapters.LightGBMAdapter(LGBMRegressor(n_estimators=3), offset=0)
+    for model, prefix in (
+        (adapter, ""),
+        (Pipeline([("same", "passthrough"), ("last", adapter)]), "last__"),
+        (TransformedTargetRegressor(adapter), "regressor__"),
+    ):
+        found = cvk.search(model, "auto", X, Y, cv=2, n_trials=1)
+        alone = cvk.evaluate(clone(model).set_params(**found.best_params), X, Y, cv=2)
+        assert f"{prefix}num_leaves" in found.best_params
+        np.testing.assert_array_equal(found.best.oof, alone.oof)
 
 
 def test_a_search_is_saved_and_loaded_without_trust(tmp_path):
