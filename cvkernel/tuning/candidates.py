@@ -28,7 +28,17 @@ def read_candidates(candidates: Any) -> list[dict[str, Any]]:
             'a function of an Optuna trial, or "auto".'
         )
     require_few(len(listed))
+    for name in (name for params in listed for name in params if is_distribution(params[name])):
+        raise ValueError(
+            f"A list of candidates is tried as it is, but {name!r} is a distribution. To sample, "
+            "pass one dict, or a function of an Optuna trial."
+        )
     return [dict(params) for params in listed]
+
+
+def is_distribution(value: Any) -> bool:
+    """Tell whether `value` is a distribution of SciPy's or of Optuna's."""
+    return any(hasattr(value, method) for method in ("ppf", "icdf", "to_internal_repr"))
 
 
 def require_values(name: str, values: Any) -> Any:

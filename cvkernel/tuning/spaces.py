@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from cvkernel.extras import import_extra
-from cvkernel.tuning.candidates import require_values
+from cvkernel.tuning.candidates import is_distribution, require_values
 
 Space = Callable[[Any], Mapping[str, Any]]
 """A function of an Optuna trial that returns parameters."""
@@ -23,11 +23,6 @@ def is_sampled(candidates: Any) -> bool:
     if isinstance(candidates, Mapping):
         return any(map(is_distribution, candidates.values()))
     return isinstance(candidates, str) or callable(candidates)
-
-
-def is_distribution(value: Any) -> bool:
-    """Tell whether `value` is a distribution of SciPy's or of Optuna's."""
-    return any(hasattr(value, method) for method in ("ppf", "icdf", "to_internal_repr"))
 
 
 def read_space(ranges: Mapping[str, Any]) -> Space:
@@ -67,8 +62,8 @@ def _read_scipy(name: str, values: Any) -> Callable[[Any], Any]:
     is_logarithmic = kind in ("loguniform", "reciprocal") and low > 0
     if is_logarithmic and math.isclose(median, math.sqrt(low * high)):  # unless it was shifted
         return partial(_real, name, float(low), float(high), log=True)
-    is_whole = hasattr(family, "pmf") and not hasattr(family, "pdf") and median % 1 == 0
-    return partial(_by_quantile, name, quantile, int if is_whole else float)
+    is_discrete = hasattr(family, "pmf") and not hasattr(family, "pdf")
+    return partial(_by_quantile, name, quantile, is_discrete)
 
 
 def _real(name: str, low: float, high: float, trial: Any, **scale: Any) -> Any:
@@ -79,8 +74,9 @@ def _whole(name: str, low: int, high: int, trial: Any, **scale: Any) -> Any:
     return trial.suggest_int(name, low, high, **scale)
 
 
-def _by_quantile(name: str, quantile: Callable[[float], Any], kind: type, trial: Any) -> Any:
-    return kind(quantile(trial.suggest_float(f"{name} (quantile)", _TAIL, 1 - _TAIL)))
+def _by_quantile(name: str, quantile: Callable[[float], Any], is_discrete: bool, trial: Any) -> Any:
+    value = float(quantile(trial.suggest_float(f"{name} (quantile)", _TAIL, 1 - _TAIL)))
+    return int(value) if is_discrete and value.is_integer() else value
 
 
 def _choice(name: str, values: Sequence[Any], trial: Any) -> Any:

@@ -77,6 +77,11 @@ def test_draws_stay_within_their_distributions(low, width):
             assert ranges[name].support()[0] <= value <= ranges[name].support()[1]
 
 
+def test_a_discrete_distribution_keeps_its_fractions():
+    tenths = stats.rv_discrete(values=([0.1, 1, 10], [0.4, 0.3, 0.3]))()
+    assert {params["a"] for params in probes(read_space({"a": tenths}))} == {0.1, 1, 10}
+
+
 def test_values_that_optuna_would_confuse_keep_their_types():
     drawn = probes(read_space({"a": [1, 1.0], "b": CategoricalDistribution(["x", None])}))
     assert {type(params["a"]) for params in drawn} == {int, float}
@@ -110,6 +115,7 @@ def branching(trial):
         (SHIFT, {"race": "yes"}, "race"),
         (SHIFT, {"study": "mine"}, "optuna.Study"),
         ({"shift": [1, 2]}, {}, "searched in full"),
+        ([SHIFT], {"n_trials": None}, "'shift' is a distribution"),
         ("Auto", {}, "only text"),
         ("auto", {}, "no ranges for Offset"),
         (lambda trial: 0.5, {}, "dict of parameters"),
