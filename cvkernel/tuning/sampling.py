@@ -94,11 +94,21 @@ class Sampler:
     def _enter_shorter(self, trial: Any, params: dict[str, Any], learner: Learner) -> None:
         """Add models with fewer trees, wherever the trial's own fit answers them."""
         board = self.contest.board
-        for name, rounds in _fewer_rounds(trial, params):
-            shorter = self._learner(params | {name: rounds})
+        for name, drawn, rounds in _fewer_rounds(trial, params):
+            fewer = params | {name: rounds}
+            if not self._would_draw(trial.params | {drawn: rounds}, fewer):
+                continue
+            shorter = self._learner(fewer)
             pair, folds = [_last(learner), _last(shorter)], FoldSet(board.run.job, [0])
             if any(shortcut.name == _PREFIXES for shortcut in find_shortcuts(pair, folds)):
-                board.enter(params | {name: rounds}, shorter, board.run.notes[learner])
+                board.enter(fewer, shorter, board.run.notes[learner])
+
+    def _would_draw(self, values: Mapping[str, Any], params: Mapping[str, Any]) -> bool:
+        """The user's function may derive other hyperparameters from the number of trees."""
+        try:
+            return repr(draw(self.space, optuna().trial.FixedTrial(values))) == repr(params)
+        except Exception:  # it asked for what only another real trial has
+            return False
 
     def _tell(self, trial: Any, candidates: list[int] | None) -> None:
         board, states = self.contest.board, optuna().trial.TrialState
@@ -130,7 +140,10 @@ class Sampler:
 
 
 def _last(learner: Learner) -> Learner:
-    return learner if learner.first is None else _last(learner.first.rest)
+    """Return the end of a pipeline, or the first step that keeps the shortcuts from it."""
+    if learner.first is None or learner.shortcuts is None:
+        return learner
+    return _last(learner.first.rest)
 
 
 def _rounds_names(trial: Any, params: Mapping[str, Any]) -> tuple[str, str] | None:
@@ -153,4 +166,4 @@ def _fewer_rounds(trial: Any, params: Mapping[str, Any]) -> Iterator[tuple[str, 
         for share in _SHARES:
             steps = round((share * params[name] - allowed.low) / allowed.step)
             if steps >= 0 and (rounds := allowed.low + steps * allowed.step) < params[name]:
-                yield name, rounds
+                yield *names, rounds

@@ -238,6 +238,25 @@ def test_fewer_rounds_are_tried_from_the_same_fit(in_pipeline):
     assert found.table["mean_mse"].tolist() == pytest.approx([-scores.mean()])
 
 
+def test_fewer_rounds_stay_within_the_users_space():
+    def space(trial):
+        rounds = trial.suggest_int("n_estimators", 5, 80)
+        return {"n_estimators": rounds, "learning_rate": 40 / rounds}
+
+    study = optuna.create_study()
+    study.enqueue_trial({"n_estimators": 80})
+    found = cvk.search(LGBMRegressor(num_leaves=4), space, X, Y, n_trials=1, study=study, cv=2)
+    assert found.best_params == {"n_estimators": 80, "learning_rate": 0.5}
+
+
+def test_fewer_rounds_are_not_tried_where_each_would_cost_a_fit():
+    model = TransformedTargetRegressor(LGBMRegressor(learning_rate=0.6, num_leaves=4))
+    study, name = optuna.create_study(), "regressor__n_estimators"
+    study.enqueue_trial({name: 80})
+    found = cvk.search(model, {name: IntDistribution(5, 80)}, X, Y, n_trials=1, study=study, cv=2)
+    assert found.best_params == {name: 80}
+
+
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize(
     "model",
