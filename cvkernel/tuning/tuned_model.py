@@ -12,6 +12,7 @@ from cvkernel.contract.learner import Learner
 from cvkernel.contract.plugins import adapt
 from cvkernel.data.options import require_count
 from cvkernel.data.predictions import Output, Predictions
+from cvkernel.data.rows import take_rows
 from cvkernel.data.targets import Task
 from cvkernel.engine.evaluate import options_of
 from cvkernel.engine.options import Options
@@ -96,7 +97,12 @@ class TunedModel:
     def check(self, X: Any, task: Task | None, weighted: bool, params: Mapping[str, Any]) -> None:
         """Refuse before the first fit what any fold's search would refuse."""
         if self.keywords.get("scoring") is not None:
-            read_scoring(self.keywords["scoring"])
+            for scorer in read_scoring(self.keywords["scoring"]):
+                if scorer.columns:
+                    raise ValueError(
+                        "A search inside a run sees only some rows, so its metric can't have "
+                        "columns. Tune by another metric. The outer scoring may have them."
+                    )
         for learner in self._learners():
             learner.given(params).check(X, task, weighted, params)
         has_classes = task in ("binary", "multiclass", "multilabel")
@@ -106,12 +112,16 @@ class TunedModel:
     def fit(self, fold: TrainingFold) -> SearchResult | CVResult:
         """Search on the training rows."""
         is_classes = fold.task in ("binary", "multiclass")
+        fold, extra_rows = _without_extra_rows(fold)
         options = self._options(
             {
                 "task": "classification" if is_classes else fold.task,
+                "pos_label": fold.pos_label,
                 "seed": fold.seed,
                 "groups": fold.groups,
-                "sample_weight": fold.sample_weight,
+                "sample_weight": fold.score_weight,
+                "fit_weight": _fit_weight(fold),
+                "extra_rows": extra_rows,
                 "fit_params": fold.params,
                 "final": None if self.blend else "refit",
                 "keep_models": self.blend or self.keywords.get("final") == "average",
@@ -146,6 +156,26 @@ def _record(fitted: SearchResult | CVResult) -> Record:
 def _predictions(record: Record, X: Any) -> Predictions:
     assert record.predictor is not None
     return record.predictor.predict(X, record.scored_rows.target)
+
+
+def _without_extra_rows(fold: TrainingFold) -> tuple[TrainingFold, tuple[Any, ...] | None]:
+    """Set apart the rows that the outer run only trains on, so that the search does the same."""
+    if fold.is_extra is None:
+        return fold, None
+    extra, own = np.flatnonzero(fold.is_extra), np.flatnonzero(~fold.is_extra)
+    rows = tuple(take_rows(part, extra) for part in (fold.X, fold.y_as_given, fold.sample_weight))
+    parts = {name: take_rows(getattr(fold, name), own) for name in ("X", "y", "y_as_given")}
+    return replace(fold, **parts, **fold.per_row(own)), rows
+
+
+def _fit_weight(fold: TrainingFold) -> Array | None:
+    """Return the part of the fold's weights that the outer run's scores don't have."""
+    both, scored = fold.sample_weight, fold.score_weight
+    if both is None or scored is None:
+        return both
+    if np.array_equal(both, scored):
+        return None
+    return np.divide(both, scored, out=np.ones(len(both)), where=scored > 0)
 
 
 def _forward_in_time(options: Options, fold: TrainingFold) -> Options:

@@ -29,6 +29,14 @@ def test_it_is_scikit_learns_nested_search(wrap):
         np.testing.assert_array_equal(found, expected)
 
 
+COSTLY = cvk.Metric(lambda y, predicted, cost: 0, "value", True, columns={"cost": ROWS})
+
+
+class Weighed(Offset):
+    def fit(self, fold):
+        return np.average(fold.y, weights=fold.sample_weight) + self.shift
+
+
 def nest(**options):
     tuned = cvk.TunedModel(Offset(), {"shift": [0, 1]}, cv=2)
     result = cvk.evaluate(tuned, ROWS, NOISE, **options)
@@ -75,6 +83,31 @@ def test_a_nested_sample_repeats_and_is_saved(blend, tmp_path):
     np.testing.assert_array_equal(loaded.predict(X[:3]), result.predict(X[:3]))
 
 
+@pytest.mark.parametrize("cv", [2, cvk.make_time_folds(ROWS, 1)], ids=["shuffled", "time"])
+@pytest.mark.parametrize(
+    "weights", [(), ("fit_weight",), ("sample_weight",), ("fit_weight", "sample_weight")]
+)
+def test_the_inner_search_trains_and_scores_as_the_outer_run_does(cv, weights):
+    given = {"fit_weight": 1.0 + 9 * (NOISE > 0), "sample_weight": ROWS % 3 * 1.0}
+    given = {name: given[name] for name in weights}
+    extra = np.arange(900, 920), np.full(20, 5.0), np.full(20, 0.5)
+    grid, options = {"shift": [0, 1]}, {"scoring": "mse", "extra_rows": extra}
+    tuned = cvk.TunedModel(Weighed(), grid, cv=2, scoring="mse")
+    nested = cvk.evaluate(tuned, ROWS, NOISE, cv=cv, **options, **given)
+    train, inner = nested.plan[0][0], nested.models[0]
+    assert inner.best.plan.n_rows == len(train)
+    given = {name: values[train] for name, values in given.items()}
+    alone = cvk.search(Weighed(), grid, train, NOISE[train], cv=inner.best.plan, **options, **given)
+    np.testing.assert_allclose(inner.table["mean_mse"], alone.table["mean_mse"])
+
+
+def test_the_inner_search_has_the_outer_positive_class():
+    tuned = cvk.TunedModel(KNeighborsClassifier(), {"n_neighbors": [25]}, cv=2, scoring="recall")
+    y = np.where(ROWS % 10, "kept", "fraud")
+    nested = cvk.evaluate(tuned, NOISE[:, None], y, cv=2, pos_label="fraud")
+    assert [found.best_score for found in nested.models] == [0, 0]
+
+
 def test_it_keeps_the_adapters_contract():
     cvk.testing.check_adapter(cvk.TunedModel(LogisticRegression(), {"C": [1, 9]}, cv=2))
 
@@ -87,6 +120,7 @@ def test_it_keeps_the_adapters_contract():
         ({"study": object()}, "fold to fold"),
         ({"n_trails": 3}, "n_trails"),
         ({"scoring": "rsme"}, "rsme"),
+        ({"scoring": COSTLY}, "can't have columns"),
     ],
 )
 def test_bad_keywords_are_refused_before_the_first_fit(keywords, message):
