@@ -1,17 +1,28 @@
 """Bin each training fold once, for all of a booster's candidates."""
 
+import threading
 from collections import deque
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import replace
-from functools import partial
 
 from cvkernel.contract.shortcut import Answer, FoldSet
-from cvkernel.kernels.limits import at_most
-from cvkernel.kernels.threads import map_threads
+from cvkernel.kernels.limits import thread_settings
 from cvkernel_adapters.shortcuts.binning import bin_fold, fit_binned, least_leaf
 from cvkernel_adapters.shortcuts.booster_prefixes import answer_group, prefix_groups
 from cvkernel_adapters.shortcuts.booster_settings import CATBOOST, LIGHTGBM, XGBOOST
 from cvkernel_adapters.shortcuts.declaration import Declaration, Member, Takes
+
+
+class _Cancelled(threading.Event):
+    """Ends one batch's fits, and is also set once the whole run is given up."""
+
+    def __init__(self, run: threading.Event):
+        super().__init__()
+        self._run = run
+
+    def is_set(self) -> bool:
+        return super().is_set() or self._run.is_set()
 
 
 def _work(
@@ -29,9 +40,33 @@ def _work(
         )
 
 
-def _finish(threads: int, work: Iterator[Answer]) -> list[Answer]:
-    with at_most(threads, "openmp"):
-        return list(work)
+def _side_by_side(
+    members: Sequence[Member], waiting: deque[list[int]], folds: FoldSet, fold: int, width: int
+) -> Iterator[Answer]:
+    """Work on `width` threads, this one included, and hand on the answers between its own fits."""
+    share = replace(folds, threads=folds.threads // width, cancelled=_Cancelled(folds.cancelled))
+    ready: deque[Answer] = deque()
+
+    def assist() -> None:
+        with thread_settings(share.threads):
+            for answer in _work(members, waiting, share, fold):
+                ready.append(answer)
+
+    def finished() -> Iterator[Answer]:
+        while ready:
+            yield ready.popleft()
+
+    with ThreadPoolExecutor(width - 1, "cvkernel-binned") as pool, thread_settings(share.threads):
+        try:
+            helpers = [pool.submit(assist) for _ in range(width - 1)]
+            for answer in _work(members, waiting, share, fold):
+                yield answer
+                yield from finished()
+            for helper in as_completed(helpers):
+                yield from finished()
+                helper.result()
+        finally:
+            share.cancelled.set()
 
 
 def _run(members: Sequence[Member], folds: FoldSet) -> Iterator[Answer]:
@@ -40,12 +75,11 @@ def _run(members: Sequence[Member], folds: FoldSet) -> Iterator[Answer]:
     # Spare cores go to several candidates at once, each on bins of its own.
     is_alone = folds.job.one_at_a_time or members[0].learner.threads
     width = 1 if is_alone else max(min(folds.threads, len(groups) // 2), 1)
-    share = replace(folds, threads=folds.threads // width)
     for fold in folds.numbers:
-        waiting = deque(groups)
-        lanes = [_work(members, waiting, share, fold) for _ in range(width)]
-        for answers in lanes if width == 1 else map_threads(partial(_finish, share.threads), lanes):
-            yield from answers
+        if width == 1:
+            yield from _work(members, deque(groups), folds, fold)
+        else:
+            yield from _side_by_side(members, deque(groups), folds, fold, width)
 
 
 def _has_several_fits(members: Sequence[Member], folds: FoldSet) -> bool:
