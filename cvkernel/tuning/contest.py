@@ -1,7 +1,9 @@
 """Run a cohort of candidates through the folds, a stage at a time."""
 
+import threading
+import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 
 from cvkernel.engine.progress import Progress
@@ -11,9 +13,9 @@ from cvkernel.tuning.racing import Race
 
 
 class Contest:
-    """Runs cohorts until it `is_over`. An executor's `remote` workers each get part of a stage.
+    """Runs cohorts until the `deadline`. An executor's `remote` workers each get part of a stage.
 
-    `picks` has the leader after each stage, with the number of folds that it had then run.
+    `picks` has each leader that a choice rested on, with the number of folds that made it so.
     """
 
     def __init__(
@@ -23,45 +25,84 @@ class Contest:
         progress: Progress,
         race: Race,
         *,
-        drops: bool,
         remote: int,
-        is_over: Callable[[], bool],
+        deadline: float,
+        cancelled: threading.Event,
     ):
         self.board, self.runner, self.progress, self.race = board, runner, progress, race
-        self._drops, self._remote, self.is_over = drops, remote, is_over
+        self._remote, self._deadline, self._cancelled = remote, deadline, cancelled
         self.picks: list[tuple[int, int]] = []
+        self._has_favoured = False
         self._counted: Counter[int] = Counter()
         self._shown: int | None = None
 
+    @property
+    def has_pruned(self) -> bool:
+        """Whether scores have decided which candidates ran all folds."""
+        return self._has_favoured or bool(self.board.dropped)
+
+    def is_over(self) -> bool:
+        """Tell whether the time is up, or the enclosing run has been given up."""
+        return self._cancelled.is_set() or time.monotonic() > self._deadline
+
     def run(self, cohort: Sequence[int], most_survivors: int | None = None) -> None:
         """Take each candidate as far as it deserves. A race may have few places for trials."""
-        board, race, running, done = self.board, self.race, list(cohort), 0
-        while running and done < board.n_folds:
-            n_trials = len({board.trial_of[candidate] for candidate in running})
-            has_rivals = self._drops and len(running) + len(board.best) > 1
+        board, race = self.board, self.race
+        while running := self._running(cohort):
+            done = min(board.done[c] for c in running)
+            if done:
+                self._drop_losers(cohort, done, most_survivors)
+                running = self._running(running)
+                self._count_ended(cohort)
+            if not (level := [c for c in running if board.done[c] == done]):
+                continue
+            n_trials = len({board.trial_of[candidate] for candidate in level})
+            has_rivals = race.drops and len(running) + len(board.best) > 1
             stage = race.next_stage(done, n_trials) if has_rivals else sorted(race.order[done:])
-            if not self._run_stage(running, stage, may_stop=True):
-                return
-            done += len(stage)
-            running = [candidate for candidate in running if candidate not in board.errors]
-            if running and done < board.n_folds:
-                leader = race.leader([*board.best[:1], *running], done)
-                self.picks.append((leader, done))
-                out = race.surplus(running, done, most_survivors) if most_survivors else []
-                out += race.behind([c for c in running if c not in out], leader, done)
-                for candidate in out:
-                    board.drop(candidate)
-                running = [candidate for candidate in running if candidate not in board.dropped]
-            self._count_ended(running if done < board.n_folds else [])
+            if not self._run_stage(level, stage, may_stop=True):
+                break
+            if done and not board.errors.keys().isdisjoint(level):
+                board.dropped.difference_update(cohort)  # some may have lost only to that one
+        self._count_ended(cohort)
+        self._ensure_a_winner(cohort)
 
-    def ensure_a_winner(self) -> None:
-        """If none has run all folds, for lack of time or by failures, finish the best so far."""
+    def _running(self, candidates: Sequence[int]) -> list[int]:
         board = self.board
-        waiting = [c for c in board.run.learners if c not in board.errors] if not board.best else []
-        for candidate in sorted(waiting, key=board.standing):
-            if not board.best:
-                left = sorted(self.race.order[board.done[candidate] :])
-                self._run_stage([candidate], left, may_stop=False)
+        left = (c for c in candidates if board.done[c] < board.n_folds)
+        return [c for c in left if c not in board.errors and c not in board.dropped]
+
+    def _drop_losers(self, cohort: Sequence[int], done: int, most_survivors: int | None) -> None:
+        """Judge those that have run just `done` folds, against all that have come as far."""
+        board, race = self.board, self.race
+        rivals = [c for c in cohort if board.done[c] >= done and c not in board.errors]
+        ranked = race.ranked(list(dict.fromkeys([*board.best[:1], *rivals])), done)
+        self._pick(ranked[0], done)
+        if most_survivors:
+            surplus = race.surplus([c for c in ranked if c in rivals], done, most_survivors)
+            for candidate in surplus:
+                if board.done[candidate] == done:
+                    board.drop(candidate)
+        level = [c for c in self._running(rivals) if board.done[c] == done]
+        for candidate in race.behind(level, ranked[0], done):
+            board.drop(candidate)
+
+    def _pick(self, leader: int, done: int) -> None:
+        self.picks = [*(pick for pick in self.picks if pick[1] < done), (leader, done)]
+
+    def _ensure_a_winner(self, cohort: Sequence[int]) -> None:
+        """If the time ran out before any candidate was complete, finish the best so far."""
+        board = self.board
+        while not board.best and not self._cancelled.is_set():
+            left = self._running(cohort) or [c for c in cohort if c not in board.errors]
+            if not left:
+                return
+            left = [c for c in left if board.done[c]] or left[:1]
+            if len(left) > 1:
+                done = min(board.done[c] for c in left)
+                left, self._has_favoured = self.race.ranked(left, done), True
+                self._pick(left[0], done)
+            folds = sorted(self.race.order[board.done[left[0]] :])
+            self._run_stage(left[:1], folds, may_stop=False)
 
     def _run_stage(self, running: Sequence[int], stage: list[int], *, may_stop: bool) -> bool:
         """Return False if the search ended before the stage did."""
@@ -79,7 +120,7 @@ class Contest:
                 self._show_best()
                 n_left -= 1
                 if may_stop and n_left and self.is_over():
-                    board.table.abandon()
+                    board.cut_short(self.race.order)
                     return False
         return True
 
@@ -102,11 +143,14 @@ class Contest:
             score = board.sign * board.merits[self._shown]
             self.progress.describe(f"best {board.scorer.name} {score:.4g}")
 
-    def _count(self, trial: int) -> None:
-        self._counted[trial] += 1
-        self.progress.advance()
+    def _count(self, trial: int, count: int = 1) -> None:
+        """A trial that is back in the race has been counted in full."""
+        count = min(count, self.board.n_folds - self._counted[trial])
+        self._counted[trial] += count
+        self.progress.advance(count)
 
-    def _count_ended(self, running: Sequence[int]) -> None:
+    def _count_ended(self, cohort: Sequence[int]) -> None:
         """Count the fits that the trials which are out no longer need."""
-        for trial in self._counted.keys() - {self.board.trial_of[c] for c in running}:
-            self.progress.advance(self.board.n_folds - self._counted.pop(trial))
+        trial_of = self.board.trial_of
+        for trial in {trial_of[c] for c in cohort} - {trial_of[c] for c in self._running(cohort)}:
+            self._count(trial, self.board.n_folds)

@@ -57,11 +57,11 @@ def _result(contest: Contest, run: Run, is_sampled: bool) -> SearchResult:
     best = _gather(board, winner, run)
     if is_sampled:
         correct = None
-    elif board.dropped:
+    elif contest.has_pruned:
         correct = partial(correction.raced_score, board, contest.race.order, contest.picks)
     else:
         correct = partial(correction.corrected_score, board)
-    is_honest = not (is_sampled or board.dropped)
+    is_honest = not (is_sampled or contest.has_pruned)
     blend = partial(blend_best, board, partial(_member, board), is_honest)
     return SearchResult(
         tabulate(board, contest.race), board.params[winner], best, is_sampled, correct, blend

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from functools import cached_property
+from contextlib import suppress
+from functools import cache, cached_property, partial
 
 import numpy as np
 from scipy import special
@@ -23,12 +24,13 @@ _FITS_PER_WORKER = 4
 
 
 class Race:
-    """The `order` in which a search runs its folds, and the test between stages."""
+    """The `order` in which a search runs its folds, and the test between stages if it `drops`."""
 
-    def __init__(self, board: Leaderboard, workers: int):
-        self._board, self._workers = board, workers
+    def __init__(self, board: Leaderboard, workers: int, *, drops: bool):
+        self._board, self._workers, self.drops = board, workers, drops
         # The first time fold has the fewest training rows, and so says least about the others.
-        self.order = [*range(board.n_folds)][:: -1 if board.scored_rows.plan.is_forward else 1]
+        from_latest = drops and board.scored_rows.plan.is_forward
+        self.order = [*range(board.n_folds)][:: -1 if from_latest else 1]
 
     def next_stage(self, done: int, n_running: int) -> list[int]:
         """Return the folds to run after the first `done`, before the next test."""
@@ -41,8 +43,9 @@ class Race:
         board, folds = self._board, self.order[:done]
         lead = mean_known(self._fold_leads(candidate, other, folds))
         if math.isnan(lead) and self._has_units(folds):  # such as R² of one row per fold
-            ours, theirs = (board.scorer(board.scored(c, folds)).item() for c in (candidate, other))
-            return float(board.sign * (ours - theirs))
+            with suppress(ValueError):  # a metric's refusal
+                ours, theirs = (board.scorer(board.scored(c, folds)) for c in (candidate, other))
+                return float(board.sign * (ours.item() - theirs.item()))
         return lead
 
     def estimate(self, candidate: int) -> float:
@@ -51,35 +54,37 @@ class Race:
         if candidate in board.errors or not board.done[candidate]:
             return math.nan
         merit = board.merits[candidate]
-        if board.best and not board.is_complete(candidate):
+        if board.best and board.standing(candidate) > board.standing(board.best[0]):
             best = board.merits[board.best[0]]
-            lead = self.lead(candidate, board.best[0], board.done[candidate])
-            merit = min(best + lead, math.nextafter(best, -math.inf))  # it must not seem to win
+            if not board.is_complete(candidate):
+                merit = best + self.lead(candidate, board.best[0], board.done[candidate])
+            merit = min(merit, math.nextafter(best, -math.inf))  # it must not seem to win
         return board.sign * merit if math.isfinite(merit) else math.nan
 
-    def leader(self, candidates: Sequence[int], done: int) -> int:
-        """Return the best on the first `done` folds, or the first of those that tie."""
+    def ranked(self, candidates: Sequence[int], done: int) -> list[int]:
+        """Sort by the first `done` folds, best first. Those that tie keep their order."""
         folds = self.order[:done]
-        merits = np.array([mean_known(self._board.fold_merits(c)[folds]) for c in candidates])
+        scores = np.array([self._board.fold_merits(c)[folds] for c in candidates])
+        merits = np.array([*map(mean_known, scores)])
         if np.isnan(merits).all():
             merits = np.array([self.lead(c, candidates[0], done) for c in candidates])
-        return candidates[int(np.where(np.isnan(merits), -np.inf, merits).argmax())]
+        return [candidates[i] for i in np.lexsort((-merits, np.isnan(scores).sum(axis=1)))]
 
-    def surplus(self, candidates: Sequence[int], done: int, most: int) -> list[int]:
+    def surplus(self, ranked: Sequence[int], done: int, most: int) -> list[int]:
         """List the candidates beyond the `most` best trials, once a fifth of the folds are in."""
-        board = self._board
+        trial_of = self._board.trial_of
         if 5 * done < len(self.order) or not self._has_units(self.order[:done]):
             return []
-        if math.inf in (-board.merits[c] for c in candidates):  # there is no order to go by
+        if math.isnan(self.lead(ranked[0], ranked[0], done)):  # there is no order to go by
             return []
-        trials = dict.fromkeys(board.trial_of[c] for c in sorted(candidates, key=board.standing))
-        return [c for c in candidates if board.trial_of[c] in list(trials)[most:]]
+        kept = list(dict.fromkeys(trial_of[c] for c in ranked))[:most]
+        return [c for c in ranked if trial_of[c] not in kept]
 
     def behind(self, candidates: Sequence[int], leader: int, done: int) -> list[int]:
         """List the candidates that are unlikely to catch up on the folds that are left."""
         folds = self.order[:done]
         is_paired = self._has_units(folds)
-        theirs = self._draws(leader, folds) if is_paired else None
+        theirs = cache(partial(self._draws, leader, folds))
         # The fewer folds are left, the less they can change.
         left = math.sqrt(1 - done / len(self.order))
 
@@ -87,10 +92,10 @@ class Race:
             lead = self.lead(candidate, leader, done)
             if not lead < 0:
                 return False
-            if theirs is None:
+            if not is_paired:
                 return lead < -left * _fold_margin(self._fold_leads(candidate, leader, folds))
             with np.errstate(invalid="ignore"):
-                return lead < -left * _draw_margin(self._draws(candidate, folds) - theirs)
+                return lead < -left * _draw_margin(self._draws(candidate, folds) - theirs())
 
         return [*filter(is_behind, candidates)]
 
@@ -124,7 +129,10 @@ class Race:
     def _draws(self, candidate: int, folds: Sequence[int]) -> Array:
         board = self._board
         scored, seed = board.scored(candidate, folds), board.run.job.seed
-        return resampled_scores(board.scorer, scored, *self._units_of(folds), _DRAWS, seed)
+        try:
+            return resampled_scores(board.scorer, scored, *self._units_of(folds), _DRAWS, seed)
+        except ValueError:  # a metric's refusal
+            return np.full(_DRAWS, np.nan)
 
 
 def _draw_margin(leads: Array) -> float:

@@ -74,7 +74,7 @@ class Sampler:
             try:
                 learner = self._learner(params)
                 board.enter(params, learner, self._check(learner))
-            except (ValueError, TypeError) as error:
+            except Exception as error:
                 board.fail(board.enter(params, None, []), error)
             else:
                 self._enter_shorter(trial, params, learner)
@@ -112,7 +112,8 @@ class Sampler:
 
     def _tell(self, trial: Any, candidates: list[int] | None) -> None:
         board, states = self.contest.board, optuna().trial.TrialState
-        score = self.contest.race.estimate(candidates[0]) if candidates else math.nan
+        # Without a complete candidate to pair it with, a score on some folds could seem to win.
+        score = self.contest.race.estimate(candidates[0]) if candidates and board.best else math.nan
         try:
             if not candidates or not math.isfinite(score):
                 self.study.tell(trial, state=states.PRUNED if candidates is None else states.FAIL)
@@ -159,8 +160,8 @@ def _rounds_names(trial: Any, params: Mapping[str, Any]) -> tuple[str, str] | No
     return None
 
 
-def _fewer_rounds(trial: Any, params: Mapping[str, Any]) -> Iterator[tuple[str, int]]:
-    """Yield the name of the number of trees, with smaller values that are in its range."""
+def _fewer_rounds(trial: Any, params: Mapping[str, Any]) -> Iterator[tuple[str, str, int]]:
+    """Yield both names of the number of trees, with smaller values that are in its range."""
     if (names := _rounds_names(trial, params)) is not None:
         name, allowed = names[0], trial.distributions[names[1]]
         for share in _SHARES:

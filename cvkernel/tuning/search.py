@@ -142,10 +142,10 @@ def run_search(
         board,
         runner,
         progress,
-        Race(board, workers),
-        drops=drops,
+        Race(board, workers, drops=drops),
         remote=remote if drops or space else 0,
-        is_over=lambda: cancelled.is_set() or time.monotonic() > deadline,
+        deadline=deadline,
+        cancelled=cancelled,
     )
     with closing(runner), closing(progress):
         try:
@@ -156,8 +156,6 @@ def run_search(
                 contest.run(range(len(listed)))
             else:
                 Sampler(contest, base, space, study).run(n_trials or math.inf, cohort_size(workers))
-            if not cancelled.is_set():
-                contest.ensure_a_winner()
             return final_result(contest, is_sampled=space is not None)
         except BaseException as error:
             with suppress(Exception):  # which would hide why the search ended
