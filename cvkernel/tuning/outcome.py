@@ -8,8 +8,11 @@ from cvkernel.contract.adapter import FitError
 from cvkernel.engine.failures import failure
 from cvkernel.engine.fitting import predict_test
 from cvkernel.engine.gathering import Gatherer
+from cvkernel.engine.partners import uses_partners
 from cvkernel.engine.prepare import Run
-from cvkernel.record.run import Record
+from cvkernel.record.info import as_winner
+from cvkernel.record.origin import origin_of
+from cvkernel.record.run import Record, Training
 from cvkernel.results.result import CVResult
 from cvkernel.tuning import correction
 from cvkernel.tuning.blending import blend_best
@@ -54,7 +57,8 @@ def _without_refit(run: Run) -> Run:
 def _result(contest: Contest, run: Run, is_sampled: bool) -> SearchResult:
     board, winner = contest.board, contest.board.best[0]
     _fit_missing(contest, winner, run)
-    best = _gather(board, winner, run)
+    table, params = tabulate(board, contest.race), board.params[winner]
+    best = as_winner(_gather(board, winner, run).record, len(table), params, sampled=is_sampled)
     if is_sampled:
         correct = None
     elif contest.has_pruned:
@@ -63,9 +67,7 @@ def _result(contest: Contest, run: Run, is_sampled: bool) -> SearchResult:
         correct = partial(correction.corrected_score, board)
     is_honest = not (is_sampled or contest.has_pruned)
     blend = partial(blend_best, board, partial(_member, board), is_honest)
-    return SearchResult(
-        tabulate(board, contest.race), board.params[winner], best, is_sampled, correct, blend
-    )
+    return SearchResult(table, params, CVResult(best), is_sampled, correct, blend)
 
 
 def _fit_missing(contest: Contest, candidate: int, run: Run) -> None:
@@ -91,5 +93,10 @@ def _member(board: Leaderboard, candidate: int) -> Record:
     folds = {fit.fold for fit in board.fits.get(candidate, ())}
     if board.run.job.keep_models and folds.issuperset(range(board.n_folds)):
         return _gather(board, candidate, _without_refit(board.run)).record
-    stored, scorers = board.predictions.get(candidate), board.run.scorers
-    return Record(board.scored_rows, stored, scorers, no_models="its models were not kept")
+    stored, run = board.predictions.get(candidate), _without_refit(board.run)
+    learner = run.learners[candidate]
+    origin = origin_of(learner, run.job, by_partners=uses_partners(run.job, learner))
+    training = Training(model=learner.name, origin=origin)
+    return Record(
+        board.scored_rows, stored, run.scorers, training, no_models="its models were not kept"
+    )

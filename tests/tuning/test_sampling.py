@@ -351,3 +351,12 @@ def test_a_search_is_saved_and_loaded_without_trust(tmp_path):
             with pytest.raises(ValueError, match="before saving"):
                 copy.blend()
     assert cvk.load(tmp_path, trust=True).predict(ROWS[:1]) == found.predict(ROWS[:1])
+
+
+def test_info_names_the_search_and_the_members_of_its_blend():
+    grid = {"alpha": [9, 0.1, 1]}
+    found = cvk.search(linear_model.Ridge(), grid, X, Y, keep_models=False)
+    expected = {"candidates": 3, "sampled": False, "best_params": {"alpha": 0.1}}
+    assert found.best.info["search"] == expected
+    members = found.blend().info["members"]
+    assert [(m["model"], m["params"]["alpha"]) for m in members] == [("Ridge", 0.1), ("Ridge", 1)]
