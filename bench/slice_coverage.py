@@ -1,10 +1,11 @@
 """Measure how often the 95% intervals of slices cover the truth, and false alarms between runs.
 
-    python -m bench.slice_coverage [slices] [fitted] [leaderboard] [bootstrap] [--draws 1000]
+    python -m bench.slice_coverage [slices] [fitted] [leaderboard] [power] [bootstrap] [--draws N]
 
 `slices` makes up predictions, so that a slice's true score is that of a million such rows. `fitted`
 trains on 400 rows, and the truth is what the fold models score on new rows of the slice.
-`leaderboard` ranks 30 equally good runs, and `bootstrap` compares two.
+`leaderboard` ranks 30 equally good runs, and `bootstrap` compares two. In `power`, 20 of 30 runs
+are really worse.
 """
 
 import argparse
@@ -163,6 +164,32 @@ def leaderboard(rng, draws):
         yield {"runs": name} | dict(zip(columns, shares, strict=True))
 
 
+def power(rng, draws):
+    """Count the worse runs that are told from the best, and the equal ones that wrongly are."""
+    excess = np.array([0.0] * 10 + [0.15] * 10 + [0.3] * 10)
+    for n_folds in (5, 10):
+        folds, found = cvk.make_folds(2000, n_folds), []
+        for _ in range(draws):
+            y, common, *own = rng.standard_normal((32, folds.n_rows))
+            runs = {
+                run: cvk.from_predictions(
+                    y, y + (1 + more) * (common + own[run]), folds, scoring="mae"
+                )
+                for run, more in enumerate(excess)
+            }
+            board, pairs = cvk.leaderboard(runs), cvk.compare(runs)["p_adjusted"]
+            with_best = pd.concat([pairs, pairs.swaplevel()]).loc[board.index[0]]
+            tests = {"leaderboard": board["p_adjusted"], "compare": with_best}
+            found.append(pd.DataFrame(tests).sort_index() < 0.05)
+        for name in found[0]:
+            told = np.array([table[name] for table in found])
+            shares = {
+                f"MAE {more:.0%} higher": told[:, excess == more].mean() for more in (0.15, 0.3)
+            }
+            shares["any false alarm"] = told[:, excess == 0].any(axis=1).mean()
+            yield {"folds": n_folds, "by": name} | {k: f"{v:.1%}" for k, v in shares.items()}
+
+
 def bootstrap(rng, draws):
     for task, share in TASKS.items():
         for n_rows, plan in ((50, "rows"), (50, "groups"), (300, "rows"), (300, "groups")):
@@ -184,7 +211,7 @@ def bootstrap(rng, draws):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (slices, fitted, leaderboard, bootstrap)}
+    parts = {part.__name__: part for part in (slices, fitted, leaderboard, power, bootstrap)}
     parser = argparse.ArgumentParser()
     parser.add_argument("parts", nargs="*")
     parser.add_argument("--draws", type=int, default=1000)
