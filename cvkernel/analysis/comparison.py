@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cvkernel.analysis.differences import Method, pair_up, same_partition
+from cvkernel.analysis.withheld import require_scores
 from cvkernel.data.custom import are_same
 from cvkernel.data.options import require_share
 from cvkernel.record.run import Record
@@ -26,7 +27,7 @@ class Result(Protocol):
 def records_of(results: Mapping[Any, Result]) -> dict[Any, Record]:
     """Return each named result's record."""
     if not isinstance(results, Mapping) or not all(isinstance(r, Result) for r in results.values()):
-        raise TypeError("Pass a dict that maps a name to each CVResult.")
+        raise TypeError("Pass a dict that maps a name to each CVResult. A search's is its .best.")
     return {name: result.record for name, result in results.items()}
 
 
@@ -100,6 +101,8 @@ def paired_tests(
 ) -> pd.DataFrame:
     """Make the table of `compare`."""
     require_comparable(records)
+    for name, record in records.items():
+        require_scores(name, record)
     level = require_share(level, "level")
     paired, pairs = pair_up(records, metric, method), list(combinations(records, 2))
     table = pd.DataFrame(

@@ -12,6 +12,7 @@ import pandas as pd
 
 from cvkernel.analysis.comparison import Result, records_of, require_comparable
 from cvkernel.analysis.differences import Difference, Method, pair_up
+from cvkernel.analysis.withheld import require_scores
 from cvkernel.data.options import require_share
 from cvkernel.record.run import Record
 from cvkernel.stats.intervals import NoIntervalError, holm
@@ -97,6 +98,7 @@ def rank_records(
     names = sorted(scores, key=lambda name: np.nan_to_num(sign * scores[name], nan=math.inf))
     reference = names[0] if baseline is None else baseline
     if math.isnan(scores[reference]):
+        require_scores(reference, records[reference])
         advice = ' To score all rows at once, pass method="bootstrap".' * (method != "bootstrap")
         raise ValueError(
             f"{reference!r} has no {scorer.name} in any fold: {scorer.undefined}.{advice}"

@@ -13,6 +13,7 @@ import pandas as pd
 from cvkernel.analysis.baseline import Baseline
 from cvkernel.analysis.keys import Keys, read_keys
 from cvkernel.analysis.prediction_table import folds_and_repeats
+from cvkernel.analysis.withheld import withholds_scores
 from cvkernel.data.labels import Labels, encode_labels
 from cvkernel.data.options import require_share
 from cvkernel.data.predictions import Predictions
@@ -45,7 +46,11 @@ def score_slices(record: Record, metric: Any, by: Any, level: float | None = 0.9
             "Pass the Metric itself, or the name of a built-in one."
         )
     _require_whole_queries(record.scored_rows, keys)
-    if record.training.optimistic or built_in_name(scorer) in _OF_ONE_ROW:
+    if (
+        record.training.optimistic
+        or withholds_scores(record)
+        or built_in_name(scorer) in _OF_ONE_ROW
+    ):
         level = None
     dealt = None if level is None else _deal(record.scored_rows, keys)
     scores, constants, *left_out = _score(record, scorer, keys, dealt)

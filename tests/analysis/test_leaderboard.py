@@ -169,3 +169,24 @@ def test_the_bootstrap_refuses_time_folds_and_groups_that_differ():
     runs = {size: run(1, size, plan, groups=np.arange(N) // size) for size in (2, 4)}
     with pytest.raises(ValueError, match="4 has other groups"):
         cvk.compare(runs, method="bootstrap")
+
+
+@pytest.mark.parametrize("method", ["corrected_t", "bootstrap"])
+def test_a_blend_that_withholds_its_scores_gets_none_by_another_way(method, tmp_path):
+    X, space = np.c_[Y + np.sin(np.arange(N))], {"alpha": stats.loguniform(1, 100)}
+    found = cvk.search(Ridge(), space, X, Y, cv=PLAN, scoring="mae", n_trials=4, race=False)
+    found.blend().save(tmp_path)
+    for blend in (found.blend(), cvk.load(tmp_path)):
+        runs = {"blend": blend, "best": found.best, "bad": RUNS["bad"]}
+        for metric in ("mae", "r2"):
+            board = cvk.leaderboard(runs, metric, method=method)
+            assert board.index.tolist() == ["best", "bad", "blend"]
+            assert board.loc["blend"].isna().all() and board.loc["bad"].notna().all()
+        with pytest.raises(ValueError, match="'blend' has no scores to compare"):
+            cvk.compare(runs, method=method)
+        with pytest.raises(ValueError, match="'blend' has no scores to compare"):
+            cvk.leaderboard(runs, baseline="blend", method=method)
+        assert blend.aggregate(np.arange(N)).pooled.isna().all()
+        assert blend.score(by=Y > 0)["low"].isna().all()
+    with pytest.raises(TypeError, match=r"A search's is its \.best"):
+        cvk.leaderboard({"search": found})
