@@ -9,7 +9,6 @@ import pandas as pd
 
 from cvkernel.data import containers
 from cvkernel.data.columns import as_array, require_length
-from cvkernel.data.kinds import column_at
 from cvkernel.data.labels import encode_labels
 from cvkernel.data.rows import require_same_order
 from cvkernel.kernels.jit import Array
@@ -37,8 +36,9 @@ def read_keys(record: Record, by: Any) -> Keys:
     columns = _columns(record, by)
     if not columns:
         raise ValueError("by is empty. Pass a label for each row, or the name of a column of X.")
+    whole = "The table of subjects" if record.training.origin.get("aggregated") else "The data"
     for column in columns:
-        require_length(len(column), "by", record.plan.n_rows, "The data")
+        require_length(len(column), "by", record.plan.n_rows, whole)
     codes, *others = map(_ranks, columns)
     for other in others:
         pairs = codes.astype(np.int64) * (int(other.max()) + 1) + other
@@ -77,22 +77,46 @@ def _columns(record: Record, by: Any) -> "list[pd.Series[Any]]":
         return [_column(by.get_level_values(level), name) for level, name in enumerate(by.names)]
     if containers.is_table(by):
         names = containers.column_names(by)
-        return [_column(column_at(by, position), name) for position, name in enumerate(names)]
-    if containers.is_pandas_column(by):
-        return [_column(by, getattr(by, "name", None))]
+        return [_column(_column_at(by, position), name) for position, name in enumerate(names)]
+    name = getattr(by, "name", None)
+    if containers.is_pandas_column(by) or containers.is_arrow(by):
+        return [_column(by, name)]
+    if containers.is_polars(by):
+        return [_column(by, name or None)]
     array = as_array(by, "by")
-    name = getattr(by, "name", None) or None
     return [_column(values, name) for values in (array.T if array.ndim == 2 else [array])]
 
 
+def _column_at(table: Any, position: int) -> Any:
+    if containers.is_pandas(table):
+        return table.iloc[:, position]
+    return table.column(position) if containers.is_arrow(table) else table[:, position]
+
+
 def _column(values: Any, name: Any) -> "pd.Series[Any]":
+    """Read one key. NumPy would drop a time zone, the order of categories, and an ID's digits."""
     if containers.is_pandas_dictionary(values):
-        values = np.asarray(containers.without_dictionaries(values))
+        values = getattr(values, "array", values).__arrow_array__()
+    if containers.is_arrow(values):
+        values = values.to_pandas(integer_object_nulls=True)
+    elif containers.is_polars(values):
+        values = _from_polars(values)
     column: pd.Series[Any] = pd.Series(values, copy=False).rename(name)
     # An index can hold neither of these.
     if isinstance(column.dtype, pd.SparseDtype):
         column = column.astype(column.dtype.subtype)
     return column.astype(np.float32) if column.dtype == np.float16 else column
+
+
+def _from_polars(values: Any) -> Any:
+    """Convert each distinct value once. Polars' own `to_pandas` needs PyArrow."""
+    if values.dtype.base_type().__name__ == "Enum":
+        codes = values.to_physical().cast(int).fill_null(-1).to_numpy()
+        return pd.Categorical.from_codes(codes, values.dtype.categories.to_list())
+    codes = encode_labels(values.rank("dense").fill_null(0).to_numpy(), "by").codes
+    distinct = values.gather(first_rows(codes, int(codes.max()) + 1)).to_list()
+    is_nullable = values.dtype.is_integer() and values.has_nulls()
+    return pd.Series(pd.array(distinct) if is_nullable else distinct).array.take(codes)
 
 
 def _lists_keys(record: Record, by: list[Any] | tuple[Any, ...]) -> bool:
@@ -138,7 +162,7 @@ def _named(record: Record, name: Any) -> "pd.Series[Any]":
         return _column(record.scored_rows.index.get_level_values(name), name)
     if name in columns:
         position = columns.index(name)
-        return _column(column_at(X, position) if containers.is_table(X) else X[:, position], name)
+        return _column(_column_at(X, position), name)
     if X is None:
         cause = "this result does not keep X"
     else:

@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -281,6 +282,26 @@ def test_labels_come_back_as_a_groupby_gives_them(shop, kind):
         found, wanted = (side.index.get_level_values("key") for side in (table, expected))
         assert found.isna().tolist() == wanted.isna().tolist()
         assert found.dropna().tolist() == wanted.dropna().tolist()
+
+
+@pytest.mark.parametrize(
+    ("key", "dtype"),
+    [
+        (pd.Series(pd.Categorical(["lo", "hi", None] * 40, ["lo", "hi"])), pl.Enum(["lo", "hi"])),
+        (pd.Series(["b", None, "a"] * 40), pl.Categorical),
+        (pd.Series([2**60 + 1, None, 2**60] * 40, dtype="Int64"), pl.Int64),
+        (pd.Series([0.5, None, -1] * 40), pl.Float32),
+        (pd.Series([True, None, False] * 40), pl.Boolean),
+        (KEYS["dates"]().dt.tz_convert("Asia/Tokyo"), pl.Datetime(time_zone="Asia/Tokyo")),
+    ],
+)
+def test_polars_and_arrow_keep_the_labels_and_order_that_pandas_does(shop, key, dtype):
+    result, arrow = shop[0], pa.array(key)
+    polars, expected = pl.Series(arrow.to_pylist(), dtype=dtype), result.score(by=key)
+    for by in (polars, polars.to_frame(), arrow, pa.table({"key": arrow})):
+        table = result.score(by=by)
+        np.testing.assert_array_equal(table, expected)
+        assert [*map(str, table.index[:2])] == [*map(str, expected.index[:2])]
 
 
 def test_each_form_of_by_gives_the_same_slices(shop):
