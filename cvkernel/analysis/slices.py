@@ -52,14 +52,17 @@ def score_slices(record: Record, metric: Any, by: Any, level: float | None = 0.9
         or built_in_name(scorer) in _OF_ONE_ROW
     ):
         level = None
-    dealt = None if level is None else _deal(record.scored_rows, keys)
+    trials = None if level is None else _trials(record, scorer)
+    dealt = None if level is None else _deal(record.scored_rows, keys, trials)
     scores, constants, *left_out = _score(record, scorer, keys, dealt)
     low = high = np.full(len(scores), np.nan)
     if dealt is not None and level is not None and left_out:
         low, high = jackknife_ends(scores, np.array(left_out), dealt.blocks, scorer.limits, level)
-    if dealt is not None and level is not None and built_in_name(scorer) == "accuracy":
+    if dealt is not None and level is not None and trials is not None:
         # A share that has no spread, such as all right, still has its number of trials.
-        exact = share_ends(scores, dealt.units, level)
+        twice = built_in_name(scorer) == "f1"  # F1 counts a hit twice, and Jaccard's share once
+        exact = np.array(share_ends(scores / (2 - scores) if twice else scores, dealt.units, level))
+        exact = 2 * exact / (1 + exact) if twice else exact
         low, high = np.where(np.isnan(low), exact, (low, high))
     sizes = np.bincount(keys.codes[record.scored_rows.mask], minlength=len(keys.labels))
     columns = {"rows": sizes, "score": scores, "low": low, "high": high, "constant": constants}
@@ -80,7 +83,21 @@ def _require_whole_queries(scored_rows: ScoredRows, keys: Keys) -> None:
         )
 
 
-def _deal(scored_rows: ScoredRows, keys: Keys) -> Blocks:
+def _trials(record: Record, scorer: Scorer) -> Array | None:
+    """Mark the rows that a share counts, as recall does the positives. Other metrics give None."""
+    name, scored_rows = built_in_name(scorer), record.scored_rows
+    if name == "accuracy":
+        return scored_rows.mask
+    if record.task != "binary" or scorer.needs != ("values",):
+        return None
+    positive, called = scored_rows.target.positive, np.zeros_like(scored_rows.mask)
+    called[scored_rows.order[0][record.stored.arrays["values"] == positive]] = True
+    true = scored_rows.target.truth == positive
+    counted = {"recall": true, "sensitivity": true, "specificity": ~true, "precision": called}
+    return (counted | dict.fromkeys(("f1", "jaccard"), true | called)).get(str(name))
+
+
+def _deal(scored_rows: ScoredRows, keys: Keys, trials: Array | None) -> Blocks:
     """Deal rows or groups at random, and periods in their order. A row's repeats stay together."""
     plan, weights = scored_rows.plan, scored_rows.weights
     if plan.is_forward:
@@ -90,6 +107,7 @@ def _deal(scored_rows: ScoredRows, keys: Keys) -> Blocks:
         places, most = np.random.default_rng(0).permutation(count), _BLOCKS
         units = places if plan.groups is None else places[plan.groups.codes]
     counts = scored_rows.mask if weights is None else scored_rows.mask & (weights > 0)
+    counts = counts if trials is None else counts & trials
     return deal(keys.codes, len(keys.labels), np.where(counts, units, -1), weights, most)
 
 

@@ -196,6 +196,23 @@ def test_a_slice_with_no_mistake_has_the_exact_binomial_interval():
     assert table[["low", "high"]].iloc[0].tolist() == pytest.approx(tuple(exact))
 
 
+@pytest.mark.parametrize("pos_label", [0, 1])
+def test_a_slice_with_no_hit_has_the_binomial_interval_of_the_rows_that_count(pos_label):
+    is_true, is_called = ROWS < 12, (ROWS >= 12) & (ROWS < 19)
+    y, said = (np.where(side, pos_label, 1 - pos_label) for side in (is_true, is_called))
+    result = cvk.from_predictions(y, said, PLANS["folds"], pos_label=pos_label)
+    high = {n: stats.binomtest(0, n).proportion_ci().high for n in (12, 7, 19)}
+    expected = {"recall": high[12], "precision": high[7], "jaccard": high[19]}
+    for metric, end in (expected | {"f1": 2 * high[19] / (1 + high[19])}).items():
+        row = result.score(metric, by=np.zeros(N)).iloc[0]
+        assert row[["score", "low", "high"]].tolist() == pytest.approx([0, 0, end])
+    table = result.score("specificity", by=ROWS < 100)
+    assert table.loc[False, "low"] == pytest.approx(stats.binomtest(20, 20).proportion_ci().low)
+    assert result.score("recall", by=is_true).loc[False, ["score", "low", "high"]].isna().all()
+    never = cvk.from_predictions(y, np.full(N, 1 - pos_label), PLANS["folds"], pos_label=pos_label)
+    assert never.score("precision", by=is_true)[["score", "low", "high"]].isna().all(axis=None)
+
+
 def test_time_folds_give_the_same_table_in_any_row_order_and_no_interval_within_one_period():
     y, times, order = np.sin(ROWS), ROWS // 2, np.random.default_rng(0).permutation(N)
 
