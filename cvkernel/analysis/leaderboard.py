@@ -116,6 +116,9 @@ def rank_records(
     adjusted[tested] = against_the_best(t, freedom) if baseline is None else holm(p_values)
     table = table.drop(columns=["t", "freedom"]).assign(p_adjusted=adjusted)
     table.attrs.update(
-        metric=scorer.name, greater_is_better=scorer.greater_is_better, reference=reference
+        metric=scorer.name,
+        greater_is_better=scorer.greater_is_better,
+        reference=reference,
+        level=level,
     )
     return table
