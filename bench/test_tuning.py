@@ -6,7 +6,9 @@ BENCH_TABLES, BENCH_SEEDS, BENCH_ROWS and BENCH_SECONDS set the size. Each searc
 import os
 import time
 import timeit
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from multiprocessing import get_context
 from statistics import geometric_mean, mean
 
 import numpy as np
@@ -121,26 +123,38 @@ def test_a_raced_grid():
     compare("Racing 48 LightGBM models over ten folds", "LightGBM", sides, 3.5, n_folds=10)
 
 
+def our_auto(data, seed):
+    options = {"scoring": data.metric, "timeout": SECONDS, "final": "refit", "seed": seed}
+    found = cvk.search(booster("LightGBM", data), "auto", data.X, data.y, n_jobs=1, **options)
+    return data.true_loss(found)
+
+
+def flaml_auto(data, seed):
+    peer = pytest.importorskip("flaml").AutoML()
+    peer.fit(
+        data.X,
+        data.y,
+        task="classification" if data.is_binary else "regression",
+        metric=data.metric,
+        estimator_list=["lgbm"],
+        time_budget=SECONDS,
+        n_jobs=1,
+        seed=seed,
+        verbose=0,
+    )
+    return data.true_loss(peer)
+
+
 def test_against_flaml():
-    flaml, excesses = pytest.importorskip("flaml"), []
-    for table in TABLES:
-        for seed in SEEDS:
-            data = split(table, ROWS, seed)
-            options = {"scoring": data.metric, "timeout": SECONDS, "final": "refit", "seed": seed}
-            found = cvk.search(booster("LightGBM", data), "auto", data.X, data.y, **options)
-            peer = flaml.AutoML()
-            peer.fit(
-                data.X,
-                data.y,
-                task="classification" if data.is_binary else "regression",
-                metric=data.metric,
-                estimator_list=["lgbm"],
-                time_budget=SECONDS,
-                seed=seed,
-                verbose=0,
-            )
-            excesses.append(data.true_loss(found) / data.true_loss(peer) - 1)
-            print(f"{table}, seed {seed}: {len(found.table)} trials, loss {excesses[-1]:+.2%}")
+    """Both sides search at once, on a core each. A second thread slows LightGBM at this size."""
+    excesses = []
+    with ProcessPoolExecutor(2, get_context("spawn")) as pool:
+        for table in TABLES:
+            for seed in SEEDS:
+                data = split(table, ROWS, seed)
+                own, peer = (pool.submit(side, data, seed) for side in (our_auto, flaml_auto))
+                excesses.append(own.result() / peer.result() - 1)
+                print(f"{table}, seed {seed}: loss {excesses[-1]:+.2%}")
     work = f'"auto" for {SECONDS:g} s, against FLAML\'s LightGBM'
     measured = f"true loss {mean(excesses):+.2%}, over {len(excesses)} runs"
     FIGURES.append((work, measured, "no worse", mean(excesses) <= 0))
