@@ -14,8 +14,8 @@ def import_extra(module: str, extra: str) -> Any:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
         raise ModuleNotFoundError(
-            f"This needs {error.name}, which is not installed. Install it with "
-            f'pip install "cvkernel[{extra}]", or with pip install ".[{extra}]" in a clone.',
+            f"This needs {error.name}, which is not installed. In your clone of cvkernel, run "
+            f'pip install ".[{extra}]".',
             name=error.name,
         ) from error
 

@@ -381,8 +381,8 @@ for name in ("CatBoostAdapter", "RNNAdapter"):
         print(error)
 """
     first, second = run_script(script).splitlines()
-    assert 'pip install "cvkernel[catboost]"' in first
-    assert 'pip install "cvkernel[torch]"' in second
+    assert 'pip install ".[catboost]"' in first
+    assert 'pip install ".[torch]"' in second
 
 
 def test_settings_that_depend_on_the_fold_or_on_names():
