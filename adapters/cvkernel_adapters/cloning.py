@@ -54,7 +54,7 @@ def _rebuilt(model: Any) -> Any:
         twin = adapter_for(model).model
     else:
         given = {name: unfitted(value) for name, value in model.get_params(deep=False).items()}
-        if comes_from(model, "skorch") and model.initialized_ and len(model.history):
+        if comes_from(model, "skorch") and getattr(model, "history_", None):  # only a net has one
             for module in filter(is_torch_module, given.values()):
                 setattr(module, _TRAINED_MARK, True)
         twin = kind(**given)

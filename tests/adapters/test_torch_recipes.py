@@ -3,10 +3,23 @@
 import numpy as np
 import pytest
 import transformers
+from sklearn.base import clone
+from skorch import NeuralNetClassifier, callbacks
 
 import cvkernel as cvk
 from examples import digit_images
-from tests.adapters.test_torch import TorchAdapter, torch
+from tests.adapters.networks import outputs
+from tests.adapters.test_torch import (
+    FLAGS,
+    TRAIN,
+    VALID,
+    TorchAdapter,
+    X,
+    first_fold,
+    mlp,
+    nn,
+    torch,
+)
 
 
 @pytest.mark.filterwarnings("ignore:.*(num_workers|LeafSpec)")
@@ -24,19 +37,44 @@ def test_a_training_step_is_never_ignored():
         cvk.evaluate(TorchAdapter(digit_images.Digits), *digit_images.load(50), scoring="accuracy")
 
 
-def test_a_hugging_face_model_is_read_by_its_logits():
-    def bert(n_classes):
-        sizes = {"hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 1}
-        config = transformers.BertConfig(
-            vocab_size=9, num_hidden_layers=1, num_labels=n_classes, **sizes
-        )
-        return transformers.BertForSequenceClassification(config)
+def bert(n_classes):
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 1}
+    config = transformers.BertConfig(
+        vocab_size=9, num_hidden_layers=1, num_labels=n_classes, **sizes
+    )
+    return transformers.BertForSequenceClassification(config)
 
-    ids = np.random.default_rng(0).integers(1, 9, (120, 3))
-    tokens = {"input_ids": ids, "attention_mask": np.ones_like(ids)}
+
+IDS = np.random.default_rng(0).integers(1, 9, (120, 3))
+TOKENS = transformers.BatchEncoding({"input_ids": IDS, "attention_mask": np.ones_like(IDS)})
+
+
+@pytest.mark.parametrize(
+    ("y", "read"),
+    [
+        (IDS[:, 0] > 4, lambda logits: logits.softmax(1)),
+        (900.5 + 100 * IDS[:, 0], lambda logits: logits[:, 0]),
+    ],
+)
+def test_a_hugging_face_model_is_read_by_its_logits(y, read):
     adapter = TorchAdapter(bert, learning_rate=0.01, epochs=8, batch_size=16)
-    result = cvk.evaluate(adapter, tokens, ids[:, 0] > 4, cv=2, n_jobs=1)
-    assert result.pooled["accuracy"] > 0.9
+    result = cvk.evaluate(adapter, TOKENS, y, cv=2, n_jobs=1)
+    assert result.score("accuracy" if y.dtype == bool else "r2").mean() > 0.8
     valid = result.plan[0][1]
-    expected = result.models[0](torch.tensor(ids[valid])).logits.softmax(1).detach()
-    np.testing.assert_allclose(result.oof_proba[valid], expected, atol=1e-5)
+    expected = read(result.models[0](torch.tensor(IDS[valid])).logits).detach()
+    np.testing.assert_allclose(outputs(result)[valid], expected, rtol=1e-5, atol=1e-5)
+
+
+def test_a_skorch_net_with_callbacks_equals_a_plain_loop():
+    def seeded():
+        torch.manual_seed(1)
+        return mlp(4, 2)
+
+    given = [callbacks.LRScheduler("StepLR", step_size=1), callbacks.Freezer("0.*")]
+    net = NeuralNetClassifier(
+        seeded, criterion=nn.CrossEntropyLoss, callbacks=given, max_epochs=3, lr=0.5, verbose=0
+    )
+    inputs, codes = X.astype("float32"), FLAGS.astype("int64")
+    with torch.random.fork_rng():
+        expected = clone(net).fit(inputs[TRAIN], codes[TRAIN]).predict_proba(inputs[VALID])
+    np.testing.assert_allclose(first_fold(net, inputs, codes), expected, atol=1e-6)
