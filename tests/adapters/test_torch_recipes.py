@@ -5,6 +5,7 @@ import pytest
 import transformers
 from sklearn.base import clone
 from skorch import NeuralNetClassifier, callbacks
+from skorch.dataset import ValidSplit
 
 import cvkernel as cvk
 from examples import digit_images
@@ -63,6 +64,26 @@ def test_a_hugging_face_model_is_read_by_its_logits(y, read):
     valid = result.plan[0][1]
     expected = read(result.models[0](torch.tensor(IDS[valid])).logits).detach()
     np.testing.assert_allclose(outputs(result)[valid], expected, rtol=1e-5, atol=1e-5)
+
+
+def test_a_skorch_net_may_not_load_a_file_that_all_folds_write(tmp_path):
+    saving = callbacks.Checkpoint(dirname=tmp_path)
+
+    def run(*given):
+        net = NeuralNetClassifier(digit_images.cnn, criterion=nn.CrossEntropyLoss, max_epochs=1)
+        net.set_params(
+            callbacks=list(given), train_split=ValidSplit(2, stratified=False), verbose=0
+        )
+        return cvk.evaluate(net, *digit_images.load(60), cv=2, n_jobs=1)
+
+    for given in (
+        (saving, ("resume", callbacks.LoadInitState(saving))),
+        (callbacks.Checkpoint(dirname=tmp_path, load_best=True),),
+    ):
+        with pytest.raises(ValueError, match="another fold's weights"):
+            run(*given)
+    harmless = run(saving, callbacks.EarlyStopping(load_best=True))
+    np.testing.assert_array_equal(harmless.oof_proba, run().oof_proba)
 
 
 def test_a_skorch_net_with_callbacks_equals_a_plain_loop():

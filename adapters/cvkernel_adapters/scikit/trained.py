@@ -23,6 +23,8 @@ def check(model: Any, components: Sequence[Any]) -> list[str]:
         ):
             notes.append(f"A frozen estimator is not refitted. {_OPTIMISTIC}")
     for part in components:
+        if settings.comes_from(part, "skorch"):
+            _refuse_shared_files(_objects_in(getattr(part, "callbacks", None)))
         for name, value in settings.items_of(settings.settings_of(part)):
             for held in _objects_in(value):
                 notes += _check_setting(part, name, held)
@@ -32,6 +34,21 @@ def check(model: Any, components: Sequence[Any]) -> list[str]:
 def _objects_in(value: Any) -> list[Any]:
     items = settings.items_of(value)
     return [inner for _, item in items for inner in _objects_in(item)] if items else [value]
+
+
+def _refuse_shared_files(callbacks: Sequence[Any]) -> None:
+    """Refuse skorch callbacks that read weights from a file that every fold writes."""
+    kinds = {kind.__name__ for callback in callbacks for kind in type(callback).__mro__}
+    resumes = "LoadInitState" in kinds and kinds & {"Checkpoint", "TrainEndCheckpoint"}
+    if resumes or any(
+        getattr(callback, "load_best", False) and hasattr(callback, "f_params")
+        for callback in callbacks
+    ):
+        raise ValueError(
+            "The net loads weights from a Checkpoint, which has one file for all folds, so a fold "
+            "could get another fold's weights. To keep the best weights, use "
+            "EarlyStopping(load_best=True). To keep the finished folds, pass checkpoint=."
+        )
 
 
 def _check_setting(owner: Any, name: str, value: Any) -> list[str]:
