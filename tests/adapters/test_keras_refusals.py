@@ -25,9 +25,10 @@ FOLD = cvk.TrainingFold(X[:64], PRICES[:64], stop=StopRows(X[64:], PRICES[64:]),
 
 
 def test_a_backup_folder_is_refused(tmp_path):
-    adapter = KerasAdapter(mlp, callbacks=[keras.callbacks.BackupAndRestore(tmp_path / "backup")])
-    with pytest.raises(ValueError, match=r"another fold's weights.*checkpoint="):
-        first_fold(adapter)
+    backup = [keras.callbacks.BackupAndRestore(tmp_path / "backup")]
+    for callbacks in (backup, keras.callbacks.CallbackList(backup)):
+        with pytest.raises(ValueError, match=r"another fold's weights.*checkpoint="):
+            first_fold(KerasAdapter(mlp, callbacks=callbacks))
     assert not list(tmp_path.iterdir())
 
 
@@ -127,3 +128,7 @@ def test_text_needs_tensorflow():
         first_fold(KerasAdapter(mlp), ["word"] * 96)
     with pytest.raises(ValueError, match="KERAS_BACKEND=tensorflow"):
         first_fold(KerasAdapter(lambda fold: mlp()), ["word"] * 96)
+
+
+def own_squared(target, output):
+    return keras.ops.square(target - output)

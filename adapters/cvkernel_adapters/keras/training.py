@@ -35,10 +35,17 @@ _last_twin: WeakKeyDictionary[Any, tuple[Any, Any]] = WeakKeyDictionary()
 
 def fresh_callbacks(callbacks: Any) -> list[Any]:
     """Copy callbacks, without any model that they were used on."""
-    given = list(callbacks) if isinstance(callbacks, list | tuple) else [callbacks]
+    given = _listed(callbacks)
     if strange := [each for each in given if not isinstance(each, stock.Callback)]:
         raise TypeError(f"callbacks must be Keras callbacks, but has {strange[0]!r:.60}.")
     return copy.deepcopy(given, {id(getattr(each, "_model", None)): None for each in given})
+
+
+def _listed(callbacks: Any) -> list[Any]:
+    callbacks = callbacks.callbacks if type(callbacks) is stock.CallbackList else callbacks
+    if not isinstance(callbacks, list | tuple):
+        return [callbacks]
+    return [inner for each in callbacks for inner in _listed(each)]
 
 
 def refuse_backups(callbacks: Any) -> None:
