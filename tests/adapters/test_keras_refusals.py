@@ -132,3 +132,10 @@ def test_text_needs_tensorflow():
 
 def own_squared(target, output):
     return keras.ops.square(target - output)
+
+
+def test_a_subclass_of_the_adapter_is_not_stacked():
+    class Own(KerasAdapter):
+        pass
+
+    assert cvk.evaluate(Own(mlp), X, AMOUNTS, cv=2).shortcut is None

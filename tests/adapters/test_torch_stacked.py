@@ -1,3 +1,4 @@
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -131,3 +132,13 @@ def test_a_hook_on_all_modules_takes_the_ordinary_path():
 
 def test_class_weights_stack():
     both_ways(TorchAdapter(mlp, epochs=2, class_weight="balanced"), X, AMOUNTS > 1, cv=PLAN)
+
+
+def test_a_subclass_s_own_fit_is_used():
+    class Negated(TorchAdapter):
+        def fit(self, fold):
+            return super().fit(replace(fold, y=-fold.y))
+
+    found = cvk.evaluate(Negated(mlp, epochs=2), X, AMOUNTS, cv=PLAN).oof
+    expected = cvk.evaluate(TorchAdapter(mlp, epochs=2), X, -AMOUNTS, cv=PLAN).oof
+    np.testing.assert_allclose(found, expected, atol=1e-5)

@@ -97,9 +97,8 @@ class KerasAdapter(NetworkAdapter):
         super().__init__(Blueprint(build) if is_model else build, settings, fit_args)
         self._session = Session()
         self.stops_early = any(map(training.needs_stop_rows, settings.get("callbacks", ())))
-        self.may_stack = BACKEND == "jax" and all(
-            name in _STACKABLE or not value for name, value in settings.items()
-        )
+        is_plain = all(name in _STACKABLE or not value for name, value in settings.items())
+        self.may_stack = BACKEND == "jax" and type(self) is KerasAdapter and is_plain
 
     @cached_property
     def task(self) -> TaskHint | None:

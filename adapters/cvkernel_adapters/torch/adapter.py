@@ -133,7 +133,9 @@ class TorchAdapter(TorchTrainer):
             raise TypeError(f"augment must be a function of one row, not {augment!r:.40}.")
         if item_inputs is not None and not (isinstance(item_inputs, list | tuple) and item_inputs):
             raise TypeError(f"item_inputs must list positions or keys, not {item_inputs!r:.40}.")
-        self.may_stack = all(name in _STACKABLE or v is None for name, v in settings.items())
+        self.may_stack = type(self) is TorchAdapter and all(
+            name in _STACKABLE or value is None for name, value in settings.items()
+        )
 
     def check_inputs(self, X: Any) -> None:
         """Refuse a Dataset that augments its items, and other rows that aren't finite numbers."""
