@@ -243,3 +243,36 @@ def test_a_softmax_in_eval_mode_is_found_in_a_layer_of_one_s_own():
     for loss in (None, nn.CrossEntropyLoss()):
         found = first_fold(quick(lambda: Own(4, 3), loss=loss), y=NAMES)
         np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("unit", [np.log, lambda prices: (prices - 500) / 100])
+def test_a_target_in_another_unit_never_reaches_forward(unit):
+    items = Items(lambda row: {"x": INPUTS[row], "extra": torch.tensor(unit(PRICES[row]))})
+    found = first_fold(quick(Shifted, epochs=2), items, PRICES)
+    np.testing.assert_allclose(found, first_fold(quick(epochs=2), y=PRICES), rtol=1e-5)
+
+
+def test_an_input_that_neighbouring_rows_share_is_not_taken_for_the_target():
+    subjects = np.arange(120) // 15
+    items = Items(lambda row: {"x": INPUTS[row], "extra": torch.tensor(subjects[row] / 8)})
+    found = first_fold(quick(Shifted, epochs=2), items, subjects % 2)
+    expected = first_fold(quick(epochs=2), X + subjects[:, None] / 8, subjects % 2)
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("pack", [tuple, lambda pair: dict(zip(("x", "extra"), pair, strict=True))])
+def test_the_targets_in_a_list_of_items_never_reach_forward(pack):
+    items = [pack(pair) for pair in zip(INPUTS, LABELS, strict=True)]
+    adapter = quick(Shifted, epochs=2, collate_fn=torch.utils.data.default_collate)
+    np.testing.assert_allclose(
+        first_fold(adapter, items, FLAGS), first_fold(quick(epochs=2), y=FLAGS), atol=1e-5
+    )
+
+
+def test_a_collate_function_that_augments_is_refused():
+    def mixing(rows):
+        batch = torch.stack(rows)
+        return (batch + batch[torch.randperm(len(batch))]) / 2
+
+    with pytest.raises(ValueError, match="collate_fn, and pass them as augment="):
+        first_fold(quick(collate_fn=mixing), list(INPUTS))

@@ -61,7 +61,7 @@ class TorchAdapter(TorchTrainer):
     collate_fn
         A function from a list of rows of `X` to the module's input.
     item_inputs
-        The positions or keys of the inputs in a Dataset's item, where that is not plain.
+        The positions or keys of the inputs in a batch of items, where that is not plain.
     scale_targets
         Train on standardised targets if they are far from unit scale, as prices are.
     device
@@ -138,19 +138,22 @@ class TorchAdapter(TorchTrainer):
         )
 
     def check_inputs(self, X: Any) -> None:
-        """Refuse a Dataset that augments its items, and other rows that aren't finite numbers."""
-        if containers.is_dataset(X):
-            with self.scope(0, 1):
-                require_steady(X)
-        elif self.settings["collate_fn"] is None:
+        """Refuse items that are read with random changes, and arrays that aren't finite numbers."""
+        if not self._has_items(X):
             require_numbers(X)
+            return
+        with self.scope(0, 1):
+            require_steady(self.reader(None), X)
+
+    def _has_items(self, X: Any) -> bool:
+        return containers.is_dataset(X) or self.settings["collate_fn"] is not None
 
     def batching(self, n_rows: int) -> Batching:
         """Return the epochs and batches."""
         settings = self.settings
         return Batching(settings["epochs"], settings["batch_size"], settings["shuffle"])
 
-    def reader(self, fold: TrainingFold) -> RowReader:
+    def reader(self, fold: TrainingFold | None) -> RowReader:
         """Return a reader, which learns nothing from the fold."""
         return RowReader(
             self.settings["collate_fn"], tuple(self.settings["item_inputs"] or ()) or None
@@ -159,10 +162,11 @@ class TorchAdapter(TorchTrainer):
     def match(
         self, reader: RowReader, source: Source, module: nn.Module, fold: TrainingFold
     ) -> tuple[RowReader, Source]:
-        """Find the inputs among the entries of a Dataset's items."""
-        if reader.entries is not None or not containers.is_dataset(fold.X):
+        """Find the inputs among the entries of the items."""
+        if reader.entries is not None or not self._has_items(fold.X):
             return reader, source
-        entries = input_entries(module, source, fold)
+        if (entries := input_entries(module, source, fold)) is None:
+            return reader, source
         reader = replace(reader, entries=entries)
         return reader, reader.read(fold.X)
 

@@ -55,7 +55,8 @@ class Reader(Protocol):
 class RowReader:
     """Reads arrays, tables and Datasets, or any rows that `collate_fn` can join.
 
-    Of a Dataset's batch it keeps the `entries`. Until those are known, the last may be a target.
+    Of a collated batch it keeps the `entries`. Until those are known, a Dataset's last may be a
+    target.
     """
 
     collate_fn: Callable[[list[Any]], Any] | None = None
@@ -69,7 +70,7 @@ class RowReader:
             take = partial(take_batch, arrays)
             return Source(n_rows, _augmenting(take, augment), arrays=arrays)
         collate, items = self.collate_fn or default_collate, map_parts(_by_position, X)
-        entries = self.entries if is_dataset else None
+        entries = self.entries
         change = augment if self.collate_fn is not None else None
 
         def batch(rows: Array) -> Any:
