@@ -1,9 +1,9 @@
 """How a network's outputs stand for the targets."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from scipy.special import expit, softmax
@@ -113,6 +113,16 @@ def make_head(
         return Head(True, shape)
     usual: Link = "softmax" if columns is not None and width > 1 else "sigmoid"
     return Head(False, shape, (loss_link or usual) if gives_logits else None, columns)
+
+
+def is_lower(loss: float, other: float) -> bool:
+    """Tell whether a loss is clearly lower than another, which may be infinite."""
+    return loss < other and not math.isclose(loss, other, rel_tol=1e-3, abs_tol=1e-6)
+
+
+def prefers_flags(loss_of: Callable[[Any], float], flags: Any) -> bool:
+    """Tell whether a loss is lower for outputs that equal the 0/1 targets than for right logits."""
+    return all(is_lower(loss_of(flags), loss_of(size * (2 * flags - 1))) for size in (1, 3))
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,10 +8,8 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from torch.overrides import TorchFunctionMode
 
 from cvkernel.contract.fold import TrainingFold
 from cvkernel.data.targets import TaskHint
@@ -34,7 +32,6 @@ _AS_MODULES: dict[Any, type[nn.Module]] = {
 _FOR_AMOUNTS = (nn.MSELoss, nn.L1Loss, nn.HuberLoss, nn.SmoothL1Loss, nn.PoissonNLLLoss)
 _FOR_CODES = (nn.CrossEntropyLoss, nn.NLLLoss, nn.MultiMarginLoss)
 _FOR_FLAGS = (nn.BCELoss, nn.BCEWithLogitsLoss, nn.MultiLabelSoftMarginLoss)
-_PROBED_ROWS = 13
 
 
 def fresh_loss(loss: Any) -> Loss | None:
@@ -83,6 +80,11 @@ def head_and_loss(
         raise ValueError("A custom task has no default loss. Pass one as loss=.")
     if head.is_regression:
         meaning = said or by_loss or "values"
+        if said is None and meaning == "log_rate" and ending.squashes_in_eval:
+            raise ValueError(
+                "The module does more to its log rates in eval mode, so its outputs could be log "
+                'rates or rates. Pass output="log_rate" or "values".'
+            )
         head = replace(head, link="exp" if meaning == "log_rate" else None)
     else:
         meaning = read_scores(ending, said, by_loss, head.link == "softmax")
@@ -114,58 +116,32 @@ def _log_loss(proba: Tensor, codes: Tensor, reduction: str = "mean") -> Tensor:
     return functional.nll_loss(proba.clamp_min(1e-30).log(), codes, reduction=reduction)
 
 
+def as_trained(output: Tensor, head: Head, ending: Ending, loss: Loss) -> Tensor:
+    """Undo what a module does to its outputs in eval mode only, so that its loss takes them."""
+    if not ending.squashes_in_eval or head.link in ("sigmoid", "softmax"):
+        return output
+    if head.is_regression:
+        return output.log() if head.link is None and meaning_of(loss) == "log_rate" else output
+    proba = output.exp() if head.link == "exp" else output
+    is_choice = head.width > 1 and ending.sums_to_one
+    return proba.clamp_min(1e-30).log() if is_choice else proba.logit(1e-7)
+
+
+def is_known(loss: Loss) -> bool:
+    """Tell whether a loss is a default, or one of torch's that says what the outputs are."""
+    return type(loss) in _FOR_AMOUNTS + _FOR_CODES + _FOR_FLAGS or loss in (
+        _log_loss,
+        _loss_of_logs,
+    )
+
+
 def takes_codes(loss: Loss, head: Head) -> bool:
     """Tell whether a loss takes class numbers, as opposed to a target for each output."""
-    return head.columns is not None and head.width > 1 and not isinstance(loss, _FOR_FLAGS)
-
-
-class _Shapes(TorchFunctionMode):
-    """Notes the first two sizes of each tensor that is computed."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.seen: set[tuple[int, ...]] = set()
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result = func(*args, **kwargs or {})
-        if isinstance(result, Tensor):
-            self.seen.add(tuple(result.shape[:2]))
-        return result
-
-
-def _tried(loss: Loss, output: Tensor, target: Tensor) -> float:
-    """Return a loss's value for made-up outputs, or NaN if it doesn't take them."""
-    try:
-        return copy.deepcopy(loss)(output.clone(), target.clone()).mean().item()
-    except Exception:  # training reports what is wrong with real ones
-        return float("nan")
-
-
-def check_own_loss(loss: Loss, targets: Tensor, like: Tensor, *, as_values: bool) -> None:
-    """Refuse a loss that pairs each output with every target, or doesn't take them `as_values`."""
-    if type(loss).__module__ == nn.MSELoss.__module__ or loss in (_log_loss, _loss_of_logs):
-        return
-    target = targets[torch.linspace(0, len(targets) - 1, _PROBED_ROWS).long()]
-    size = _PROBED_ROWS * like[0].numel()
-    output = torch.linspace(0.3, 0.9, size).square().reshape(-1, *like.shape[1:]).to(like)
-    with _Shapes() as shapes:
-        paired = _tried(loss, output, target)
-    if (_PROBED_ROWS,) * 2 in shapes.seen and (target != target[0]).any():
-        shifted = (_tried(loss, output, target.roll(shift, 0)) for shift in (1, 4))
-        if all(abs(value - paired) <= 1e-6 * abs(paired) for value in shifted):
-            raise ValueError(
-                "loss broadcasts n rows to n × n, so it compares each output with every target. "
-                f"output has the shape {('n', *like.shape[1:])} and target has "
-                f"{('n', *target.shape[1:])}: reshape both alike, or neither."
-            )
-    if as_values and target.shape == output.shape:
-        exact, step = _tried(loss, target, target), target.std()
-        moved = (_tried(loss, target + sign * step, target) for sign in (1, -1))
-        if any(value < exact - 1e-3 * abs(exact) - 1e-6 for value in moved):
-            raise ValueError(
-                "loss is not lowest where the outputs equal the targets, so they may be on another "
-                'scale. Pass output="log_rate" or "values".'
-            )
+    return (
+        head.columns is not None
+        and head.width > 1
+        and not isinstance(loss, _FOR_FLAGS + _FOR_AMOUNTS)
+    )
 
 
 class Objective:

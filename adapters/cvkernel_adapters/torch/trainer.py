@@ -31,6 +31,7 @@ from cvkernel_adapters.torch import files, losses, schedules
 from cvkernel_adapters.torch.endings import Ending, Meaning, find_ending
 from cvkernel_adapters.torch.epochs import check_loader, epochs_of
 from cvkernel_adapters.torch.feeding import Caller, Reader, Source
+from cvkernel_adapters.torch.loss_checks import check_own_loss
 from cvkernel_adapters.torch.losses import Loss, Objective
 from cvkernel_adapters.torch.training import Loop, as_targets, frozen_norms, outputs_for
 
@@ -140,8 +141,7 @@ class TorchTrainer(NetworkAdapter):
             as_codes = losses.takes_codes(loss, head)
             start = make_start(fold, network, source, reader.read, scale, as_codes=as_codes)
             targets = as_targets(call, start.train.targets, as_codes)
-            as_values = is_amounts and said is None
-            losses.check_own_loss(loss, targets, ending.output, as_values=as_values)
+            check_own_loss(loss, targets, ending.output, head if said is None else None)
         train = self._weighted(start.train, fold.y, fold)
         stop = self._weighted(start.stop, fold.stop.y, fold) if start.stop and fold.stop else None
         return replace(start, train=train, stop=stop)

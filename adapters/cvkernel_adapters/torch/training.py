@@ -17,8 +17,7 @@ from cvkernel_adapters.networks.adapter import Examples, Start, require_finite_l
 from cvkernel_adapters.networks.batches import Batching
 from cvkernel_adapters.torch.epochs import Batches
 from cvkernel_adapters.torch.feeding import Caller, Source
-from cvkernel_adapters.torch.losses import Objective
-from cvkernel_adapters.torch.schedules import LinearDecay as LinearDecay
+from cvkernel_adapters.torch.losses import Objective, as_trained
 
 _NORMS = nn.modules.batchnorm._NormBase
 _LEAST_PREDICTED = 128
@@ -114,10 +113,7 @@ class Loop:
 
         def scores(epoch: int) -> Iterator[tuple[str, float]]:
             output = outputs_for(self.call, stop.inputs, self.batching.size)
-            trained = output
-            if ending.squashes_in_eval and not head.is_regression and head.link is None:
-                is_choice = head.width > 1 and ending.sums_to_one
-                trained = output.clamp_min(1e-30).log() if is_choice else output.logit(1e-7)
+            trained = as_trained(output, head, ending, self.objective.loss)
             loss = weigh(trained.reshape(len(output), *head.shape), slice(None)).item()
             require_finite_loss(loss, epoch)
             yield "loss", loss * start.loss_unit
