@@ -89,6 +89,15 @@ def test_broadcasting_is_found_with_a_rare_class():
         first_fold(quick(loss=loss), y=np.isin(np.arange(120), [3, 4, 5]))
 
 
+def test_a_loss_with_weights_that_would_never_be_trained_is_refused():
+    class Tempered(nn.Linear):
+        def forward(self, output, target):
+            return squared(output, target) / self.bias.exp() + self.bias
+
+    with pytest.raises(FitError, match="loss has trainable weights"):
+        first_fold(quick(loss=Tempered(1, 1)))
+
+
 def test_rates_in_eval_mode_are_not_raised_twice():
     counts = np.random.default_rng(0).poisson(np.exp(1 + X[:, 0] / 2))
     stop = StopRows(X[80:], counts[80:])

@@ -74,6 +74,11 @@ def head_and_loss(
 ) -> tuple[Head, Loss]:
     """Match the outputs to the task, and choose the loss. `said` is the user's `output`."""
     loss = fresh_loss(given)
+    if isinstance(loss, nn.Module) and any(weight.requires_grad for weight in loss.parameters()):
+        raise ValueError(
+            "loss has trainable weights, but only the module's are trained. Move them into the "
+            "module, or freeze them with loss.requires_grad_(False)."
+        )
     by_loss = meaning_of(loss)
     head = make_head(fold, ending.shape, gives_logits=True, loss_link=link_of(loss))
     if head.is_raw and loss is None:
