@@ -15,6 +15,7 @@ from tests.adapters.test_torch import (
     VALID,
     X,
     first_fold,
+    floats,
     nn,
     quick,
     torch,
@@ -146,3 +147,10 @@ def test_squared_error_on_probabilities_gets_a_target_for_each_class():
     adapter = partial(quick, Then, in_training=nn.Softmax(1), output="probabilities", epochs=2)
     found, expected = (first_fold(adapter(loss=loss), y=NAMES) for loss in (nn.MSELoss(), own))
     np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+def test_a_custom_task_keeps_log_rates_as_they_are():
+    adapter = quick(loss=nn.PoissonNLLLoss(), epochs=1)
+    fitted = adapter.fit(cvk.TrainingFold(X, np.exp(X[:, 0]), task="custom"))
+    expected = fitted.model(floats(X))[:, 0].detach()
+    np.testing.assert_allclose(adapter.predict(fitted, X), expected, atol=1e-6)

@@ -81,8 +81,10 @@ def head_and_loss(
         )
     by_loss = meaning_of(loss)
     head = make_head(fold, ending.shape, gives_logits=True, loss_link=link_of(loss))
-    if head.is_raw and loss is None:
-        raise ValueError("A custom task has no default loss. Pass one as loss=.")
+    if head.is_raw:
+        if loss is None:
+            raise ValueError("A custom task has no default loss. Pass one as loss=.")
+        return head, loss
     if head.is_regression:
         meaning = said or by_loss or "values"
         if said is None and meaning == "log_rate" and ending.squashes_in_eval:
