@@ -1,20 +1,19 @@
 """What `TorchAdapter` and `RNNAdapter` share: all but the way that rows become batches."""
 
-import numbers
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar, Self, get_args
+from typing import Any, ClassVar, Self
 
 import torch
-from torch import nn, optim
+from torch import nn
 from torch.optim import Optimizer
 
 from cvkernel.contract.fold import TrainingFold
-from cvkernel.contract.monitor import monitor_for, read_monitor
-from cvkernel.data.options import require_choice, require_count
+from cvkernel.contract.monitor import monitor_for
 from cvkernel.kernels.jit import Array
 from cvkernel_adapters.networks import storage
 from cvkernel_adapters.networks.adapter import (
@@ -25,19 +24,15 @@ from cvkernel_adapters.networks.adapter import (
     make_start,
     with_class_weights,
 )
-from cvkernel_adapters.networks.heads import Scale, far_scale, is_fresh
 from cvkernel_adapters.networks.seeding import seeded_torch
-from cvkernel_adapters.torch import files, losses, schedules
-from cvkernel_adapters.torch.endings import Ending, Meaning, find_ending
-from cvkernel_adapters.torch.epochs import check_loader, epochs_of
+from cvkernel_adapters.torch import files, losses, schedules, units
+from cvkernel_adapters.torch.endings import Ending, find_ending
+from cvkernel_adapters.torch.epochs import epochs_of
 from cvkernel_adapters.torch.feeding import Caller, Reader, Source
 from cvkernel_adapters.torch.loss_checks import check_own_loss
 from cvkernel_adapters.torch.losses import Loss, Objective
+from cvkernel_adapters.torch.settings import check_settings
 from cvkernel_adapters.torch.training import Loop, as_targets, frozen_norms, outputs_for
-
-_ERROR_POWERS: dict[type, int] = {nn.MSELoss: 2, nn.L1Loss: 1}
-_UNIT_FREE = (optim.Adam, optim.AdamW, optim.Adamax, optim.NAdam, optim.RMSprop, optim.Adagrad)
-"""Their steps don't depend on the unit of the loss, so a rate suits standardised targets too."""
 
 
 @dataclass(eq=False)
@@ -67,7 +62,7 @@ class TorchTrainer(NetworkAdapter):
                 "that makes a new one, or its class."
             )
         super().__init__(build, settings, build_params)
-        _check_settings(settings)
+        check_settings(settings)
         by_loss = losses.meaning_of(losses.fresh_loss(settings["loss"]))
         self.task = losses.task_of(settings.get("output") or by_loss)
         self.stops_early = settings["patience"] is not None or settings.get("monitor") is not None
@@ -131,13 +126,13 @@ class TorchTrainer(NetworkAdapter):
             reader, source = self.match(reader, source, module, fold)
             ending = find_ending(call := Caller(module, self.device), source)
             said = self.settings.get("output")
-            if type(module) is self.own_module and ending.in_eval is None:
-                ending = replace(ending, in_training="logits", in_eval="logits")
             head, loss = losses.head_and_loss(fold, ending, said, self.settings["loss"])
             size = self.batching(source.n_rows).size
             network = TorchNetwork(module, head, reader, size, fold.threads, loss, ending)
-            is_amounts = head.is_regression and not head.is_raw
-            scale = self._scale(fold, network, ending, arguments) if is_amounts else None
+            scale = None
+            if head.is_regression and not head.is_raw and self.settings["scale_targets"]:
+                again = partial(self._build_again, fold, arguments)
+                scale = units.scale_for(fold, network, self.new_optimizer, again)
             as_codes = losses.takes_codes(loss, head)
             start = make_start(fold, network, source, reader.read, scale, as_codes=as_codes)
             targets = as_targets(call, start.train.targets, as_codes)
@@ -145,6 +140,10 @@ class TorchTrainer(NetworkAdapter):
         train = self._weighted(start.train, fold.y, fold)
         stop = self._weighted(start.stop, fold.stop.y, fold) if start.stop and fold.stop else None
         return replace(start, train=train, stop=stop)
+
+    def _build_again(self, fold: TrainingFold, arguments: Mapping[str, Any]) -> nn.Module:
+        with self.scope((fold.seed + 2) % 2**32, fold.threads):
+            return self.new_model(arguments)
 
     def match(
         self, reader: Any, source: Source, module: nn.Module, fold: TrainingFold
@@ -161,25 +160,6 @@ class TorchTrainer(NetworkAdapter):
         if (by_class := self.settings.get("class_weight")) is not None:
             examples = with_class_weights(examples, y, fold, by_class)
         return _around_one(examples)
-
-    def _scale(
-        self, fold: TrainingFold, network: TorchNetwork, ending: Ending, arguments: Any
-    ) -> Scale | None:
-        """Return the scale of far targets, unless the module or its training knows their unit."""
-        power, name = _ERROR_POWERS.get(type(network.loss)), ending.linear
-        if not self.settings["scale_targets"] or not power or name is None or network.head.link:
-            return None
-        scale = far_scale(fold, ending.output.cpu().double().numpy(), power)
-        if scale is None or not _is_unit_free(self.new_optimizer(network.model)):
-            return None
-        with self.scope((fold.seed + 2) % 2**32, fold.threads):
-            layers = [
-                each.get_submodule(name) for each in (network.model, self.new_model(arguments))
-            ]
-        if any(map(nn.parameter.is_lazy, layers[1].parameters())):
-            return scale
-        own, again = ([w.detach().cpu().double().numpy() for w in a.parameters()] for a in layers)
-        return scale if is_fresh(own, again) else None
 
     def new_optimizer(self, module: nn.Module) -> Optimizer:
         """Return a fresh optimiser for the trainable weights."""
@@ -229,11 +209,7 @@ class TorchTrainer(NetworkAdapter):
         module = network.model.cpu().eval()
         module.zero_grad()
         if start.scale is not None:
-            layer = module.get_submodule(start.network.ending.linear)
-            spread, mean = torch.from_numpy(start.scale.spread), torch.from_numpy(start.scale.mean)
-            with torch.no_grad():
-                layer.weight.mul_(spread[:, None])
-                layer.bias.mul_(spread).add_(mean)
+            units.absorb(module, start.network.ending, start.scale)
         network.loss = network.ending = None
         return network
 
@@ -272,14 +248,6 @@ class TorchTrainer(NetworkAdapter):
         return adapter, TorchNetwork(module, head, reader, state["batch_size"], threads)
 
 
-def _is_unit_free(optimizer: Optimizer) -> bool:
-    """A weight decay that is added to the gradient would weigh more beside a smaller loss."""
-    return type(optimizer) in _UNIT_FREE and all(
-        not group["weight_decay"] or group.get("decoupled_weight_decay")
-        for group in optimizer.param_groups
-    )
-
-
 def _around_one(examples: Examples) -> Examples:
     """Scale the weights to a mean of 1, so that their unit doesn't act as a learning rate."""
     weights = examples.weights
@@ -288,33 +256,3 @@ def _around_one(examples: Examples) -> Examples:
     if not weights.any():
         raise ValueError("sample_weight is zero for all of the training rows or the stop rows.")
     return replace(examples, weights=weights / weights.mean())
-
-
-def _check_settings(settings: Mapping[str, Any]) -> None:
-    require_choice(settings.get("output"), "output", (*get_args(Meaning), None))
-    require_choice(settings.get("scheduler_step"), "scheduler_step", ("epoch", "batch", None))
-    if not isinstance(settings.get("class_weight"), Mapping):
-        require_choice(settings.get("class_weight"), "class_weight", ("balanced", None))
-    if settings.get("monitor") is not None:
-        read_monitor(settings["monitor"])
-    check_loader(settings.get("loader"))
-    for name, least in (("epochs", 1), ("batch_size", 1), ("patience", 0)):
-        if settings[name] is not None:
-            require_count(settings[name], name, least)
-    for name in ("learning_rate", "clip_norm"):
-        value = settings[name]
-        if value is not None and not (isinstance(value, numbers.Real) and float(value) > 0):
-            raise ValueError(f"{name} must be a positive number, but is {value!r:.40}.")
-    for name, argument in (("optimizer", "weights"), ("scheduler", "optimizer")):
-        if settings[name] is not None and not callable(settings[name]):
-            raise TypeError(
-                f"{name} must be a function that takes the {argument} and returns a new {name} "
-                f"for each fold, not a {type(settings[name]).__name__}."
-            )
-    if settings["device"] != "auto":
-        try:
-            kind = torch.device(settings["device"]).type
-        except RuntimeError as error:
-            raise ValueError(f'device must be "auto" or one of torch\'s: {error}') from error
-        if not torch.get_device_module(kind).is_available():
-            raise ValueError(f"device is {settings['device']!r}, but torch finds no such device.")
