@@ -8,6 +8,7 @@ from cvkernel.contract.adapter import FitError
 from cvkernel.contract.fold import StopRows
 from tests.adapters.test_keras import (
     AMOUNTS,
+    FLAGS,
     PLAN,
     TRAIN,
     VALID,
@@ -132,6 +133,36 @@ def test_text_needs_tensorflow():
 
 def own_squared(target, output):
     return keras.ops.square(target - output)
+
+
+@pytest.mark.parametrize(
+    ("loss", "y", "message"),
+    [
+        ("mse", FLAGS, "lower for outputs of 0 and 1"),
+        (own_squared, X[:, :2] > 0, "lower for outputs of 0 and 1"),
+        (keras.losses.BinaryCrossentropy(from_logits=True), FLAGS / 2, "loss takes logits"),
+    ],
+)
+def test_logits_and_values_are_not_taken_for_each_other(loss, y, message):
+    with pytest.raises(FitError, match=message):
+        first_fold(KerasAdapter(lambda fold, n_outputs: mlp(n_outputs, loss=loss)), y=y)
+
+
+@pytest.mark.parametrize("in_layer", [True, False])
+def test_a_subclass_s_probabilities_are_not_squashed_twice(in_layer):
+    class Squashed(keras.Model):
+        def __init__(self):
+            super().__init__()
+            self.dense = layers.Dense(1, "sigmoid" if in_layer else None)
+            self.compile("adam", keras.losses.BinaryCrossentropy(from_logits=True))
+
+        def call(self, x, training=False):
+            return self.dense(x) if in_layer or training else keras.ops.sigmoid(self.dense(x))
+
+    adapter, rows = KerasAdapter(Squashed), X.astype("float32")
+    network = adapter.start(cvk.TrainingFold(X, FLAGS, classes=np.arange(2), task="binary")).network
+    expected = keras.ops.convert_to_numpy(network.model(rows))[:, 0]
+    np.testing.assert_allclose(adapter.predict(network, rows)[:, 1], expected, atol=1e-6)
 
 
 def test_a_subclass_of_the_adapter_is_not_stacked():

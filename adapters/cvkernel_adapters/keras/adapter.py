@@ -21,6 +21,7 @@ from cvkernel_adapters.keras import feeding, introspection, preprocessing, train
 from cvkernel_adapters.keras.blueprint import Blueprint, reseed_frozen
 from cvkernel_adapters.keras.feeding import Feed
 from cvkernel_adapters.keras.fitted import FILE, KerasNetwork, Recipe, load_model
+from cvkernel_adapters.keras.outputs import head_for, task_of
 from cvkernel_adapters.keras.session import BACKEND, Session, torch_device
 from cvkernel_adapters.keras.stacked import KerasStack, describe
 from cvkernel_adapters.networks import storage
@@ -32,7 +33,7 @@ from cvkernel_adapters.networks.adapter import (
     with_class_weights,
 )
 from cvkernel_adapters.networks.batches import Batching
-from cvkernel_adapters.networks.heads import is_fresh, make_head, output_sizes
+from cvkernel_adapters.networks.heads import is_fresh
 from cvkernel_adapters.networks.inputs import input_sizes, take_batch
 from cvkernel_adapters.shortcuts.stacking import is_small, stack_shortcuts
 
@@ -104,7 +105,7 @@ class KerasAdapter(NetworkAdapter):
     def task(self) -> TaskHint | None:
         """What the model's loss says, if a model can be built before the data is known."""
         model = self._any_model()
-        return None if model is None else introspection.task_of(model)
+        return None if model is None else task_of(model)
 
     def _any_model(self) -> Any:
         with suppress(Exception), self.scope(0, 1):
@@ -199,18 +200,10 @@ class KerasAdapter(NetworkAdapter):
                     f"The model has {len(outputs)} outputs. Concatenate them into one."
                 )
             reseed_frozen(model)
+            head = head_for(fold, model, recipe.blank, tuple(outputs[0].shape[1:]))
             scale, callbacks = None, self.settings.get("callbacks", ())
-            is_amounts = fold.classes is None and fold.task in ("regression", None)
-            fits_y = math.prod(outputs[0].shape[1:]) == output_sizes(fold)["n_outputs"]
-            if is_amounts and fits_y and self.settings.get("scale_targets", True):
+            if head.is_regression and not head.is_raw and self.settings.get("scale_targets", True):
                 scale = units.scale_for(fold, model, feed, callbacks, again)
-        has_classes = fold.classes is not None or fold.task == "multilabel"
-        head = make_head(
-            fold,
-            tuple(outputs[0].shape[1:]),
-            gives_logits=has_classes and introspection.gives_logits(model),
-            loss_link=introspection.loss_link(model),
-        )
         size = self.batching(len(feed)).size
         network = KerasNetwork(model, head, size, fold.threads, recipe)
         start = make_start(

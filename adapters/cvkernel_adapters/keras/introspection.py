@@ -7,10 +7,6 @@ from typing import Any, NamedTuple
 
 import keras
 
-from cvkernel.data.targets import TaskHint
-from cvkernel_adapters.networks.heads import Link
-
-_FOR_AMOUNTS = ("meansquared", "meanabsolute", "huber", "logcosh", "poisson")
 _PRIVATE_SETTINGS = ("_fn", "_output_shape", "_mask", "_learning_rate")
 _ADDED = ("build", "quantize", "train_function", "test_function", "predict_function", "history")
 _WIRING = ("keras_history", "input_layers", "output_layers")
@@ -38,23 +34,6 @@ def loss_name(model: Any) -> str:
     """Return the name of the loss in lower case, without underscores."""
     loss = loss_of(model)
     return str(getattr(loss, "__name__", type(loss).__name__)).lower().replace("_", "")
-
-
-def loss_link(model: Any) -> Link:
-    """Tell how the loss reads the outputs, if it is a cross-entropy."""
-    name = loss_name(model)
-    if "crossentropy" not in name or not is_keras_own(loss_of(model)):
-        return None
-    return "softmax" if "categorical" in name else "sigmoid"
-
-
-def last_step(model: Any) -> Any:
-    """Return the layer or operation that gives the output, or None where only `call` knows."""
-    if type(model) is keras.Sequential:
-        return last_step(model.layers[-1])
-    if isinstance(model, keras.Function):
-        return last_step(model.operations[-1])
-    return model if is_keras_own(model) else None
 
 
 class Call(NamedTuple):
@@ -95,39 +74,6 @@ def linear_ending(model: Any, batch: Any) -> Any:
         and last.kernel_constraint is last.bias_constraint is None
     )
     return last if is_plain and all(call.layer is not last for call in calls[:-1]) else None
-
-
-def last_activation(model: Any) -> str | None:
-    """Name what the output last went through, such as "sigmoid" or "linear", if that is known."""
-    if (step := last_step(model)) is None:
-        return None
-    name = getattr(getattr(step, "activation", None), "__name__", type(step).__name__).lower()
-    return name if name in ("sigmoid", "softmax", "log_softmax", "linear") else None
-
-
-def gives_logits(model: Any) -> bool:
-    """Tell logits and other scores from probabilities. Refuses scores that the loss misreads."""
-    activation = last_activation(model)
-    if activation in ("sigmoid", "softmax"):
-        return False
-    if loss_link(model) is None:
-        return activation is not None or "hinge" in loss_name(model)
-    loss = loss_of(model)
-    from_logits = isinstance(loss, keras.Loss) and bool(loss.get_config().get("from_logits"))
-    if activation is not None and not from_logits:
-        raise ValueError(
-            "The model ends in no sigmoid or softmax, but its loss expects probabilities. Add "
-            "one, or give the loss from_logits=True."
-        )
-    return from_logits
-
-
-def task_of(model: Any) -> TaskHint | None:
-    """Tell what a model's loss says about the task."""
-    if loss_link(model) is not None or "hinge" in loss_name(model):
-        return "classification"
-    is_squashed = last_activation(model) in ("sigmoid", "softmax")
-    return "regression" if loss_name(model).startswith(_FOR_AMOUNTS) and not is_squashed else None
 
 
 def custom_objects(model: Any) -> dict[str, Any]:
