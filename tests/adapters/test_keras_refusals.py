@@ -165,6 +165,13 @@ def test_a_subclass_s_probabilities_are_not_squashed_twice(in_layer):
     np.testing.assert_allclose(adapter.predict(network, rows)[:, 1], expected, atol=1e-6)
 
 
+def test_targets_are_not_scaled_for_a_layer_that_gives_each_column_in_turn():
+    def build():
+        return compiled(layers.Reshape((4, 1)), layers.Dense(1))
+
+    assert KerasAdapter(build).start(cvk.TrainingFold(X, 500 + X, task="regression")).scale is None
+
+
 def test_a_subclass_of_the_adapter_is_not_stacked():
     class Own(KerasAdapter):
         pass

@@ -16,6 +16,7 @@ from tests.adapters.test_torch import (
     X,
     first_fold,
     floats,
+    mlp,
     nn,
     quick,
     torch,
@@ -113,6 +114,40 @@ def test_rates_in_eval_mode_are_not_raised_twice():
     found, expected = told.fit(fold), plain.fit(fold)
     np.testing.assert_allclose(told.predict(found, X), plain.predict(expected, X), rtol=1e-4)
     assert found.history["stop loss"] == pytest.approx(expected.history["stop loss"], rel=1e-4)
+
+
+def test_targets_are_not_scaled_for_a_floor_that_works_in_place():
+    def build():
+        last = nn.Linear(1, 1)
+        nn.init.uniform_(last.weight, 1, 2), nn.init.uniform_(last.bias, 1, 2)
+        return nn.Sequential(mlp(4, 1), nn.Sigmoid(), last, nn.ReLU(inplace=True))
+
+    assert quick(build).start(cvk.TrainingFold(X, PRICES)).scale is None
+
+
+def test_targets_are_not_scaled_for_a_layer_that_gives_each_column_in_turn():
+    adapter = quick(lambda: nn.Sequential(nn.Linear(1, 1), nn.Flatten()), epochs=1)
+    found, expected = (
+        first_fold(each, X[:, :, None], 500 + X)
+        for each in (adapter, adapter.with_params({"scale_targets": False}))
+    )
+    np.testing.assert_array_equal(found, expected)
+
+
+def test_a_frozen_part_may_run_in_inference_mode():
+    class Probe(nn.Module):
+        def __init__(self, mode):
+            super().__init__()
+            self.mode, self.body = mode, nn.Linear(4, 8).requires_grad_(False)
+            self.head = nn.Linear(8, 1)
+
+        def forward(self, x):
+            with self.mode():
+                features = self.body(x)
+            return self.head(features.clone())
+
+    modes = torch.inference_mode, torch.no_grad
+    np.testing.assert_array_equal(*(first_fold(quick(Probe, mode=m, epochs=2)) for m in modes))
 
 
 @pytest.mark.parametrize(

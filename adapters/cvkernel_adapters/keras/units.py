@@ -57,7 +57,7 @@ def scale_for(
     # A penalty would weigh more beside a smaller loss.
     if scale is None or model.losses or (scale.unit is None and any(map(_has_limit, callbacks))):
         return None
-    if (last := introspection.linear_ending(model, batch)) is None:
+    if (last := introspection.linear_ending(model, batch)) is None or last.units != len(scale.mean):
         return None
     twin = introspection.linear_ending(again(), batch)
     return scale if twin is not None and is_fresh(last.get_weights(), twin.get_weights()) else None

@@ -83,12 +83,12 @@ def find_ending(call: Caller, source: Source) -> Ending:
 def _probe(call: Caller, source: Source, rows: Any) -> tuple[Tensor, Meaning | None, str | None]:
     """Return the output, its meaning, and the linear layer that alone gives it."""
     names: list[str] = []
-    last: list[Tensor] = []
+    last: list[Any] = []
     layers = dict(call.module.named_modules())
 
     def note(name: str, given: Tensor) -> None:
         names.append(name)
-        last[:] = given, given.clone()  # what follows may change it in place
+        last[:] = given, given.clone(), _version(given)  # what follows may change it in place
 
     hooks = [
         layer.register_forward_hook(lambda _, __, given, name=name: note(name, given))
@@ -104,13 +104,19 @@ def _probe(call: Caller, source: Source, rows: Any) -> tuple[Tensor, Meaning | N
     meaning: Meaning | None = "logits" if call.names_logits else None
     if not last or last[0].numel() != output.numel():
         return output, meaning, None
-    name, (given, value) = names[-1], last
+    name, (given, value, version) = names[-1], last
     layer, flat = layers[name], output.reshape(len(rows), -1)
     value, kind = value.reshape(flat.shape).to(flat), _plain_kind(layer)
-    if given.data_ptr() == output.data_ptr() and torch.equal(value, flat):
+    is_untouched = given.data_ptr() == output.data_ptr() and _version(given) == version
+    if is_untouched and torch.equal(value, flat):
         is_alone = names.count(name) == 1 and _owns_weights(layer, call)
         return output, kind, name if is_alone else None
     return output, (_squashed(value, flat) if kind == "logits" else None) or meaning, None
+
+
+def _version(tensor: Tensor) -> int:
+    """Count the changes in place. No layer that is trained gives an inference tensor."""
+    return 0 if tensor.is_inference() else tensor._version
 
 
 def _squashed(scores: Tensor, output: Tensor) -> Meaning | None:

@@ -27,7 +27,7 @@ def scale_for(
         return None
     layer = module.get_submodule(ending.linear)
     scale = far_scale(fold, ending.output.cpu().double().numpy(), power)
-    if scale is None:
+    if scale is None or layer.out_features != len(scale.mean):
         return None
     if not _is_unit_free(new_optimizer(module)):
         return None
