@@ -153,3 +153,21 @@ def test_an_optimiser_may_ask_for_the_module():
 def test_bad_controls_are_named(settings, message):
     with pytest.raises((ValueError, FitError), match=message):
         first_fold(quick(**settings))
+
+
+def test_an_optimiser_has_the_gradients_before_its_step():
+    def clipping(weights):
+        optimizer = torch.optim.SGD(weights)
+
+        @optimizer.register_step_pre_hook
+        def clip(*_):
+            torch.nn.utils.clip_grad_norm_(weights, 0.1)
+
+        return optimizer
+
+    class WithoutClosure(torch.optim.SGD):
+        def step(self):
+            super().step()
+
+    expected = first_fold(quick(optimizer=WithoutClosure, clip_norm=0.1))
+    np.testing.assert_allclose(first_fold(quick(optimizer=clipping)), expected, atol=1e-6)

@@ -11,6 +11,7 @@ import cvkernel as cvk
 from examples import digit_images
 from tests.adapters.networks import outputs
 from tests.adapters.test_torch import (
+    AMOUNTS,
     FLAGS,
     TRAIN,
     VALID,
@@ -64,6 +65,12 @@ def test_a_hugging_face_model_is_read_by_its_logits(y, read):
     valid = result.plan[0][1]
     expected = read(result.models[0](torch.tensor(IDS[valid])).logits).detach()
     np.testing.assert_allclose(outputs(result)[valid], expected, rtol=1e-5, atol=1e-5)
+
+
+def test_an_optimiser_that_steps_without_gradients_works():
+    adapter = TorchAdapter(mlp, optimizer=transformers.optimization.Adafactor, epochs=2)
+    curve = adapter.fit(cvk.TrainingFold(X, AMOUNTS)).history["train loss"]
+    assert curve[1] < curve[0]
 
 
 def test_a_skorch_net_may_not_load_a_file_that_all_folds_write(tmp_path):

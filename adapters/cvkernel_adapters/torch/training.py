@@ -1,5 +1,6 @@
 """The training loop, and prediction in batches."""
 
+import inspect
 import math
 import threading
 from collections.abc import Callable, Iterator
@@ -150,6 +151,8 @@ class Loop:
             isinstance(layer, nn.modules.batchnorm._BatchNorm) and layer.training
             for layer in module.modules()
         )
+        closure = inspect.signature(type(optimizer).step).parameters.get("closure")
+        needs_closure = closure is not None and closure.default is closure.empty
         losses: list[Any] = []
         sizes = []
         for rows, batch in batches:  # noqa: B007
@@ -157,7 +160,11 @@ class Loop:
                 return math.nan
             if needs_pairs and len(rows) == 1:  # batch norm refuses a last batch of one row
                 continue
-            losses.append(optimizer.step(differentiate))
+            if needs_closure:
+                losses.append(optimizer.step(differentiate))
+            else:  # hooks and many optimisers read the gradients before they call a closure
+                losses.append(differentiate())
+                optimizer.step()
             sizes.append(len(rows))
             if self.steps_per_batch:
                 self.scheduler.step()
