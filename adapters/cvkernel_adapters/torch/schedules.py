@@ -19,7 +19,7 @@ class LinearDecay(lr_scheduler.LinearLR):
 
 _PER_BATCH = (LinearDecay, lr_scheduler.OneCycleLR, lr_scheduler.CyclicLR)
 _OF_ANY_FUNCTION = (lr_scheduler.LambdaLR, lr_scheduler.MultiplicativeLR)
-_LENGTHS = ("T_max", "T_0", "total_iters")
+_LENGTHS = ("T_max", "T_0", "total_iters", "step_size")
 
 
 def asks_for(make: Any, name: str) -> bool:
@@ -40,6 +40,12 @@ def own_optimizer(
         optimizer = make(*[weights] * takes_weights, module=module)
     if not isinstance(optimizer, Optimizer):
         raise TypeError(f"optimizer must return an optimiser, not {type(optimizer).__name__}.")
+    trained = {id(weight) for group in optimizer.param_groups for weight in group["params"]}
+    if not trained <= set(map(id, module.parameters())):
+        raise ValueError(
+            "optimizer returned an optimiser for weights that are not in this fold's module. Make "
+            "a new one from the function's argument."
+        )
     if rate is not None:
         if len({float(group["lr"]) for group in optimizer.param_groups}) > 1:
             raise ValueError(
@@ -49,6 +55,17 @@ def own_optimizer(
         for group in optimizer.param_groups:
             group["lr"] = rate
     return optimizer
+
+
+def own_scheduler(make: Callable[..., Any], optimizer: Optimizer, n_steps: int) -> Any:
+    """Call the user's function with the optimiser, and the number of steps if it asks for that."""
+    scheduler = make(optimizer, **{"total_steps": n_steps} if asks_for(make, "total_steps") else {})
+    if getattr(scheduler, "optimizer", optimizer) is not optimizer:
+        raise ValueError(
+            "scheduler returned a scheduler for another optimiser than this fold's. Make a new one "
+            "from the function's argument."
+        )
+    return scheduler
 
 
 def steps_per_batch(scheduler: Any, make: Any, said: str | None, epochs: int) -> bool:
@@ -80,7 +97,9 @@ def _counts_epochs(scheduler: Any, epochs: int) -> bool:
     is_known = type(scheduler).__module__ == lr_scheduler.__name__
     if not is_known or isinstance(scheduler, _OF_ANY_FUNCTION + _PER_BATCH):
         return False
-    return all(getattr(scheduler, name, 0) <= epochs for name in _LENGTHS)
+    milestones = [*getattr(scheduler, "milestones", ()), *getattr(scheduler, "_milestones", ())]
+    lengths = [min(milestones, default=0), *(getattr(scheduler, name, 0) for name in _LENGTHS)]
+    return bool(max(lengths) <= epochs)
 
 
 def require_direction(scheduler: Any, monitor: Monitor | None) -> None:

@@ -173,9 +173,7 @@ class TorchTrainer(NetworkAdapter):
     def new_scheduler(self, optimizer: Optimizer, n_steps: int) -> Any:
         """Return a fresh scheduler for a run in which it takes `n_steps`, or None."""
         make = self.settings["scheduler"]
-        if not schedules.asks_for(make, "total_steps"):
-            return None if make is None else make(optimizer)
-        return make(optimizer, total_steps=n_steps)
+        return None if make is None else schedules.own_scheduler(make, optimizer, n_steps)
 
     def train(self, start: Start) -> None:
         """Run the training loop."""
