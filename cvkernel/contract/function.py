@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from cvkernel.contract.fold import TrainingFold
+from cvkernel.contract.outer_models import refusing_changes
 from cvkernel.data import containers
 from cvkernel.data.options import takes_keyword
 
@@ -51,7 +52,8 @@ class FunctionAdapter:
 
     def fit(self, fold: TrainingFold) -> Callable[[Any], Any]:
         """Return the predict function."""
-        predict: Callable[[Any], Any] = self.function(fold)
+        with refusing_changes(self.function):
+            predict: Callable[[Any], Any] = self.function(fold)
         is_model = hasattr(predict, "fit") or hasattr(predict, "named_parameters")
         if is_model or not callable(predict):
             raise TypeError(f"{self.name} returned a {type(predict).__name__}. {_CONTRACT}")

@@ -56,3 +56,30 @@ def test_global_generators_are_seeded_for_each_fold():
 def test_any_other_function_is_refused(function):
     with pytest.raises((TypeError, cvk.FitError), match="returns a function from X"):
         cvk.evaluate(function, X, AMOUNTS)
+
+
+def test_an_estimator_from_outside_may_be_used_but_not_fitted():
+    shared = Ridge().fit(X, FLAGS)
+
+    def fit(fold):
+        return shared.fit(fold.X, fold.y).predict
+
+    def with_default(fold, model=shared):
+        return model.fit(fold.X, fold.y).predict
+
+    def given(model, fold):
+        return model.fit(fold.X, fold.y).predict
+
+    class Trainer:
+        def __init__(self):
+            self.model = Ridge()
+
+        def run(self, fold):
+            return self.model.fit(fold.X, fold.y).predict
+
+    bound = partial(with_default, model=Ridge()), partial(given, Ridge()), Trainer().run
+    fixed = cvk.evaluate(lambda fold: shared.predict, X, AMOUNTS)
+    np.testing.assert_allclose(fixed.oof, shared.predict(X))
+    for function in (fit, lambda fold: fit(fold), with_default, *bound):
+        with pytest.raises(cvk.FitError, match="which is made outside it"):
+            cvk.evaluate(function, X, AMOUNTS)

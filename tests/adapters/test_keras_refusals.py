@@ -177,3 +177,15 @@ def test_a_subclass_of_the_adapter_is_not_stacked():
         pass
 
     assert cvk.evaluate(Own(mlp), X, AMOUNTS, cv=2).shortcut is None
+
+
+@pytest.mark.filterwarnings("ignore:.*copy keyword")
+def test_a_function_may_not_train_a_model_from_outside():
+    shared = mlp()
+
+    def fit(fold):
+        shared.train_on_batch(fold.X, fold.y)
+        return shared.predict_on_batch
+
+    with pytest.raises(FitError, match="trains 'shared', which is made outside"):
+        first_fold(fit)

@@ -1,5 +1,7 @@
 """Networks that other libraries train or define."""
 
+import copy
+
 import numpy as np
 import pytest
 import transformers
@@ -18,6 +20,7 @@ from tests.adapters.test_torch import (
     TorchAdapter,
     X,
     first_fold,
+    floats,
     mlp,
     nn,
     torch,
@@ -91,6 +94,20 @@ def test_a_skorch_net_may_not_load_a_file_that_all_folds_write(tmp_path):
             run(*given)
     harmless = run(saving, callbacks.EarlyStopping(load_best=True))
     np.testing.assert_array_equal(harmless.oof_proba, run().oof_proba)
+
+
+def test_a_function_may_copy_a_module_from_outside_but_not_train_it():
+    shared = nn.Linear(4, 1)
+
+    def train(module, fold):
+        optimizer = torch.optim.Adam(module.parameters(), fused=True)
+        nn.functional.mse_loss(module(floats(fold.X)), floats(fold.y)).backward()
+        optimizer.step()
+        return lambda X: module(floats(X))[:, 0]
+
+    assert cvk.evaluate(lambda fold: train(copy.deepcopy(shared), fold), X, AMOUNTS).oof.any()
+    with pytest.raises(cvk.FitError, match="trains 'shared', which is made outside"):
+        cvk.evaluate(lambda fold: train(shared, fold), X, AMOUNTS)
 
 
 def test_a_skorch_net_with_callbacks_equals_a_plain_loop():
