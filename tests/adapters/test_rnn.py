@@ -207,7 +207,7 @@ def test_the_vocabulary_and_the_scale_come_from_the_training_fold():
 
 def test_every_container_gives_the_same_predictions():
     def predictions(X):
-        adapter = quick(integers="tokens")
+        adapter = quick(integers="tokens" if first is words else None)
         return adapter.predict(fitted(adapter, X), X)
 
     words, even = WORDS[:30], np.array([series[:2] for series in SERIES[:30]])
@@ -248,6 +248,8 @@ def test_scored_targets_are_unseen_unless_asked_for():
         ({"integers": "floats"}, WORDS, "integers must be one of"),
         ({"max_segments": 0}, WORDS, "max_segments must be"),
         ({"integers": "amounts"}, [*WORDS[1:], [5]], "mixes text and numeric"),
+        ({"integers": "tokens"}, np.ones((240, 3)), "holds floats or has a features axis"),
+        ({"integers": "tokens"}, np.ones((240, 3, 1), int), "holds floats or has a features axis"),
         ({"tokenizer": "bpe"}, WORDS, "tokenizer must be one of"),
         ({"build": Masked, "num_layers": 2}, WORDS, "'num_layers' is neither"),
         ({}, [*WORDS[1:], None], "None at row 239"),

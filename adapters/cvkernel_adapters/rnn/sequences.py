@@ -93,6 +93,11 @@ def count_features(rows: list[Any]) -> int | None:
 def step_width(rows: list[Any], integers: str | None) -> int | None:
     """Return what `count_features` does, with rows of integers read as `integers` says."""
     width = count_features(rows)
+    if width is not None and integers == "tokens":
+        raise ValueError(
+            'integers is "tokens", but X holds floats or has a features axis, as measurements do. '
+            "Pass each row as a flat sequence of integers."
+        )
     if width is not None:
         return width
     firsts = [row[0] for row in rows if len(row)]
