@@ -1,4 +1,7 @@
-"""The default RNN beside a linear model of character n-grams, on one fold of five."""
+"""The default RNN beside a linear model of character n-grams, on one fold of five.
+
+The defaults were tuned on fold 0 with seed 0. Keep tuning there, so that this fold can judge them.
+"""
 
 import time
 
@@ -14,6 +17,8 @@ from bench.harness import FIGURES
 from cvkernel.adapters import RNNAdapter
 from examples.reaction_rnn import reactions
 from tests.real_data import real_file
+
+FOLD, SEED = 3, 7
 
 
 def suzuki_yields():
@@ -38,11 +43,11 @@ WORK = {
 def test_default_rnn(benchmark, work):
     load, tokenizer, metric, least = WORK[work]
     X, y = load()
-    fold = cvk.make_folds(len(y))[0]
+    fold = cvk.make_folds(len(y))[FOLD]
 
     def score(model):
         start = time.process_time()
-        result = cvk.evaluate(model, X, y, cv=[fold], scoring=metric, n_jobs=1)
+        result = cvk.evaluate(model, X, y, cv=[fold], scoring=metric, seed=SEED, n_jobs=1)
         return result.pooled[metric], time.process_time() - start
 
     # In SMILES, lower case marks an aromatic atom.
