@@ -34,12 +34,15 @@ def fit_curve(
     n_hits = np.count_nonzero(hits)
     # Platt's targets stop short of 0 and 1, so that classes that are apart give no certainty.
     miss, hit = 1 / ((len(hits) - n_hits) / copies + 2), 1 - 1 / (n_hits / copies + 2)
-    targets, weights = np.where(hits, hit, miss), weights / copies
+    weights = weights / copies
     if not (finite := np.isfinite(scores)).all():  # from a model that never saw the class
         known = scores[finite] if finite.any() else np.zeros(1)
         scores = scores.clip(known.min(), known.max())
     if method == "isotonic":
-        return _isotonic(scores, targets, weights, round(_END_ROWS * copies))
+        # Steps of plain 0s and 1s are exactly level, so rounding can't part a row from its step.
+        centres, shares = _isotonic(scores, hits, weights, round(_END_ROWS * copies))
+        return centres.tolist(), (miss + (hit - miss) * shares).tolist()
+    targets = np.where(hits, hit, miss)
     share = float(np.average(targets, weights=weights))
     intercept = math.log(share / (1 - share))
     if n_hits in (0, len(hits)) or scores.min() == scores.max():
@@ -88,15 +91,20 @@ def _newton(scores: Array, targets: Array, weights: Array, point: Array) -> Arra
     return point
 
 
-def _isotonic(scores: Array, targets: Array, weights: Array, end_rows: int) -> Curve:
+def _isotonic(scores: Array, hits: Array, weights: Array, end_rows: int) -> tuple[Array, Array]:
     """Join the centres of the isotonic steps, so that no knot is one row's score."""
     order = np.argsort(scores)
-    scores, weights, totals = scores[order], weights[order], (targets * weights)[order]
-    starts = np.flatnonzero(np.append(True, scores[1:] > scores[:-1]))
-    mass = np.add.reduceat(weights, starts)
-    steps = isotonic_regression(np.add.reduceat(totals, starts) / mass, weights=mass)
-    starts = starts[steps.blocks[:-1]]
+    scores, weights, totals = scores[order], weights[order], (hits * weights)[order]
+    runs = np.flatnonzero(np.append(True, scores[1:] > scores[:-1]))
+    mass = np.add.reduceat(weights, runs)
+    steps = isotonic_regression(np.add.reduceat(totals, runs) / mass, weights=mass)
+    starts = runs[steps.blocks[:-1]]
+    # An end step of one class gets a knot at its inner edge too, and so stays level up to there.
+    if len(starts) > 1:
+        edges = [runs[runs <= starts[1] - end_rows][-1:]] * bool(steps.x[0] == 0)
+        edges += [runs[runs >= starts[-1] + end_rows][:1]] * bool(steps.x[-1] == 1)
+        starts = np.unique(np.concatenate([starts, *edges]))
     starts = starts[(starts == 0) | ((starts >= end_rows) & (starts <= len(scores) - end_rows))]
     mass = np.add.reduceat(weights, starts)
     centres, heights = (np.add.reduceat(part, starts) / mass for part in (scores * weights, totals))
-    return np.maximum.accumulate(centres).tolist(), np.maximum.accumulate(heights).tolist()
+    return np.maximum.accumulate(centres), np.maximum.accumulate(heights)
