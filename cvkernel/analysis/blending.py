@@ -24,7 +24,6 @@ from cvkernel.record.run import Record, Training
 from cvkernel.record.scored_rows import ScoredRows
 
 _KNOTS = 1 << 14
-_ROWS_PER_KNOT = 5
 _TITLE_WIDTH = 40
 _LISTED = 10
 
@@ -150,7 +149,7 @@ def _rank_knots(parts: list[Predictions], scored_rows: ScoredRows) -> tuple[Arra
         scores = np.sort(ranked_scores(part, scored_rows.target)).astype(np.float64)
         knots.append(scores[_evenly(len(scores), _KNOTS)])
         copies = len(scores) / np.count_nonzero(scored_rows.mask)
-        curves.append(rank_curve(scores, round(_ROWS_PER_KNOT * copies)))
+        curves.append(rank_curve(scores, copies))
     return np.array(knots), np.array(curves)
 
 

@@ -13,6 +13,7 @@ from cvkernel.kernels.jit import Array
 from cvkernel.kernels.threads import map_chunks
 
 _RUNS = 256
+_ROWS_PER_RUN = 5
 
 
 def positive_scores(predictions: Predictions, positive: int) -> Array:
@@ -81,12 +82,14 @@ def _midranks(ordered: Array) -> tuple[Array, Array, Array]:
     return distinct, (first + counts / 2) / len(ordered), counts
 
 
-def rank_curve(ordered: Array, least: int) -> Array:
+def rank_curve(ordered: Array, copies: float) -> Array:
     """Sum up sorted scores as two rows: the mean score and the mean rank of each run of them.
 
-    A run has `least` scores or more, so no knot is one row's. Runs are shortest at the ends, where
-    the threshold for a rare class lies. One more knot on each side keeps new extremes in order.
+    Each row has `copies` of the scores, and a run is several rows long, so no knot is one row's.
+    Runs are shortest at the ends, where the threshold for a rare class lies. One more knot on each
+    side keeps new extremes in order.
     """
+    least = round(_ROWS_PER_RUN * copies)
     _, places, counts = _midranks(ordered)
     finite = ordered[np.isfinite(ordered)]
     ordered = ordered.clip(finite[0], finite[-1]) if len(finite) else np.zeros(len(ordered))

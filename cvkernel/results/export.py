@@ -6,7 +6,7 @@ from cvkernel.data import containers
 from cvkernel.data.predictions import Output
 from cvkernel.kernels.jit import Array
 from cvkernel.record.run import Record
-from cvkernel.results.frames import labelled
+from cvkernel.results.frames import present
 from cvkernel.storage.serving import pack, unpack
 
 
@@ -71,9 +71,7 @@ class ExportedModel:
     def _predict(self, X: Any, output: Output) -> Any:
         predictor, target = self._record.predictor, self._record.scored_rows.target
         assert predictor is not None
-        array = predictor.predict(X, target).arrays[output]
-        said = target.decode(array) if output == "values" else array
-        return labelled(said, containers.row_index(X), target)
+        return present(predictor.predict(X, target), output, target, containers.row_index(X), None)
 
     def __getstate__(self) -> bytes:
         return pack(self._record)

@@ -24,6 +24,7 @@ from cvkernel.data.records import field_values
 from cvkernel.data.targets import Target
 from cvkernel.folds.layouts import Blocks
 from cvkernel.folds.plan import FoldPlan
+from cvkernel.record.mixing import rank_curve
 from cvkernel.record.origin import plain_values
 from cvkernel.record.predictor import Predictor
 from cvkernel.record.run import Record, Training
@@ -51,12 +52,8 @@ def pack(record: Record) -> bytes:
         pickler.dump(replace(record, fold_models=()))
     except (pickle.PicklingError, TypeError) as error:
         raise TypeError(f"A fitted model can't be exported: {error}") from error
-    for function, name in pickler.held_rows:
-        warnings.warn(
-            f"The export holds {name}, which has an entry per training row, since your function "
-            f"{function} refers to it. Have the function refer only to what it needs.",
-            stacklevel=4,
-        )
+    for caution in dict.fromkeys(pickler.cautions):
+        warnings.warn(caution, stacklevel=4)
     return stream.getvalue()
 
 
@@ -67,12 +64,12 @@ def unpack(packed: bytes) -> Record:
 
 
 class _Pickler(pickles.Pickler):
-    """Notes in `held_rows` each variable of the user's code that has an entry for each row."""
+    """Leaves the rows out. `cautions` say where it couldn't, or where that changes predictions."""
 
     def __init__(self, stream: io.BytesIO, n_rows: int):
         super().__init__(stream)
         self._n_rows = n_rows
-        self.held_rows: dict[tuple[str, str], None] = {}
+        self.cautions: list[str] = []
 
     def persistent_id(self, value: Any) -> None:
         """Name our classes as any pickle does, since an export is tied to its release."""
@@ -83,7 +80,8 @@ class _Pickler(pickles.Pickler):
     def reducer_override(self, value: Any) -> Any:
         kind = type(value)
         if kind is Record:
-            return _record, _parts(value)
+            predictor = value.predictor and self._with_curves(value.predictor, value.plan.n_repeats)
+            return _record, _parts(replace(value, predictor=predictor))
         if kind is FoldPlan:  # a part's inner folds, with the run's groups or times
             return int, (len(value),)
         if kind is TrainingFold:
@@ -104,13 +102,30 @@ class _Pickler(pickles.Pickler):
             for name, held in variables.items():
                 shape = (len(held),) if isinstance(held, list) else getattr(held, "shape", None)
                 if isinstance(shape, tuple) and shape[:1] == (self._n_rows,):
-                    self.held_rows[function.__qualname__, name] = None
+                    self.cautions.append(
+                        f"The export holds {name}, which has an entry per training row, since your "
+                        f"function {function.__qualname__} refers to it. Have the function refer "
+                        "only to what it needs."
+                    )
+
+    def _with_curves(self, predictor: Predictor, copies: int) -> Predictor:
+        """Put rank curves in place of the sorted scores that format versions 1 and 2 saved."""
+        knots = predictor.knots
+        if knots is not None and knots.ndim == 2:
+            knots = np.array([rank_curve(scores, copies) for scores in knots])
+            self.cautions.append(
+                "cvkernel 0.1 saved this rank blend with each training row's scores. The export "
+                "has a curve in their place, as a new blend does, so its ranks differ slightly."
+            )
+        members = tuple(
+            self._with_curves(member, copies) if isinstance(member, Predictor) else member
+            for member in predictor.members
+        )
+        return replace(predictor, members=members, knots=knots)
 
 
 def _parts(record: Record) -> tuple[Any, ...]:
     """Take what `_record` needs. A record inside a model keeps its fold models too."""
-    if record.predictor is not None:
-        _refuse_exact_ranks(record.predictor)
     predictors, models = describe_predictors(replace(record, fold_predictors=None))
     stored, origin = tags.adapters(), record.training.origin
     known = {key: origin[key] for key in ("versions", "calibration") if key in origin}
@@ -137,14 +152,3 @@ def _record(
     no_rows = ScoredRows(FoldPlan(Blocks(np.zeros(2, np.int64))), Target(**target))
     fields = read_predictors(predictors, model_files.restore(models))
     return Record(no_rows, Predictions(**outputs), (), **fields, **others)
-
-
-def _refuse_exact_ranks(predictor: Predictor) -> None:
-    if predictor.knots is not None and predictor.knots.ndim == 2:
-        raise ValueError(
-            "This rank blend was saved by cvkernel 0.1, and holds each training row's scores. "
-            "Blend its members again, and export that."
-        )
-    for member in predictor.members:
-        if isinstance(member, Predictor):
-            _refuse_exact_ranks(member)

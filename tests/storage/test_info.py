@@ -22,7 +22,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 import cvkernel as cvk
-from cvkernel.record.info import info_of
 from cvkernel.record.parameters import plain
 from tests.storage.releases import AMOUNTS, LABELS, NUMBERS, ROWS
 
@@ -31,7 +30,7 @@ MARKER = 731.4159
 
 def info(result):
     """Return the info, once it is seen to be strict JSON of Python's own types."""
-    found = info_of(result.record)
+    found = result.info
     assert repr(json.loads(json.dumps(found, allow_nan=False))) == repr(found)
     return found
 

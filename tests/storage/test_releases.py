@@ -1,6 +1,7 @@
 """What earlier releases saved opens whole. `releases.py` made the archives."""
 
 import json
+import pickle
 import shutil
 import sys
 import zipfile
@@ -14,7 +15,8 @@ import cvkernel as cvk
 from tests.storage.releases import INPUTS, observe
 from tests.storage.test_models import assert_names_nothing_private
 
-ARCHIVES = sorted(Path(__file__).parent.glob("version_*.zip"))
+HERE = Path(__file__).parent
+ARCHIVES = sorted(HERE.glob("version_*.zip"))
 SAID = {path: json.loads(zipfile.Path(path, "said.json").read_text()) for path in ARCHIVES}
 SAVED = [
     pytest.param(path, name, id=f"{path.stem}-{name}")
@@ -47,15 +49,43 @@ def test_scores_and_predictions(unpacked, path, name):
 
 
 @pytest.mark.parametrize(("path", "name"), SAVED)
-def test_models_predict_the_same_also_when_saved_again(unpacked, tmp_path, path, name):
-    entry, then = SAID[path]["results"][name], SAID[path]["versions"]
+def test_info_the_table_and_calibration_need_no_models(unpacked, path, name):
+    loaded, said = cvk.load(unpacked / path.stem / name), SAID[path]["results"][name]["said"]
+    info, frame = json.loads(json.dumps(loaded.info, allow_nan=False)), loaded.to_frame()
+    assert (info["plan"]["folds"], info["plan"]["rows"]) == (len(said["scores"]), len(said["oof"]))
+    scored = [(fold, row) for fold, (_, valid) in enumerate(loaded.plan) for row in sorted(valid)]
+    assert sorted(zip(frame["fold"], frame["row"], strict=True)) == scored
+    if "prediction" in frame and loaded.plan.n_repeats == 1:
+        assert frame["prediction"].tolist() == [said["oof"][row] for row in frame["row"]]
+    if can_calibrate(loaded):
+        assert np.isfinite(loaded.calibrate().score("log_loss")).all()
+
+
+def can_calibrate(result):
+    has_scores = result.oof_proba is not None or result.oof_decision is not None
+    return has_scores and result.threshold is None and not result.info["calibration"]
+
+
+def require_its_versions(path):
+    then = SAID[path]["versions"]
     if then["python"] != "{}.{}".format(*sys.version_info):
         pytest.skip("Pickled code is tied to its Python.")
     if version("scikit-learn").split(".")[:2] != then["scikit-learn"].split(".")[:2]:
         pytest.skip("Pickled estimators are tied to their scikit-learn.")
+
+
+@pytest.mark.filterwarnings("ignore:cvkernel 0.1 saved this rank blend")
+@pytest.mark.parametrize(("path", "name"), SAVED)
+def test_models_predict_the_same_also_when_exported_or_saved_again(unpacked, tmp_path, path, name):
+    require_its_versions(path)
+    entry = SAID[path]["results"][name]
     X = INPUTS.get(entry["input"])
     loaded = cvk.load(unpacked / path.stem / name, trust=True)
     assert_says(loaded, X, entry["said"])
+    if X is not None:
+        shipped = loaded.calibrate() if can_calibrate(loaded) and name != "rank blend" else loaded
+        served = pickle.loads(pickle.dumps(shipped.export()))
+        np.testing.assert_array_equal(served.predict(X), shipped.predict(X))
     loaded.save(tmp_path)
     assert_names_nothing_private(tmp_path)
     assert_says(cvk.load(tmp_path, trust=True), X, entry["said"])
