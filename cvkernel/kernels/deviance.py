@@ -1,4 +1,4 @@
-"""Sum Tweedie deviances, on a logarithm that vectorises. The C library's does not.
+"""Sum Tweedie deviances and squared log errors, on a logarithm that vectorises, unlike C's.
 
 A block of rows goes through several short loops, which overlap better than one long loop.
 """
@@ -77,6 +77,39 @@ def _by_powers(power: float, truth: Array, guess: Array, room: Array) -> None:
         true, mean = truth[row], guess[row]
         own = of_truth[row] * (first * second) * (true > 0)
         of_truth[row] = own + of_guess[row] * (mean * second - true * first)
+
+
+@kernel
+def _log_gaps(truth: Array, guess: Array, spare: Array, out: Array) -> None:
+    for row in range(len(truth)):
+        true, said = np.float64(truth[row]), np.float64(guess[row])
+        high, low = np.float64(1 + max(true, said)), np.float64(1 + min(true, said))
+        # Divide the greater by the power of two that brings it closest to the other.
+        shift = (high.view(np.int64) - low.view(np.int64) + (1 << 51)) & (-1 << 52)
+        near = np.int64(high.view(np.int64) - shift).view(np.float64)
+        gap = near - low if shift else abs(true - said)  # adding 1 drops a small value's digits
+        is_allowed = (true > -1) & (said > -1) & (high < np.inf)
+        out[row] = np.float64(np.int32(shift >> 52)) if is_allowed else np.nan
+        spare[row] = gap / 2 / (near / 2 + low / 2)
+    for row in range(len(truth)):
+        out[row] = out[row] * math.log(2) + _series(spare[row])
+
+
+@kernel
+def _all_log_gaps(truth: Array, guess: Array, out: Array) -> None:
+    spare = np.empty(_BLOCK)
+    for start in range(0, len(out), _BLOCK):
+        stop = start + _BLOCK
+        _log_gaps(truth[start:stop], guess[start:stop], spare, out[start:stop])
+
+
+def log_gaps(truth: Array, guess: Array) -> Array:
+    """Return |log(1 + truth) - log(1 + guess)|, flat. It is NaN where either has no logarithm."""
+    out = np.empty(truth.size)
+    _all_log_gaps(
+        *(as_kernel_input(np.asarray(side, float)).ravel() for side in (truth, guess)), out
+    )
+    return out
 
 
 @summing_kernel

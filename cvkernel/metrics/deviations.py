@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cvkernel.kernels import losses, pairs
-from cvkernel.kernels.deviance import sum_deviances
+from cvkernel.kernels.deviance import log_gaps, sum_deviances
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.threads import CHUNK_ROWS, map_threads, segments_of
 
@@ -118,17 +118,13 @@ def squared_log(outputs: Outputs) -> Array:
     """Return the mean squared error of log(1 + value). NaN if a value is -1 or less."""
     truth, guess, weights, bounds = outputs
 
-    def logs(rows: slice) -> tuple[Array, Array]:
-        with np.errstate(invalid="ignore", divide="ignore"):
-            return np.log1p(truth[rows], dtype=np.float64), np.log1p(guess[rows], dtype=np.float64)
+    def gaps(rows: slice) -> tuple[Array, Array]:
+        return (log_gaps(truth[rows], guess[rows]),) * 2
 
-    means = mean_of(
-        losses.sum_loss(
-            losses.ERROR, logs, weights, bounds, width=outputs.width, size=CHUNK_ROWS // 8
-        ),
-        1,
+    size = CHUNK_ROWS // 8
+    return mean_of(
+        losses.sum_loss(losses.TRUTH, gaps, weights, bounds, width=outputs.width, size=size), 1
     )
-    return np.where(np.isinf(means), np.nan, means)
 
 
 def root_squared_log(outputs: Outputs) -> Array:

@@ -1,12 +1,13 @@
 """Deviances, rates, percentage errors and correlations: as functions, and by name."""
 
+import decimal
 from functools import partial
 
 import numpy as np
 import pytest
 import scipy.stats
 import sklearn.metrics
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from sklearn.dummy import DummyRegressor
 from sklearn.exceptions import UndefinedMetricWarning
@@ -53,6 +54,20 @@ def test_values_that_differ_only_in_their_last_bits(n):
 def test_the_logarithm_is_exact_to_rounding(ratio):
     expected = 2 * (ratio - 1 - np.log(ratio))
     assert metrics.mean_gamma_deviance([ratio], [1.0]) == pytest.approx(expected, 1e-14, 1e-15)
+
+
+ABOVE_MINUS_ONE = st.floats(-1, exclude_min=True, allow_infinity=False)
+
+
+@given(ABOVE_MINUS_ONE, ABOVE_MINUS_ONE)
+@example(1e-12, 3e-12)
+@example(0.0, 0.4999)
+@example(1.7e308, 1.6e308)
+def test_a_squared_log_error_is_exact_to_rounding(true, said):
+    with decimal.localcontext(prec=400):
+        gap = ((1 + decimal.Decimal(true)) / (1 + decimal.Decimal(said))).ln()
+    found = metrics.mean_squared_log_error([true], [said])
+    assert found == pytest.approx(float(gap**2), rel=1e-14, abs=1e-300)
 
 
 @pytest.mark.parametrize(
