@@ -3,7 +3,7 @@
 import numpy as np
 
 from cvkernel.kernels.jit import Array, as_kernel_input, kernel, plain_part, summing_kernel
-from cvkernel.kernels.threads import sum_segments
+from cvkernel.kernels.threads import CHUNK_ROWS, LIGHT_ROWS, sum_segments
 
 MAGNITUDES, SYMMETRIC, PRODUCTS = range(3)
 """The sums: of |x - y| and |x|; of |x - y| / (|x| + |y|); of x, y, x², y², xy and the weight."""
@@ -87,4 +87,4 @@ def sum_pairs(
         _sum_pairs(kind, *columns, plain_part(weights, rows), about[segments], local, out)
         return out
 
-    return sum_segments(work, bounds)
+    return sum_segments(work, bounds, LIGHT_ROWS if kind == MAGNITUDES else CHUNK_ROWS)

@@ -22,6 +22,8 @@ from cvkernel.kernels.jit import Array
 
 CHUNK_ROWS = 1 << 19
 """Rows per chunk, and so the size up to which a kernel stays on the calling thread."""
+LIGHT_ROWS = 2 * CHUNK_ROWS
+"""The same for a sum at the speed of memory, which is over before another thread has woken."""
 
 _Item = TypeVar("_Item")
 _Value = TypeVar("_Value")

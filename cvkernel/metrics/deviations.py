@@ -8,7 +8,7 @@ import numpy as np
 from cvkernel.kernels import losses, pairs
 from cvkernel.kernels.deviance import log_gaps, sum_deviances
 from cvkernel.kernels.jit import Array
-from cvkernel.kernels.threads import CHUNK_ROWS, map_threads, segments_of
+from cvkernel.kernels.threads import CHUNK_ROWS, LIGHT_ROWS, map_threads, segments_of
 
 
 class Outputs(NamedTuple):
@@ -59,6 +59,7 @@ def _sums(kind: int, outputs: Outputs, parameter: float | Array = 0.0) -> Array:
         bounds,
         parameter,
         width=outputs.width,
+        size=LIGHT_ROWS if outputs.width == 1 else CHUNK_ROWS,
     )
 
 

@@ -12,7 +12,7 @@ from sklearn.exceptions import UndefinedMetricWarning
 
 import cvkernel as cvk
 from cvkernel import metrics
-from cvkernel.kernels.threads import CHUNK_ROWS
+from cvkernel.kernels.threads import LIGHT_ROWS
 
 pytestmark = pytest.mark.kernels
 Y, GUESS = np.array([0, 1, 1, 0, 1, 1]), np.array([0, 1, 0, 1, 1, 1])
@@ -177,4 +177,4 @@ def test_all_folds_in_one_pass(seed, n_rows, n_splits, weighted):
 
 
 def test_folds_that_straddle_chunks():
-    check_all_folds(0, CHUNK_ROWS + 99, 3, weighted=True)
+    check_all_folds(0, LIGHT_ROWS + 99, 3, weighted=True)
