@@ -130,7 +130,7 @@ def _score_queries(
         relevance, scores, order = room[0, :size], room[1, :size], places[:size]
         is_known = True
         for i in range(size):
-            row = members[1][bounds[query] + i]
+            row = members[0][bounds[query] + i]
             relevance[i], scores[i] = columns[0][row], columns[1][row]
             mass += 1.0 if weights is None else weights[row]
             is_known &= scores[i] == scores[i]
@@ -138,7 +138,7 @@ def _score_queries(
         if kind == NDCG:
             gain = _gain(relevance, scores, order, discounts)
             for i in range(size):
-                relevance[i] = columns[0][members[0][bounds[query] + i]]
+                relevance[i] = members[1][bounds[query] + i]
             _order_down(relevance, order)
             ideal = _gain(relevance, relevance, order, discounts)
             score = min(gain / ideal, 1.0) if ideal > 0 else 0.0
@@ -155,19 +155,19 @@ def score_queries(
     `queries` numbers them from 0, with none left out. NDCG counts the first `k` places, or all.
     """
     rows, bounds = rows_by_id(queries, int(queries.max()) + 1)
-    members = rows.copy(), rows  # for a long query, in order of relevance and of score
     discounts = 1 / np.log2(np.arange(np.diff(bounds).max()) + 2)
     discounts[len(discounts) if k is None else k :] = 0
     columns = as_kernel_input(relevance), as_kernel_input(scores)
+    gains = columns[0][rows if kind == NDCG else rows[:0]]
     masses, out = plain_part(weights, slice(None)), np.empty((len(bounds) - 1, 2))
 
     def work(some: slice) -> None:
         edges = bounds[some.start : some.stop + 1]
         for query in np.flatnonzero(np.diff(edges) > _SHORT):
-            for column, all_rows in zip(columns, members, strict=True):
-                own = all_rows[edges[query] : edges[query + 1]]
-                own[:] = own[column[own].argsort()]
-        _score_queries(kind, columns, masses, members, edges, discounts, out[some])
+            own = slice(edges[query], edges[query + 1])
+            rows[own] = rows[own][columns[1][rows[own]].argsort()]
+            gains[own].sort()
+        _score_queries(kind, columns, masses, (rows, gains), edges, discounts, out[some])
 
     map_chunks(work, len(out), max(CHUNK_ROWS // 8 * len(out) // len(queries), 1))
     return out
