@@ -5,7 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cvkernel.kernels.glm.lanes import prefetch
 from cvkernel.kernels.jit import Array, as_kernel_input, kernel, summing_kernel
+
+_ROWS_AHEAD = 8
+_LINE_BYTES, _FETCHED_BYTES = 64, 1024
 
 
 class Moments(NamedTuple):
@@ -53,6 +57,10 @@ def _centre(
     # Sums are taken about the first row, which makes a constant column exactly zero.
     first_x, first_y = X[rows[0]], Y[rows[0]]
     for i in range(len(rows)):
+        # A set's rows lie apart, where the processor can't foresee them.
+        ahead = rows[min(i + _ROWS_AHEAD, len(rows) - 1)] * X.strides[0]
+        for offset in range(0, min(X.strides[0], _FETCHED_BYTES), _LINE_BYTES):
+            prefetch(X, ahead + offset)
         weight = 1.0 if weights is None else weights[rows[i]]
         mass += weight
         x, y, line = X[rows[i]], Y[rows[i]], block[i]

@@ -120,6 +120,34 @@ def rows_by_id(ids: Array, n_ids: int) -> tuple[Array, Array]:
 
 
 @kernel
+def _split_sets(ids: Array, n_ids: int, rows: Array, numbers: Array) -> None:
+    taken, sizes = np.zeros(n_ids + 1, np.intp), np.zeros(n_ids + 1, np.intp)
+    for row in range(len(ids)):
+        sizes[np.uint64(ids[row] + 1)] += 1
+    for i in range(len(rows)):
+        taken[np.uint64(ids[np.uint64(rows[i])] + 1)] += 1
+    for place in range(len(taken)):
+        if taken[place]:
+            is_split = place == 0 or taken[place] < sizes[place]
+            numbers[place] = n_ids if is_split else place - 1
+            n_ids += is_split
+    for i in range(len(rows)):
+        row = np.uint64(rows[i])
+        ids[row] = numbers[np.uint64(ids[row] + 1)]
+
+
+def split_sets(ids: Array, n_ids: int, rows: Array) -> tuple[Array, dict[int, int]]:
+    """Give a new id to the part of each set that is in `rows`, unless that is all of it.
+
+    The `rows` must be distinct. Those with id -1 are in no set, and always get a new id. Returns
+    the ids, and for each old id among the rows the one that they now have.
+    """
+    ids, numbers = ids.copy(), np.full(n_ids + 1, -1)
+    _split_sets(ids, n_ids, as_kernel_input(rows), numbers)
+    return ids, {old: new for old, new in enumerate(numbers.tolist(), -1) if new >= 0}
+
+
+@kernel
 def _is_increasing(rows: Array) -> bool:
     falls = 0
     for i in range(len(rows) - 1):

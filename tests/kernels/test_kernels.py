@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 import cvkernel as cvk
 from cvkernel.data.labels import encode_labels
 from cvkernel.kernels.gather import gather
+from cvkernel.kernels.split import split_sets
 from cvkernel.kernels.threads import CHUNK_ROWS, core_budget
 from tests.scripts import run_script
 
@@ -169,3 +170,16 @@ def test_labels_that_differ_after_a_zero_byte_stay_apart(dtype):
     assert labels.classes[labels.codes].tolist() == texts
     with pytest.raises(ValueError, match="missing"):
         encode_labels(pd.Series([*texts, None], dtype=dtype), "y")
+
+
+@given(st.lists(st.sets(st.integers(0, 19), min_size=1), max_size=6))
+def test_rows_share_a_set_if_the_same_splits_took_them(splits):
+    ids, count = np.full(20, -1, np.int8), 0
+    for rows in map(list, splits):
+        new, taken = split_sets(ids, count, np.array(rows))
+        assert taken == dict(zip(ids[rows].tolist(), new[rows].tolist(), strict=True))
+        ids, count = new, int(new.max()) + 1
+    marks = [tuple(row in rows for rows in splits) for row in range(20)]
+    assert len(set(zip(ids, marks, strict=True))) == len(set(ids)) == len(set(marks))
+    assert [any(mark) for mark in marks] == (ids >= 0).tolist()
+    assert count == len(set(ids[ids >= 0]))

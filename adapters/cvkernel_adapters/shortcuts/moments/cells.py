@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import accumulate
 from typing import TypeVar
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from cvkernel.contract.job import ALL_ROWS
 from cvkernel.kernels.jit import Array
-from cvkernel.kernels.split import is_increasing
+from cvkernel.kernels.split import is_increasing, split_sets
 from cvkernel_adapters.shortcuts.shared_rows import SharedRows
 
 _MOST_CELLS = 32
@@ -42,13 +43,13 @@ class Cells:
             before, after = list(accumulate(each, add)), list(accumulate(each[::-1], add))[::-1]
             without = [after[1], *map(add, before, after[2:])]
             return {fold: without[out[0]] if out else after[0] for fold, out in self.uses.items()}
-        # Folds that grow with time start with the same cells.
-        sums: dict[tuple[int, ...], _Sums] = {}
-        for used in self.uses.values():
-            for end, cell in enumerate(used):
-                if (key := (*used[:end], cell)) not in sums:
-                    sums[key] = add(sums[key[:-1]], each[cell]) if end else each[cell]
-        return {fold: sums[tuple(used)] for fold, used in self.uses.items()}
+        # Folds that grow, with time or along a learning curve, build on an earlier fold's sums.
+        sums: dict[frozenset[int], _Sums] = {}
+        for used in map(frozenset, self.uses.values()):
+            known = max(filter(used.issuperset, sums), key=len, default=frozenset[int]())
+            rest = [each[cell] for cell in sorted(used - known)]
+            sums[used] = reduce(add, rest, sums[known]) if known else reduce(add, rest)
+        return {fold: sums[frozenset(used)] for fold, used in self.uses.items()}
 
 
 def least_cells(rows: SharedRows) -> int:
@@ -93,18 +94,10 @@ def _overlaps(rows: SharedRows, room: int) -> Iterator[Cells]:
 
 def _split_by(cells: Cells, fold: int, train: Array) -> Cells:
     """Give a new number to the part of each cell that a fold takes, unless it takes all of it."""
-    places = cells.ids[train] + 1  # the rows of no cell come first
-    taken = np.bincount(places, minlength=cells.count + 1)
-    sizes = np.bincount(cells.ids + 1, minlength=cells.count + 1)
-    numbers = np.arange(-1, cells.count)
-    is_split = (taken > 0) & ((taken < sizes) | (numbers < 0))
-    parents = numbers[is_split].tolist()
-    numbers[is_split] = cells.count + np.arange(len(parents))
-    ids = cells.ids.copy()
-    ids[train] = numbers[places]
+    ids, taken = split_sets(cells.ids, cells.count, train)
+    new = {old: number for old, number in taken.items() if number != old}
     uses: dict[int, Sequence[int]] = {
-        other: [*used, *(new for new, old in enumerate(parents, cells.count) if old in used)]
+        other: [*used, *(new[old] for old in used if old in new)]
         for other, used in cells.uses.items()
     }
-    uses[fold] = sorted(numbers[taken > 0].tolist())
-    return Cells(ids, cells.count + len(parents), uses)
+    return Cells(ids, cells.count + len(new), uses | {fold: [*taken.values()]})

@@ -76,7 +76,9 @@ def stream_scores(X: Any, requests: Mapping[int, Request]) -> dict[int, Array]:
         for fold, request in requests.items():
             own = slice(*bounds[fold][position : position + 2])
             if len(rows := wanted[fold][own]):
-                scores = request.score(chunk.take(rows - edges[position], axis=0), rows)
+                is_whole = len(rows) == len(chunk) and is_increasing(rows)
+                block = chunk if is_whole else chunk.take(rows - edges[position], axis=0)
+                scores = request.score(block, rows)
                 found[fold][:, orders[fold][own] if fold in orders else own] = scores
 
     on_threads(score, range(len(parts)))
