@@ -132,6 +132,11 @@ def _scorers(first: Record, metric: Any, outputs: Any) -> tuple[Scorer, ...]:
     target = first.scored_rows.target
     usable = [s for s in first.scorers if s.is_served_by(outputs, target.has_classes)]
     if metric is None:
+        if not usable and target.task == "custom":
+            raise ValueError(
+                "The first result has no metric that can score a blend, as when it was loaded, and "
+                "a custom task has no default. Pass a Metric of its predictions as metric=."
+            )
         return tuple(usable or default_scorers(target.task, outputs))
     scorer = first.by_fold(metric)[0]
     if scorer.model_scorer is not None:

@@ -133,6 +133,7 @@ def read_run(candidates: Candidates, X: Any, y: Any, options: Options) -> Run:
         seed=seed,
         keep_models=options.keep_models,
     )
+    _require_one_predictor(first, job)
     learners = candidates.for_job(job)
     kinds = {learner.outputs for learner in learners}
     scorers = scorers or default_scorers(target.task, frozenset.intersection(*kinds))
@@ -191,4 +192,13 @@ def _require_own_labels(learner: Learner, target: Target) -> None:
         raise ValueError(
             f"{learner.name} predicts the labels {list(learner.fixed_labels)}, which are not those "
             'of y. Pass task="custom" with a metric of your own, or give y those labels.'
+        )
+
+
+def _require_one_predictor(learner: Learner, job: Job) -> None:
+    is_custom = job.target is not None and job.target.task == "custom"
+    if is_custom and learner.fixed_labels and job.X_test is not None and job.final == "average":
+        raise ValueError(
+            f"{learner.name} predicts labels, which a custom task doesn't average over the fold "
+            'models. Pass final="refit" or "last", to predict X_test with one model.'
         )

@@ -117,7 +117,12 @@ def test_several_quantiles_stop_early_and_load_without_trust(tmp_path):
     model = quantile_model(n_estimators=rounds).fit(X.iloc[train], AMOUNTS[train])
     np.testing.assert_allclose(result.oof.iloc[valid], model.predict(X.iloc[valid]))
     result.save(tmp_path / "run")
-    np.testing.assert_allclose(cvk.load(tmp_path / "run").predict(X), result.predict(X))
+    loaded = cvk.load(tmp_path / "run")
+    np.testing.assert_allclose(loaded.predict(X), result.predict(X))
+    with pytest.raises(ValueError, match="metric="):
+        cvk.blend({"loaded": loaded, "fresh": result})
+    blended = cvk.blend({"loaded": loaded, "fresh": result}, metric=PINBALL)
+    np.testing.assert_allclose(blended.scores, result.scores, rtol=1e-6)
 
 
 def test_an_outlier_detector_keeps_its_labels_and_scores():
@@ -138,6 +143,14 @@ def test_an_outlier_detector_keeps_its_labels_and_scores():
     for model in (forest(), make_pipeline(StandardScaler(), forest())):
         with pytest.raises(ValueError, match=r'labels \[-1, 1\].*task="custom"'):
             cvk.evaluate(model, X, is_odd, task="binary")
+
+
+def test_a_detector_needs_one_model_for_the_test_rows():
+    with pytest.raises(ValueError, match='final="refit"'):  # and not the fit's own error
+        custom(IsolationForest(n_estimators=-1), AMOUNTS, CONSTANT, X_test=X)
+    forest = IsolationForest(n_estimators=3, random_state=0)
+    result = custom(forest, AMOUNTS, CONSTANT, X_test=X, final="refit")
+    np.testing.assert_array_equal(result.test_pred, forest.fit(X).predict(X))
 
 
 def test_labels_are_never_averaged():
