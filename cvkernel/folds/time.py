@@ -28,6 +28,7 @@ def make_time_folds(
 
     Without `horizon` or `cutoffs`, time is cut into `n_splits + 1` periods of about equal rows, and
     all but the first are scored. Rows may come in any order, and equal times stay together.
+    For datetimes, a length is a timedelta, a pandas offset, or text such as `"7D"` or `"3MS"`.
 
     Parameters
     ----------
@@ -47,8 +48,6 @@ def make_time_folds(
         The time left out before a fold's scored period, its stop rows and its inner folds.
     window
         How far back the training rows reach. By default, to the start.
-
-    For datetimes, a length is a timedelta, a pandas offset, or text such as `"7D"` or `"3MS"`.
 
     Examples
     --------
