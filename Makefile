@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 BENCH := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/pytest -q --benchmark-quiet -W ignore
 KERAS_TESTS := $(wildcard tests/adapters/test_keras*.py)
 
-.PHONY: demo docs-output test test-wide test-bounds test-installs test-tensorflow test-oldest bench bench-everyday bench-tuning bench-wide
+.PHONY: demo docs docs-output test test-wide test-bounds test-installs test-tensorflow test-oldest bench bench-everyday bench-tuning bench-wide
 
 %/bin/python:
 	$(PYTHON) -m venv $*
@@ -21,6 +21,11 @@ $(VENV)/.test: $(VENV)/.base
 		--group frameworks --group test --group lint
 	touch $@
 
+# With ruff at hand, the API reference wraps long signatures.
+$(VENV)/.docs: $(VENV)/.base
+	$(BIN)/pip install --quiet --group docs ruff
+	touch $@
+
 $(VENV)/.bench: $(VENV)/.test
 	$(BIN)/pip install --quiet --group bench
 	touch $@
@@ -31,6 +36,10 @@ $(VENV)/.demo: $(VENV)/.base
 
 demo: $(VENV)/.demo
 	$(BIN)/python examples/demo.py
+
+# Builds the manual as a site. Open build/site/index.html.
+docs: $(VENV)/.docs
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
 
 # Runs the manual's code, and rewrites the outputs and pictures of PAGES, or of all pages.
 docs-output: $(VENV)/.test

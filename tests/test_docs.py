@@ -1,5 +1,6 @@
 """The manual's code runs and prints what it shows, and no page or public name is left out."""
 
+import pkgutil
 import re
 
 import pytest
@@ -33,6 +34,22 @@ def test_the_readme_lists_every_page_of_the_guide():
     readme = (ROOT / "README.md").read_text("utf-8")
     names = {page.name for page in DOCS.glob("*.md")} - {"index.md"}
     assert [name for name in names if f"docs/{name}" not in readme] == []
+
+
+def test_the_site_lists_every_page():
+    listed = re.findall(r"\S+\.md", (ROOT / "mkdocs.yml").read_text("utf-8"))
+    assert sorted(listed) == sorted(page.relative_to(DOCS).as_posix() for page in PAGES[1:])
+
+
+def test_the_reference_has_every_public_name():
+    reference = "".join(page.read_text("utf-8") for page in DOCS.glob("reference/*.md"))
+    listed = {pkgutil.resolve_name(name) for name in re.findall(r"(?m)^::: (\S+)", reference)}
+    public = {
+        f"{module.__name__}.{name}": getattr(module, name)
+        for module in (cvk, cvk.metrics, cvk.adapters)
+        for name in module.__all__
+    } | {"cvkernel.testing.check_adapter": cvk.testing.check_adapter}
+    assert [name for name, value in public.items() if callable(value) and value not in listed] == []
 
 
 @pytest.mark.parametrize(
