@@ -8,8 +8,9 @@ from cvkernel.analysis import figure_data
 from cvkernel.analysis.comparison import Result, paired_tests, records_of
 from cvkernel.analysis.importances import feature_importances
 from cvkernel.analysis.leaderboard import rank_records
+from cvkernel.analysis.report import number
 from cvkernel.analysis.slices import score_slices
-from cvkernel.analysis.table_figures import plot_leaderboard, plot_slices
+from cvkernel.analysis.table_figures import MOST_LINES, plot_leaderboard, plot_slices
 from cvkernel.analysis.uncertainty import interval
 from cvkernel.data.options import require_count
 from cvkernel.folds.display import period_names
@@ -53,8 +54,9 @@ class ResultPlots:
             ends = None
         name = scores.direction(scorer.name, scorer.greater_is_better)
         title = self._name + " (optimistic)" * self.record.training.optimistic
-        periods = period_names(self.record.plan)
-        return scores.fold_scores(values, mean_known(values), ends, name, title, ax, periods)
+        mean, periods = mean_known(values), period_names(self.record.plan)
+        text = f"mean {number(mean)}"
+        return scores.fold_scores(values, mean, text, ends, name, title, ax, periods)
 
     def roc(
         self, ax: "Axes | None" = None, *, label: Any = None, name: str | None = None
@@ -98,7 +100,10 @@ class ResultPlots:
         row's likeliest class, or for all the labels of a multilabel task together. For regression
         it is the mean true value, and `output` names one of several targets.
         """
-        bins, name = require_count(bins, "bins", 2), self._name if name is None else name
+        bins, name = (
+            require_count(bins, "bins", 2),
+            self.record.training.model if name is None else name,
+        )
         is_regression = self.record.task == "regression"
         if (label if is_regression else output) is not None:
             raise ValueError(
@@ -123,7 +128,7 @@ class ResultPlots:
         return errors.residuals(values, truth - values, self._name + suffix, ax)
 
     def slices(
-        self, by: Any, metric: Any = None, *, top: int = 20, ax: "Axes | None" = None
+        self, by: Any, metric: Any = None, *, top: int = MOST_LINES, ax: "Axes | None" = None
     ) -> "Axes":
         """Draw `score(metric, by=by)`: each slice's score and interval, beside a constant's.
 

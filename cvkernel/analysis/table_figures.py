@@ -8,16 +8,19 @@ from cvkernel.analysis.report import number
 from cvkernel.data.options import require_count
 from cvkernel.metrics.scorer import Scorer, mean_known
 from cvkernel.plots import scores
-from cvkernel.plots.text import shorten
+from cvkernel.plots.text import shorten, shorten_all
 from cvkernel.record.run import Record
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+MOST_LINES = 30
 _LEADERBOARD = ["difference", "low", "high", "p_adjusted"]
 
 
-def plot_leaderboard(table: pd.DataFrame, ax: "Axes | None" = None, *, top: int = 30) -> "Axes":
+def plot_leaderboard(
+    table: pd.DataFrame, ax: "Axes | None" = None, *, top: int = MOST_LINES
+) -> "Axes":
     """Draw what `leaderboard` returns: each run's difference from the reference, best first.
 
     A run's score and adjusted p-value stand beside it, and its dot is filled if that is under 0.05.
@@ -38,13 +41,18 @@ def plot_leaderboard(table: pd.DataFrame, ax: "Axes | None" = None, *, top: int 
     reference, top = table.attrs["reference"], require_count(top, "top", 1)
     shown = table.iloc[[i for i, name in enumerate(table.index) if i < top or name == reference]]
     count = f"{len(shown)} of " * (len(shown) < len(table)) + f"{len(table):,}"
+    # The reference is named even if its own row was cut from the table.
+    name, level = shorten_all([reference, *shown.index], 26)[0], 100 * table.attrs["level"]
     return scores.differences(
         list(shown.index),
         shown[_LEADERBOARD].to_numpy(float),
         scores.direction(table.attrs["metric"], table.attrs["greater_is_better"]),
-        f"{count} runs against {shorten(reference, 26)}, with 95% intervals and adjusted p",
+        f"{count} runs against {name}, with {level:g}% intervals and adjusted p",
         ax,
-        list(map(number, shown["score"])),
+        [
+            number(score) + "   reference" * (run == reference)
+            for run, score in shown["score"].items()
+        ],
     )
 
 

@@ -6,7 +6,6 @@ import numpy as np
 
 from cvkernel.kernels.jit import Array
 from cvkernel.plots.canvas import GUIDE, add_legend, label_axes, next_style, open_axes
-from cvkernel.plots.text import shorten
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -23,7 +22,7 @@ def probabilities(
     """
     ax = open_axes(ax)
     low, high = _draw(ax, said, seen, name)
-    title = "Calibration"
+    seen_label = "observed share"
     if is_lopsided or ax.get_xscale() == "function":
         ax.set_xscale("function", functions=(_to_angle, _from_angle))
         ax.set_yscale("function", functions=(_to_angle, _from_angle))
@@ -32,11 +31,11 @@ def probabilities(
         for axis in (ax.xaxis, ax.yaxis):
             axis.set_ticks(ticks, [f"{tick:.6g}" for tick in ticks])
         low, high = _from_angle(np.array(_padded(first, last)))
-        title += f", on axes stretched near {int(np.median(said) > 0.5)}"
+        seen_label += f" (axes stretched near {int(np.median(said) > 0.5)})"
     else:
         low, high = _padded(low, high)
     ax.set(xlim=(low, high), ylim=(low, high))
-    return label_axes(ax, title, f"predicted probability of {event}", "observed share")
+    return label_axes(ax, "Calibration", f"predicted probability of {event}", seen_label)
 
 
 def amounts(said: Array, seen: Array, name: str, title: str, ax: "Axes | None") -> "Axes":
@@ -56,7 +55,7 @@ def _draw(ax: "Axes", said: Array, seen: Array, name: str) -> tuple[float, float
         line.remove()
     ax.plot([low, high], [low, high], gid=_DIAGONAL, **GUIDE)
     (line,) = ax.plot(said, seen, marker="o", markersize=5, gid=_CURVE, **next_style(ax))
-    add_legend(ax, [(line, shorten(name))], "upper left")
+    add_legend(ax, [(line, name)], "upper left")
     return low, high
 
 

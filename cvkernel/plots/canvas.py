@@ -71,12 +71,16 @@ def next_style(ax: "Axes") -> dict[str, Any]:
     return {"color": f"C{count % 10}", "linestyle": ("-", "--", ":", "-.")[count // 10 % 4]}
 
 
-def add_legend(ax: "Axes", entries: Sequence[tuple[Any, str]], where: str = "best") -> None:
-    """Add a legend of (artist, text) pairs, after those of an earlier figure on the same axes.
+def add_legend(
+    ax: "Axes", entries: Sequence[tuple[Any, str]], where: str = "best", note: str = ""
+) -> None:
+    """Add a legend of (artist, name) pairs, after those of an earlier figure on the same axes.
 
-    `where` is a place inside the axes, or "below". A large legend goes beside them.
+    `where` is a place inside the axes, or "below". A large legend goes beside them. Long names are
+    shortened, but not the `note` that follows each.
     """
-    artists, texts = zip(*_keys(ax), *entries, strict=True)
+    artists, names, notes = zip(*_keys(ax), *((*entry, note) for entry in entries), strict=True)
+    texts = [short + own for short, own in zip(shorten_all(names), notes, strict=True)]
     place: dict[str, Any] = {"loc": where}
     if len(texts) > _MOST_KEYS_INSIDE or max(map(len, texts)) > _LONGEST_KEY_INSIDE:
         place = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
@@ -88,12 +92,16 @@ def add_legend(ax: "Axes", entries: Sequence[tuple[Any, str]], where: str = "bes
         place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "bbox_transform": anchor}
         place |= {"ncols": len(texts), "frameon": False, "columnspacing": 1, "borderaxespad": 0}
     legend = ax.legend(artists, ["key"] * len(texts), fontsize="small", **place)
-    for shown, text in zip(legend.get_texts(), texts, strict=True):
-        shown.set(text=text, parse_math=False)  # matplotlib would drop a text that starts with _
+    for shown, text, name, own in zip(legend.get_texts(), texts, names, notes, strict=True):
+        # Set here, since matplotlib would drop a text that starts with _. The label is never drawn:
+        # it keeps the whole name, so that a later one can be told from it.
+        shown.set(text=text, parse_math=False, label=f"{name}\t{own}")
 
 
-def _keys(ax: "Axes") -> list[tuple[Any, str]]:
+def _keys(ax: "Axes") -> list[tuple[Any, ...]]:
+    """Return the artist, the name and the note of each entry. The user's own text is all note."""
     if (legend := ax.get_legend()) is None:
         return []
-    texts = [text.get_text() for text in legend.get_texts()]
-    return list(zip(legend.legend_handles, texts, strict=True))
+    texts = [str(text.get_label() or f"\t{text.get_text()}") for text in legend.get_texts()]
+    pairs = zip(legend.legend_handles, texts, strict=True)
+    return [(artist, *text.rsplit("\t", 1)) for artist, text in pairs]

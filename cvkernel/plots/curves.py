@@ -7,7 +7,6 @@ import numpy as np
 
 from cvkernel.kernels.jit import Array
 from cvkernel.plots.canvas import GUIDE, add_legend, label_axes, next_style, open_axes
-from cvkernel.plots.text import shorten_all
 from cvkernel.stats.curves import GRID
 
 if TYPE_CHECKING:
@@ -48,16 +47,15 @@ def precision_recall(bundles: Sequence[Bundle], title: str, ax: "Axes | None" = 
 
 
 def _bands(ax: "Axes", grid: Array, bundles: Sequence[Bundle], area: str, where: str) -> None:
-    names = shorten_all(bundle.name for bundle in bundles)
-    for name, (_, heights, areas, _) in zip(names, bundles, strict=True):
-        mean, text = heights.mean(axis=0), f"{name}: {area} {areas.mean():.3f}"
+    for name, heights, areas, _ in bundles:
+        mean, note = heights.mean(axis=0), f": {area} {areas.mean():.3f}"
         (line,) = ax.plot(grid, mean, **next_style(ax))
         if len(areas) > 1:
             spread = heights.std(axis=0, ddof=1)
             ends = np.clip([mean - spread, mean + spread], 0, 1)
             ax.fill_between(grid, *ends, color=line.get_color(), alpha=0.2, linewidth=0, gid=_BAND)
-            text += f" ± {areas.std(ddof=1):.3f}"
-        add_legend(ax, [(line, text)], where)
+            note += f" ± {areas.std(ddof=1):.3f}"
+        add_legend(ax, [(line, name)], where, note)
     if sum(np.size(line.get_xdata()) == len(grid) for line in ax.lines) > _MOST_BANDS:
         for band in [drawn for drawn in ax.collections if drawn.get_gid() == _BAND]:
             band.remove()  # so many would hide the curves
@@ -83,7 +81,7 @@ def training(
                 if stop is not None and 1 <= stop <= len(values):
                     style: dict[str, Any] = {"color": "0.15", "markersize": 4, "zorder": 3}
                     (kept,) = ax.plot(stop, values[stop - 1], "o", **style)
-    entries = list(zip(keys.values(), shorten_all(keys), strict=True))
+    entries = [(line, name) for name, line in keys.items()]
     add_legend(ax, entries + [(kept, "stopping point")] * (kept is not None))
     ax.locator_params(axis="x", integer=True)
     return label_axes(ax, title, "iteration or epoch", "")

@@ -21,6 +21,7 @@ def direction(metric: str, greater_is_better: bool) -> str:
 def fold_scores(
     scores: Array,
     mean: float,
+    mean_text: str,
     ends: tuple[float, float] | None,
     metric: str,
     title: str,
@@ -30,7 +31,7 @@ def fold_scores(
     """Draw each fold's score, with their mean and its interval. Time folds have `periods`."""
     ax = open_axes(ax)
     (dots,) = ax.plot(scores, "o", markersize=6 if len(scores) <= 50 else 2, zorder=3)
-    keys: list[tuple[Any, str]] = [(ax.axhline(mean, color=dots.get_color()), f"mean {mean:.4g}")]
+    keys: list[tuple[Any, str]] = [(ax.axhline(mean, color=dots.get_color()), mean_text)]
     if ends is not None:
         band = ax.axhspan(*ends, color=dots.get_color(), alpha=0.15, linewidth=0)
         keys.append((band, "95% interval"))
@@ -38,9 +39,7 @@ def fold_scores(
     ax.set_xlim(-0.5, len(scores) - 0.5)
     ax.use_sticky_edges = False
     ax.margins(y=0.08)
-    bottom, top = ax.get_ylim()
-    ax.set_ylim(bottom, top + 0.2 * (top - bottom))  # room for the legend
-    add_legend(ax, keys, "upper right")
+    add_legend(ax, keys, "below" if periods is None else "best")
     if periods is not None:
         shown = slice(None, None, -(-len(periods) // 8))
         ax.set_xticks(range(len(periods))[shown], periods[shown], rotation=20, ha="right")
@@ -64,6 +63,7 @@ def slices(
         keys.append((ax.axvline(overall, **GUIDE), "all rows"))
     if np.isfinite(constant).any():
         keys.append((ax.plot(constant, np.arange(len(names)), "x", color="C1")[0], "constant"))
+    _crop(ax, np.r_[middle, constant, overall], high - low)
     notes = [
         f"{size:,.0f} row{'s' * (size != 1)}{', no score' * (score != score)}"
         for size, score in zip(sizes.tolist(), middle.tolist(), strict=True)
@@ -72,6 +72,16 @@ def slices(
     resize(ax, height=1.8 + 0.23 * max(len(names), 4))
     add_legend(ax, keys, "below")
     return label_axes(ax, title, metric, "")
+
+
+def _crop(ax: "Axes", marks: Array, widths: Array) -> None:
+    """Let a tiny slice's interval run off the axes, where it would squeeze all the others."""
+    marks, widths = marks[np.isfinite(marks)], widths[np.isfinite(widths)]
+    if len(widths):
+        (left, right), reach = ax.get_xlim(), max(np.ptp(marks) / 2, 1.5 * np.median(widths))
+        near = marks.min() - reach, marks.max() + reach
+        if reach and (left < near[0] or right > near[1]):
+            ax.set_xlim(max(left, near[0], ax.dataLim.x0 - 0.1 * reach), min(right, near[1]))
 
 
 def differences(

@@ -10,7 +10,7 @@ from cvkernel.extras import import_extra
 from cvkernel.kernels.jit import Array
 from cvkernel.plots.canvas import GUIDE, add_legend, label_axes, label_lines, open_axes, resize
 from cvkernel.plots.scores import direction
-from cvkernel.plots.text import shorten, shorten_all
+from cvkernel.plots.text import shorten_all
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -51,7 +51,7 @@ def search_scores(
     if complete.any():
         ax.axvline(means[order[0]], **GUIDE)
         (best,) = ax.plot(means[order[0]], places[0], "*", color="C1", markersize=13)
-        keys.insert(0, (best, "best" if named else f"best: {shorten(labels[order[0]])}"))
+        keys.insert(0, (best, "best" if named else f"best: {labels[order[0]]}"))
     if named:
         label_lines(
             ax, [labels[i] + " (no score)" * bool(np.isnan(means[i])) for i in order], most=60
@@ -64,7 +64,8 @@ def search_scores(
             ax, keys, "below" if named else f"upper {'left' if greater_is_better else 'right'}"
         )
     title = f"{len(order):,} candidate{'s' * (len(order) != 1)}"
-    return label_axes(ax, title, direction(metric, greater_is_better), "" if named else "rank")
+    measure = f"{direction(metric, greater_is_better)}, ± std over folds"
+    return label_axes(ax, title, measure, "" if named else "rank")
 
 
 def open_panels(n_lines: int, n_small: int) -> tuple["Axes", list["Axes"]]:
@@ -107,6 +108,8 @@ def search_effect(
         if 0 < 20 * places.min() < places.max():
             ax.set_xscale("log")
             ax.tick_params(axis="x", which="minor", labelbottom=False)
+        else:
+            ax.locator_params(axis="x", integer=bool((places == places.round()).all()))
     else:
         texts = [" ".join(str(value).split()) for value in values]
         levels = {text: place for place, text in enumerate(dict.fromkeys(texts))}

@@ -1,9 +1,12 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
+from catboost import CatBoostRegressor
 from hypothesis import given
 from hypothesis import strategies as st
-from lightgbm import LGBMClassifier
+from lightgbm import LGBMClassifier, LGBMRegressor
 from matplotlib import cbook, pyplot
 from matplotlib.text import Text
 from sklearn import calibration, metrics
@@ -12,6 +15,7 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeRegressor
+from xgboost import XGBRegressor
 
 import cvkernel as cvk
 from cvkernel.plots.search import search_scores
@@ -184,6 +188,27 @@ def test_slices_come_worst_first_unless_they_have_an_order():
     assert lines(ax) == ["1", "0"] and "worst 2 of 3" in ax.get_title().replace("\n", " ")
 
 
+def test_a_tiny_slices_interval_does_not_squeeze_the_others():
+    rng, by = np.random.default_rng(0), np.r_[[9] * 3, np.arange(900) % 9]
+    errors = np.r_[0.01, 0.01, 3, rng.normal(size=900)]
+    result = cvk.from_predictions(errors, errors * 0, cvk.make_folds(903), scoring="mae")
+    table, (left, right) = result.score(by=by), result.plot.slices(by).get_xlim()
+    assert left < table["low"][:9].min() < table["high"][:9].max() < right < table["high"][9] / 2
+
+
+def test_the_leaderboard_names_its_level_and_its_reference():
+    runs = {"a": binary_result(), "b": binary_result(seed=2)}
+    ax = cvk.plot_leaderboard(cvk.leaderboard(runs, baseline="b", level=0.8))
+    assert "against b, with 80% intervals" in ax.get_title().replace("\n", " ")
+
+
+def test_a_legend_keeps_the_users_own_entries():
+    ax = pyplot.subplots()[1]
+    ax.plot([0, 1], label="mine, " * 9)
+    ax.legend()
+    assert legend(binary_result().plot.calibration(ax, name="a\tb")) == ["mine, " * 9, "a b"]
+
+
 def test_thirty_runs_with_long_names_fit_a_page():
     runs = {f"{'long ' * 9}{i}{' name' * 9}": binary_result(seed=i + 1) for i in range(30)}
     (name, first), *_ = runs.items()
@@ -200,6 +225,9 @@ def test_thirty_runs_with_long_names_fit_a_page():
         ax = run.plot.roc(ax, name=name)
     assert_fits(ax)
     assert ax.get_legend().get_window_extent().x0 > ax.bbox.x1
+    assert [re.findall(r"(\d+) name.*: AUC", text) for text in legend(ax)] == [
+        [str(i)] for i in range(30)
+    ]
     assert len({(key.get_color(), key.get_ls()) for key in ax.get_legend().get_lines()}) == 30
     assert_fits(cvk.blend(runs, method="mean").plot.scores())
 
@@ -222,6 +250,11 @@ def test_shortened_names_stay_apart(parts, padding):
         (make_pipeline(StandardScaler(), Ridge()), "absolute coefficient"),
         (DecisionTreeRegressor(), "share of the decrease in impurity"),
         (KNeighborsRegressor(), "rise in mae when shuffled"),
+        (LGBMRegressor(n_estimators=2, verbose=-1), "number of splits"),
+        (LGBMRegressor(n_estimators=2, verbose=-1, importance_type="gain"), "total gain"),
+        (XGBRegressor(n_estimators=2), "share of the mean gain per split"),
+        (XGBRegressor(n_estimators=2, importance_type="weight"), "share of the splits"),
+        (CatBoostRegressor(2), "% of the change in predictions"),
     ],
 )
 def test_importances_name_their_unit(model, unit, tmp_path):
