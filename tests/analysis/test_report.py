@@ -16,6 +16,7 @@ from sklearn.neighbors import KNeighborsRegressor
 
 import cvkernel as cvk
 from cvkernel.analysis.document.methods import methods
+from cvkernel.analysis.document.parts import LeftOut
 from cvkernel.analysis.document.weak_slices import weak_slices
 from cvkernel.analysis.document.worst_rows import worst_rows
 from cvkernel.analysis.importances import TooSlowError, feature_importances
@@ -204,6 +205,27 @@ def test_the_search_seldom_finds_a_slice_in_noise():
     assert found <= 2
 
 
+def test_the_search_takes_a_group_as_one_observation():
+    rng, groups, found = np.random.default_rng(0), np.arange(3000) // 30, []
+    for _ in range(10):
+        table = rng.normal(size=(100, 5))[groups]
+        errors = rng.normal(size=100)[groups]
+        for plan, scale in (groups, 1), (None, 1), (groups, 1 + 9 * (table[:, 0] > 0.8)):
+            plan = cvk.make_folds(3000, groups=plan)
+            record = cvk.from_predictions(errors * scale, np.zeros(3000), plan).record
+            found.append(bool(weak_slices(record, table).rows))
+    by_chance, by_row, real = np.reshape(found, (10, 3)).sum(axis=0)
+    assert by_chance <= 1 and by_row == 10 and real >= 5
+
+
+def test_the_search_tells_columns_of_one_name_apart_and_needs_rows():
+    record = cvk.from_predictions(Y, X["a"], PLAN).record
+    assert weak_slices(record, X.set_axis(["x", "x"], axis=1)).rows[0][0] == "x (column 1)"
+    record = cvk.from_predictions(Y[:30], X["a"][:30], cvk.make_folds(30)).record
+    with pytest.raises(LeftOut, match="20 rows"):
+        weak_slices(record, X[:30])
+
+
 def test_the_methods_describe_the_plan():
     y, groups = labels(300), np.arange(300) // 5
     said, repeated = probabilities(y), cvk.make_folds(300, 3, stratify=y, groups=groups, repeats=2)
@@ -226,7 +248,8 @@ def test_the_methods_describe_the_fits_and_later_steps():
     text = paragraph(cvk.evaluate(model, X, Y, cv=3, early_stopping="scored_fold"))
     assert "optimistic" in text and "CI" not in text
     best = cvk.search(LogisticRegression(), {"C": [0.1, 1]}, X, Y > 0, cv=PLAN).best
+    assert "from 2 candidates on these same folds" in paragraph(best)
     blend = cvk.blend({"a": best, "b": cvk.evaluate(LogisticRegression(), X, Y > 0, cv=PLAN)})
     text = paragraph(blend.calibrate("isotonic").tune_threshold("f1"))
-    assert re.search("weights.*isotonic.*threshold for f1", text)
+    assert re.search("one member were selected.*weights.*isotonic.*threshold for f1", text)
     assert "threshold was 0.3000" in paragraph(best.at_threshold(0.3))

@@ -47,7 +47,8 @@ def _design(record: Record, info: Info) -> Iterator[str]:
     plan, unit = record.plan, "subject" if info["aggregated"] else "row"
     subject = label(record.training.model)
     if record.weights is not None:
-        names = listed(record.weights.index.tolist(), _MOST_NAMED, label)
+        heaviest = record.weights.sort_values(ascending=False, kind="stable")
+        names = listed(heaviest.index.tolist(), _MOST_NAMED, label)
         subject = f"a blend of {counted(len(record.weights), 'model')} ({names})"
     elif record.training.model == Training.model:
         subject = "predictions that were made elsewhere"
@@ -101,8 +102,12 @@ def _fits(record: Record, info: Info) -> Iterator[str]:
     kept = f", and kept {span} iterations" * bool(rounds)
     if record.training.optimistic:
         yield f"{each} stopped early on its validation rows{kept}, so the scores are optimistic."
-    elif any(option["early_stopping"] for option in options):
+    elif rules := [option["early_stopping"] for option in options if option["early_stopping"]]:
         yield f"{each} used early stopping on a part of its own training fold{kept}."
+        if all(rule["refit"] for rule in rules):
+            yield "It was then fitted again on the whole training fold."
+    elif rounds:  # as an old release saved it
+        yield f"{each} used early stopping{kept}."
     if is_tuned_on_its_folds(info):
         whose, count = "The hyperparameters", ""
         if info["search"]:

@@ -17,7 +17,7 @@ from cvkernel.analysis.document.weak_slices import weak_slices
 from cvkernel.analysis.document.worst_rows import worst_rows
 from cvkernel.analysis.slices import score_slices
 from cvkernel.analysis.summary import summarise, task_name
-from cvkernel.analysis.table_figures import plot_slices
+from cvkernel.analysis.table_figures import MOST_LINES, plot_slices
 from cvkernel.data.columns import require_length
 from cvkernel.data.options import require_count
 from cvkernel.data.rows import count_rows, require_same_order
@@ -28,7 +28,6 @@ from cvkernel.stats.audit import Finding, audit
 from cvkernel.stats.features import readable
 
 _Part = TypeVar("_Part")
-_MOST_DRAWN_SLICES = 20
 
 
 @dataclass(frozen=True)
@@ -59,7 +58,7 @@ def write_report(
     """Write the page. A file at `path` is replaced only once the whole page is made."""
     jinja = import_extra("jinja2", "plot")
     import_extra("matplotlib", "plot")
-    path, rows = Path(path), require_count(rows, "rows", 0)
+    path, rows = Path(path).expanduser(), require_count(rows, "rows", 0)
     if path.is_dir():
         raise IsADirectoryError(f"{path} is a folder. Name a file, such as {path / 'report.html'}.")
     if importances is not None and not {"mean", "std"} <= set(getattr(importances, "columns", ())):
@@ -86,9 +85,11 @@ def _contents(
     slices = slices_picture = None
     if by is not None:
         scores = score_slices(record, scorer, by)
-        draw = partial(plot_slices, record, scorer, scores, _MOST_DRAWN_SLICES)
+        draw = partial(plot_slices, record, scorer, scores, MOST_LINES)
         caption = "A cross is what a constant prediction scores on the slice."
-        slices, slices_picture = tables.slices(scores), pictures.picture("Slices", caption, draw)
+        caption *= bool(scores["constant"].notna().any())
+        slices_picture = pictures.picture("Slices", caption, draw, keeps_title=True)
+        slices = tables.slices(scores)
     drawn = [attempt(p[0], partial(pictures.picture, *p)) for p in pictures.suited(record)]
 
     def ranked_features() -> pd.DataFrame:

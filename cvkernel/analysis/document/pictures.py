@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cvkernel.analysis.document.parts import LeftOut, Picture
+from cvkernel.analysis.document.parts import LeftOut, Picture, label
 from cvkernel.analysis.figures import ResultPlots
 from cvkernel.extras import import_extra
 from cvkernel.folds.display import map_height
@@ -32,17 +32,21 @@ _STYLE = {
 }
 
 
-def picture(title: str, caption: str, draw: Draw) -> Picture:
-    """Draw a figure in the report's style, without pyplot, which would open a window."""
+def picture(title: str, caption: str, draw: Draw, *, keeps_title: bool = False) -> Picture:
+    """Draw a figure in the report's style, without pyplot, which would open a window.
+
+    The page shows `title`, so the figure loses its own unless it `keeps_title`.
+    """
     style, figures = (import_extra(f"matplotlib.{name}", "plot") for name in ("style", "figure"))
     file = io.BytesIO()
     with style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        figure = figures.Figure()
+        ax = axes_of(figure := figures.Figure())
         try:
-            draw(ax=axes_of(figure))
+            draw(ax=ax)
         except ValueError as reason:  # each plot says why it doesn't apply
             raise LeftOut(str(reason)) from None
+        ax.title.set_visible(keeps_title)
         figure.savefig(file, format="svg", metadata=dict.fromkeys(("Date", "Creator")))
     return Picture(
         title, caption, base64.b64encode(file.getvalue()).decode(), figure.get_figwidth()
@@ -54,7 +58,7 @@ def fold_map(record: Record) -> Picture:
 
     def draw(ax: "Axes") -> None:
         resize(ax, height=map_height(record.plan))
-        record.plan.plot(ax).set_title("")
+        record.plan.plot(ax)
 
     return picture("Fold map", "The rows that each fold trains on and is scored on.", draw)
 
@@ -78,21 +82,22 @@ def suited(record: Record) -> Iterator[tuple[str, str, Draw]]:
         many = len(record.classes) > 10
         each = f" Each {'of the ten commonest' if many else 'class'} is set against the rest."
         each *= task != "binary"
+        name = "model" if task == "binary" else None  # its own may be long, and heads the page
         yield (
             "Confusion matrix",
             f"{counts}, shaded by their share of the {whole}.",
             plots.confusion_matrix,
         )
-        yield "ROC curve", f"The dashed line is chance.{each}", plots.roc
+        yield "ROC curve", f"The dashed line is chance.{each}", partial(plots.roc, name=name)
         yield (
             "Precision and recall",
-            f"How many of the rows that are called are right, as more are found.{each}",
-            plots.precision_recall,
+            f"Precision as the threshold falls and more of the class is found.{each}",
+            partial(plots.precision_recall, name=name),
         )
         yield (
             "Calibration",
             "On the dashed line, a probability comes true as often as it says.",
-            plots.calibration,
+            partial(plots.calibration, name="model"),
         )
     if any(record.training.histories):
         yield "Training curves", "There is a line for each fold.", plots.training_curves
@@ -104,13 +109,14 @@ def _of_regression(record: Record, plots: ResultPlots) -> Iterator[tuple[str, st
     some = f" The first {_MOST_OUTPUTS} of {len(outputs):,} outputs are drawn."
     some *= len(outputs) > _MOST_OUTPUTS
     for output in outputs[:_MOST_OUTPUTS]:
+        whose = "" if output is None else f" of output {label(output)}"
         yield (
-            "Residuals",
+            f"Residuals{whose}",
             f"Above the dashed line, the prediction was too low.{some}",
             partial(plots.residuals, output=output),
         )
         yield (
-            "Calibration",
+            f"Calibration{whose}",
             "Rows are binned by their prediction. On the dashed line, a bin is right on average.",
-            partial(plots.calibration, output=output),
+            partial(plots.calibration, output=output, name="model"),
         )

@@ -9,12 +9,11 @@ import pandas as pd
 
 from cvkernel.analysis.document.parts import LeftOut, Table, counted, label, score
 from cvkernel.analysis.importances import TooSlowError, feature_importances
-from cvkernel.analysis.table_figures import worst_slices
+from cvkernel.analysis.table_figures import MOST_LINES, worst_slices
 from cvkernel.data.wording import listed
 from cvkernel.record.run import Record
 
 _MOST_FEATURES = 15
-_MOST_SLICES = 20
 _MOST_FOLDS = 50
 _MOST_SHUFFLING_SECONDS = 20
 
@@ -41,8 +40,10 @@ def importances(table: pd.DataFrame) -> Table:
     whose = f" of {label(table.attrs['model'])}" if "model" in table.attrs else ""
     some = f"The top {len(shown)} of {len(table):,}" if len(shown) < len(table) else "The"
     measure = label(table.attrs.get("measure", "importance"))
+    caution = " Coefficients are comparable only if the features share a scale."
     return Table(
-        f"{some} features{whose}, by {measure}: the mean and standard deviation over the folds.",
+        f"{some} features{whose}, by {measure}: the mean and standard deviation over the folds."
+        + caution * ("coefficient" in measure),
         ["feature", "mean", "std"],
         [
             [label(name), score(mean), score(spread)]
@@ -54,7 +55,7 @@ def importances(table: pd.DataFrame) -> Table:
 
 def slices(table: pd.DataFrame) -> Table:
     """Lay out the worst rows of what `score_slices` returns."""
-    shown = worst_slices(table, _MOST_SLICES)
+    shown = worst_slices(table, MOST_LINES)
     columns = shown[["rows", "score", "low", "high", "constant"]]
     some = f"The worst {len(shown)} of " * (len(shown) < len(table))
     return Table(
@@ -93,7 +94,7 @@ def members(info: Mapping[str, Any]) -> Table:
     """Tabulate a blend's members, heaviest first."""
     ordered = sorted(info["members"], key=lambda member: -member["weight"])
     return Table(
-        "The blend's members, with their weights for new rows.",
+        f"The blend's {len(ordered):,} members, with their weights for new rows.",
         ["member", "model", "weight"],
         [[label(m["name"]), label(m["model"] or "–"), f"{m['weight']:.3f}"] for m in ordered],
         2,

@@ -50,26 +50,35 @@ def weak_slices(record: Record, X: Any) -> Table:
         raise LeftOut(f"{NO_ROW_ERRORS} Name the slices with by=.")
     if record.task == "ranking":
         raise LeftOut("A ranking is scored by query. Name slices of whole queries with by=.")
+    if containers.is_pandas(X) and not X.columns.is_unique:  # columns are looked up by name below
+        X = X.set_axis([f"{name} (column {place})" for place, name in enumerate(X)], axis=1)
     rows, errors, weights = counting_rows(record), row_errors(record), record.scored_rows.weights
     weights = np.ones(len(errors)) if weights is None else weights
+    groups = None if record.plan.groups is None else record.plan.groups.codes
+
+    def cut(feature: Feature, part: Array) -> _Slices:
+        return _cut(feature, errors[part], weights[part], None if groups is None else groups[part])
+
     size = min(max(_SAMPLE_CELLS // max(count_features(X), 1), _LEAST_SAMPLE), len(rows))
     sample = np.random.default_rng(0).choice(rows, size, replace=False)
-    columns = [_cut(f, errors[sample], weights[sample]) for f in features(take_rows(X, sample))]
+    columns = [cut(feature, sample) for feature in features(take_rows(X, sample))]
     if not columns:
         raise LeftOut("X has no columns to slice by. Name the slices with by=.")
     # Bonferroni's bound, so that errors which follow no column seldom give any slice.
     n_tried = sum(np.count_nonzero(np.isfinite(column.noise)) for column in columns)
-    reach = float(special.ndtri(1 - 0.025 / max(n_tried, 1)))
+    if not n_tried:
+        raise LeftOut(f"No slice of any column has {_LEAST_ROWS} rows.")
+    reach = float(special.ndtri(1 - 0.025 / n_tried))
     columns.sort(key=lambda column: -column.worst(reach)[0])
     overall, found = float(np.average(errors[rows], weights=weights[rows])), []
     for column in columns[:_SHOWN]:
         whole = next(features(X, column.feature.name))
-        cut = _cut(whole._replace(values=whole.values[rows]), errors[rows], weights[rows])
-        least, code = cut.worst(reach)
+        sliced = cut(whole._replace(values=whole.values[rows]), rows)
+        least, code = sliced.worst(reach)
         if least > overall * (1 + 1e-9):
-            members = rows[cut.codes == code]
+            members = rows[sliced.codes == code]
             name = _describe(X, whole, members)
-            found.append((cut.errors[code], label(whole.name), name, members))
+            found.append((sliced.errors[code], label(whole.name), name, members))
     searched = counted(len(columns), "column")
     if not found:
         return Table(f"No slice of the {searched} has larger errors than chance would explain.")
@@ -88,7 +97,7 @@ def weak_slices(record: Record, X: Any) -> Table:
     return Table(caption, ["column", "slice", "rows", measure, *list(means)[1:]], cells, 2)
 
 
-def _cut(feature: Feature, errors: Array, weights: Array) -> _Slices:
+def _cut(feature: Feature, errors: Array, weights: Array, groups: Array | None) -> _Slices:
     """Slice by value, or by fifths of many numbers. Missing values are a slice too."""
     known = feature.values == feature.values
     codes = np.zeros(len(known), np.intp)
@@ -104,6 +113,10 @@ def _cut(feature: Feature, errors: Array, weights: Array) -> _Slices:
     mass[~is_large] = 1
     means = first / mass
     variance = np.maximum(second / mass - means**2, max(overall, 0)) * squared_mass / mass**2
+    if groups is not None:  # whose rows err together, so that each is one observation
+        cells, pairs = pd.factorize(groups.astype(np.int64) * len(mass) + codes)
+        sums = np.bincount(cells, weights * (errors - np.average(errors, weights=weights)))
+        variance = np.maximum(variance, np.bincount(pairs % len(mass), sums**2) / mass**2)
     return _Slices(feature, codes, means, np.where(is_large, np.sqrt(variance), np.inf))
 
 

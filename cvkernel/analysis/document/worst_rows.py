@@ -55,7 +55,7 @@ def worst_rows(record: Record, count: int) -> Table:
     caption += " Each row's predictions are averaged over the repeats." * (
         record.plan.n_repeats > 1
     )
-    n_texts = 1 if record.task == "regression" else 3
+    n_texts = 1 if record.task == "regression" and truth.ndim == 1 else 3
     return Table(caption, [key, "true", "predicted", name], cells, n_texts)
 
 
@@ -91,7 +91,7 @@ def _least(values: Array, count: int) -> Array:
 
 def _written(record: Record, value: Any) -> str:
     if record.classes is None:
-        return listed(np.ravel(value).tolist(), 4, amount)
+        return listed(value.tolist(), 4, amount) if np.ndim(value) else score(float(value))
     chosen = np.flatnonzero(value) if record.task == "multilabel" else [value]
     return listed(record.classes[chosen].tolist(), 6, label) or "(none)"
 
