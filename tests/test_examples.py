@@ -1,12 +1,15 @@
 """Each example runs by itself, and shows on the real file what it claims to."""
 
 import numpy as np
+import pandas as pd
 import pytest
+from matplotlib import pyplot
 from sklearn import model_selection
 from sklearn.metrics import f1_score
 
 import cvkernel as cvk
 from examples import (
+    blend_churn,
     catboost_competition,
     contiguous_slices,
     dask_cluster,
@@ -19,6 +22,7 @@ from examples import (
     time_folds,
 )
 from tests.real_data import real_file
+from tests.scripts import run_script
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*xlrd")
 
@@ -118,6 +122,32 @@ def test_bikes():
     assert (in_order.pooled["mae"], shuffled.pooled["mae"]) == pytest.approx((51, 26), abs=1)
     assert in_order.oof[:2000].isna().all()
     assert (errors["last"], errors["average"]) == pytest.approx((44, 73), abs=4)
+
+
+@pytest.mark.parametrize("name", [None, "Telco-Customer-Churn.csv"])
+def test_tuning_and_handing_over(name, tmp_path, capsys):
+    runs, offers, X = blend_churn.main(name and real_file(name), tmp_path, n_trials=2)
+    pyplot.close("all")
+    assert "p_adjusted" in capsys.readouterr().out
+    losses = {key: run.pooled["log_loss"] for key, run in runs.items()}
+    assert losses["blend"] < min(losses.values()) + 0.005
+    table = pd.read_csv(real_file(name)) if name else blend_churn.generated_customers()
+    unaided = np.where(table["Churn"] == "Yes", 4 * table["MonthlyCharges"], 0)
+    cost = np.where(offers.oof == "Yes", 60, unaided).mean()
+    assert offers.pooled["cost"] == pytest.approx(cost) and cost < 0.85 * min(60, unaided.mean())
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert "Month-to-month" in page and "optimistic" in page and "Left out" not in page
+
+    assert X["TotalCharges"].dtype.kind != "f"
+    for booster in ("LightGBM", "XGBoost"):
+        assert "as numbers" in runs[booster].summary() and "TotalCharges" in runs[booster].summary()
+
+    X.head(300).to_pickle(tmp_path / "new.pkl")
+    served = run_script(
+        f"import os, pandas as pd; os.chdir({str(tmp_path)!r})\n"
+        "print(*pd.read_pickle('predictor.pkl').predict(pd.read_pickle('new.pkl')))"
+    )
+    assert served.split() == offers.predict(X.head(300)).tolist()
 
 
 def test_rare_classes():

@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from matplotlib import pyplot
 from scipy import optimize, stats
 from sklearn import datasets, metrics
 from sklearn.linear_model import LogisticRegression, Ridge
@@ -17,9 +16,7 @@ from sklearn.tree import DecisionTreeRegressor
 import cvkernel as cvk
 from cvkernel.analysis.blend_weights import fit_weights
 from cvkernel.data.predictions import Predictions
-from examples import blend_churn
 from tests.analysis.made import labels, probabilities
-from tests.real_data import real_file
 
 
 def results_of(y, members, plan, **options):
@@ -193,17 +190,6 @@ def test_what_cannot_be_blended_says_why():
     ]:
         with pytest.raises(ValueError, match=reason):
             call()
-
-
-@pytest.mark.parametrize("name", [None, "Telco-Customer-Churn.csv"])
-def test_the_churn_example(name, tmp_path):
-    results = blend_churn.main(name and real_file(name), tmp_path / "curves.png")
-    losses = {key: result.pooled["log_loss"] for key, result in results.items()}
-    assert losses["blend"] < min(losses["CatBoost"], losses["logistic"]) + 0.002
-    assert results["blend"].pooled["roc_auc"] > 0.83
-    assert results["offers"].threshold == pytest.approx(1 / (1 + 4), abs=0.08)
-    assert (tmp_path / "curves.png").stat().st_size
-    pyplot.close("all")
 
 
 def test_fitting_weights_never_copies_a_column_major_member_whole():
