@@ -81,6 +81,8 @@ def add_legend(
     """
     artists, names, notes = zip(*_keys(ax), *((*entry, note) for entry in entries), strict=True)
     texts = [short + own for short, own in zip(shorten_all(names), notes, strict=True)]
+    if where == "below" and ax.figure.get_layout_engine() is None:  # so nothing would make room
+        where = "best"
     place: dict[str, Any] = {"loc": where}
     if len(texts) > _MOST_KEYS_INSIDE or max(map(len, texts)) > _LONGEST_KEY_INSIDE:
         place = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}

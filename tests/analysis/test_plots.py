@@ -81,6 +81,7 @@ def test_a_figure_draws_on_the_given_axes_and_shows_labels_as_typed(boosted, dra
     texts = [text for text in figure.findobj(Text) if MARKUP in text.get_text()]
     assert texts and cbook.is_math_text(MARKUP)
     assert not any(text.get_parse_math() for text in texts)
+    assert ax.get_legend() is None or ax.get_legend().get_window_extent().y0 > 0
 
 
 def test_the_fold_map_shows_each_rows_role():
