@@ -136,7 +136,7 @@ def test_tuning_and_handing_over(name, tmp_path, capsys):
     cost = np.where(offers.oof == "Yes", 60, unaided).mean()
     assert offers.pooled["cost"] == pytest.approx(cost) and cost < 0.85 * min(60, unaided.mean())
     page = (tmp_path / "report.html").read_text("utf-8")
-    assert "Month-to-month" in page and "optimistic" in page and "Left out" not in page
+    assert "Month-to-month" in page and "optimistic" in page and "<h2>Audit" in page
 
     assert X["TotalCharges"].dtype.kind != "f"
     for booster in ("LightGBM", "XGBoost"):
