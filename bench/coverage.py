@@ -1,11 +1,16 @@
 """Measure how often the 95% intervals cover the truth, and how often `compare` cries wolf.
 
     python -m bench.coverage [--rows 100 1000] [--tasks regression] [--plans time] [--draws 1000]
+    python -m bench.coverage --real [--rows 200 1000] [--draws 150]
 
-Features are Gaussian and the models linear, so a fitted model's score on the whole population has
-a closed form. The default interval is held against the *learner's* score: that population score,
-averaged over the fold models of all simulated data sets. The influence and bootstrap intervals are
-held against the *models'* score: the average over the fold models of that one data set.
+In the simulation, features are Gaussian and the models linear, so a fitted model's score on the
+whole population has a closed form. The default interval is held against the *learner's* score: that
+population score, averaged over the fold models of all simulated data sets. The influence and
+bootstrap intervals are held against the *models'* score: the average over the fold models of that
+one data set.
+
+With `--real`, a real table is the population, and the learners are a tree, neighbours and boosting.
+Data sets are drawn from it with replacement, and so are the rows that measure the learner's score.
 """
 
 import argparse
@@ -15,8 +20,14 @@ from itertools import product
 
 import numpy as np
 from scipy import signal, special
+from sklearn.impute import SimpleImputer
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import cvkernel as cvk
+from bench import tables
 from cvkernel.stats.intervals import NoIntervalError
 
 TASKS = {"even classes": 0.5, "10% class": 0.1, "regression": None}
@@ -28,6 +39,9 @@ SIGNAL = 0.7
 SHARED = 0.3
 """The share of the noise that the rows of a group, or rows close in time, have in common."""
 NODES, MASSES = np.polynomial.hermite_e.hermegauss(40)
+LEARNERS = ("tree", "neighbours", "boosting")
+FRESH_ROWS = 2000
+"""The rows that score one fold model of each real data set. Their noise averages out over draws."""
 
 
 def simulate(rng, n_rows, share, plan):
@@ -145,22 +159,73 @@ def measure(task, n_rows, plan_name, draws):
     return covered, alarms, others
 
 
+def learner(name, data):
+    """Make one of `LEARNERS` for a table's task."""
+    if name == "boosting":
+        return tables.booster("LightGBM", data, n_estimators=40, num_leaves=15, learning_rate=0.15)
+    if name == "tree":
+        kind = DecisionTreeClassifier if data.is_binary else DecisionTreeRegressor
+        return kind(min_samples_leaf=5)
+    kind = KNeighborsClassifier if data.is_binary else KNeighborsRegressor
+    return make_pipeline(SimpleImputer(), StandardScaler(), kind(15))
+
+
+def measure_real(table, name, n_rows, draws):
+    """Tell for each metric whether each default interval covers the learner's score."""
+    data = tables.split(table, 10**9, 0)  # all its rows
+    rng = np.random.default_rng([n_rows, tables.TABLES.index(table), LEARNERS.index(name)])
+    metrics, ends, truths = METRICS[data.is_binary], defaultdict(list), []
+    options = {"scoring": metrics, "n_jobs": 1, "progress": False}
+    for seed in range(draws):
+        rows, fresh = (rng.integers(len(data.y), size=size) for size in (n_rows, FRESH_ROWS))
+        result = cvk.evaluate(learner(name, data), data.X[rows], data.y[rows], seed=seed, **options)
+        for metric in metrics:
+            with suppress(NoIntervalError):
+                ends[metric].append(result.interval(metric)[1:3])
+        model = result.models[seed % len(result.plan)]
+        guesses = (model.predict_proba if data.is_binary else model.predict)(data.X[fresh])
+        plan = cvk.make_folds(FRESH_ROWS, 2, shuffle=False)
+        truths.append(cvk.from_predictions(data.y[fresh], guesses, plan, scoring=metrics).pooled)
+    return {
+        metric: [low <= truth <= high for low, high in ends[metric]]
+        for metric, truth in zip(metrics, np.mean(truths, axis=0), strict=True)
+    }
+
+
 def percent(hits):
     return f"{100 * np.mean(hits):.1f}" if len(hits) else "–"
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--tasks", nargs="+", choices=list(TASKS), default=list(TASKS))
-    parser.add_argument("--rows", nargs="+", type=int, default=[100, 1000, 10_000])
-    parser.add_argument("--plans", nargs="+", choices=PLANS, default=PLANS)
-    parser.add_argument("--draws", type=int, default=1000, help="data sets per setting")
-    options = parser.parse_args()
+def print_real(sizes, draws):
+    """Print a line per learner and size: each metric's coverage over the tables of its task."""
+    metrics = METRICS[True] + METRICS[False]
+    print(f"| Learner | Rows | {' | '.join(metrics)} | Lowest on one table | Shown |")
+    print(f"|---|{'--:|' * (len(metrics) + 1)}---|--:|")
+    for name, n_rows in product(LEARNERS, sizes):
+        found = {
+            (table, metric): hits
+            for table in tables.TABLES
+            for metric, hits in measure_real(table, name, n_rows, draws).items()
+        }
+        pooled = [[hit for key in found if key[1] == m for hit in found[key]] for m in metrics]
+        lowest = min(found, key=lambda key: np.mean(found[key]))
+        cells = [
+            name,
+            f"{n_rows:,}",
+            *map(percent, pooled),
+            f"{percent(found[lowest])} ({', '.join(lowest)})",
+            f"{100 * min(map(len, found.values())) / draws:.0f}",
+        ]
+        print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def print_simulated(tasks, sizes, plans, draws):
+    """Print a line per setting. Metrics come in the order of `METRICS`."""
     print("| Task | Rows | Plan | Default covers | Shown | False alarms | Influence | Bootstrap |")
     print("|---|--:|---|---|--:|---|--:|--:|")
-    for task, n_rows, plan in product(options.tasks, options.rows, options.plans):
-        covered, alarms, others = measure(task, n_rows, plan, options.draws)
-        shown = min(map(len, covered.values())) / options.draws
+    for task, n_rows, plan in product(tasks, sizes, plans):
+        covered, alarms, others = measure(task, n_rows, plan, draws)
+        shown = min(map(len, covered.values())) / draws
         cells = [
             task,
             f"{n_rows:,}",
@@ -172,6 +237,21 @@ def main():
             percent(others["bootstrap"]),
         ]
         print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--real", action="store_true", help="use real tables, with 5 folds")
+    parser.add_argument("--tasks", nargs="+", choices=list(TASKS), default=list(TASKS))
+    parser.add_argument("--rows", nargs="+", type=int)
+    parser.add_argument("--plans", nargs="+", choices=PLANS, default=PLANS)
+    parser.add_argument("--draws", type=int, help="data sets per setting")
+    options = parser.parse_args()
+    if options.real:
+        print_real(options.rows or [200, 1000], options.draws or 150)
+    else:
+        sizes = options.rows or [100, 1000, 10_000]
+        print_simulated(options.tasks, sizes, options.plans, options.draws or 1000)
 
 
 if __name__ == "__main__":
