@@ -1,4 +1,4 @@
-"""CV+ on plain arrays: intervals as in Barber et al. (2021), and sets as in Romano et al. (2020).
+"""CV+ on plain arrays: the intervals of Barber et al. (2021), and sets by the same ranks.
 
 A score says how badly a target fits a model's prediction. A candidate target is ruled out if too
 few held-out rows score as badly, each under its own fold's model.

@@ -100,6 +100,13 @@ def test_intervals_agree_with_mapie(model, cv, level):
     assert_close(found, theirs.predict_interval(new)[1][:, :, 0])
 
 
+def test_where_a_rounding_error_moves_mapie_s_rank_ours_is_exact():
+    X, y, new = amounts(59)  # 0.95 × 60 is 57, which any level just under 0.95 also takes
+    theirs = CrossConformalRegressor(Ridge(), 0.949, cv=FOLDS).fit_conformalize(X, y)
+    found = cvk.evaluate(Ridge(), X, y, cv=FOLDS).predict_interval(new, 0.95)
+    assert_close(found, theirs.predict_interval(new)[1][:, :, 0])
+
+
 def mapie_sets(model, X, y, new, level):
     theirs = CrossConformalClassifier(model, level, cv=FOLDS).fit_conformalize(X, y)
     return theirs.predict_set(new, agg_scores="crossval")[1][:, :, 0]
