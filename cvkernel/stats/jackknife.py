@@ -66,8 +66,10 @@ def jackknife_ends(
             trials = shares * (1 - shares) * (special.ndtri((1 + level) / 2) / spans) ** 2
             low, high = (least + (most - least) * end for end in share_ends(shares, trials, level))
         elif math.isfinite(limit := least if math.isfinite(least) else most):
-            stretch = np.exp(reach / (scores - limit))
-            low, high = limit + (scores - limit) / stretch, limit + (scores - limit) * stretch
+            logs = reach / np.abs(scores - limit)
+            # A few rows would give an end like 1e30, so past a factor of e it follows the tangent.
+            factors = np.exp(-logs), np.where(logs < 1, np.exp(logs), math.e * logs)
+            low, high = np.sort(limit + (scores - limit) * np.array(factors), axis=0)
         else:
             low, high = scores - reach, scores + reach
     return low, high

@@ -465,3 +465,12 @@ def test_the_frame_keeps_the_users_index_and_labels_and_is_a_copy(shop):
     outputs = cvk.evaluate(LinearRegression(), X, pd.DataFrame({"a": amounts, "b": -amounts}))
     names = ["truth_a", "truth_b", "prediction_a", "prediction_b"]
     assert outputs.to_frame().columns.tolist()[3:] == names
+
+
+def test_the_interval_of_a_few_rows_is_wide_but_of_a_readable_size():
+    y, errors = np.arange(6) / 2, np.array([0.01, 3, 1, 2, 0.5, 9])
+    result = cvk.from_predictions(y, y + errors, cvk.make_folds(6, 2))
+    plain = stats.ttest_1samp(errors[:2], 0).confidence_interval()
+    row, negated = (result.score(m, by=y > 0.5).iloc[0] for m in ("mae", "neg_mean_absolute_error"))
+    assert row["low"] > 0 and plain.high < row["high"] < 3 * plain.high
+    assert (-negated["high"], -negated["low"]) == pytest.approx((row["low"], row["high"]))
