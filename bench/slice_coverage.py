@@ -1,11 +1,13 @@
 """Measure how often the 95% intervals of slices cover the truth, and false alarms between runs.
 
-    python -m bench.slice_coverage [slices] [fitted] [leaderboard] [power] [bootstrap] [--draws N]
+    python -m bench.slice_coverage [PART ...] [--draws 1000]
 
 `slices` makes up predictions, so that a slice's true score is that of a million such rows. `fitted`
 trains on 400 rows, and the truth is what the fold models score on new rows of the slice.
+`real_slices` draws slices from a booster's predictions for 10,000 new rows of a real table.
+
 `leaderboard` ranks 30 equally good runs, and `bootstrap` compares two. In `power`, 20 of 30 runs
-are really worse.
+are really worse. `real_runs` ranks 30 models on a real table, and new rows tell which are worse.
 """
 
 import argparse
@@ -15,9 +17,10 @@ import numpy as np
 import pandas as pd
 from scipy import signal, special
 from sklearn.neighbors import KNeighborsClassifier
-from sklearn.tree import DecisionTreeClassifier
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import cvkernel as cvk
+from bench import tables
 
 TASKS = {"even classes": 0.5, "10% class": 0.1, "regression": None}
 METRICS = {True: ["accuracy", "f1", "roc_auc", "log_loss"], False: ["mae", "rmse", "r2"]}
@@ -88,19 +91,36 @@ def fitted(rng, draws):
 
     X_new, y_new, part_new = sample(8000)
     for model in (DecisionTreeClassifier(min_samples_leaf=10), KNeighborsClassifier(15)):
-        tables = {metric: [] for metric in ("accuracy", "f1", "roc_auc", "brier")}
+        scored = {metric: [] for metric in ("accuracy", "f1", "roc_auc", "brier")}
         for _ in range(draws // 4):
             X, y, part = sample(400)
             result = cvk.evaluate(model, X, y, scoring="accuracy", n_jobs=1)
             shares = np.concatenate([own.predict_proba(X_new) for own in result.models])
             by_part = cvk.FoldPlan.from_ids(np.tile(part_new, 5))
-            true = cvk.from_predictions(np.tile(y_new, 5), shares, by_part, scoring=list(tables))
-            for metric, found in tables.items():
+            true = cvk.from_predictions(np.tile(y_new, 5), shares, by_part, scoring=list(scored))
+            for metric, found in scored.items():
                 found.append(result.score(metric, by=part).assign(truth=true.scores[metric]))
-        joined = {metric: pd.concat(found) for metric, found in tables.items()}
+        joined = {metric: pd.concat(found) for metric, found in scored.items()}
         yield {"model": type(model).__name__} | {
             m: covers(t, t["truth"]) for m, t in joined.items()
         }
+
+
+def real_slices(rng, draws):
+    for name in tables.TABLES[:4]:
+        data = tables.split(name, 2000, 0)
+        model = tables.booster("LightGBM", data, n_estimators=40, n_jobs=1).fit(data.X, data.y)
+        said = (model.predict_proba if data.is_binary else model.predict)(data.X_new)
+
+        def result(rows, data=data, said=said):
+            plan, scoring = cvk.make_folds(len(rows)), METRICS[data.is_binary]
+            return cvk.from_predictions(data.y_new[rows], said[rows], plan, scoring=scoring)
+
+        truths = result(np.arange(len(said))).pooled
+        for size in (5, 30, 100, 1000):
+            drawn, by = result(rng.choice(len(said), draws * size)), np.arange(draws).repeat(size)
+            found = {m: covers(drawn.score(m, by=by), truth) for m, truth in truths.items()}
+            yield {"table": name, "rows": size} | found
 
 
 def equal_runs(rng, n_runs, n_rows, share, folds, plan="rows", luck=0.0, alike=(0.5,)):
@@ -190,6 +210,44 @@ def power(rng, draws):
             yield {"folds": n_folds, "by": name} | {k: f"{v:.1%}" for k, v in shares.items()}
 
 
+def real_runs(rng, draws):
+    """Count the runs told from the best, and those of them that score better on new rows."""
+    for name in tables.TABLES[:4]:
+        data = tables.split(name, 2000, 0)
+        tree = DecisionTreeClassifier if data.is_binary else DecisionTreeRegressor
+        models = {
+            f"tree {depth}, {leaf}": tree(max_depth=depth, min_samples_leaf=leaf)
+            for depth in (1, 2, 4, 8, None)
+            for leaf in (1, 10, 50)
+        } | {
+            f"booster {rounds}, {leaves}": tables.booster(
+                "LightGBM", data, n_estimators=rounds, num_leaves=leaves
+            )
+            for rounds in (3, 10, 20, 40, 80)
+            for leaves in (2, 6, 20)
+        }
+        options = {"scoring": "brier" if data.is_binary else "mse", "n_jobs": 1}
+        for n_folds in (5, 10):
+            runs = {
+                n: cvk.evaluate(m, data.X, data.y, cv=n_folds, **options) for n, m in models.items()
+            }
+            board, pairs = cvk.leaderboard(runs), cvk.compare(runs)["p_adjusted"]
+            best, told = board.index[0], board.index[board["p_adjusted"] < 0.05]
+            losses = {n: squared_error(runs[n], data) for n in (best, *told)}
+            yield {
+                "table": name,
+                "folds": n_folds,
+                "leaderboard": len(told),
+                "compare": (pd.concat([pairs, pairs.swaplevel()]).loc[best] < 0.05).sum(),
+                "better on new rows": sum(losses[n] < losses[best] for n in told),
+            }
+
+
+def squared_error(result, data):
+    said = result.predict_proba(data.X_new)[:, 1] if data.is_binary else result.predict(data.X_new)
+    return np.mean((said - data.y_new) ** 2)
+
+
 def bootstrap(rng, draws):
     for task, share in TASKS.items():
         for n_rows, plan in ((50, "rows"), (50, "groups"), (300, "rows"), (300, "groups")):
@@ -211,7 +269,8 @@ def bootstrap(rng, draws):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (slices, fitted, leaderboard, power, bootstrap)}
+    every = (slices, fitted, real_slices, leaderboard, power, real_runs, bootstrap)
+    parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser()
     parser.add_argument("parts", nargs="*")
     parser.add_argument("--draws", type=int, default=1000)
