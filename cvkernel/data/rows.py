@@ -176,8 +176,12 @@ def is_reordered(index: Any, other: Any) -> bool:
 def require_same_order(index: Any, other: Any, name: str, reference: str = "X") -> None:
     """Refuse a pandas input that has the labels of `index` in another order."""
     if is_reordered(index, containers.row_index(other)):
+        advice = (
+            f"Align them with {name}.loc[{reference}.index]"
+            if index.is_unique
+            else f"The labels repeat, so take {name} from the same table as {reference}"
+        )
         raise ValueError(
             f"{reference} and {name} have the same index labels in a different order, and rows are "
-            f"matched by position. Align them with {name}.loc[{reference}.index], or pass "
-            f"{name}.to_numpy() if the positions are right."
+            f"matched by position. {advice}, or pass {name}.to_numpy() if the positions are right."
         )

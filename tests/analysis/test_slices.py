@@ -360,6 +360,15 @@ def test_bad_labels_are_refused(shop):
         result.score(by="floor", level=95)
 
 
+def test_an_index_with_duplicates_is_matched_by_position():
+    y = pd.Series(np.sin(ROWS), pd.Index(ROWS % 4, name="shop"))
+    result = cvk.from_predictions(y, 2 * y, PLANS["folds"], scoring="mae")
+    np.testing.assert_allclose(result.score(by="shop")["score"], abs(y).groupby("shop").mean())
+    assert result.to_frame()["truth"].equals(y)
+    with pytest.raises(ValueError, match="The labels repeat, so take by from the same table"):
+        result.score(by=y.sort_index() > 0)
+
+
 def test_a_list_that_could_be_labels_or_names_is_refused():
     X = pd.DataFrame(np.eye(4), columns=list("abcd"))
     result = cvk.evaluate(DummyRegressor(), X, [0.5, 1, 2, 3], cv=2)
