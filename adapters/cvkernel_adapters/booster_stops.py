@@ -21,7 +21,7 @@ def fit_each_stop(adapter: "BoosterAdapter", fold: TrainingFold) -> list[Boosted
     sets = split_stops(fold.stop)
     stops: list[Stop | None] = [None] * len(sets)
     joint = adapter.follow(fold, stops) if len(sets) > 1 and adapter.is_exact else None
-    curves = {} if joint is None else adapter.curves(joint.model)
+    curves = {} if joint is None else joint.curves or adapter.curves(joint.model)
     return [
         adapter.fit(replace(fold, stop=rows))
         if joint is None or stop is None

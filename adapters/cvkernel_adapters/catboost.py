@@ -5,6 +5,7 @@ import inspect
 import threading
 from collections.abc import Collection, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -224,15 +225,9 @@ class CatBoostAdapter(BoosterAdapter):
         # Stop rows with one target value would change the learning rate that CatBoost picks.
         if patience is None or any((y == y[0]).all() for y in targets):
             return None
-        most_rounds = 2000 + count_bytes(fold.X) // 800
-
-        def fitter(model: Any, X: Any, y: Any, fit_params: Settings) -> None:
-            follower = Follower(stops, patience, self.params.get("eval_metric"), most_rounds)
-            callbacks = [follower, _Interrupt(fold.cancelled)]
-            model.fit(X, y, **fit_params | {"callbacks": callbacks})
-            follower.finish()
-
-        joint = fit_without_stopping(self, fold, fitter)
+        rounds = self.setting(self.round_names) or 1000
+        follower = Follower(stops, patience, self.params.get("eval_metric"), rounds, fold.cancelled)
+        joint = replace(fit_without_stopping(self, fold, follower.fit), curves=follower.curves)
         stops[:] = [stop and stop._replace(best=stop.best + joint.start_rounds) for stop in stops]
         return joint
 

@@ -8,15 +8,14 @@ import numpy as np
 import pandas as pd
 import pytest
 import xgboost
-from catboost import CatBoostClassifier
+from catboost import CatBoostClassifier, CatBoostRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import cvkernel as cvk
 from cvkernel.contract.fold import StopRows
 from cvkernel.contract.plugins import adapt
-from cvkernel_adapters.boosted import Stop
-from cvkernel_adapters.catboost_stops import Follower
+from cvkernel_adapters import catboost_stops
 from tests.adapters.test_boosters import X, Y, boosters, classifier, stop_by_hand
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*eval_set", "ignore:.*dart mode")
@@ -64,6 +63,10 @@ def test_one_fit_finds_what_a_fit_per_set_would(model, fit_params, is_joint, wei
     fold = cvk.TrainingFold(
         *rows(slice(150)), classes=np.arange(2), task="binary", params=fit_params
     )
+    assert_as_a_fit_per_set(learner, fold, rows, is_joint)
+
+
+def assert_as_a_fit_per_set(learner, fold, rows, is_joint):
     found = learner.fit_each_stop(replace(fold, stop=StopRows(*rows(slice(150, 300)), (50, 100))))
     assert (found[0].model is found[1].model) == is_joint
     for ours, part in zip(found, (slice(150, 200), slice(200, 300)), strict=True):
@@ -87,14 +90,26 @@ def test_one_fit_may_go_on_from_a_model(name):
     assert learner.history(ours) == learner.history(alone)
 
 
-def test_catboost_gives_up_following_a_long_curve():
-    stops = [None, None]
-    follower = Follower(stops, 2, None, 6)
-    sets = [(X, 1 - Y), (X, Y)]
-    model = classifier("catboost", 50).fit(X, Y, eval_set=sets, callbacks=[follower])
-    follower.finish()
-    assert stops == [Stop(1, 3), None]
-    assert model.tree_count_ == 7
+@pytest.mark.parametrize(
+    ("model", "y", "is_joint"),
+    [
+        (CatBoostRegressor(40, depth=2, od_wait=9), X[:, 0] + Y, True),
+        (CatBoostRegressor(40, depth=2, od_wait=9, eta=0.2, loss_function="MAE"), X[:, 0], True),
+        (CatBoostRegressor(40, depth=2, od_wait=9), np.sin(ROWS**2), True),
+        (classifier("catboost", 40, 9, rsm=0.5, auto_class_weights="Balanced"), Y, True),
+        (classifier("catboost", 40, 9, boosting_type="Ordered", eval_metric="AUC"), Y, True),
+        (classifier("catboost", 23, 30, grow_policy="Lossguide"), Y + (X[:, 0] > 0), True),
+        (classifier("catboost", 40, 9, langevin=True), Y, False),
+        (classifier("catboost", 40, 9, monotone_constraints={0: 1}), Y, False),
+    ],
+)
+def test_catboost_follows_in_legs_only_where_they_give_the_same_trees(
+    model, y, is_joint, monkeypatch
+):
+    monkeypatch.setattr(catboost_stops, "_leg_rounds", lambda n_bytes, has_legs: 5)
+    learner, classes = adapt(model), np.unique(y) if y.dtype.kind == "i" else None
+    fold = cvk.TrainingFold(TABLE[:150], y[:150], WEIGHTS[:150], classes=classes)
+    assert_as_a_fit_per_set(learner, fold, lambda part: (TABLE[part], y[part], None), is_joint)
 
 
 @boosters
