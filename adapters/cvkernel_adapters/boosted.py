@@ -1,5 +1,6 @@
 """A fitted booster, and the estimator that gives it the user's own tables and labels."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple, Self
@@ -32,6 +33,7 @@ class Boosted:
     `start_rounds` counts the rounds of the model that it went on from. A fit on several sets of
     stop rows has the `best_rounds` and the `curves` of one of them. `offset` is the column that is
     added to its predictions, and `offset_position` is where that stood among the training columns.
+    `seconds` is how long the fit took.
     """
 
     model: Any
@@ -44,6 +46,7 @@ class Boosted:
     curves: Curves | None = None
     offset: str | int | None = None
     offset_position: int | None = None
+    seconds: float = math.inf
 
     def state(self) -> dict[str, Any]:
         """Return all but the model, as the plain values that are saved."""

@@ -1,6 +1,7 @@
 """What the CatBoost, LightGBM and XGBoost adapters share: their settings, and one fit."""
 
 import copy
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import nullcontext
@@ -225,6 +226,7 @@ class BoosterTrainer(EstimatorAdapter, ABC):
         params |= self.aliased(self.thread_names, fold.threads)
         if fold.sample_weight is not None:
             fit_params["sample_weight"] = fold.sample_weight
+        started = time.perf_counter()
         with nullcontext() if self.thread_safe or self.sklearn_compat else global_seed(fold.seed):
             model = self.train(fold, inputs, params, fit_params, fitter)
         start = fold.params.get(self.start_name)
@@ -235,6 +237,7 @@ class BoosterTrainer(EstimatorAdapter, ABC):
             predicts_classes(fold.task or self.task),
             inputs.has_own_labels,
             0 if start is None or fold.stop is None else self.count_rounds(start),
+            seconds=time.perf_counter() - started,
         )
 
     @abstractmethod

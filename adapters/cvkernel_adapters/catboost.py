@@ -34,6 +34,7 @@ _CUSTOM_LOSSES = ("Cox", "SurvivalAft", "MultiQuantile", "RMSEWithUncertainty")
 _LOG_SETTINGS = {"verbose", "silent", "logging_level", "verbose_eval"}
 _FEATURE_KINDS = ("cat_features", "text_features", "embedding_features")
 _MOVES_WITH_ROUNDS = ("learning_rate", "max_ctr_complexity", "leaf_estimation_iterations")
+_BRIEF_SECONDS = 0.5
 
 
 class _Interrupt:
@@ -78,6 +79,7 @@ class CatBoostAdapter(BoosterAdapter):
     model_file = "model.cbm"
     reads_text = True
     thread_safe = True  # a subclass too, since a pickle for a worker would lose its attributes
+    _is_brief = False
 
     @property
     def _loss(self) -> str:
@@ -212,6 +214,7 @@ class CatBoostAdapter(BoosterAdapter):
         is_cheap = rounds <= 300 + count_bytes(fold.X) / 1600
         return (
             is_cheap
+            and not self._is_brief
             and self.interruptible
             and not self.exclusive
             and threading.current_thread() is not threading.main_thread()
@@ -230,6 +233,12 @@ class CatBoostAdapter(BoosterAdapter):
         joint = replace(fit_without_stopping(self, fold, follower.fit), curves=follower.curves)
         stops[:] = [stop and stop._replace(best=stop.best + joint.start_rounds) for stop in stops]
         return joint
+
+    def refit(self, fold: TrainingFold, stopped: Boosted) -> Boosted:
+        """Spare a brief fit the callback for Ctrl-C, which would queue for the GIL each round."""
+        twin = copy.copy(self)
+        twin._is_brief = stopped.seconds < _BRIEF_SECONDS
+        return BoosterAdapter.refit(twin, fold, stopped)
 
     def kept_rounds(self, fitted: Boosted) -> int:
         """Return the rounds that CatBoost keeps, which it counts from `best_model_min_trees`."""
