@@ -9,6 +9,7 @@ import pandas as pd
 
 from cvkernel.analysis import blending
 from cvkernel.analysis.second_stage import fit_each_fold
+from cvkernel.analysis.withheld import without_scores
 from cvkernel.data.predictions import concatenate
 from cvkernel.data.rows import Rows
 from cvkernel.kernels.threads import segments_of
@@ -43,20 +44,21 @@ def blend_best(
 
     record = blend_of(tuple(sorted(best)))
     if not is_honest:
-        names = [scorer.name for scorer in record.scorers]
-        return replace(
-            _noted(record, _NO_SCORE),
-            scorers=tuple(replace(s, undefined="it would be optimistic") for s in record.scorers),
-            fold_scores={name: np.full(board.n_folds, np.nan) for name in names},
-            pooled_scores=dict.fromkeys(names, np.nan),
-        )
+        return without_scores(_noted(record, _NO_SCORE))
     if len(complete) == len(best):
         return record
     choose = partial(_choose, board, complete, size, record.scorers[0])
     chosen = fit_each_fold(board.scored_rows, choose, threads=False)
     folds = zip(chosen, segments_of(board.scored_rows.order[1]), strict=True)
     stored = concatenate([blend_of(members).stored.rows(rows) for members, rows in folds])
-    return replace(_noted(record, _CHOSEN_APART), stored=stored, fold_scores={}, pooled_scores={})
+    lines = [blend_of(members).predictors_by_fold for members in chosen]
+    return replace(
+        _noted(record, _CHOSEN_APART),
+        stored=stored,
+        fold_scores={},
+        pooled_scores={},
+        fold_predictors=tuple(line[fold] for fold, line in enumerate(lines)) if all(lines) else (),
+    )
 
 
 def _noted(record: Record, note: str) -> Record:
