@@ -1,6 +1,6 @@
 """A text report that notebooks show as HTML."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from cvkernel.data.wording import literal
 
@@ -25,12 +25,23 @@ class Report(str):
 
 
 def report(
-    title: str, lines: Sequence[str], table: Sequence[Sequence[str]], notes: Sequence[str]
+    title: str,
+    lines: Sequence[str],
+    table: Sequence[Sequence[str]],
+    notes: Sequence[str],
+    left: Collection[int] = (0,),
 ) -> Report:
-    """Lay out a title, some lines, a table whose first row is its header, and notes."""
+    """Lay out a title, some lines, a table whose first row is its header, and notes.
+
+    The columns at the positions in `left` are aligned to the left.
+    """
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     rows = [
-        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in table
+        "  ".join(
+            cell.ljust(widths[i]) if i in left else cell.rjust(widths[i])
+            for i, cell in enumerate(row)
+        ).rstrip()
+        for row in table
     ]
     text = Report(
         "\n".join([title, *lines, "", *rows, *[""] * bool(notes), *(f"- {n}" for n in notes)])
@@ -39,9 +50,9 @@ def report(
 
     def cells(row: Sequence[str], tag: str) -> str:
         return "".join(
-            f'<{tag} style="text-align:{"right" if position else "left"};padding:2px 10px">'
+            f'<{tag} style="text-align:{"left" if i in left else "right"};padding:2px 10px">'
             f"{literal(cell)}</{tag}>"
-            for position, cell in enumerate(row)
+            for i, cell in enumerate(row)
         )
 
     lead = "".join(f"<br>{literal(line)}" for line in lines)

@@ -117,19 +117,13 @@ class SearchResult:
         short = short_names(table["params"])
         rows = [
             [
-                label({short[n]: v for n, v in params.items()}),
-                str(rank),
-                f"{number(mean)} ± {number(std)}",
-                str(folds),
-                status,
+                str(row["rank"]),
+                _score_text(row, name),
+                str(row["folds"]),
+                row["status"],
+                label({short[n]: v for n, v in row["params"].items()}),
             ]
-            for params, rank, mean, std, folds, status in zip(
-                *(
-                    top[c]
-                    for c in ("params", "rank", f"mean_{name}", f"std_{name}", "folds", "status")
-                ),
-                strict=True,
-            )
+            for _, row in top.iterrows()
         ]
         counts = ", ".join(
             f"{n:,} {status}" for status, n in table["status"].value_counts().items()
@@ -138,19 +132,23 @@ class SearchResult:
         notes = [
             f"{label(p)}: {e}" for p, e in zip(failed["params"], failed["error"], strict=True)
         ][:_SHOWN]
-        notes += [f"Shared work: {shortcut}." for shortcut in table["shortcut"].dropna().unique()]
+        if shared := dict.fromkeys(
+            n for names in table["shortcut"].dropna() for n in names.split(", ")
+        ):
+            notes.append(f"Shared work: {', '.join(shared)}.")
         verdict = (
             "which is optimistic. For a fair score, evaluate a TunedModel"
             if math.isnan(self.corrected_score)
             else f"or {number(self.corrected_score)} corrected for the selection"
         )
         lines = [str(self.best.plan), f"Best {name} {number(self.best_score)}, {verdict}"]
-        header = ["parameters", "rank", f"{name}, mean ± std", "folds", "status"]
+        header = ["rank", f"{name}, mean ± std", "folds", "status", "parameters"]
         return report(
             f"Search over {self.best.record.training.model}: {counts}",
             lines,
             [header, *rows],
             notes,
+            left=(3, 4),
         )
 
     def plot(self, ax: "Axes | None" = None, *, of: str | None = None) -> "Axes":
@@ -172,3 +170,11 @@ class SearchResult:
 
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()
+
+
+def _score_text(row: "pd.Series[Any]", name: str) -> str:
+    """A mean over some folds can't be read beside the winner's, but the estimate can."""
+    if row["status"] != "complete":
+        return "" if math.isnan(row["estimate"]) else f"about {number(row['estimate'])}"
+    mean, std = row[f"mean_{name}"], row[f"std_{name}"]
+    return number(mean) if math.isnan(std) else f"{number(mean)} ± {number(std)}"

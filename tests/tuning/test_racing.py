@@ -6,6 +6,7 @@ from scipy import stats
 from sklearn.datasets import load_diabetes
 from sklearn.linear_model import Ridge
 from sklearn.metrics import mean_squared_error
+from sklearn.neighbors import KNeighborsRegressor
 
 import cvkernel as cvk
 from tests.tuning.made import FITS, NOISE, ROWS, Offset, Wanderer
@@ -136,3 +137,22 @@ def test_a_blend_needs_no_further_fit_and_no_second_member():
     assert len(FITS) == 10
     found = cvk.search(Offset(), {"shift": [0, 9]}, ROWS, NOISE, race=True)
     np.testing.assert_array_equal(found.blend().oof, found.best.oof)
+
+
+def test_the_summary_shows_no_dropped_candidate_ahead_of_the_winner():
+    y = NOISE * np.where(ROWS % 5, 1, 0.1)
+    plan = cvk.FoldPlan.from_ids(ROWS % 5)
+    found = cvk.search(Offset(), {"shift": [0, 0.5]}, ROWS, y, cv=plan, scoring="mse", race=True)
+    assert found.table["mean_mse"][1] < found.best_score
+    rank, score, *rest = found.summary().table[2]
+    assert (rank, rest) == ("2", ["1", "dropped", "shift=0.5"])
+    assert float(score.removeprefix("about ")) > found.best_score
+
+
+def test_each_fold_of_a_blend_keeps_the_members_that_predicted_it():
+    X = np.random.default_rng(1).normal(size=(200, 3))
+    found = cvk.search(KNeighborsRegressor(), {"n_neighbors": [20, 21, 22, 23]}, X, NOISE)
+    blend = found.blend()
+    for predictor, (_, valid) in zip(blend.record.predictors_by_fold, blend.plan, strict=True):
+        again = predictor.predict(X[valid], blend.record.scored_rows.target)
+        np.testing.assert_allclose(again.values, blend.oof[valid])
