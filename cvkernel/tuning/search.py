@@ -88,6 +88,9 @@ def search(
 ) -> SearchResult:
     """Find the best hyperparameters by the first metric of `scoring`.
 
+    A candidate whose fit fails is reported in the table, and the search goes on. If Ctrl-C or an
+    error ends the search, the exception's `partial_result` has the trials that had finished.
+
     Parameters
     ----------
     model, X, y, **options
@@ -103,9 +106,6 @@ def search(
         By default a space is raced, and a grid is not.
     study
         An Optuna study of your own, for its sampler and its storage.
-
-    A candidate whose fit fails is reported in the table, and the search goes on. If Ctrl-C or an
-    error ends the search, the exception's `partial_result` has the trials that had finished.
 
     Examples
     --------

@@ -37,6 +37,8 @@ _MANY_ROWS = 1 << 30
 class TunedModel:
     """A model that tunes itself on its training rows. `evaluate` then scores the tuning too.
 
+    The outer result's `models` are each fold's `SearchResult`, or its blend.
+
     Parameters
     ----------
     model, candidates, **keywords
@@ -45,8 +47,6 @@ class TunedModel:
         training rows, unless `final` says otherwise.
     blend
         Predict with the search's `blend()`, and not with its winner.
-
-    The outer result's `models` are each fold's `SearchResult`, or its blend.
 
     Examples
     --------
