@@ -11,6 +11,7 @@ from cvkernel.analysis.uncertainty import interval
 from cvkernel.data.targets import lookalike_classes
 from cvkernel.folds.display import time_notes
 from cvkernel.metrics.scorer import mean_known
+from cvkernel.record.info import is_tuned_on_its_folds
 from cvkernel.record.run import Record
 from cvkernel.stats.intervals import NoIntervalError
 
@@ -82,6 +83,8 @@ def _run_notes(record: Record) -> Iterator[str]:
     scored_rows, training = record.scored_rows, record.training
     if training.optimistic:
         yield "These scores are optimistic: each fit stopped early on the fold that scores it."
+    if is_tuned_on_its_folds(training.origin):
+        yield "These scores are optimistic: a search on the same folds chose the hyperparameters."
     if scored_rows.weights is not None:
         yield "The scores are weighted by sample_weight."
     yield from time_notes(record.plan)

@@ -1,7 +1,7 @@
 """`info`: what made a result, for a log, a report or a tracking server."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -38,6 +38,18 @@ def info_of(record: Record) -> dict[str, Any]:
         "fingerprint": plan.fingerprint,
     }
     return {"model": record.training.model, "task": record.task, "plan": folds} | _making(record)
+
+
+def runs_in(info: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:
+    """Yield a result's `info` or origin, and then that of each member of a blend."""
+    yield info
+    for member in info.get("members") or ():
+        yield from runs_in(member)
+
+
+def is_tuned_on_its_folds(info: Mapping[str, Any]) -> bool:
+    """Tell whether this model, or a member of it, won a search on the folds that score it."""
+    return any(run.get("search") and run["search"]["candidates"] > 1 for run in runs_in(info))
 
 
 def _making(record: Record) -> dict[str, Any]:

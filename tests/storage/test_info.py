@@ -196,3 +196,13 @@ def test_old_folders_give_what_they_know(number, tmp_path):
     assert info(cvk.load(tmp_path / "again")) == found
     members = info(cvk.load(tmp_path / "blend"))["members"]
     assert [member["name"] for member in members] == ["linear", "trees"]
+
+
+def test_a_search_s_winner_and_its_blends_say_that_their_scores_are_optimistic():
+    X = np.random.default_rng(0).normal(size=(60, 3))
+    y = X[:, 0] + X[:, 1] ** 2
+    winner = cvk.search(Ridge(), {"alpha": [0.1, 1, 10]}, X, y).best
+    untuned = cvk.evaluate(Ridge(), X, y)
+    assert "optimistic" not in str(untuned.summary())
+    for result in (winner, cvk.blend({"tuned": winner, "untuned": untuned})):
+        assert "a search on the same folds" in str(result.summary())

@@ -10,6 +10,7 @@ from cvkernel.analysis.report import number
 from cvkernel.analysis.uncertainty import interval
 from cvkernel.data.wording import listed
 from cvkernel.folds.layouts import ById
+from cvkernel.record.info import is_tuned_on_its_folds, runs_in
 from cvkernel.record.run import Record, Training
 from cvkernel.stats.intervals import NoIntervalError
 
@@ -30,17 +31,6 @@ def methods(record: Record, info: Info) -> str:
             *_software(info),
         ]
     )
-
-
-def is_tuned_on_its_folds(info: Info) -> bool:
-    """Tell whether this model, or a member of it, won a search on the folds that score it."""
-    return any(run["search"] and run["search"]["candidates"] > 1 for run in _runs(info))
-
-
-def _runs(info: Info) -> Iterator[Info]:
-    yield info
-    for member in info["members"] or ():
-        yield from _runs(member)
 
 
 def _design(record: Record, info: Info) -> Iterator[str]:
@@ -91,7 +81,7 @@ def _task(record: Record) -> str:
 
 
 def _fits(record: Record, info: Info) -> Iterator[str]:
-    options = [_NO_OPTIONS | run["options"] for run in _runs(info)]
+    options = [_NO_OPTIONS | run["options"] for run in runs_in(info)]
     each = "Each fit" if record.weights is None else "In at least one member, each fit"
     if extra := max(option["extra_rows"] for option in options):
         yield f"{each} also trained on {counted(extra, 'extra row')}, which were never scored."

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import pandas as pd
 
 from cvkernel.analysis.document import pictures, tables
-from cvkernel.analysis.document.methods import is_tuned_on_its_folds, methods
+from cvkernel.analysis.document.methods import methods
 from cvkernel.analysis.document.parts import LeftOut, label
 from cvkernel.analysis.document.weak_slices import weak_slices
 from cvkernel.analysis.document.worst_rows import worst_rows
@@ -22,7 +22,7 @@ from cvkernel.data.columns import require_length
 from cvkernel.data.options import require_count
 from cvkernel.data.rows import count_rows, require_same_order
 from cvkernel.extras import import_extra
-from cvkernel.record.info import info_of
+from cvkernel.record.info import info_of, is_tuned_on_its_folds
 from cvkernel.record.run import Record
 from cvkernel.stats.audit import Finding, audit
 from cvkernel.stats.features import readable
