@@ -81,7 +81,7 @@ def _by_position(count: int, needed: int, most: float, targets: list[int]) -> li
 
 def _spread(rows: Array, count: int) -> Array:
     """Pick rows from end to end, since neighbours often share a subject."""
-    return rows[np.unique(np.linspace(0, len(rows) - 1, count, dtype=int))]
+    return np.take(rows, np.unique(np.linspace(0, len(rows) - 1, count, dtype=int)))
 
 
 def _telling_rows(fold: TrainingFold) -> Array:

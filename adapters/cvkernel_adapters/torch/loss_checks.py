@@ -30,7 +30,7 @@ def check_own_loss(loss: Loss, targets: Tensor, like: Tensor, assumed: Head | No
 
 def _varied(targets: Tensor) -> Tensor:
     """Pick some targets that differ, also where nearly all rows have the same one."""
-    distinct: Tensor = targets.cpu().unique(dim=0)
+    distinct: Tensor = torch.unique(targets.cpu(), dim=0)
     return distinct[torch.linspace(0, len(distinct) - 1, _PROBED_ROWS).round().long()].to(targets)
 
 
