@@ -8,6 +8,7 @@ import numpy as np
 
 from cvkernel.analysis.report import name_folds
 from cvkernel.analysis.second_stage import fit_each_fold
+from cvkernel.analysis.withheld import withholds_scores, without_scores
 from cvkernel.data.options import require_choice
 from cvkernel.data.predictions import concatenate
 from cvkernel.data.rows import Rows
@@ -44,15 +45,13 @@ def calibrate(record: Record, method: Method) -> Record:
         notes=[*record.training.notes, _note(record, method, unfitted)],
         origin=record.training.origin | {"calibration": method},
     )
-    # A blend whose members were chosen on all rows has no scores, and gets none this way.
-    is_withheld = bool(np.isnan([*record.pooled_scores.values()]).all())
-    return replace(
+    calibrated = replace(
         record,
         stored=stored,
-        scorers=record.scorers if is_withheld else _scorers(record.scorers),
+        scorers=_scorers(record.scorers),
         training=training,
-        fold_scores=dict(record.fold_scores) if is_withheld else {},
-        pooled_scores=dict(record.pooled_scores) if is_withheld else {},
+        fold_scores={},
+        pooled_scores={},
         train_scores={},
         test=record.test and overall.apply(record.test, target),
         predictor=record.predictor and replace(record.predictor, calibrator=overall),
@@ -61,6 +60,7 @@ def calibrate(record: Record, method: Method) -> Record:
             for predictor, own in zip(record.predictors_by_fold, by_fold, strict=False)
         ),
     )
+    return without_scores(calibrated) if withholds_scores(record) else calibrated
 
 
 def _require_scores(record: Record, method: Method) -> None:

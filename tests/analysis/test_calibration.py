@@ -293,8 +293,18 @@ def test_no_score_outlives_the_predictions_that_it_was_for(tmp_path):
     assert calibrated.pooled["own"] == np.mean(calibrated.oof == y)
     result.save(tmp_path)
     assert list(cvk.load(tmp_path).calibrate().scores) == ["brier"]
-    sampled = cvk.search(LogisticRegression(), "auto", X, y, n_trials=3, race=False)
-    assert sampled.blend().calibrate().scores.isna().all(axis=None)
+    by_model = cvk.evaluate(GaussianNB(), X, y, scoring=scoring["whole"]).calibrate()
+    assert by_model.pooled.to_dict() == {
+        "log_loss": pytest.approx(metrics.log_loss(y, by_model.oof_proba))
+    }
+
+
+def test_a_blend_that_withholds_its_scores_gets_none_afterwards():
+    X, y = table(200)
+    mixed = cvk.search(LogisticRegression(), "auto", X, y, n_trials=3, race=False).blend()
+    for later in (mixed.calibrate(), mixed.tune_threshold("f1"), mixed.at_threshold(0.3)):
+        assert later.scores.isna().all(axis=None) and later.pooled.isna().all()
+        assert set(later.predict(X)) == {"a", "b"}
 
 
 def test_what_cannot_be_calibrated_says_why():
