@@ -4,6 +4,7 @@ import pickle
 import tracemalloc
 from collections import Counter
 from fractions import Fraction
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -26,6 +27,7 @@ from sklearn.svm import SVR
 from sklearn.tree import DecisionTreeRegressor
 
 import cvkernel as cvk
+from bench import prediction_coverage
 
 TREE = DecisionTreeRegressor(max_depth=3, random_state=0)
 FOLDS = KFold(5, shuffle=True, random_state=0)
@@ -347,6 +349,32 @@ def test_after_a_second_stage_new_rows_are_scored_as_the_held_out_ones_were():
             assert_close(predict(X[valid]), result.oof_proba[valid])
         expected = naive_set(predicts, result.plan, X, y, new)
         np.testing.assert_array_equal(result.predict_set(new), expected)
+
+
+def test_a_search_s_blend_never_pairs_a_fold_s_errors_with_other_members():
+    outcomes = set()
+    for seed, size in product(range(3), [5, 12]):  # a search keeps five candidates' models
+        X, y, new = amounts(seed=seed)
+        grid = {"n_neighbors": list(range(2, 2 + size))}
+        blend = cvk.search(KNeighborsRegressor(), grid, X, y).blend()
+        target, predictors = blend.record.scored_rows.target, blend.record.predictors_by_fold
+        outcomes.add(bool(predictors))
+        if predictors:
+            predicts = [lambda rows, p=p, t=target: p.predict(rows, t).values for p in predictors]
+            expected = naive_interval(predicts, blend.plan, X, y, new)
+            assert_close(blend.predict_interval(new), expected)
+        else:
+            with pytest.raises(ValueError, match="not all were kept"):
+                blend.predict_interval(new)
+    assert outcomes == {True, False}
+
+
+@pytest.mark.parametrize("sample", prediction_coverage.SAMPLERS[-2:], ids=["hotels", "jobs"])
+def test_coverage_on_a_real_table(sample):
+    data = sample(1000, 0)
+    result = prediction_coverage.plain("boosting", data, 0)  # tied votes would cover more
+    hits = prediction_coverage.covered(result, data.X_new[:1000], data.y_new[:1000])
+    assert 0.88 < hits.mean() < 0.96
 
 
 def test_memory_does_not_grow_as_training_rows_times_new_rows():
