@@ -68,6 +68,7 @@ def blend(records: Mapping[Any, Record], metric: Any, method: str) -> Record:
         Training(
             model=_title(records),
             optimistic=any(member.training.optimistic for member in members),
+            withheld=any(member.training.withheld for member in members),
             notes=_notes(records, shares, method, scorers[0], unfitted),
             origin=blend_origin(records, weights, method, scorers[0].name),
         ),

@@ -8,7 +8,6 @@ import numpy as np
 
 from cvkernel.analysis.report import name_folds
 from cvkernel.analysis.second_stage import fit_each_fold
-from cvkernel.analysis.withheld import withholds_scores, without_scores
 from cvkernel.data.options import require_choice
 from cvkernel.data.predictions import concatenate
 from cvkernel.data.rows import Rows
@@ -45,7 +44,7 @@ def calibrate(record: Record, method: Method) -> Record:
         notes=[*record.training.notes, _note(record, method, unfitted)],
         origin=record.training.origin | {"calibration": method},
     )
-    calibrated = replace(
+    return replace(
         record,
         stored=stored,
         scorers=_scorers(record.scorers),
@@ -60,7 +59,6 @@ def calibrate(record: Record, method: Method) -> Record:
             for predictor, own in zip(record.predictors_by_fold, by_fold, strict=False)
         ),
     )
-    return without_scores(calibrated) if withholds_scores(record) else calibrated
 
 
 def _require_scores(record: Record, method: Method) -> None:

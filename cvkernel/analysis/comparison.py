@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from cvkernel.analysis.differences import Method, pair_up, same_partition
-from cvkernel.analysis.withheld import require_scores
 from cvkernel.data.custom import are_same
 from cvkernel.data.options import require_share
 from cvkernel.record.run import Record
@@ -94,6 +93,15 @@ def compare(
     {('near', 'far'): -1.5}
     """
     return paired_tests(records_of(results), metric, level, method)
+
+
+def require_scores(name: Any, record: Record) -> None:
+    """Refuse to test against a run that withholds its scores."""
+    if record.training.withheld:
+        raise ValueError(
+            f"{name!r} has no scores to compare, since all rows took part in choosing its members. "
+            "Evaluate a TunedModel with blend=True."
+        )
 
 
 def paired_tests(

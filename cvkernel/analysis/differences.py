@@ -11,7 +11,6 @@ import pandas as pd
 
 from cvkernel.analysis.design import Shares, design_of, rarer_class
 from cvkernel.analysis.uncertainty import bootstrap_scores, resampling_units
-from cvkernel.analysis.withheld import withholds_scores
 from cvkernel.data.options import require_choice
 from cvkernel.kernels.jit import Array
 from cvkernel.metrics.scorer import Scorer, mean_known
@@ -78,7 +77,7 @@ def _shared_scorer(records: Mapping[Any, Record], metric: Any) -> Scorer:
 
 def _scores_of(name: Any, record: Record, scorer: Scorer, *, pooled: bool) -> Array:
     """Return a run's fold scores, or its one pooled score."""
-    if withholds_scores(record):
+    if record.training.withheld:
         return np.full(1 if pooled else len(record.plan), np.nan)
     own = (record.pooled_scores if pooled else record.fold_scores).get(scorer.name)
     if scorer.by_segment is None:

@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cvkernel.analysis.comparison import Result, records_of, require_comparable
+from cvkernel.analysis.comparison import Result, records_of, require_comparable, require_scores
 from cvkernel.analysis.differences import Difference, Method, pair_up
-from cvkernel.analysis.withheld import require_scores
 from cvkernel.data.options import require_share
 from cvkernel.record.run import Record
 from cvkernel.stats.intervals import NoIntervalError, holm

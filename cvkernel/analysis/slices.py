@@ -13,7 +13,6 @@ import pandas as pd
 from cvkernel.analysis.baseline import Baseline
 from cvkernel.analysis.keys import Keys, read_keys
 from cvkernel.analysis.prediction_table import folds_and_repeats
-from cvkernel.analysis.withheld import withholds_scores
 from cvkernel.data.labels import Labels, encode_labels
 from cvkernel.data.options import require_share
 from cvkernel.data.predictions import Predictions
@@ -48,7 +47,7 @@ def score_slices(record: Record, metric: Any, by: Any, level: float | None = 0.9
     _require_whole_queries(record.scored_rows, keys)
     if (
         record.training.optimistic
-        or withholds_scores(record)
+        or record.training.withheld
         or built_in_name(scorer) in _OF_ONE_ROW
     ):
         level = None

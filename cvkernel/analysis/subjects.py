@@ -9,7 +9,6 @@ import numpy as np
 from cvkernel.analysis.keys import Keys, read_keys
 from cvkernel.analysis.prediction_table import folds_and_repeats
 from cvkernel.analysis.subject_folds import plan_of_subjects
-from cvkernel.analysis.withheld import withholds_scores, without_scores
 from cvkernel.data.columns import refuse_rows
 from cvkernel.data.custom import are_same, require_averageable
 from cvkernel.data.options import require_choice
@@ -55,7 +54,7 @@ def aggregate(record: Record, by: Any, scoring: Any, targets: Targets, weights: 
     if dropped:
         notes.append(f"Left out, since they are known for single rows only: {', '.join(dropped)}.")
     training = record.training
-    subjects = Record(
+    return Record(
         ScoredRows(plan, target, masses, keys.labels),
         stored,
         tuple(scorers),
@@ -68,7 +67,6 @@ def aggregate(record: Record, by: Any, scoring: Any, targets: Targets, weights: 
         no_models="its rows are subjects, and the models predict single rows",
         weights=record.weights,
     )
-    return without_scores(subjects) if withholds_scores(record) else subjects
 
 
 def _first_odd_row(values: Array, keys: Keys) -> int | None:

@@ -49,7 +49,7 @@ def summarise(record: Record) -> Report:
                 "none" if math.isnan(baseline) else number(baseline),
             ]
         )
-        if len(known) < len(scores):
+        if len(known) < len(scores) and not record.training.withheld:
             where = name_folds(np.flatnonzero(np.isnan(scores)).tolist())
             rest = " The mean is over the other folds." if len(known) else ""
             notes.append(f"{scorer.name} is undefined (NaN) in {where}: {scorer.undefined}.{rest}")
@@ -81,6 +81,11 @@ def task_name(record: Record) -> str:
 
 def _run_notes(record: Record) -> Iterator[str]:
     scored_rows, training = record.scored_rows, record.training
+    if training.withheld:
+        yield (
+            "This blend has no scores, since all rows took part in sampling or racing its members. "
+            "To score it, evaluate a TunedModel with blend=True."
+        )
     if training.optimistic:
         yield "These scores are optimistic: each fit stopped early on the fold that scores it."
     if is_tuned_on_its_folds(training.origin):

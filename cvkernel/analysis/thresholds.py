@@ -13,7 +13,6 @@ import numpy as np
 from cvkernel.analysis.report import name_folds, number
 from cvkernel.analysis.row_costs import Chooser, by_rows, read_costs
 from cvkernel.analysis.second_stage import fit_each_fold
-from cvkernel.analysis.withheld import withholds_scores, without_scores
 from cvkernel.data.options import require_share
 from cvkernel.data.predictions import Predictions
 from cvkernel.data.rows import Rows
@@ -99,7 +98,7 @@ def _relabelled(
     unchanged = [s.name for s in others if "values" not in s.needs]
     notes = [other for other in record.training.notes if not other.startswith(_NOTE)]
     origin = record.training.origin | {"threshold_metric": str(first[0].name) if first else None}
-    relabelled = replace(
+    return replace(
         record,
         stored=replace(stored, values=labels),
         scorers=(*first, *others) or tuple(default_scorers(target.task, stored.arrays)),
@@ -111,7 +110,6 @@ def _relabelled(
         predictor=record.predictor and replace(record.predictor, threshold=threshold),
         threshold=threshold,
     )
-    return without_scores(relabelled) if withholds_scores(record) else relabelled
 
 
 def _by_counts(scored: Scored, scores: Array, scorer: Scorer) -> Chooser:

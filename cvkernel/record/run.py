@@ -26,7 +26,8 @@ class Training:
     """How each fold's fit went. `shortcuts` names the shared work that answered it, if any.
 
     `resumed` counts the folds that were read from a checkpoint. `origin` holds the facts for
-    `info` that the rest of a record doesn't.
+    `info` that the rest of a record doesn't. Scores are `withheld`, and so NaN, where all rows took
+    part in choosing a blend's members.
     """
 
     model: str = "predictions made elsewhere"
@@ -40,6 +41,7 @@ class Training:
     notes: list[str] = field(default_factory=list)
     resumed: int = 0
     origin: Origin = field(default_factory=stamp)
+    withheld: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,6 +85,9 @@ class Record:
     def __post_init__(self) -> None:
         whole = self.scored_rows.pooled(self.stored)
         for scorer in self.scorers:
+            if self.training.withheld:
+                self.fold_scores[scorer.name] = np.full(len(self.plan), np.nan)
+                self.pooled_scores[scorer.name] = np.nan
             if scorer.name not in self.fold_scores:
                 self.fold_scores[scorer.name] = scorer(self.scored)
             if scorer.name not in self.pooled_scores:
@@ -147,6 +152,8 @@ class Record:
     def by_fold(self, metric: Any = None) -> tuple[Scorer, Array]:
         """Return a metric, by default the first, with its score in each fold."""
         scorer = self.scorer_for(metric)
+        if self.training.withheld:
+            return scorer, np.full(len(self.plan), np.nan)
         is_known = scorer in self.scorers
         return scorer, self.fold_scores[scorer.name] if is_known else scorer(self.scored)
 

@@ -9,7 +9,6 @@ import pandas as pd
 
 from cvkernel.analysis import blending
 from cvkernel.analysis.second_stage import fit_each_fold
-from cvkernel.analysis.withheld import without_scores
 from cvkernel.data.predictions import concatenate
 from cvkernel.data.rows import Rows
 from cvkernel.kernels.threads import segments_of
@@ -20,10 +19,6 @@ from cvkernel.tuning.table import shown_candidates
 
 BLEND_SIZE = 5
 _CHOSEN_APART = "Each fold is scored with members that were chosen without its rows."
-_NO_SCORE = (
-    "This blend has no scores, since all rows took part in sampling or racing its members. To "
-    "score it, evaluate a TunedModel with blend=True."
-)
 
 
 def blend_best(
@@ -44,7 +39,8 @@ def blend_best(
 
     record = blend_of(tuple(sorted(best)))
     if not is_honest:
-        return without_scores(_noted(record, _NO_SCORE))
+        training = replace(record.training, withheld=True)
+        return replace(record, training=training, fold_scores={}, pooled_scores={})
     if len(complete) == len(best):
         return record
     choose = partial(_choose, board, complete, size, record.scorers[0])
@@ -53,16 +49,13 @@ def blend_best(
     stored = concatenate([blend_of(members).stored.rows(rows) for members, rows in folds])
     lines = [blend_of(members).predictors_by_fold for members in chosen]
     return replace(
-        _noted(record, _CHOSEN_APART),
+        record,
+        training=replace(record.training, notes=[_CHOSEN_APART, *record.training.notes]),
         stored=stored,
         fold_scores={},
         pooled_scores={},
         fold_predictors=tuple(line[fold] for fold, line in enumerate(lines)) if all(lines) else (),
     )
-
-
-def _noted(record: Record, note: str) -> Record:
-    return replace(record, training=replace(record.training, notes=[note, *record.training.notes]))
 
 
 def _choose(

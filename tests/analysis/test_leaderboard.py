@@ -187,6 +187,10 @@ def test_a_blend_that_withholds_its_scores_gets_none_by_another_way(method, tmp_
         with pytest.raises(ValueError, match="'blend' has no scores to compare"):
             cvk.leaderboard(runs, baseline="blend", method=method)
         assert blend.aggregate(np.arange(N)).pooled.isna().all()
+        assert blend.score("r2").isna().all()
+        assert cvk.blend({"blend": blend, "best": found.best}).pooled.isna().all()
+        with pytest.raises(ValueError, match="has no scores"):
+            blend.interval("r2", method="bootstrap")
         assert blend.score(by=Y > 0)["low"].isna().all()
     with pytest.raises(TypeError, match=r"A search's is its \.best"):
         cvk.leaderboard({"search": found})
