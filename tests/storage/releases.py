@@ -2,7 +2,7 @@
 
     python tests/storage/releases.py tests/storage/version_N.zip
 
-Run it once, with the release that brings in a format version. Never make an archive again.
+Run it with the release that brings in a format version, and never again once that is out.
 Beside each result it keeps what that release said about it, read through the public names.
 """
 
@@ -11,6 +11,7 @@ import os
 import shutil
 import sys
 import tempfile
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 
@@ -50,6 +51,10 @@ class Mean:
     def predict(self, fitted, X):
         return np.full(len(X), fitted)
 
+def by_slopes(fold):
+    slopes = np.linalg.lstsq(fold.X, fold.y, rcond=None)[0]
+    return lambda X: X.to_numpy() @ slopes
+
 class Net(nn.Module):
     def __init__(self):
         super().__init__()
@@ -78,7 +83,7 @@ def squared(n_features):
 def results():
     """Yield each result with its name and the name of its input."""
     from catboost import CatBoostClassifier, CatBoostRegressor
-    from lightgbm import LGBMClassifier, LGBMRegressor
+    from lightgbm import LGBMClassifier, LGBMRanker, LGBMRegressor
     from sklearn.compose import TransformedTargetRegressor
     from sklearn.linear_model import LassoCV, LogisticRegression, Ridge
     from sklearn.pipeline import make_pipeline
@@ -109,6 +114,9 @@ def results():
 
     logs = {"func": np.log, "inverse_func": np.exp}
     worst = cvk.Metric(lambda y, p: abs(y - p).max(), "value", False, name="worst")
+    days = TABLE["day"].dt.tz_localize("Europe/Paris")
+    backtest = cvk.make_time_folds(days, 2, horizon="14D", gap="2D")
+    grid, per_row = {"alpha": [1, 9]}, [[0, 1], [1 + ROWS % 5, 0]]
     found = {
         "logistic": run(LogisticRegression(), "numbers", LABELS, sample_weight=1 + ROWS % 3),
         "decision": run(SVC(), "numbers", GRADES),
@@ -155,7 +163,28 @@ def results():
         "keras in a pipeline": run(
             scaled(adapters.KerasAdapter(own["dense"], epochs=1)), "numbers", LABELS
         ),
+        "backtest": run(Ridge(), "numbers", AMOUNTS, cv=backtest, train_score=True),
+        "ranking": run(lightgbm(LGBMRanker), "numbers", GRADES, groups=ROWS // 6),
+        "custom": run(Ridge(), "numbers", AMOUNTS, task="custom", scoring=worst),
+        "offset": run(
+            adapters.LightGBMAdapter(lightgbm(LGBMRegressor), offset="b"), "numbers", AMOUNTS
+        ),
+        "extra rows": run(
+            LogisticRegression(), "numbers", LABELS, extra_rows=(NUMBERS, LABELS), pos_label="no"
+        ),
+        "packed models": run(
+            LGBMRegressor(n_estimators=1, num_leaves=2),
+            *("numbers", AMOUNTS),
+            cv=cvk.make_folds(72, 51, repeats=2),
+        ),
+        "function": run(own["by_slopes"], "numbers", AMOUNTS),
+        "tuned": run(cvk.TunedModel(Ridge(), grid, cv=2), "numbers", AMOUNTS),
+        "tuned blend": run(cvk.TunedModel(Ridge(), grid, cv=2, blend=True), "numbers", AMOUNTS),
     }
+    search = cvk.search(Ridge(), grid, NUMBERS, AMOUNTS, cv=2)
+    grouped = run(LogisticRegression(), "numbers", LABELS, groups=ROWS % 12)[1]
+    subjects = grouped.aggregate([ROWS % 12, LABELS])
+    in_time = run(SVC(), "numbers", LABELS, cv=cvk.make_time_folds(ROWS, 3))[1]
     members = {
         "linear": run(LogisticRegression(), "numbers", LABELS)[1],
         "trees": found["lightgbm in a pipeline"][1],
@@ -165,8 +194,22 @@ def results():
         "rank blend": cvk.blend(members, "roc_auc", method="rank"),
         "threshold": members["linear"].tune_threshold("f1"),
         "costs": members["linear"].tune_threshold(costs=[[0, 1], [4, 0]]),
-        "search": cvk.search(Ridge(), {"alpha": [1, 9]}, NUMBERS, AMOUNTS, cv=2).best,
+        "search": search.best,
         "predictions": cvk.from_predictions(AMOUNTS, AMOUNTS.round(), cvk.make_folds(72, 3)),
+        "test predictions": cvk.from_predictions(
+            AMOUNTS, AMOUNTS.round(), cvk.make_folds(72, 3), test_predictions=AMOUNTS[:5]
+        ),
+        "whole search": search,
+        "search blend": search.blend(),
+        "costs by row": members["linear"].tune_threshold(costs=per_row),
+        "calibrated": members["trees"].calibrate(),
+        "calibrated classes": found["decision"][1].calibrate("isotonic"),
+        "calibrated labels": found["multilabel"][1].calibrate(),
+        "calibrated in time": in_time.calibrate(),
+        "calibrated blend": cvk.blend(members, "brier").calibrate("isotonic").tune_threshold("f1"),
+        "calibrated ranks": cvk.blend(members, "roc_auc", method="rank").calibrate(),
+        "aggregated": subjects,
+        "aggregated and calibrated": subjects.calibrate().at_threshold(0.4),
     }
     return found | {name: ("numbers", result) for name, result in made.items()}
 
@@ -182,14 +225,26 @@ def observe(result, X):
     return {name: np.asarray(value).tolist() for name, value in seen.items() if value is not None}
 
 
+def observe_more(result, X):
+    """Return what a result says since format version 3."""
+    seen = {"train_scores": result.train_scores}
+    if X is not None:
+        for method in (result.predict_interval, result.predict_set):
+            with suppress(ValueError):  # at most one suits the result
+                seen[method.__name__] = method(X, level=0.8)
+    return {name: np.asarray(value).tolist() for name, value in seen.items() if value is not None}
+
+
 def main(archive):
     os.environ["KERAS_BACKEND"] = "jax"
     with tempfile.TemporaryDirectory() as folder:
         said = {}
-        for name, (data, result) in results().items():
-            result.save(Path(folder, name))
-            X = None if name in ("no models", "predictions") else INPUTS[data]
+        for name, (data, saved) in results().items():
+            saved.save(Path(folder, name))
+            result = getattr(saved, "best", saved)
+            X = None if result.record.predictor is None else INPUTS[data]
             said[name] = {"input": None if X is None else data, "said": observe(result, X)}
+            said[name] |= {"info": result.info, "more": observe_more(result, X)}
         versions = {package: version(package) for package in PACKAGES}
         versions["python"] = "{}.{}".format(*sys.version_info)
         Path(folder, "said.json").write_text(json.dumps({"versions": versions, "results": said}))

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import cvkernel as cvk
-from tests.storage.releases import INPUTS, observe
+from tests.storage.releases import INPUTS, observe, observe_more
 from tests.storage.test_models import assert_names_nothing_private
 
 HERE = Path(__file__).parent
@@ -33,6 +33,11 @@ def unpacked(tmp_path_factory):
     return root
 
 
+def load(folder, **options):
+    found = cvk.load(folder, **options)
+    return found.best if isinstance(found, cvk.SearchResult) else found
+
+
 def assert_says(result, X, said):
     seen = observe(result, X)
     assert seen.keys() == said.keys() - ({"predict", "predict_proba"} if X is None else set())
@@ -45,13 +50,15 @@ def assert_says(result, X, said):
 
 @pytest.mark.parametrize(("path", "name"), SAVED)
 def test_scores_and_predictions(unpacked, path, name):
-    assert_says(cvk.load(unpacked / path.stem / name), None, SAID[path]["results"][name]["said"])
+    assert_says(load(unpacked / path.stem / name), None, SAID[path]["results"][name]["said"])
 
 
 @pytest.mark.parametrize(("path", "name"), SAVED)
 def test_info_the_table_and_calibration_need_no_models(unpacked, path, name):
-    loaded, said = cvk.load(unpacked / path.stem / name), SAID[path]["results"][name]["said"]
+    loaded, entry = load(unpacked / path.stem / name), SAID[path]["results"][name]
     info, frame = json.loads(json.dumps(loaded.info, allow_nan=False)), loaded.to_frame()
+    said = entry["said"]
+    assert info | entry.get("info", {}) == info
     assert (info["plan"]["folds"], info["plan"]["rows"]) == (len(said["scores"]), len(said["oof"]))
     scored = [(fold, row) for fold, (_, valid) in enumerate(loaded.plan) for row in sorted(valid)]
     assert sorted(zip(frame["fold"], frame["row"], strict=True)) == scored
@@ -80,8 +87,11 @@ def test_models_predict_the_same_also_when_exported_or_saved_again(unpacked, tmp
     require_its_versions(path)
     entry = SAID[path]["results"][name]
     X = INPUTS.get(entry["input"])
-    loaded = cvk.load(unpacked / path.stem / name, trust=True)
+    loaded = load(unpacked / path.stem / name, trust=True)
     assert_says(loaded, X, entry["said"])
+    more = observe_more(loaded, X) if "more" in entry else {}
+    for key, values in entry.get("more", {}).items():
+        np.testing.assert_allclose(more[key], values, rtol=1e-5, atol=1e-7, err_msg=key)
     if X is not None:
         shipped = loaded.calibrate() if can_calibrate(loaded) and name != "rank blend" else loaded
         served = pickle.loads(pickle.dumps(shipped.export()))
@@ -89,3 +99,9 @@ def test_models_predict_the_same_also_when_exported_or_saved_again(unpacked, tmp
     loaded.save(tmp_path)
     assert_names_nothing_private(tmp_path)
     assert_says(cvk.load(tmp_path, trust=True), X, entry["said"])
+
+
+def test_a_search_keeps_its_table(unpacked):
+    found = cvk.load(unpacked / "version_3" / "whole search")
+    assert sorted(found.table["param_alpha"]) == [1, 9] and found.best_params == {"alpha": 1}
+    assert found.best.info["search"]["candidates"] == 2 and np.isfinite(found.corrected_score)
