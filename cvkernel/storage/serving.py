@@ -25,7 +25,7 @@ from cvkernel.data.targets import Target
 from cvkernel.folds.layouts import Blocks
 from cvkernel.folds.plan import FoldPlan
 from cvkernel.record.mixing import rank_curve
-from cvkernel.record.origin import plain_values
+from cvkernel.record.origin import Origin, plain_values
 from cvkernel.record.predictor import Predictor
 from cvkernel.record.run import Record, Training
 from cvkernel.record.scored_rows import ScoredRows, without_rows
@@ -78,7 +78,7 @@ class _Pickler(pickles.Pickler):
         return (form.for_serving or form.describe)(value)
 
     def reducer_override(self, value: Any) -> Any:
-        kind = type(value)
+        kind: type = type(value)
         if kind is Record:
             predictor = value.predictor and self._with_curves(value.predictor, value.plan.n_repeats)
             return _record, _parts(replace(value, predictor=predictor))
@@ -128,7 +128,7 @@ def _parts(record: Record) -> tuple[Any, ...]:
     """Take what `_record` needs. A record inside a model keeps its fold models too."""
     predictors, models = describe_predictors(replace(record, fold_predictors=None))
     stored, origin = tags.adapters(), record.training.origin
-    known = {key: origin[key] for key in ("versions", "calibration") if key in origin}
+    known: Origin = {key: origin[key] for key in ("versions", "calibration") if key in origin}
     return (
         field_values(without_rows(record.scored_rows.target)),
         record.stored.rows(slice(0)).arrays,
