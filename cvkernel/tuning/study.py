@@ -1,6 +1,7 @@
 """Open the Optuna study that samples a search."""
 
 import logging
+import warnings
 from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import Any
@@ -17,10 +18,12 @@ _N_PROBES = 16
 
 @cache
 def optuna() -> Any:
-    """Import Optuna, and keep it from announcing our own studies."""
+    """Import Optuna, and keep it from announcing our own studies and their settings."""
     module = import_extra("optuna", "optuna")
     logger = logging.getLogger(module.storages.InMemoryStorage.__module__)
     logger.addFilter(lambda record: _NAME not in record.getMessage())
+    experimental = module.exceptions.ExperimentalWarning
+    warnings.filterwarnings("ignore", ".*constant_liar", experimental)
     return module
 
 
