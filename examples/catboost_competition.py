@@ -52,7 +52,7 @@ def main(path=None):
     folds = cvk.KFold(5, shuffle=True, random_state=2022)
     results = []
     # The second is the common recipe, which stops on the fold that it scores.
-    for stopping in (cvk.EarlyStopping(), "scored_fold"):
+    for stopping in ("auto", "scored_fold"):
         result = cvk.evaluate(
             make_model(),
             X,
