@@ -106,9 +106,8 @@ def _all_log_gaps(truth: Array, guess: Array, out: Array) -> None:
 def log_gaps(truth: Array, guess: Array) -> Array:
     """Return |log(1 + truth) - log(1 + guess)|, flat. It is NaN where either has no logarithm."""
     out = np.empty(truth.size)
-    _all_log_gaps(
-        *(as_kernel_input(np.asarray(side, float)).ravel() for side in (truth, guess)), out
-    )
+    true, said = (as_kernel_input(np.asarray(side, float)).ravel() for side in (truth, guess))
+    _all_log_gaps(true, said, out)
     return out
 
 

@@ -132,8 +132,8 @@ def _split_sets(ids: Array, n_ids: int, rows: Array, numbers: Array) -> None:
             numbers[place] = n_ids if is_split else place - 1
             n_ids += is_split
     for i in range(len(rows)):
-        row = np.uint64(rows[i])
-        ids[row] = numbers[np.uint64(ids[row] + 1)]
+        own = np.uint64(rows[i])
+        ids[own] = numbers[np.uint64(ids[own] + 1)]
 
 
 def split_sets(ids: Array, n_ids: int, rows: Array) -> tuple[Array, dict[int, int]]:
