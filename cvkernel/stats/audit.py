@@ -84,12 +84,15 @@ def audit(
     # Copies would make any column with many values look like an id.
     sample = case.sample(originals if duplicates else n_rows)
     columns, outcome = list(features(take_rows(case.X, sample))), Outcome(case.targets(sample))
-    suspects = list(_suspects(case, columns, outcome))
+    split = list(_split_groups(members, folds))
+    whole = folds.groups if members is None or split else members
+    known = [] if whole is None else [Feature("groups", "text", whole.codes[sample])]
+    suspects = list(_suspects(case, columns, outcome, known))
     # Copies, or one entity's rows, are often neighbours, and that says nothing about time.
     explained = any(len(finding.rows) > 0.1 * n_rows for finding in (*duplicates, *suspects))
     return [
         *duplicates,
-        *_split_groups(members, folds),
+        *split,
         *suspects,
         *(
             list(_time_order(case, columns, sample, outcome, explained))
@@ -176,10 +179,13 @@ def _split_groups(groups: Labels | None, plan: FoldPlan) -> Iterator[Finding]:
         )
 
 
-def _suspects(case: _Case, columns: list[Feature], outcome: Outcome) -> Iterator[Finding]:
+def _suspects(
+    case: _Case, columns: list[Feature], outcome: Outcome, known: list[Feature]
+) -> Iterator[Finding]:
+    """Judge each column. The `known` entities are the groups that the plan keeps whole."""
     n_classes = 0 if case.target.classes is None else len(case.target.classes)
     found = [s for column in columns if (s := judge(column, outcome, n_classes)) is not None]
-    entities: list[Suspect] = []
+    entities = list(known)
     for suspect in sorted(found, key=lambda s: (s.role == "giveaway", -s.levels, -s.strength)):
         name = suspect.feature.name
         if suspect.role == "giveaway":
@@ -191,8 +197,8 @@ def _suspects(case: _Case, columns: list[Feature], outcome: Outcome) -> Iterator
                 name,
             )
         # An entity's own attributes, such as a patient's age, need no finding of their own.
-        elif not any(is_determined_by(suspect.feature, other.feature) for other in entities):
-            entities.append(suspect)
+        elif not any(is_determined_by(suspect.feature, other) for other in entities):
+            entities.append(suspect.feature)
             yield from _spread_entity(case, suspect)
 
 

@@ -132,6 +132,16 @@ def test_an_entity_is_found_until_it_is_the_group(code, classes, size):
     assert found(X.drop(columns="who"), y, cvk.make_folds(600), groups=who) == [("groups", None)]
 
 
+def test_an_attribute_of_the_groups_is_no_entity():
+    X, y = noise(600)
+    rng = np.random.default_rng(5)
+    who = rng.permutation(600) // 15
+    X["age"], y = rng.permutation(np.arange(40) % 28)[who], y / 3 + rng.normal(size=40)[who]
+    assert found(X, y, 5) == [("entity", "age")]
+    assert not found(X, y, cvk.make_folds(600, groups=who))
+    assert not found(X, y, cvk.GroupKFold(), groups=who)
+
+
 def test_a_whole_number_with_a_smooth_effect_is_no_entity():
     X, y = noise(2000)
     X["age"] = np.random.default_rng(1).integers(18, 80, 2000)
