@@ -37,7 +37,7 @@ $(VENV)/.demo: $(VENV)/.base
 demo: $(VENV)/.demo
 	$(BIN)/python examples/demo.py
 
-# Builds the manual as a site. Open build/site/index.html.
+# Builds the manual as a site. Open build/site/index.html, or run `mkdocs serve` for search too.
 docs: $(VENV)/.docs
 	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
 

@@ -2,7 +2,7 @@ site_name: cvkernel
 site_description: Fast, leak-free cross-validation for any ML framework
 site_dir: build/site
 strict: true
-# Links name their files, so the site also opens straight from the disk.
+# Links name their files, so the site opens straight from the disk. Only search needs a server.
 use_directory_urls: false
 
 validation:
@@ -50,7 +50,7 @@ plugins:
           options:
             docstring_style: numpy
             docstring_section_style: list
-            filters: ["!^_"]
+            filters: ["!^_", "!^(stored|get_metadata_routing|set_split_request)$"]
             heading_level: 3
             inherited_members: true
             members_order: source
