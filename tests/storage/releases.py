@@ -181,6 +181,7 @@ def results():
         "tuned": run(cvk.TunedModel(Ridge(), grid, cv=2), "numbers", AMOUNTS),
         "tuned blend": run(cvk.TunedModel(Ridge(), grid, cv=2, blend=True), "numbers", AMOUNTS),
     }
+    sampled = {"cv": 2, "n_trials": 3, "race": False}
     search = cvk.search(Ridge(), grid, NUMBERS, AMOUNTS, cv=2)
     grouped = run(LogisticRegression(), "numbers", LABELS, groups=ROWS % 12)[1]
     subjects = grouped.aggregate([ROWS % 12, LABELS])
@@ -201,6 +202,7 @@ def results():
         ),
         "whole search": search,
         "search blend": search.blend(),
+        "blend without scores": cvk.search(Ridge(), "auto", NUMBERS, AMOUNTS, **sampled).blend(),
         "costs by row": members["linear"].tune_threshold(costs=per_row),
         "calibrated": members["trees"].calibrate(),
         "calibrated classes": found["decision"][1].calibrate("isotonic"),

@@ -105,3 +105,7 @@ def test_a_search_keeps_its_table(unpacked):
     found = cvk.load(unpacked / "version_3" / "whole search")
     assert sorted(found.table["param_alpha"]) == [1, 9] and found.best_params == {"alpha": 1}
     assert found.best.info["search"]["candidates"] == 2 and np.isfinite(found.corrected_score)
+
+
+def test_withheld_scores_stay_withheld(unpacked):
+    assert cvk.load(unpacked / "version_3" / "blend without scores").score("mse").isna().all()
