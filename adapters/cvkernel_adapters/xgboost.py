@@ -104,7 +104,7 @@ class XGBoostAdapter(BoosterAdapter):
         *(xgboost.XGBClassifier, xgboost.XGBRegressor, xgboost.XGBRanker, xgboost.XGBModel),
         *_FORESTS,
     )
-    refusals = (ValueError, TypeError, KeyError)  # the last for a type that Arrow has
+    refusals = (ValueError, TypeError, KeyError, NotImplementedError)  # the last two for Arrow
     seed_names = ("random_state", "seed")
     thread_names = ("n_jobs", "nthread")
     round_names = ("n_estimators",)

@@ -39,6 +39,9 @@ def _takes_as_it_is(booster: Any, X: Any, y: Any) -> bool:
         is_plain = is_named and all(map(containers.is_plain_number, X.dtypes))
     else:
         is_plain = isinstance(X, np.ndarray) and containers.is_plain_number(X.dtype)
+    # These may put CatBoost's classes out of the sorted order, which wrappers assume.
+    if settings.comes_from(booster, "catboost"):
+        return is_plain and not booster.get_params().keys() & {"class_names", "class_weights"}
     if not (is_plain and settings.comes_from(booster, "xgboost") and is_classifier(booster)):
         return is_plain
     labels = np.unique(np.asarray(y)).tolist()
