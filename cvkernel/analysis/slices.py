@@ -158,11 +158,15 @@ def _score(record: Record, scorer: Scorer, keys: Keys, dealt: Blocks | None) -> 
         lines = np.hstack([*run(of_batch, segments_of(cuts))])
     if np.isnan(lines[0]).all():
         scorer(lean.take(order[: bounds[1]]))  # a metric that fails on every slice says why
-    known = ~np.isnan(lines)
+    # Overlapping backtests may leave a slice many rows in one repeat and few in another.
+    masses = np.bincount(cells.codes, lean.weights)
+    masses = masses / np.bincount(slices, masses)[slices].clip(np.finfo(float).tiny)
+    known = ~np.isnan(lines) & (masses > 0)
     with np.errstate(invalid="ignore"):
         return np.array(
             [
-                np.bincount(slices[use], line[use], n_slices) / np.bincount(slices, use, n_slices)
+                np.bincount(slices[use], line[use] * masses[use], n_slices)
+                / np.bincount(slices, use * masses, n_slices)
                 for line, use in zip(lines, known, strict=True)
             ]
         )

@@ -62,7 +62,10 @@ def by_groupby(result, by, function):
     table = pd.concat(parts)
     cells = table.groupby(["by", "repeat"])["row"]
     scores = cells.apply(lambda rows: function(rows.to_numpy(), rows.name[1]))
-    return scores.groupby("by").mean(), table.groupby("by")["row"].nunique()
+    weights = result.record.scored_rows.weights
+    masses = cells.apply(lambda rows: len(rows) if weights is None else weights[rows].sum())
+    means = (scores * masses).groupby("by").sum() / masses.groupby("by").sum()
+    return means, table.groupby("by")["row"].nunique()
 
 
 def of_labels(function, **options):
@@ -116,6 +119,13 @@ def test_any_labels_give_a_groupby_and_a_slice_ignores_the_others(data, plan, we
     np.testing.assert_allclose(table["score"], by_groupby(result, by, score)[0])
     alone = result.score("mae", by=by == table.index[0])
     np.testing.assert_allclose(alone.loc[True], table.iloc[0])
+
+
+def test_a_mean_over_overlapping_backtests_counts_each_prediction_once():
+    result = made("regression", PLANS["overlapping time"])[0]
+    frame = result.to_frame()
+    expected = (frame["truth"] - frame["prediction"]).abs().groupby(frame["row"] // 25).mean()
+    np.testing.assert_allclose(result.score("mae", by=ROWS // 25)["score"], expected)
 
 
 def test_slices_in_many_batches_equal_a_groupby():
