@@ -36,7 +36,7 @@ def leaderboard(
         A name for each `CVResult`, or a folder with a saved result in each subfolder. The models
         in a folder are not loaded.
     metric
-        By default, the first result's first metric.
+        By default, the first result's first metric. In a folder, all must have the same one.
     baseline
         The name of the run to test the others against, in place of the best.
     level, method
@@ -58,6 +58,9 @@ def leaderboard(
     """
     is_path = isinstance(results, str | os.PathLike)
     records = _saved(Path(results)) if is_path else records_of(results)  # type: ignore[arg-type]
+    firsts = sorted({str(record.scorers[0].name) for record in records.values()})
+    if is_path and metric is None and len(firsts) > 1:
+        raise ValueError(f"The saved runs lead with different metrics, {firsts}. Pass metric=.")
     return rank_records(records, metric, baseline, level, method)
 
 

@@ -97,6 +97,8 @@ def test_a_folder_gives_the_same_table_without_its_models(tmp_path):
     cvk.evaluate(Ridge(), X, Y).save(tmp_path / "a plain one")
     with pytest.raises(ValueError, match="'a plain one' has no scores for 'worst'"):
         cvk.leaderboard(tmp_path, "worst")
+    with pytest.raises(ValueError, match=r"different metrics, \['mae', 'worst'\]. Pass metric="):
+        cvk.leaderboard(tmp_path)
     with pytest.raises(ValueError, match="is one saved result"):
         cvk.leaderboard(tmp_path / "alpha 1")
     for name, message in (("figures", "No subfolder"), ("absent", "is not a folder")):
