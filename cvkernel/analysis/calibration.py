@@ -9,7 +9,7 @@ import numpy as np
 from cvkernel.analysis.report import name_folds
 from cvkernel.analysis.second_stage import fit_each_fold
 from cvkernel.data.options import require_choice
-from cvkernel.data.predictions import concatenate
+from cvkernel.data.predictions import Predictions, concatenate
 from cvkernel.data.rows import Rows
 from cvkernel.data.targets import Target
 from cvkernel.kernels.jit import Array
@@ -24,7 +24,7 @@ from cvkernel.stats.calibrators import Method, fit_curve
 def calibrate(record: Record, method: Method) -> Record:
     """Return a result whose probabilities are calibrated, in its folds and for new rows."""
     _require_scores(record, method)
-    target, without = record.scored_rows.target, _fitter(record, method)
+    target, without = record.scored_rows.target, _fitter(record, record.stored, method)
     if (overall := without(slice(0))) is None:
         raise ValueError("Calibration needs two classes among the scored rows that have weight.")
     by_fold = fit_each_fold(record.scored_rows, without, threads=True)
@@ -47,6 +47,7 @@ def calibrate(record: Record, method: Method) -> Record:
     return replace(
         record,
         stored=stored,
+        uncalibrated=record.stored if record.task == "binary" else None,
         scorers=_scorers(record.scorers),
         training=training,
         fold_scores={},
@@ -59,6 +60,19 @@ def calibrate(record: Record, method: Method) -> Record:
             for predictor, own in zip(record.predictors_by_fold, by_fold, strict=False)
         ),
     )
+
+
+def on_one_curve(record: Record) -> Callable[[Rows], Predictions]:
+    """Prepare to calibrate all of a calibrated result's rows by the curve fitted without some."""
+    raw = record.uncalibrated
+    assert raw is not None
+    without = _fitter(record, raw, record.training.origin["calibration"])
+
+    def calibrated(barred: Rows) -> Predictions:
+        curve = without(barred)
+        return record.stored if curve is None else curve.apply(raw, record.scored_rows.target)
+
+    return calibrated
 
 
 def _require_scores(record: Record, method: Method) -> None:
@@ -79,10 +93,12 @@ def _require_scores(record: Record, method: Method) -> None:
         raise ValueError("This result is already calibrated. Calibrate the one that it came from.")
 
 
-def _fitter(record: Record, method: Method) -> Callable[[Rows], Calibrator | None]:
+def _fitter(
+    record: Record, stored: Predictions, method: Method
+) -> Callable[[Rows], Calibrator | None]:
     """Prepare to fit without some of the stored predictions, if that leaves two outcomes."""
     scored = record.scored
-    evidence = evidence_of(record.stored, scored.target)
+    evidence = evidence_of(stored, scored.target)
     counts = np.ones(len(scored.truth), bool) if scored.weights is None else scored.weights > 0
     copies = len(scored.truth) / np.count_nonzero(record.scored_rows.mask)
 

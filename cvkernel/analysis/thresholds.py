@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from cvkernel.analysis.calibration import on_one_curve
 from cvkernel.analysis.report import name_folds, number
 from cvkernel.analysis.row_costs import Chooser, by_rows, read_costs
 from cvkernel.analysis.second_stage import fit_each_fold
@@ -33,7 +34,7 @@ _NOTE = "Threshold: "
 
 def tune_threshold(record: Record, metric: Any, costs: Any) -> Record:
     """Return a result that calls the positive class from the best threshold upwards."""
-    scores = _scores(record)
+    _scores(record)
     if isinstance(metric, numbers.Real):
         raise TypeError(f"{metric} is no metric. For a threshold of your own, use at_threshold.")
     if costs is None:
@@ -46,7 +47,7 @@ def tune_threshold(record: Record, metric: Any, costs: Any) -> Record:
             f"No threshold changes {scorer.name!r}, since it doesn't score labels. "
             "Choose a counting metric, such as 'f1' or 'balanced_accuracy', or pass costs."
         )
-    without = (by_rows if scorer.columns else _by_counts)(record.scored, scores, scorer)
+    without = _chooser(record, scorer)
     if (threshold := without(None)) is None:
         raise ValueError("A threshold needs both classes among the scored rows that have weight.")
     by_fold = fit_each_fold(record.scored_rows, without, threads=scorer.of_margins is not None)
@@ -70,6 +71,20 @@ def _scores(record: Record) -> Array:
     if target.task != "binary":
         raise ValueError(f"A threshold needs two classes, but this task is {target.task}.")
     return positive_scores(record.stored, target.positive)
+
+
+def _chooser(record: Record, scorer: Scorer) -> Chooser:
+    prepare = partial(by_rows if scorer.columns else _by_counts, record.scored, scorer=scorer)
+    if record.uncalibrated is None:
+        return prepare(_scores(record))
+    # Each fold has its own curve, and a threshold means nothing on another's.
+    calibrated, positive = on_one_curve(record), record.scored_rows.target.positive
+
+    def without(barred: Rows | None) -> float | None:
+        scores = positive_scores(calibrated(slice(0) if barred is None else barred), positive)
+        return prepare(scores)(barred)
+
+    return without
 
 
 def _relabelled(

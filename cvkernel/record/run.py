@@ -60,7 +60,8 @@ class Record:
     Any score that is not given is computed. `weights` are a blend's, and `no_models` says why
     there is no `predictor`. `metric_traits` stand in for the functions that a saved result lacks,
     and are None where they weren't saved. A blend or a calibration has `fold_predictors`, since its
-    stored predictions are not those of `fold_models`. They are empty if a model is missing.
+    stored predictions are not those of `fold_models`. They are empty if a model is missing. A
+    calibration of two classes keeps the `uncalibrated` predictions, to choose thresholds on.
     """
 
     scored_rows: ScoredRows
@@ -81,6 +82,7 @@ class Record:
     train_scores: dict[str, Array] = field(default_factory=dict)
     metric_traits: dict[str, MetricTraits | None] = field(default_factory=dict)
     fold_predictors: tuple[Predictor, ...] | None = None
+    uncalibrated: Predictions | None = None
 
     def __post_init__(self) -> None:
         whole = self.scored_rows.pooled(self.stored)

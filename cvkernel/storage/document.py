@@ -34,7 +34,7 @@ _PLAIN_FIELDS = ("test_index", "no_models", "threshold", "train_scores")
 _KEYS = {
     *("layout", "folds", "scheme", "groups", "target", "sample_weight", "index", "predictions"),
     *("metrics", "training", "test", "blend_weights", "models", "fold_models", "predictor"),
-    *("timeline", "fold_predictors"),
+    *("timeline", "fold_predictors", "uncalibrated"),
     *_PLAIN_FIELDS,
     "search",
 }
@@ -72,6 +72,7 @@ def to_document(record: Record) -> dict[str, Any]:
         ],
         "training": field_values(record.training),
         "test": None if record.test is None else record.test.map(pack).arrays,
+        "uncalibrated": record.uncalibrated and record.uncalibrated.map(pack).arrays,
         "blend_weights": None if record.weights is None else record.weights.to_dict(),
     } | {name: getattr(record, name) for name in _PLAIN_FIELDS}
 
@@ -103,10 +104,11 @@ def from_document(document: dict[str, Any]) -> Record:
     _require((np.diff(scored_rows.order[1]) > 0).all(), "plan")
     metrics, blend = document["metrics"], document["blend_weights"]
     _require(all(metric["folds"].shape == (len(plan),) for metric in metrics), "scores")
-    scorers = tuple(map(_scorer, metrics))
+    scorers, n_scored = tuple(map(_scorer, metrics)), len(scored_rows.order[0])
+    raw = document.get("uncalibrated")
     return Record(
         scored_rows,
-        _checked_predictions(document["predictions"], target, len(scored_rows.order[0])),
+        _checked_predictions(document["predictions"], target, n_scored),
         scorers,
         Training(**{"origin": {}} | document["training"]),
         fold_scores={metric["name"]: metric["folds"] for metric in metrics},
@@ -117,6 +119,7 @@ def from_document(document: dict[str, Any]) -> Record:
             if scorer.by_segment is None
         },
         test=document["test"] and _checked_predictions(document["test"], target),
+        uncalibrated=raw and _checked_predictions(raw, target, n_scored),
         weights=None if blend is None else pd.Series(blend, name="weight"),
         **{name: document[name] for name in _PLAIN_FIELDS if name in document},
     )

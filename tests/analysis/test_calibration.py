@@ -265,6 +265,20 @@ def test_new_rows_get_the_calibration_and_then_the_threshold(model, method, tmp_
         np.testing.assert_allclose(again, tuned.oof_proba.iloc[valid], atol=1e-12)
 
 
+@METHODS
+@pytest.mark.parametrize("options", [{"metric": "f1"}, {"costs": [[0, 1], [3, 0]]}], ids=str)
+def test_calibration_leaves_a_tuned_threshold_s_labels_as_they_were(options, method, tmp_path):
+    y = labels(2000)
+    timid = probabilities(y) / 50  # the first time fold keeps these, and the others don't
+    result = cvk.from_predictions(y, timid, cvk.make_time_folds(np.arange(2000), 4))
+    result.calibrate(method).save(tmp_path)
+    later = np.arange(2000) >= 800
+    expected = result.tune_threshold(**options).oof[later]
+    for calibrated in (result.calibrate(method), cvk.load(tmp_path)):
+        # A row between two training scores may fall on either side of their middle.
+        assert np.mean(calibrated.tune_threshold(**options).oof[later] != expected) < 0.01
+
+
 def test_blends_are_calibrated_before_or_after(tmp_path):
     X, y = table()
     bayes, ridge = (cvk.evaluate(m, X, y, X_test=X[:50]) for m in (GaussianNB(), RidgeClassifier()))
