@@ -26,6 +26,7 @@ def prediction_table(record: Record) -> pd.DataFrame:
             names = target.names if is_like_truth else None
             columns += _spread("prediction", _decoded(record, array), names)
         else:
+            array = target.orient(array) if output == "decision" else array
             columns += _spread(output, array, None if target.task == "custom" else labels)
     if part.weights is not None:
         columns.append(("weight", part.weights))

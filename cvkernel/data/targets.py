@@ -82,6 +82,10 @@ class Target:
         """The class whose score stands for both: the chosen positive one, or else the greater."""
         return 1 if self.pos_code is None else self.pos_code
 
+    def orient(self, decision: Array) -> Array:
+        """Turn decision values for the greater class, as stored, to `scored_class`, or back."""
+        return decision if decision.ndim == 2 or self.scored_class else -decision.astype(np.float64)
+
     def decode(self, values: Array) -> Any:
         """Turn encoded values back into what the user would call them."""
         if self.classes is not None:

@@ -60,7 +60,8 @@ def mix(
         return Predictions(decision)
     # Ranks say nothing of where the classes part, so the members vote, and ranks break a tie.
     votes = mean(part.arrays["values"] for part in parts) + 1e-9 * (decision - 0.5)
-    return Predictions(likeliest(votes, False, cut=0.5), None, decision)
+    # For the lesser class the sign is turned, and its ranks must also run from 0 to 1.
+    return Predictions(likeliest(votes, False, cut=0.5), None, decision - (1 - target.scored_class))
 
 
 def ranked_scores(predictions: Predictions, target: Target) -> Array:

@@ -43,6 +43,8 @@ def present(
     array = None if predictions is None else predictions.arrays.get(output)
     if array is None:
         return None
+    if output == "decision":
+        array = target.orient(array)
     decoded = target.decode(array) if output == "values" else array
     return labelled(with_gaps(decoded, mask), index, target)
 

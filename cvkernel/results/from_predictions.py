@@ -137,7 +137,7 @@ def _test(
     require_rows(n_rows := count_rows(given, name), name)
     raw = _scored_rows(given, np.arange(n_rows), target, name)
     if "decision" in kinds and is_numeric(raw):  # even if these few happen to lie within 0..1
-        outputs: dict[Output, Array] = {"decision": _for_greater_class(raw, target)}
+        outputs: dict[Output, Array] = {"decision": target.orient(raw)}
     else:
         outputs = _outputs(raw, target, wants_scores="proba" in kinds)
     test = _aligned(outputs, n_rows, target, name)
@@ -219,15 +219,10 @@ def _outputs(raw: Array, target: Target, wants_scores: bool) -> dict[Output, Arr
     if outside or (gap > 1e-3 and target.task != "multilabel"):
         if not outputs and not wants_scores and raw.ndim == 1 and integer_range(raw):
             return {"values": raw}  # labels that y lacks, which the caller refuses
-        return outputs | {"decision": _for_greater_class(raw, target)}
+        return outputs | {"decision": target.orient(raw)}
     shares = raw if raw.dtype.kind == "f" else raw.astype(np.float64)
     if raw.ndim == 1:
         shares = np.column_stack(
             [1 - shares, shares] if target.scored_class else [shares, 1 - shares]
         )
     return outputs | {"proba": shares}
-
-
-def _for_greater_class(scores: Array, target: Target) -> Array:
-    """One column of decision values is stored as the greater class's."""
-    return scores if scores.ndim == 2 or target.scored_class else -scores.astype(np.float64)

@@ -161,7 +161,10 @@ class CVResult:
 
     @property
     def oof_decision(self) -> Any:
-        """The out-of-fold decision values of a classifier without probabilities, or else None."""
+        """The out-of-fold decision values of a classifier without probabilities, or else None.
+
+        For two classes they are for `pos_label`, or else for the greater label.
+        """
         return self._oof("decision")
 
     @property

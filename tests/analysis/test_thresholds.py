@@ -217,3 +217,24 @@ def test_the_models_of_a_tuned_result_use_its_threshold(model):
         assert fitted.score(X, tuned.predict(X)) == 1
         assert fitted.n_features_in_ == 20
     assert tuned.pooled.index.tolist() == list(tuned.scores)
+
+
+@pytest.mark.parametrize("pos_label", ["No", "Yes"])
+def test_decision_values_and_their_thresholds_are_for_the_positive_class(pos_label):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 2))
+    y = np.where(X[:, 0] + rng.normal(size=200) > 0, "Yes", "No")
+    svm, logistic = (
+        cvk.evaluate(model, X, y, scoring="roc_auc", pos_label=pos_label)
+        for model in (SVC(), LogisticRegression())
+    )
+    ranks = cvk.blend({"svm": svm, "logistic": logistic}, method="rank")
+    assert 0 <= ranks.oof_decision.min() < 0.1 < 0.9 < ranks.oof_decision.max() <= 1
+    for result in (svm, ranks):
+        scores = result.oof_decision
+        assert metrics.roc_auc_score(y == pos_label, scores) == pytest.approx(
+            result.pooled["roc_auc"]
+        )
+        np.testing.assert_array_equal(result.to_frame()["decision"], scores)
+        np.testing.assert_array_equal(result.at_threshold(0.5).oof == pos_label, scores >= 0.5)
+        assert 0.2 < np.mean(result.at_threshold(0.5).predict(X) == pos_label) < 0.6
