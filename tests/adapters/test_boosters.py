@@ -25,9 +25,6 @@ from tests.scripts import run_script
 X, Y = make_classification(300, 6, flip_y=0.2, random_state=0)
 RNG = np.random.default_rng(0)
 PLAN = cvk.make_folds(300, 2)
-STOPS_ON_OUR_ROWS = cvk.adapters.SklearnAdapter(
-    HistGradientBoostingClassifier(early_stopping=True)
-).stops_early
 
 
 def classifier(name, rounds=60, patience=None, **settings):
@@ -57,8 +54,6 @@ def classifier(name, rounds=60, patience=None, **settings):
         return XGBClassifier(
             n_estimators=rounds, early_stopping_rounds=patience, n_jobs=1, **settings
         )
-    if not STOPS_ON_OUR_ROWS:
-        pytest.skip("HistGradientBoosting takes stop rows from scikit-learn 1.7 on")
     return HistGradientBoostingClassifier(
         max_iter=rounds,
         early_stopping=bool(patience),
