@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -46,7 +46,7 @@ class Boosted:
     curves: Curves | None = None
     offset: str | int | None = None
     offset_position: int | None = None
-    seconds: float = math.inf
+    seconds: float = field(default=math.inf, repr=False)
 
     def state(self) -> dict[str, Any]:
         """Return all but the model, as the plain values that are saved."""
