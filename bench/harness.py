@@ -1,6 +1,7 @@
 """Race our call against its peers under pytest-benchmark. `conftest.py` prints the ratios."""
 
 import math
+import os
 import timeit
 import tracemalloc
 from collections.abc import Callable
@@ -60,6 +61,8 @@ def racing(*races):
 
     @pytest.mark.parametrize(("race", "side"), sides, ids=[f"{r.work}: {s}" for r, s in sides])
     def test(benchmark, race, side):
+        # pytest sets this anew for each test, and a changed environment restarts our workers.
+        os.environ.pop("PYTEST_CURRENT_TEST")
         calls, answer = _prepared(race)
         rounds, once = 1, math.inf
         if race.seconds or side == OURS:

@@ -54,6 +54,11 @@ def torch_sides():
     y = X[:, 0] * X[:, 1] + X[:, 2]
     plan = cvk.make_folds(len(y), 10)
 
+    def own_seed(fold):
+        return lambda X: np.full(len(X), float(fold.seed))
+
+    seeds = cvk.evaluate(own_seed, X, y, cv=plan).oof
+
     def ours():
         result = cvk.evaluate(TorchAdapter(mlp, epochs=20), X, y, cv=plan, scoring="mse")
         assert result.shortcut
@@ -62,8 +67,8 @@ def torch_sides():
     def loop():
         inputs, targets, oof = torch.from_numpy(X), torch.from_numpy(y), np.empty_like(y)
         for train, valid in plan:
-            torch.manual_seed(0)
-            module, rng = mlp(), np.random.default_rng(0)
+            torch.manual_seed(seed := int(seeds[valid[0]]))
+            module, rng = mlp(), np.random.default_rng(seed)
             optimizer = torch.optim.Adam(module.parameters())
             for _ in range(20):
                 for rows in torch.from_numpy(train[rng.permutation(len(train))]).split(32):
