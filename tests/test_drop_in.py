@@ -16,6 +16,7 @@ from sklearn import metrics, model_selection
 from sklearn.linear_model import Ridge
 
 import cvkernel as cvk
+from tests.rivals import IS_REFERENCE, needs_reference
 
 X = np.random.default_rng(0).normal(size=(60, 3))
 Y, LABELS, GROUPS = X[:, 0] + X[:, 1] ** 2, np.arange(60) % 2, np.arange(60) // 5
@@ -82,6 +83,8 @@ def test_splitters_warn_route_and_raise_alike(name):
         "other metadata": lambda cv: routed(cv, weights=True),
         "count": lambda cv: cv.get_n_splits(),
     }
+    if name == "StratifiedGroupKFold" and not IS_REFERENCE:
+        del calls["no groups"]  # which older releases didn't refuse
     if name != "PredefinedSplit":  # whose namesake doesn't look at the data
         groups = {"groups": GROUPS} if "Group" in name else {}
         calls |= {
@@ -132,7 +135,10 @@ def in_selection(cv):
     return SequentialFeatureSelector(Ridge(), 2, cv=cv).fit(X, Y).subsets_[2]["cv_scores"]
 
 
-@pytest.mark.parametrize("use", [in_mapie, in_stacking, in_selection])
+# The mlxtend that installs beside the oldest NumPy can't stack with any splitter.
+@pytest.mark.parametrize(
+    "use", [in_mapie, pytest.param(in_stacking, marks=needs_reference), in_selection]
+)
 def test_in_other_libraries(use):
     expected = use(model_selection.KFold(3, shuffle=True, random_state=0))
     splitter = cvk.KFold(3, shuffle=True, random_state=0)

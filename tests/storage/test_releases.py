@@ -38,6 +38,11 @@ def load(folder, **options):
     return found.best if isinstance(found, cvk.SearchResult) else found
 
 
+def as_nan(values):
+    """A missing text label is None on pandas 2, and NaN on pandas 3."""
+    return [np.nan if v is None else v for v in values] if isinstance(values, list) else values
+
+
 def assert_says(result, X, said):
     seen = observe(result, X)
     assert seen.keys() == said.keys() - ({"predict", "predict_proba"} if X is None else set())
@@ -45,7 +50,7 @@ def assert_says(result, X, said):
         if name.startswith("predict") and np.asarray(values).dtype.kind == "f":
             np.testing.assert_allclose(values, said[name], rtol=1e-5, atol=1e-7, err_msg=name)
         else:
-            np.testing.assert_equal(values, said[name], err_msg=name)
+            np.testing.assert_equal(as_nan(values), as_nan(said[name]), err_msg=name)
 
 
 @pytest.mark.parametrize(("path", "name"), SAVED)

@@ -9,7 +9,7 @@ from cvkernel.data import containers
 from cvkernel_adapters import settings
 from cvkernel_adapters.shortcuts import column_branches
 from cvkernel_adapters.shortcuts.branch_kinds import ONE_HOT, ORDINAL, kind_of, takes
-from cvkernel_adapters.shortcuts.declaration import Declaration, Member, Takes, class_name, flag
+from cvkernel_adapters.shortcuts.declaration import Declaration, Member, Takes, class_name
 from cvkernel_adapters.shortcuts.first_step import FirstStep, Fit, Read, has_own_rows
 
 
@@ -27,7 +27,6 @@ _TRANSFORMER = takes(
     "ColumnTransformer",
     "remainder sparse_threshold verbose_feature_names_out",
     transformers=_has_fixed_columns,
-    force_int_remainder_cols=flag,
 )
 
 
