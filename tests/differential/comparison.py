@@ -103,7 +103,10 @@ class Reference:
 
     def predict(self, fitted, fold):
         found = plain_loop.outputs(fitted, take(self.draw.X, self.folds[fold][1]))
-        if "proba" in found and getattr(fitted, "objective", None) == "multiclassova":
+        is_one_vs_all = getattr(fitted, "objective", None) == "multiclassova" or (
+            getattr(fitted, "_init_params", {}).get("loss_function") == "MultiClassOneVsAll"
+        )
+        if "proba" in found and is_one_vs_all:
             found["proba"] /= found["proba"].sum(axis=1, keepdims=True)  # see docs/boosters.md
         return found
 
