@@ -24,7 +24,23 @@ def adopt(instance: Any, state: tuple[Any, dict[str, Any]]) -> None:
     vars(instance).update(own | vars(base))
 
 
-_STEPS: dict[str, Any] = {"build": tags.build, "adopt": adopt}
+def set_state(instance: Any, state: tuple[Any, dict[str, Any]]) -> None:
+    """Give an instance its pickled state, and then the attributes that this left out."""
+    instance.__setstate__(state[0])
+    vars(instance).update(state[1])
+
+
+def reduce_catboost(value: Any) -> Any:
+    """Keep `n_features_in_`, which CatBoost's own pickle turns to 0 and which selectors check."""
+    kind = type(value)
+    is_catboost = any(base.__module__ == "catboost.core" for base in kind.__mro__)
+    if not (is_catboost and getattr(value, "_n_features_in", None)):
+        return NotImplemented
+    state = value.__getstate__(), {"_n_features_in": value._n_features_in}
+    return copyreg.__newobj__, (kind,), state, None, None, set_state  # type: ignore[attr-defined]
+
+
+_STEPS: dict[str, Any] = {"build": tags.build, "adopt": adopt, "set_state": set_state}
 
 
 @dataclass(frozen=True)
@@ -59,6 +75,8 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         kind = type(value)
         if kind is _Described:
             return tags.build, (value.tag, value.state)
+        if (reduced := reduce_catboost(value)) is not NotImplemented:
+            return reduced
         if (tag := tags.form_tag(kind)) is None:
             return super().reducer_override(value)
         form = tags.forms()[tag]

@@ -1,6 +1,8 @@
 """A booster inside a wrapper takes text, and passes the guards that it passes alone."""
 
 import pickle
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 
 import lightgbm
 import numpy as np
@@ -87,6 +89,18 @@ def test_class_weights_in_any_order_leave_the_classes_sorted():
     weighted = CatBoostClassifier(**CAT, class_weights={1: 3, 0: 1})
     vote = run(VotingClassifier([("m", weighted)], voting="soft"), X, CODES)
     np.testing.assert_allclose(vote.oof_proba, run(weighted, X, CODES).oof_proba)
+
+
+def test_a_selector_around_catboost_still_predicts_after_any_pickle(tmp_path):
+    selector = SelectFromModel(CatBoostRegressor(3, verbose=0, allow_writing_files=False))
+    model, y = make_pipeline(selector, Ridge()), X[:, 0] + X[:, 1]
+    result = cvk.evaluate(model, X, y, cv=2, n_jobs=1, checkpoint=tmp_path / "folds")
+    result.save(tmp_path / "run")
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        remote = cvk.evaluate(model, X, y, cv=2, n_jobs=1, executor=pool)
+    resumed = cvk.evaluate(model, X, y, cv=2, n_jobs=1, checkpoint=tmp_path / "folds")
+    for twin in (remote, resumed, cvk.load(tmp_path / "run", trust=True), result.export()):
+        np.testing.assert_allclose(twin.predict(X), result.predict(X))
 
 
 def test_several_outputs_and_weights():

@@ -26,6 +26,7 @@ from cvkernel.engine.checkpoint.keys import fit_inputs, model_inputs
 from cvkernel.engine.fitting import Fit, apply_model
 from cvkernel.record.models import FoldModel
 from cvkernel.storage.files import write_atomically
+from cvkernel.storage.pickles import reduce_catboost
 
 _FORMAT = 2
 
@@ -138,7 +139,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, type) and is_importable(value):
             return NotImplemented
-        return super().reducer_override(value)
+        reduced = reduce_catboost(value)
+        return super().reducer_override(value) if reduced is NotImplemented else reduced
 
 
 class _Unpickler(pickle.Unpickler):

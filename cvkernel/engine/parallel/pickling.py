@@ -21,6 +21,7 @@ import numpy as np
 from cvkernel.contract.learner import Learner
 from cvkernel.engine.user_code import is_installed
 from cvkernel.kernels.threads import after_fork
+from cvkernel.storage.pickles import reduce_catboost
 
 GLOBAL_GENERATORS: tuple[Any, ...] = (random.random.__self__, np.random.rand.__self__)  # type: ignore[attr-defined]
 """Each fit seeds these, so `from random import gauss` must not take a copy along."""
@@ -113,7 +114,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return self._reduce_code(item)
         elif type(item) is functools.cached_property:  # which holds a lock before Python 3.12
             return functools.cached_property, (item.func,), {"attrname": item.attrname}
-        return NotImplemented
+        return reduce_catboost(item)
 
     def _reduce_module(self, module: ModuleType) -> Any:
         name = module.__name__
