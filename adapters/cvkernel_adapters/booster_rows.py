@@ -83,8 +83,7 @@ def by_query(fold: TrainingFold) -> TrainingFold:
     params = {
         name: take_rows(fold.params[name], rows) for name in per_row_params(fold.params, len(rows))
     }
-    parts = {name: take_rows(getattr(fold, name), rows) for name in ("X", "y", "y_as_given")}
-    return replace(fold, stop=stop, params=fold.params | params, **parts, **fold.per_row(rows))
+    return replace(fold.take(rows), stop=stop, params=fold.params | params)
 
 
 def query_ids(rows: TrainingFold | StopRows) -> Array:

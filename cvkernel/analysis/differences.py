@@ -91,10 +91,7 @@ def _scores_of(name: Any, record: Record, scorer: Scorer, *, pooled: bool) -> Ar
         record.scorer_for(scorer)
     except ValueError as error:
         raise ValueError(f"{name!r} can't be scored. {error}") from None
-    if pooled:
-        scores = np.array([mean_known(scorer(record.scored_rows.pooled(record.stored)))])
-    else:
-        scores = record.by_fold(scorer)[1]
+    scores = np.array([record.pooled_by(scorer)]) if pooled else record.by_fold(scorer)[1]
     if own is not None and not np.allclose(own, scores, equal_nan=True):
         raise ValueError(f"{scorer.name!r} means another metric in {name!r}, such as other costs.")
     return scores if own is None else np.atleast_1d(own)

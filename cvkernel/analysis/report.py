@@ -8,12 +8,10 @@ from cvkernel.data.wording import literal
 class Report(str):
     """A string, which prints as it is at a prompt and renders as a table in a notebook.
 
-    It keeps the parts that it was laid out from.
+    It keeps its table and its notes, for the HTML report.
     """
 
     html: str
-    heading: str
-    lines: Sequence[str]
     table: Sequence[Sequence[str]]
     notes: Sequence[str]
 
@@ -46,7 +44,7 @@ def report(
     text = Report(
         "\n".join([title, *lines, "", *rows, *[""] * bool(notes), *(f"- {n}" for n in notes)])
     )
-    text.heading, text.lines, text.table, text.notes = title, lines, table, notes
+    text.table, text.notes = table, notes
 
     def cells(row: Sequence[str], tag: str) -> str:
         return "".join(

@@ -6,7 +6,7 @@ import pandas as pd
 
 from cvkernel.analysis.report import number
 from cvkernel.data.options import require_count
-from cvkernel.metrics.scorer import Scorer, mean_known
+from cvkernel.metrics.scorer import Scorer
 from cvkernel.plots import scores
 from cvkernel.plots.text import shorten, shorten_all
 from cvkernel.record.run import Record
@@ -83,7 +83,7 @@ def plot_slices(
     return scores.slices(
         list(map(slice_name, shown.index)),
         shown[["rows", "score", "low", "high", "constant"]].to_numpy(float),
-        mean_known(scorer(record.scored_rows.pooled(record.stored))),
+        record.pooled_by(scorer),
         scores.direction(scorer.name, scorer.greater_is_better),
         title,
         ax,

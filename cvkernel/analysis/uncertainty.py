@@ -9,7 +9,7 @@ from cvkernel.analysis.design import Shares, design_of, rarer_class
 from cvkernel.data.options import require_choice, require_share
 from cvkernel.kernels.jit import Array
 from cvkernel.metrics.names import built_in_name
-from cvkernel.metrics.scorer import Scorer, mean_known
+from cvkernel.metrics.scorer import Scorer
 from cvkernel.record.mixing import positive_scores
 from cvkernel.record.run import Record
 from cvkernel.record.scored_rows import ScoredRows
@@ -80,7 +80,7 @@ def _bootstrap(record: Record, scorer: Scorer, level: float) -> Interval:
     if len(draws) < BOOTSTRAP_DRAWS / 2 or not np.ptp(draws):
         raise NoIntervalError("the resamples have no score, or all have the same one")
     low, high = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2]).tolist()
-    estimate = mean_known(scorer(record.scored_rows.pooled(record.stored)))
+    estimate = record.pooled_by(scorer)
     return Interval(estimate, low, high, float(draws.std(ddof=1)), "bootstrap")
 
 

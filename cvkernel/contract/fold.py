@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -127,6 +127,11 @@ class TrainingFold:
         return {
             name: None if rows is None else take_rows(getattr(self, name), rows) for name in names
         }
+
+    def take(self, rows: Array) -> "TrainingFold":
+        """Return the fold with these training rows. Its `stop` and `params` stay as they are."""
+        parts = {name: take_rows(getattr(self, name), rows) for name in ("X", "y", "y_as_given")}
+        return replace(self, **parts, **self.per_row(rows))
 
     def time_folds(self, n_splits: int) -> FoldPlan:
         """Return inner folds of these rows that go forward in `times`, and keep the `gap`."""

@@ -9,7 +9,6 @@ import pandas as pd
 
 from cvkernel.data.predictions import Predictions
 from cvkernel.data.records import field_values
-from cvkernel.data.rows import Rows
 from cvkernel.folds.plan import FoldPlan
 from cvkernel.kernels.jit import Array
 from cvkernel.metrics.scorer import Scored, Scorer, mean_known
@@ -143,14 +142,6 @@ class Record:
         outputs, schema = self.predictor.outputs, self.predictor.schema
         return tuple(Predictor((model,), outputs, schema) for model in self.fold_models)
 
-    def predict_fold(self, fold: int, X: Any, rows: Rows) -> Predictions:
-        """Predict conformed rows with one of `fold_models`, calibrated as its own fold was."""
-        assert self.predictor is not None
-        target = self.scored_rows.target
-        said = self.fold_models[fold].predict(X, rows, target, self.predictor.outputs)
-        calibrator = self.fold_predictors[fold].calibrator if self.fold_predictors else None
-        return said if calibrator is None else calibrator.apply(said, target)
-
     def by_fold(self, metric: Any = None) -> tuple[Scorer, Array]:
         """Return a metric, by default the first, with its score in each fold."""
         scorer = self.scorer_for(metric)
@@ -158,6 +149,10 @@ class Record:
             return scorer, np.full(len(self.plan), np.nan)
         is_known = scorer in self.scorers
         return scorer, self.fold_scores[scorer.name] if is_known else scorer(self.scored)
+
+    def pooled_by(self, scorer: Scorer) -> float:
+        """Score all the stored predictions at once: per repeat, then averaged."""
+        return mean_known(scorer(self.scored_rows.pooled(self.stored)))
 
     def scorer_for(self, metric: Any = None) -> Scorer:
         """Return a metric, by default the first, once it is known to suit this run."""

@@ -164,8 +164,7 @@ def _without_extra_rows(fold: TrainingFold) -> tuple[TrainingFold, tuple[Any, ..
         return fold, None
     extra, own = np.flatnonzero(fold.is_extra), np.flatnonzero(~fold.is_extra)
     rows = tuple(take_rows(part, extra) for part in (fold.X, fold.y_as_given, fold.sample_weight))
-    parts = {name: take_rows(getattr(fold, name), own) for name in ("X", "y", "y_as_given")}
-    return replace(fold, **parts, **fold.per_row(own)), rows
+    return fold.take(own), rows
 
 
 def _fit_weight(fold: TrainingFold) -> Array | None:

@@ -261,7 +261,8 @@ def test_new_rows_get_the_calibration_and_then_the_threshold(model, method, tmp_
             np.testing.assert_array_equal(said, expected)
         assert not hasattr(final, "decision_function") and each.info["calibration"] == method
         valid = each.plan[1][1]
-        again = each.record.predict_fold(1, X, valid).proba
+        own, target = each.record.predictors_by_fold[1], each.record.scored_rows.target
+        again = own.predict(X.iloc[valid], target).proba
         np.testing.assert_allclose(again, tuned.oof_proba.iloc[valid], atol=1e-12)
 
 
