@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # Some machines pin OpenBLAS to an old kernel, which would slow both sides of a benchmark.
 BENCH := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/pytest -q --benchmark-quiet -W ignore
-KERAS_TESTS := $(wildcard tests/adapters/test_keras*.py)
+KERAS_TESTS := tests/adapters/networks/keras
 
 .PHONY: demo docs docs-output test test-wide test-bounds test-installs test-tensorflow test-oldest bench bench-everyday bench-tuning bench-wide
 

@@ -4,7 +4,7 @@ import pytest
 @pytest.fixture(autouse=True)
 def _no_workers_for_quick_tests(monkeypatch):
     """Each test has its own environment, and so would start worker processes of its own."""
-    monkeypatch.setattr("cvkernel.engine.parallel.dispatcher._PATIENCE_SECONDS", 5.0)
+    monkeypatch.setattr("cvkernel.engine.backends.dispatcher._PATIENCE_SECONDS", 5.0)
 
 
 @pytest.fixture

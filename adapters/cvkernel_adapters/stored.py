@@ -52,7 +52,7 @@ def _booster_settings(adapter: Any) -> dict[str, Any]:
 
 
 def _scikit_settings(adapter: Any) -> dict[str, Any]:
-    return _estimator_settings(adapter) | {"config": adapter.scene.config}
+    return _estimator_settings(adapter) | {"config": adapter.context.config}
 
 
 def _scikit_adapter(kind: Any, model: Any, sklearn_compat: bool, config: dict[str, Any]) -> Any:
@@ -170,35 +170,46 @@ def _fitted_adapter(form: Form, kind: Any, fit: Any = None, **state: Any) -> Any
 _HERE = __name__.partition(".")[0]
 FORMS: dict[str, Form] = {
     "scikit-learn": Form(
-        f"{_HERE}.scikit.estimator:SklearnAdapter", _scikit_settings, _scikit_adapter
+        f"{_HERE}.scikit.adapter:SklearnAdapter", _scikit_settings, _scikit_adapter
     ),
-    "estimator fit": Form(f"{_HERE}.restored:EstimatorFit"),
-    "adapted": Form(f"{_HERE}.adapted:Adapted", _adapted_state, _adapted),
-    "stand-in": _own_form(f"{_HERE}.scikit.stand_in:StandIn"),
-    "adapted booster": Form(f"{_HERE}.boosted:AdaptedBooster", _adapted_state, _adapted),
-    "catboost": Form(f"{_HERE}.catboost:CatBoostAdapter", _booster_settings),
-    "lightgbm": Form(f"{_HERE}.lightgbm:LightGBMAdapter", _booster_settings),
-    "xgboost": Form(f"{_HERE}.xgboost:XGBoostAdapter", _booster_settings),
-    "booster fit": Form(f"{_HERE}.boosted:Boosted", _booster_state, _booster_fit, _booster_serving),
+    "estimator fit": Form(f"{_HERE}.scikit.restored:EstimatorFit"),
+    "adapted": Form(f"{_HERE}.scikit.fitted_model:Adapted", _adapted_state, _adapted),
+    "stand-in": _own_form(f"{_HERE}.scikit.wrappers.proxy:MemberProxy"),
+    "adapted booster": Form(f"{_HERE}.boosters.fitted:AdaptedBooster", _adapted_state, _adapted),
+    "catboost": Form(f"{_HERE}.boosters.catboost:CatBoostAdapter", _booster_settings),
+    "lightgbm": Form(f"{_HERE}.boosters.lightgbm:LightGBMAdapter", _booster_settings),
+    "xgboost": Form(f"{_HERE}.boosters.xgboost:XGBoostAdapter", _booster_settings),
+    "booster fit": Form(
+        f"{_HERE}.boosters.fitted:Boosted", _booster_state, _booster_fit, _booster_serving
+    ),
     "head": Form(f"{_HERE}.networks.heads:Head"),
     "keras": Form(
-        f"{_HERE}.keras.adapter:KerasAdapter", _keras_settings, _keras_adapter, _keras_serving
+        f"{_HERE}.networks.keras.adapter:KerasAdapter",
+        _keras_settings,
+        _keras_adapter,
+        _keras_serving,
     ),
     "keras fit": replace(
-        _own_form(f"{_HERE}.keras.fitted:KerasNetwork"), for_serving=_keras_fit_serving
+        _own_form(f"{_HERE}.networks.keras.fitted:KerasNetwork"), for_serving=_keras_fit_serving
     ),
-    "keras recipe": Form(f"{_HERE}.keras.fitted:Recipe"),
-    "keras blueprint": _own_form(f"{_HERE}.keras.blueprint:Blueprint"),
+    "keras recipe": Form(f"{_HERE}.networks.keras.fitted:Recipe"),
+    "keras blueprint": _own_form(f"{_HERE}.networks.keras.blueprint:Blueprint"),
     "torch": Form(
-        f"{_HERE}.torch.adapter:TorchAdapter", _network_settings, _torch_adapter, _torch_serving
+        f"{_HERE}.networks.torch.adapter:TorchAdapter",
+        _network_settings,
+        _torch_adapter,
+        _torch_serving,
     ),
-    "torch fit": Form(f"{_HERE}.torch.trainer:TorchNetwork"),
-    "row reader": Form(f"{_HERE}.torch.feeding:RowReader"),
+    "torch fit": Form(f"{_HERE}.networks.torch.trainer:TorchNetwork"),
+    "row reader": Form(f"{_HERE}.networks.torch.feeding:RowReader"),
     "rnn": Form(
-        f"{_HERE}.rnn.adapter:RNNAdapter", _network_settings, _torch_adapter, _torch_serving
+        f"{_HERE}.networks.rnn.adapter:RNNAdapter",
+        _network_settings,
+        _torch_adapter,
+        _torch_serving,
     ),
-    "rnn network": _own_form(f"{_HERE}.rnn.network:SequenceNetwork"),
-    "sequence reader": Form(f"{_HERE}.rnn.sequences:SequenceReader"),
+    "rnn network": _own_form(f"{_HERE}.networks.rnn.network:SequenceNetwork"),
+    "sequence reader": Form(f"{_HERE}.networks.rnn.sequences:SequenceReader"),
 }
 _ADAPTERS = ("scikit-learn", "catboost", "lightgbm", "xgboost", "keras", "torch", "rnn")
 FORMS |= {tag: _with_own_fit(FORMS[tag]) for tag in _ADAPTERS}

@@ -11,8 +11,8 @@ import numpy as np
 from cvkernel.data.predictions import Output, Predictions, likeliest
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.threads import chunks
-from cvkernel.metrics.deviations import weighted_median
 from cvkernel.metrics.names import built_in_name
+from cvkernel.metrics.regression.deviations import weighted_median
 from cvkernel.metrics.scorer import Scorer, mean_known
 from cvkernel.record.scored_rows import ScoredRows
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from cvkernel.kernels import counts
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.labels import count_values
-from cvkernel.kernels.ranking import Ranked, rank_scores
+from cvkernel.kernels.metrics import counts
+from cvkernel.kernels.metrics.ranking import Ranked, rank_scores
 from cvkernel.kernels.threads import map_threads, single_segment
 from cvkernel.metrics.scorer import Scored
 from cvkernel.plots.curves import Bundle

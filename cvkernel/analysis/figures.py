@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from cvkernel.analysis import figure_data
-from cvkernel.analysis.comparison import Result, paired_tests, records_of
+from cvkernel.analysis.compare.comparison import Result, paired_tests, records_of
+from cvkernel.analysis.compare.leaderboard import rank_records
 from cvkernel.analysis.importances import feature_importances
-from cvkernel.analysis.leaderboard import rank_records
-from cvkernel.analysis.report import number
-from cvkernel.analysis.slices import score_slices
+from cvkernel.analysis.notebook_text import number
+from cvkernel.analysis.slices.scores import score_slices
 from cvkernel.analysis.table_figures import MOST_LINES, plot_leaderboard, plot_slices
-from cvkernel.analysis.uncertainty import interval
+from cvkernel.analysis.uncertainty.intervals import interval
 from cvkernel.data.options import require_count
 from cvkernel.folds.display import period_names
 from cvkernel.metrics.scorer import mean_known

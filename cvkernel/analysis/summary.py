@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from cvkernel.analysis.baseline import Baseline
-from cvkernel.analysis.report import Report, name_folds, number, report
-from cvkernel.analysis.uncertainty import interval
+from cvkernel.analysis.notebook_text import Report, name_folds, number, report
+from cvkernel.analysis.uncertainty.intervals import interval
 from cvkernel.data.targets import lookalike_classes
 from cvkernel.folds.display import time_notes
 from cvkernel.metrics.scorer import mean_known

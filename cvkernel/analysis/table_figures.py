@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from cvkernel.analysis.report import number
+from cvkernel.analysis.notebook_text import number
 from cvkernel.data.options import require_count
 from cvkernel.metrics.scorer import Scorer
 from cvkernel.plots import scores

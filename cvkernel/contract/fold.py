@@ -13,7 +13,7 @@ from cvkernel.data.options import require_share
 from cvkernel.data.rows import take_rows
 from cvkernel.data.targets import Task
 from cvkernel.folds.plan import FoldPlan
-from cvkernel.folds.time import inner_time_folds
+from cvkernel.folds.time.forward import inner_time_folds
 from cvkernel.kernels.jit import Array
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from cvkernel.data import containers
 from cvkernel.kernels.jit import Array
-from cvkernel.kernels.losses import survey
+from cvkernel.kernels.metrics.losses import survey
 
 MAX_ROWS = 2**31 - 1
 """Row numbers and codes are 32-bit inside the kernels."""

@@ -16,7 +16,7 @@ from cvkernel.data.schema import Schema, conform, schema_of
 from cvkernel.data.targets import Target, encode_target
 from cvkernel.folds.layouts import ById, Layout, Pairs, Partition, join_rows
 from cvkernel.folds.plan import FoldPlan
-from cvkernel.folds.timeline import Timeline
+from cvkernel.folds.time.timeline import Timeline
 from cvkernel.kernels.jit import Array
 
 _X, _Y, _WEIGHTS = "extra_rows[0]", "extra_rows[1]", "extra_rows[2]"

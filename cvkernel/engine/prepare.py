@@ -9,7 +9,7 @@ import numpy as np
 from cvkernel.contract.job import Job, per_row_params
 from cvkernel.contract.learner import Learner
 from cvkernel.data.schema import Schema
-from cvkernel.engine.parallel.memory import require_room
+from cvkernel.engine.backends.memory import require_room
 from cvkernel.metrics.scorer import Scorer
 from cvkernel.record.scored_rows import ScoredRows
 

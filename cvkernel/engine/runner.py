@@ -10,12 +10,12 @@ from typing import Any
 from cvkernel.contract.job import Job
 from cvkernel.contract.learner import Learner
 from cvkernel.contract.shortcut import ShortcutWarning
+from cvkernel.engine.backends.allocation import Budget, allocate
+from cvkernel.engine.backends.executors import check_executor, run_on_executor
+from cvkernel.engine.backends.scheduler import Scheduler
 from cvkernel.engine.batches import FitBatch, make_batches
 from cvkernel.engine.checkpoint.store import Checkpoint
 from cvkernel.engine.fitting import Fit
-from cvkernel.engine.parallel.allocation import Budget, allocate
-from cvkernel.engine.parallel.executors import check_executor, run_on_executor
-from cvkernel.engine.parallel.scheduler import Scheduler
 from cvkernel.engine.progress import Progress
 
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from cvkernel.data.labels import Labels
-from cvkernel.kernels.balance import imbalance, improve, place_greedily
-from cvkernel.kernels.groups import cross_count, fill_evenest
+from cvkernel.kernels.folds.balance import imbalance, improve, place_greedily
+from cvkernel.kernels.folds.groups import cross_count, fill_evenest
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.labels import first_rows
 

@@ -13,7 +13,7 @@ from cvkernel.data.wording import literal
 from cvkernel.extras import import_extra
 from cvkernel.folds.layouts import ById
 from cvkernel.folds.strata import read_strata
-from cvkernel.folds.timeline import ROW_ORDER, Timeline
+from cvkernel.folds.time.timeline import ROW_ORDER, Timeline
 from cvkernel.kernels.jit import Array
 
 if TYPE_CHECKING:

@@ -10,10 +10,16 @@ import numpy as np
 
 from cvkernel.data.records import field_values
 from cvkernel.data.rows import Rows
-from cvkernel.kernels.assign import block_ids
+from cvkernel.kernels.folds.assign import block_ids
+from cvkernel.kernels.folds.periods import Spans, split_by_time
+from cvkernel.kernels.folds.split import (
+    is_increasing,
+    row_range,
+    rows_around,
+    rows_by_id,
+    split_indices,
+)
 from cvkernel.kernels.jit import Array, as_kernel_input
-from cvkernel.kernels.periods import Spans, split_by_time
-from cvkernel.kernels.split import is_increasing, row_range, rows_around, rows_by_id, split_indices
 
 
 @dataclass(frozen=True, eq=False)

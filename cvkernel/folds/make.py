@@ -14,10 +14,10 @@ from cvkernel.folds.layouts import Blocks, Partition
 from cvkernel.folds.pairs import MAX_FOLDS
 from cvkernel.folds.plan import FoldPlan
 from cvkernel.folds.strata import quantile_classes, read_strata
-from cvkernel.kernels.assign import block_bounds, shuffled_ids, stratified_ids
+from cvkernel.kernels.folds.assign import block_bounds, shuffled_ids, stratified_ids
+from cvkernel.kernels.folds.shuffle import permute
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.labels import look_up
-from cvkernel.kernels.shuffle import permute
 
 
 def permutation(n: int, seed: Seed = 0) -> Array:

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from cvkernel.folds.layouts import Layout, Pairs, Partition, join_rows
-from cvkernel.folds.timeline import Timeline
-from cvkernel.kernels.assign import id_dtype
+from cvkernel.folds.time.timeline import Timeline
+from cvkernel.kernels.folds.assign import id_dtype
+from cvkernel.kernels.folds.split import is_increasing
 from cvkernel.kernels.jit import Array
-from cvkernel.kernels.split import is_increasing
 
 MAX_FOLDS = 1_000_000
 

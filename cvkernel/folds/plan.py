@@ -17,12 +17,12 @@ from cvkernel.data.records import field_values
 from cvkernel.data.rows import as_indices, count_rows
 from cvkernel.folds import display
 from cvkernel.folds.layouts import Blocks, ById, Forward, Layout, Partition, as_slice
-from cvkernel.folds.lengths import by_local_days, longest, read_length, shift
 from cvkernel.folds.pairs import as_pairs, goes_forward, layout_of_pairs, require_forward
-from cvkernel.folds.protocol import CrossValidator
-from cvkernel.folds.time_input import read_timeline
-from cvkernel.folds.timeline import Timeline
-from cvkernel.kernels.assign import id_dtype
+from cvkernel.folds.splitters.protocol import CrossValidator
+from cvkernel.folds.time.lengths import by_local_days, longest, read_length, shift
+from cvkernel.folds.time.reading import read_timeline
+from cvkernel.folds.time.timeline import Timeline
+from cvkernel.kernels.folds.assign import id_dtype
 from cvkernel.kernels.jit import Array, frozen
 from cvkernel.kernels.labels import look_up
 from cvkernel.kernels.threads import segments_of

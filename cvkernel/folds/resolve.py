@@ -19,8 +19,8 @@ from cvkernel.folds.layouts import Partition
 from cvkernel.folds.make import plan_folds
 from cvkernel.folds.pairs import layout_of_pairs, require_fold_limit
 from cvkernel.folds.plan import FoldPlan
-from cvkernel.folds.splitter import PartitionSplitter
-from cvkernel.folds.timeline import ROW_ORDER, Timeline
+from cvkernel.folds.splitters.base import PartitionSplitter
+from cvkernel.folds.time.timeline import ROW_ORDER, Timeline
 from cvkernel.kernels.labels import first_rows, look_up
 
 

@@ -22,8 +22,8 @@ _KINDS: dict[Kind, tuple[str, ...]] = {
     ),
 }
 _KIND_OF_MODULE: dict[str, Kind] = {
-    "cvkernel.metrics.regression": "value",
-    "cvkernel.metrics.amounts": "value",
+    "cvkernel.metrics.regression.errors": "value",
+    "cvkernel.metrics.regression.amounts": "value",
     "sklearn.metrics._regression": "value",
     "sklearn.metrics.cluster._supervised": "label",
 }

@@ -11,22 +11,16 @@ import cloudpickle
 import numpy as np
 
 from cvkernel.data.targets import Task
-from cvkernel.kernels import counts
 from cvkernel.kernels.jit import Array
-from cvkernel.kernels.losses import sum_rows
-from cvkernel.kernels.ranking import rank_scores
-from cvkernel.metrics import (
-    agreement,
-    areas,
-    association,
-    deviations,
-    overlap,
-    probability,
-    queries,
-    regression_scorers,
-)
+from cvkernel.kernels.metrics import counts
+from cvkernel.kernels.metrics.losses import sum_rows
+from cvkernel.kernels.metrics.ranking import rank_scores
+from cvkernel.metrics import queries
+from cvkernel.metrics.classification import agreement, areas, overlap, probability
+from cvkernel.metrics.classification.tally import occurring
+from cvkernel.metrics.regression import association, deviations
+from cvkernel.metrics.regression import scorers as regression_scorers
 from cvkernel.metrics.scorer import WEIGHTLESS, Scored, Scorer, as_loss, each_segment
-from cvkernel.metrics.tally import occurring
 
 _SINGLE: tuple[Task, ...] = ("binary", "multiclass")
 _CLASSES: tuple[Task, ...] = (*_SINGLE, "multilabel")

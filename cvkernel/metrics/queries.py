@@ -18,11 +18,11 @@ from cvkernel.data.columns import (
 )
 from cvkernel.data.labels import encode_labels
 from cvkernel.data.options import require_count
-from cvkernel.kernels import queries as kernels
 from cvkernel.kernels.jit import Array
-from cvkernel.kernels.losses import sum_rows
+from cvkernel.kernels.metrics import queries as kernels
+from cvkernel.kernels.metrics.losses import sum_rows
 from cvkernel.kernels.threads import single_segment
-from cvkernel.metrics.deviations import mean_of
+from cvkernel.metrics.regression.deviations import mean_of
 from cvkernel.metrics.scorer import WEIGHTLESS, Floor, Scored, Scorer
 
 _RELEVANCE = Floor(0, closed=True)

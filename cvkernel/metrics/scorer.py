@@ -11,8 +11,8 @@ import numpy as np
 
 from cvkernel.data.predictions import Output, Predictions
 from cvkernel.data.targets import Target, Task
-from cvkernel.kernels import counts
 from cvkernel.kernels.jit import Array
+from cvkernel.kernels.metrics import counts
 from cvkernel.kernels.threads import segments_of, single_segment
 
 WEIGHTLESS = "its rows have no weight"

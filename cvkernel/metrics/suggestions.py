@@ -7,7 +7,7 @@ from cvkernel.data.targets import Task, TaskHint, encode_target
 from cvkernel.data.wording import nearest
 from cvkernel.metrics import bridge
 from cvkernel.metrics.names import BUILT_IN
-from cvkernel.metrics.regression_scorers import TWEEDIE_NAMES
+from cvkernel.metrics.regression.scorers import TWEEDIE_NAMES
 
 ADVICE_FOR_CUSTOM = "Pass your own: scoring=cvk.Metric(function, kind, greater_is_better)."
 _ALIASES = {

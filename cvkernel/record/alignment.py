@@ -13,7 +13,7 @@ from cvkernel.data.predictions import Output, Predictions, likeliest
 from cvkernel.data.targets import Target
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.labels import look_up
-from cvkernel.kernels.probability import inspect_probabilities
+from cvkernel.kernels.metrics.probability import inspect_probabilities
 
 _ROUNDING = 1e-3
 

@@ -10,9 +10,9 @@ import numpy as np
 from cvkernel.data.predictions import Predictions
 from cvkernel.data.targets import Target
 from cvkernel.folds.plan import FoldPlan
+from cvkernel.kernels.folds.split import row_range
 from cvkernel.kernels.gather import gather
 from cvkernel.kernels.jit import Array
-from cvkernel.kernels.split import row_range
 from cvkernel.kernels.threads import segments_of
 from cvkernel.metrics.scorer import Scored
 from cvkernel.record.averaging import Average

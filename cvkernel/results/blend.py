@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from cvkernel.analysis import blending
-from cvkernel.analysis.comparison import records_of
+from cvkernel.analysis.blend import blending
+from cvkernel.analysis.compare.comparison import records_of
 from cvkernel.results.result import CVResult
 
 

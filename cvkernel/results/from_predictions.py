@@ -28,7 +28,7 @@ from cvkernel.folds.resolve import is_fold_count, matching_plan, with_groups
 from cvkernel.kernels.gather import gather
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.labels import integer_range
-from cvkernel.kernels.probability import inspect_probabilities
+from cvkernel.kernels.metrics.probability import inspect_probabilities
 from cvkernel.kernels.threads import segments_of
 from cvkernel.metrics.scoring import check_scorers, default_scorers, read_scoring, task_hint
 from cvkernel.record.alignment import align, in_order_of

@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cvkernel.analysis.calibration import calibrate
-from cvkernel.analysis.conformal import predict_interval, predict_set
-from cvkernel.analysis.design import with_metric_traits
-from cvkernel.analysis.document.page import write_report
+from cvkernel.analysis.decisions.calibration import calibrate
+from cvkernel.analysis.decisions.thresholds import fix_threshold, tune_threshold
 from cvkernel.analysis.figures import ResultPlots
 from cvkernel.analysis.importances import feature_importances
+from cvkernel.analysis.notebook_text import Report
 from cvkernel.analysis.prediction_table import prediction_table
-from cvkernel.analysis.report import Report
-from cvkernel.analysis.slices import score_slices
-from cvkernel.analysis.subjects import Targets, Weights, aggregate
+from cvkernel.analysis.report.page import write_report
+from cvkernel.analysis.slices.scores import score_slices
+from cvkernel.analysis.slices.subjects import Targets, Weights, aggregate
 from cvkernel.analysis.summary import summarise
-from cvkernel.analysis.thresholds import fix_threshold, tune_threshold
-from cvkernel.analysis.uncertainty import interval
+from cvkernel.analysis.uncertainty.conformal import predict_interval, predict_set
+from cvkernel.analysis.uncertainty.design import with_metric_traits
+from cvkernel.analysis.uncertainty.intervals import interval
 from cvkernel.data import containers
 from cvkernel.data.custom import require_averageable
 from cvkernel.data.predictions import Output, Predictions

@@ -15,20 +15,20 @@ from cvkernel.contract.learner import Learner
 from cvkernel.data.columns import as_weights, require_length, require_rows
 from cvkernel.data.rows import count_rows, sliceable
 from cvkernel.data.targets import Target, encode_target
-from cvkernel.engine.parallel.scheduler import Budget, read_budget
+from cvkernel.engine.backends.scheduler import Budget, read_budget
 from cvkernel.engine.prepare import Candidates, Run, prepare
 from cvkernel.engine.runner import Runner
-from cvkernel.folds.kfold import GroupKFold, KFold, StratifiedGroupKFold, StratifiedKFold
 from cvkernel.folds.make import read_groups
 from cvkernel.folds.plan import FoldPlan
 from cvkernel.folds.resolve import given_plan, is_fold_count, with_groups
+from cvkernel.folds.splitters.kfold import GroupKFold, KFold, StratifiedGroupKFold, StratifiedKFold
 from cvkernel.metrics.scorer import Scorer
 from cvkernel.metrics.scoring import read_scoring, task_hint
 from cvkernel.record.models import FoldModel
 from cvkernel.record.scored_rows import ScoredRows
 from cvkernel.sklearn_api.metadata import Metadata
 from cvkernel.sklearn_api.scorers import guarded, read_scorers
-from cvkernel_adapters.estimators import as_estimator
+from cvkernel_adapters.scikit.base import as_estimator
 
 
 def make_job(

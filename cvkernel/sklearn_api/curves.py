@@ -15,14 +15,14 @@ from cvkernel.engine.prepare import Candidates
 from cvkernel.engine.scores import ScoreTable
 from cvkernel.folds.layouts import Pairs, join_rows
 from cvkernel.folds.plan import FoldPlan
+from cvkernel.kernels.folds.shuffle import permute
 from cvkernel.kernels.jit import Array
-from cvkernel.kernels.shuffle import permute
 from cvkernel.plots.learning import score_curves
 from cvkernel.sklearn_api.call import make_job, open_runner, scored_run
 from cvkernel.sklearn_api.metadata import Metadata, function_metadata
 from cvkernel.sklearn_api.scorers import require_one_metric
 from cvkernel.sklearn_api.scores import only_score, score_run
-from cvkernel_adapters.estimators import adapt_as
+from cvkernel_adapters.scikit.base import adapt_as
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

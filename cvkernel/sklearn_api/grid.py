@@ -19,7 +19,7 @@ from cvkernel.sklearn_api.metadata import Metadata, routing_is_on
 from cvkernel.sklearn_api.scorers import is_multimetric
 from cvkernel.sklearn_api.scores import score_run
 from cvkernel.tuning.candidates import require_few
-from cvkernel_adapters.estimators import adapt_as
+from cvkernel_adapters.scikit.base import adapt_as
 
 
 class _EngineSearch:

@@ -18,20 +18,20 @@ from cvkernel.data.predictions import Predictions
 from cvkernel.data.rows import count_rows, sliceable, take_rows
 from cvkernel.engine.prepare import Candidates, Run
 from cvkernel.engine.progress import Progress
-from cvkernel.folds.kfold import KFold
 from cvkernel.folds.make import read_groups
 from cvkernel.folds.plan import FoldPlan
 from cvkernel.folds.resolve import is_fold_count
+from cvkernel.folds.splitters.kfold import KFold
+from cvkernel.kernels.folds.shuffle import permute, shuffle_segments
+from cvkernel.kernels.folds.split import rows_by_id
 from cvkernel.kernels.jit import Array
-from cvkernel.kernels.shuffle import permute, shuffle_segments
-from cvkernel.kernels.split import rows_by_id
 from cvkernel.metrics.scorer import Scored
 from cvkernel.sklearn_api.call import make_job, open_runner, scored_run
 from cvkernel.sklearn_api.metadata import function_metadata
 from cvkernel.sklearn_api.scorers import require_one_metric
 from cvkernel.sklearn_api.scores import only_score, score_run
-from cvkernel_adapters.estimators import adapt_as
-from cvkernel_adapters.shortcuts.outputs import fits_outputs_apart
+from cvkernel_adapters.scikit.base import adapt_as
+from cvkernel_adapters.shortcuts.linear.outputs import fits_outputs_apart
 
 _MOST_OUTPUTS = 64
 """The cross-products of the outputs are made too, and cost more than they save beyond this."""

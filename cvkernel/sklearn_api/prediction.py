@@ -16,7 +16,7 @@ from cvkernel.metrics.scoring import from_model_scorer
 from cvkernel.record.alignment import pad_class_columns
 from cvkernel.sklearn_api.call import make_job, open_runner
 from cvkernel.sklearn_api.metadata import function_metadata
-from cvkernel_adapters.estimators import adapt_as
+from cvkernel_adapters.scikit.base import adapt_as
 
 _METHODS = ("predict", "predict_proba", "predict_log_proba", "decision_function")
 

@@ -12,7 +12,7 @@ from cvkernel.sklearn_api.call import make_job, open_runner, scored_run
 from cvkernel.sklearn_api.metadata import function_metadata
 from cvkernel.sklearn_api.scorers import require_one_metric
 from cvkernel.sklearn_api.scores import score_run
-from cvkernel_adapters.estimators import adapt_as
+from cvkernel_adapters.scikit.base import adapt_as
 
 
 def cross_validate(

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from cvkernel.kernels import resampling
 from cvkernel.kernels.jit import Array
+from cvkernel.kernels.metrics import resampling
 from cvkernel.kernels.threads import chunks, map_threads, segments_of
 from cvkernel.metrics.names import built_in_name, is_thread_safe
 from cvkernel.metrics.scorer import Scored, Scorer

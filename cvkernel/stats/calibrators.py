@@ -13,8 +13,8 @@ import numpy as np
 from scipy.optimize import isotonic_regression
 from scipy.special import expit
 
-from cvkernel.kernels.calibration import logistic_sums
 from cvkernel.kernels.jit import Array, as_kernel_input
+from cvkernel.kernels.metrics.calibration import logistic_sums
 
 Method = Literal["sigmoid", "isotonic"]
 Curve = tuple[Sequence[float], Sequence[float]]

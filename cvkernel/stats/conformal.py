@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cvkernel.kernels.jit import Array
-from cvkernel.kernels.selection import upper_quantiles
+from cvkernel.kernels.metrics.selection import upper_quantiles
 from cvkernel.kernels.threads import segments_of
 
 _TIE = 1e-8

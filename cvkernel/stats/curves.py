@@ -3,7 +3,7 @@
 import numpy as np
 
 from cvkernel.kernels.jit import Array
-from cvkernel.kernels.ranking import Ranked, curve_areas, sweep
+from cvkernel.kernels.metrics.ranking import Ranked, curve_areas, sweep
 from cvkernel.kernels.threads import map_chunks
 
 GRID = np.linspace(0, 1, 401)

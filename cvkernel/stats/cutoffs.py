@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cvkernel.kernels.jit import Array
-from cvkernel.kernels.ranking import Ranked, Sweep
+from cvkernel.kernels.metrics.ranking import Ranked, Sweep
 
 _ROUNDING = 1e-12
 

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
+from cvkernel.kernels.folds.split import rows_by_id
 from cvkernel.kernels.jit import Array
-from cvkernel.kernels.split import rows_by_id
 
 
 class Blocks(NamedTuple):

@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from cvkernel.kernels.jit import Array
-from cvkernel.kernels.ranking import rank_scores, sweep
+from cvkernel.kernels.metrics.ranking import rank_scores, sweep
 from cvkernel.kernels.threads import chunks
 from cvkernel.stats.cutoffs import Measure, best_threshold
 

@@ -12,9 +12,9 @@ from cvkernel.data.records import field_values
 from cvkernel.data.targets import Target, Task
 from cvkernel.folds.layouts import Backtest, Blocks, Forward, InTime, Layout, Pairs, Partition
 from cvkernel.folds.plan import FoldPlan
-from cvkernel.folds.timeline import Timeline
+from cvkernel.folds.time.timeline import Timeline
 from cvkernel.kernels.jit import Array
-from cvkernel.metrics.costs import cost_matrix, cost_scorer
+from cvkernel.metrics.classification.costs import cost_matrix, cost_scorer
 from cvkernel.metrics.names import BUILT_IN, built_in_name
 from cvkernel.metrics.scorer import Scorer
 from cvkernel.record.run import MetricTraits, Record, Training

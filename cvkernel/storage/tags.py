@@ -34,7 +34,7 @@ _CORE = {
     "forward": Form("cvkernel.folds.layouts:Forward"),
     "backtest": Form("cvkernel.folds.layouts:Backtest"),
     "pairs": Form("cvkernel.folds.layouts:Pairs"),
-    "timeline": Form("cvkernel.folds.timeline:Timeline"),
+    "timeline": Form("cvkernel.folds.time.timeline:Timeline"),
     "labels": Form("cvkernel.data.labels:Labels"),
 }
 _PUBLIC = ("cvkernel", "cvkernel.metrics")

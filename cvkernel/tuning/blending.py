@@ -7,14 +7,14 @@ from functools import cache, partial
 import numpy as np
 import pandas as pd
 
-from cvkernel.analysis import blending
+from cvkernel.analysis.blend import blending
 from cvkernel.analysis.second_stage import fit_each_fold
 from cvkernel.data.predictions import concatenate
 from cvkernel.data.rows import Rows
 from cvkernel.kernels.threads import segments_of
 from cvkernel.metrics.scorer import Scorer
 from cvkernel.record.run import Record
-from cvkernel.tuning.leaderboard import Leaderboard
+from cvkernel.tuning.standings import Standings
 from cvkernel.tuning.table import shown_candidates
 
 BLEND_SIZE = 5
@@ -22,7 +22,7 @@ _CHOSEN_APART = "Each fold is scored with members that were chosen without its r
 
 
 def blend_best(
-    board: Leaderboard, member: Callable[[int], Record], is_honest: bool, method: str
+    board: Standings, member: Callable[[int], Record], is_honest: bool, method: str
 ) -> Record:
     """Blend the best complete candidates. If `is_honest`, no score decided which are complete."""
     complete = [*filter(board.is_complete, dict.fromkeys(shown_candidates(board)))]
@@ -59,7 +59,7 @@ def blend_best(
 
 
 def _choose(
-    board: Leaderboard, candidates: Sequence[int], size: int, scorer: Scorer, barred: Rows
+    board: Standings, candidates: Sequence[int], size: int, scorer: Scorer, barred: Rows
 ) -> tuple[int, ...]:
     """Return the best on all positions but `barred`, or the first few if that leaves none."""
     allowed = np.ones(board.scored_rows.order[1][-1], bool)

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cvkernel.analysis.uncertainty import resampling_units
+from cvkernel.analysis.uncertainty.intervals import resampling_units
 from cvkernel.metrics.scorer import mean_known
 from cvkernel.stats.bootstrap import resampled_scores
-from cvkernel.tuning.leaderboard import Leaderboard
+from cvkernel.tuning.standings import Standings
 
 
-def corrected_score(board: Leaderboard) -> float:
+def corrected_score(board: Standings) -> float:
     """Return the estimate of BBC-CV (Tsamardinos, Greasidou and Borboudakis, 2018).
 
     Each bootstrap draw of the stored predictions picks its own winner, which is then scored on the
@@ -34,9 +34,7 @@ def corrected_score(board: Leaderboard) -> float:
     return mean_known(left_out)
 
 
-def raced_score(
-    board: Leaderboard, order: Sequence[int], picks: Sequence[tuple[int, int]]
-) -> float:
+def raced_score(board: Standings, order: Sequence[int], picks: Sequence[tuple[int, int]]) -> float:
     """Score each stage's leader on the next stage, whose rows had no part in making it the leader.
 
     A bootstrap would be too kind, since every stage has had a say in which candidates are left.

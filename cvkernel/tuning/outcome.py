@@ -16,15 +16,15 @@ from cvkernel.record.run import Record, Training
 from cvkernel.results.result import CVResult
 from cvkernel.tuning import correction
 from cvkernel.tuning.blending import blend_best
-from cvkernel.tuning.contest import Contest
-from cvkernel.tuning.leaderboard import Leaderboard
 from cvkernel.tuning.result import SearchResult
+from cvkernel.tuning.stages import Stages
+from cvkernel.tuning.standings import Standings
 from cvkernel.tuning.table import shown_candidates, tabulate
 
 
-def final_result(contest: Contest, *, is_sampled: bool) -> SearchResult:
+def final_result(stages: Stages, *, is_sampled: bool) -> SearchResult:
     """Finish the winner, with its refit and its test rows, or say why there is none."""
-    board = contest.board
+    board = stages.board
     errors = [board.errors[c] for c in shown_candidates(board) if c in board.errors]
     if not board.best and not errors:
         raise FitError("No candidate was tried on all folds.")
@@ -35,16 +35,16 @@ def final_result(contest: Contest, *, is_sampled: bool) -> SearchResult:
     if errors:
         warnings.warn(f"{len(errors):,} candidates failed. The first: {errors[0]}", stacklevel=4)
     for candidate in board.best[1:]:
-        _fit_missing(contest, candidate, _without_refit(board.run))
-    return _result(contest, board.run, is_sampled)
+        _fit_missing(stages, candidate, _without_refit(board.run))
+    return _result(stages, board.run, is_sampled)
 
 
-def partial_result(contest: Contest, *, is_sampled: bool) -> SearchResult | None:
+def partial_result(stages: Stages, *, is_sampled: bool) -> SearchResult | None:
     """Return what has finished, with no refit and no test predictions."""
-    if not contest.board.best:
+    if not stages.board.best:
         return None
-    run = _without_refit(contest.board.run)
-    return _result(contest, replace(run, job=replace(run.job, X_test=None)), is_sampled)
+    run = _without_refit(stages.board.run)
+    return _result(stages, replace(run, job=replace(run.job, X_test=None)), is_sampled)
 
 
 def _without_refit(run: Run) -> Run:
@@ -54,30 +54,30 @@ def _without_refit(run: Run) -> Run:
     return replace(run, job=final)
 
 
-def _result(contest: Contest, run: Run, is_sampled: bool) -> SearchResult:
-    board, winner = contest.board, contest.board.best[0]
-    _fit_missing(contest, winner, run)
-    table, params = tabulate(board, contest.race), board.params[winner]
+def _result(stages: Stages, run: Run, is_sampled: bool) -> SearchResult:
+    board, winner = stages.board, stages.board.best[0]
+    _fit_missing(stages, winner, run)
+    table, params = tabulate(board, stages.race), board.params[winner]
     best = as_winner(_gather(board, winner, run).record, len(table), params, sampled=is_sampled)
     if is_sampled:
         correct = None
-    elif contest.has_pruned:
-        correct = partial(correction.raced_score, board, contest.race.order, contest.picks)
+    elif stages.has_pruned:
+        correct = partial(correction.raced_score, board, stages.race.order, stages.picks)
     else:
         correct = partial(correction.corrected_score, board)
-    is_honest = not (is_sampled or contest.has_pruned)
+    is_honest = not (is_sampled or stages.has_pruned)
     blend = partial(blend_best, board, partial(_member, board), is_honest)
     return SearchResult(table, params, CVResult(best), is_sampled, correct, blend)
 
 
-def _fit_missing(contest: Contest, candidate: int, run: Run) -> None:
+def _fit_missing(stages: Stages, candidate: int, run: Run) -> None:
     """Make the refit, and any fits that were let go while the candidate was far behind."""
-    fits = contest.board.fits.setdefault(candidate, [])
+    fits = stages.board.fits.setdefault(candidate, [])
     if missing := sorted(set(run.job.folds) - {fit.fold for fit in fits}):
-        fits += list(contest.runner.fits({candidate: run.learners[candidate]}, missing))
+        fits += list(stages.runner.fits({candidate: run.learners[candidate]}, missing))
 
 
-def _gather(board: Leaderboard, candidate: int, run: Run) -> CVResult:
+def _gather(board: Standings, candidate: int, run: Run) -> CVResult:
     fits = {fit.fold: fit for fit in board.fits[candidate]}
     gatherer = Gatherer(run, run.learners[candidate])
     for fit in (replace(fits[fold]) for fold in run.job.folds):
@@ -88,7 +88,7 @@ def _gather(board: Leaderboard, candidate: int, run: Run) -> CVResult:
     return gatherer.result()
 
 
-def _member(board: Leaderboard, candidate: int) -> Record:
+def _member(board: Standings, candidate: int) -> Record:
     """Return a candidate's record for a blend, with its fold models if they were all kept."""
     folds = {fit.fold for fit in board.fits.get(candidate, ())}
     if board.run.job.keep_models and folds.issuperset(range(board.n_folds)):

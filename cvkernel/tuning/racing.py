@@ -8,11 +8,11 @@ from functools import cache, cached_property, partial
 import numpy as np
 from scipy import special
 
-from cvkernel.analysis.uncertainty import resampling_units
+from cvkernel.analysis.uncertainty.intervals import resampling_units
 from cvkernel.kernels.jit import Array
 from cvkernel.metrics.scorer import mean_known
 from cvkernel.stats.bootstrap import resampled_scores
-from cvkernel.tuning.leaderboard import Leaderboard
+from cvkernel.tuning.standings import Standings
 
 _LEVEL = 0.16
 """Dropping a candidate that is as good as the leader costs little, so the test is not strict."""
@@ -26,7 +26,7 @@ _FITS_PER_WORKER = 4
 class Race:
     """The `order` in which a search runs its folds, and the test between stages if it `drops`."""
 
-    def __init__(self, board: Leaderboard, workers: int, *, drops: bool):
+    def __init__(self, board: Standings, workers: int, *, drops: bool):
         self._board, self._workers, self.drops = board, workers, drops
         # The first time fold has the fewest training rows, and so says least about the others.
         from_latest = drops and board.scored_rows.plan.is_forward

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import pandas as pd
 
-from cvkernel.analysis.design import with_metric_traits
-from cvkernel.analysis.report import Report, number, report
+from cvkernel.analysis.notebook_text import Report, number, report
+from cvkernel.analysis.uncertainty.design import with_metric_traits
 from cvkernel.record.run import Record
 from cvkernel.results.result import CVResult
 from cvkernel.storage import folder

@@ -13,23 +13,23 @@ from cvkernel.contract.learner import Learner
 from cvkernel.contract.plugins import adapt
 from cvkernel.data.options import require_choice, require_count
 from cvkernel.data.rows import count_rows
+from cvkernel.engine.backends.executors import count_workers
+from cvkernel.engine.backends.scheduler import read_budget
 from cvkernel.engine.evaluate import options_of
 from cvkernel.engine.options import Options, read_run
-from cvkernel.engine.parallel.executors import count_workers
-from cvkernel.engine.parallel.scheduler import read_budget
 from cvkernel.engine.prepare import Candidates
 from cvkernel.engine.progress import Progress
-from cvkernel.tuning.auto import auto_ranges
 from cvkernel.tuning.blending import BLEND_SIZE
 from cvkernel.tuning.candidates import read_candidates, require_few
-from cvkernel.tuning.contest import Contest
-from cvkernel.tuning.leaderboard import Leaderboard
 from cvkernel.tuning.outcome import final_result, partial_result
 from cvkernel.tuning.racing import Race
 from cvkernel.tuning.result import SearchResult
-from cvkernel.tuning.sampling import Sampler, cohort_size
-from cvkernel.tuning.spaces import Space, is_sampled, read_space
-from cvkernel.tuning.study import open_study, probes
+from cvkernel.tuning.sampling.auto import auto_ranges
+from cvkernel.tuning.sampling.spaces import Space, is_sampled, read_space
+from cvkernel.tuning.sampling.study import open_study, probes
+from cvkernel.tuning.sampling.trials import Sampler, cohort_size
+from cvkernel.tuning.stages import Stages
+from cvkernel.tuning.standings import Standings
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,7 +128,7 @@ def run_search(
     deadline = time.monotonic() + (request.timeout or math.inf)
     space, listed = request.read(base.given(options.fit_params), count_rows(X))
     run = read_run(Candidates(base, listed), X, y, options)
-    board = Leaderboard(run, BLEND_SIZE if options.keep_models else 1)
+    board = Standings(run, BLEND_SIZE if options.keep_models else 1)
     drops = space is not None if request.race is None else request.race
     n_trials = len(listed) if space is None else request.n_trials
     # Only the winner predicts the test rows, so the leaders keep their models until the end.
@@ -138,7 +138,7 @@ def run_search(
     workers = remote or read_budget(options.n_jobs).cores
     study = space and open_study(request.study, board.scorer, job.seed)
     progress = Progress(options.progress, n_trials and n_trials * board.n_folds)
-    contest = Contest(
+    stages = Stages(
         board,
         runner,
         progress,
@@ -153,13 +153,13 @@ def run_search(
                 for params, learner in zip(listed, run.learners.values(), strict=True):
                     board.trials.append([])
                     board.enter(params, learner, run.notes[learner])
-                contest.run(range(len(listed)))
+                stages.run(range(len(listed)))
             else:
-                Sampler(contest, base, space, study).run(n_trials or math.inf, cohort_size(workers))
-            return final_result(contest, is_sampled=space is not None)
+                Sampler(stages, base, space, study).run(n_trials or math.inf, cohort_size(workers))
+            return final_result(stages, is_sampled=space is not None)
         except BaseException as error:
             with suppress(Exception):  # which would hide why the search ended
-                _attach(error, partial_result(contest, is_sampled=space is not None))
+                _attach(error, partial_result(stages, is_sampled=space is not None))
             raise
 
 

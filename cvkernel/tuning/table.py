@@ -7,16 +7,16 @@ import numpy as np
 import pandas as pd
 
 from cvkernel.kernels.jit import Array
-from cvkernel.tuning.leaderboard import Leaderboard
 from cvkernel.tuning.racing import Race
+from cvkernel.tuning.standings import Standings
 
 
-def shown_candidates(board: Leaderboard) -> list[int]:
+def shown_candidates(board: Standings) -> list[int]:
     """Return the best candidate of each trial."""
     return [board.best_of(trial) for trial in board.trials if trial]
 
 
-def tabulate(board: Leaderboard, race: Race) -> pd.DataFrame:
+def tabulate(board: Standings, race: Race) -> pd.DataFrame:
     """Make the table. Complete candidates rank first, then those that lasted longest."""
     shown = shown_candidates(board)
     status = np.array([_status(board, candidate) for candidate in shown])
@@ -62,7 +62,7 @@ def parameter_columns(candidates: list[dict[str, Any]]) -> dict[str, Any]:
     return columns
 
 
-def _status(board: Leaderboard, candidate: int) -> str:
+def _status(board: Standings, candidate: int) -> str:
     if candidate in board.errors:
         return "failed"
     if board.is_complete(candidate):

@@ -10,7 +10,7 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.model_selection import cross_val_score
 
 import cvkernel as cvk
-from cvkernel.analysis.report import number
+from cvkernel.analysis.notebook_text import number
 from tests.analysis.made import MARKUP, binary_result, labels
 
 

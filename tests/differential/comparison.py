@@ -13,8 +13,9 @@ from sklearn.pipeline import Pipeline
 
 import cvkernel as cvk
 from cvkernel.contract.shortcut import ShortcutWarning
-from cvkernel_adapters.shortcuts import in_step, svm
-from cvkernel_adapters.shortcuts.moments import driver
+from cvkernel_adapters.shortcuts.linear import glm
+from cvkernel_adapters.shortcuts.linear.moments import driver
+from cvkernel_adapters.shortcuts.svm import shared_kernel
 from tests.differential import plain_loop
 from tests.differential.inputs import draw_inputs
 from tests.differential.models import Drawn, draw_model, pick
@@ -288,8 +289,8 @@ def compare(draw):
     with (
         warnings.catch_warnings(action="ignore"),
         # These decline jobs as small as the draws.
-        patch.object(in_step, "_LEAST_WORK", 0),
-        patch.object(svm, "_LEAST_WORK", 0),
+        patch.object(glm, "_LEAST_WORK", 0),
+        patch.object(shared_kernel, "_LEAST_WORK", 0),
         patch.object(driver, "_LEAST_FOR_ONE_FIT", 0),
     ):
         warnings.simplefilter("error", ShortcutWarning)

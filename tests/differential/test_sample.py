@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from cvkernel_adapters.scikit import SklearnAdapter
+from cvkernel_adapters.scikit.adapter import SklearnAdapter
 from tests.differential.comparison import compare, make_draw
 from tests.differential.models import Drawn, shallow
 

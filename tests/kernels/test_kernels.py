@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 import cvkernel as cvk
 from cvkernel.data.labels import encode_labels
+from cvkernel.kernels.folds.split import split_sets
 from cvkernel.kernels.gather import gather
-from cvkernel.kernels.split import split_sets
 from cvkernel.kernels.threads import CHUNK_ROWS, core_budget
 from tests.scripts import run_script
 
@@ -25,7 +25,7 @@ seeds = st.integers(0, 2**32 - 1)
 @pytest.fixture(autouse=True, scope="module")
 def _kernels_at_every_size():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("cvkernel.kernels.shuffle.SHORTEST", 0)
+        patch.setattr("cvkernel.kernels.folds.shuffle.SHORTEST", 0)
         yield
 
 
@@ -151,7 +151,7 @@ print(*{heavy} & sys.modules.keys())
 def test_kernels_run_with_nowhere_to_cache():
     script = """
 import cvkernel as cvk
-from cvkernel.kernels.shuffle import _temper
+from cvkernel.kernels.folds.shuffle import _temper
 print(type(_temper._cache).__name__, cvk.permutation(5, 0)[0])
 """
     nowhere = {

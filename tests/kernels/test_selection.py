@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from cvkernel.kernels.selection import upper_quantiles
+from cvkernel.kernels.metrics.selection import upper_quantiles
 
 pytestmark = pytest.mark.kernels
 

@@ -12,7 +12,7 @@ from sklearn.metrics import ndcg_score
 import cvkernel as cvk
 from cvkernel.data.predictions import Predictions
 from cvkernel.data.targets import Target
-from cvkernel.kernels.resampling import resampled_rows
+from cvkernel.kernels.metrics.resampling import resampled_rows
 from cvkernel.metrics.scorer import Scored
 from cvkernel.metrics.scoring import read_metric
 from cvkernel.stats.bootstrap import resampled_scores

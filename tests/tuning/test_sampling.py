@@ -23,10 +23,10 @@ from xgboost import XGBRegressor, XGBRFRegressor
 
 import cvkernel as cvk
 from cvkernel.contract.plugins import adapt
-from cvkernel.tuning.auto import auto_ranges
-from cvkernel.tuning.spaces import read_space
-from cvkernel.tuning.study import probes
-from cvkernel_adapters.settings import settings_of
+from cvkernel.tuning.sampling.auto import auto_ranges
+from cvkernel.tuning.sampling.spaces import read_space
+from cvkernel.tuning.sampling.study import probes
+from cvkernel_adapters.scikit.settings import settings_of
 from tests.tuning.made import FITS, NOISE, ROWS, Offset
 
 X, Y = load_diabetes(return_X_y=True)

@@ -13,8 +13,8 @@ from scipy import stats
 from sklearn.datasets import load_diabetes
 
 import cvkernel as cvk
-from cvkernel.tuning import contest
-from cvkernel_adapters.shortcuts import binned
+from cvkernel.tuning import stages
+from cvkernel_adapters.shortcuts.boosters import shared_bins
 from tests.tuning.made import FITS, NOISE, ROWS, Offset
 
 PLAN = cvk.FoldPlan.from_ids(ROWS % 5)
@@ -128,7 +128,7 @@ class Together(Offset):
 def time_is_up(monkeypatch):
     """Make each fit take an hour by the search's clock, and give the timeout for so many fits."""
     clock = SimpleNamespace(monotonic=lambda: time.monotonic() + 3600 * len(FITS))
-    monkeypatch.setattr(contest, "time", clock)
+    monkeypatch.setattr(stages, "time", clock)
     return lambda fits: 3600 * (fits - 0.5)
 
 
@@ -166,7 +166,7 @@ def test_an_interrupted_first_cohort_gives_the_study_no_best_trial():
 
 @pytest.mark.parametrize("ending", ["interrupt", "timeout"])
 def test_candidates_on_shared_bins_stop_with_the_search(monkeypatch, time_is_up, ending):
-    fit, caller = binned.fit_binned, threading.current_thread()
+    fit, caller = shared_bins.fit_binned, threading.current_thread()
 
     def noted(adapter, fold):
         FITS.append(adapter)
@@ -176,7 +176,7 @@ def test_candidates_on_shared_bins_stop_with_the_search(monkeypatch, time_is_up,
             raise KeyboardInterrupt
         return fit(adapter, fold)
 
-    monkeypatch.setattr(binned, "fit_binned", noted)
+    monkeypatch.setattr(shared_bins, "fit_binned", noted)
     model, (X, y) = LGBMRegressor(n_estimators=2), load_diabetes(return_X_y=True)
     options = {"race": True, "n_jobs": 2, "timeout": time_is_up(1)}
     if ending == "interrupt":

@@ -10,8 +10,8 @@ from sklearn.pipeline import Pipeline
 
 from cvkernel.data.predictions import METHOD_OUTPUTS, Output
 from cvkernel.kernels.jit import Array
-from cvkernel_adapters.cloning import unfitted
-from cvkernel_adapters.settings import is_library_class, is_scikit
+from cvkernel_adapters.scikit.cloning import unfitted
+from cvkernel_adapters.scikit.settings import is_library_class, is_scikit
 
 _MOST_VARIANTS = 50
 _CLEAR_LEAD = 1e-4

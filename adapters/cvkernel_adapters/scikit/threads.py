@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cvkernel_adapters import settings
+from cvkernel_adapters.scikit import settings
 
 _GLOBAL_GENERATOR = {"LinearSVC", "LinearSVR"}
 _PURE_FUNCTIONS = {"f_classif", "f_regression", "r_regression", "chi2", "make_column_selector"}

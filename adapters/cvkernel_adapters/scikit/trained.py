@@ -5,8 +5,8 @@ from typing import Any
 
 from sklearn.frozen import FrozenEstimator
 
-from cvkernel_adapters import cloning, settings
-from cvkernel_adapters.scikit.wrappers import known_fit
+from cvkernel_adapters.scikit import cloning, settings
+from cvkernel_adapters.scikit.wrappers.members import known_fit
 
 _OPTIMISTIC = "If it has seen these rows, the scores are optimistic."
 

@@ -9,7 +9,7 @@ from cvkernel.contract.shortcut import Answer, FoldSet
 from cvkernel.data.predictions import Output
 from cvkernel.data.rows import take_rows
 from cvkernel.kernels.jit import Array
-from cvkernel_adapters.shortcuts.declaration import (
+from cvkernel_adapters.shortcuts.matching.declaration import (
     Declaration,
     Member,
     Takes,

@@ -1,0 +1,1 @@
+"""The adapters for CatBoost, LightGBM and XGBoost."""

@@ -1,0 +1,70 @@
+"""Refuse a job that a booster can't serve, before any fit."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cvkernel.data.number_text import read_text_columns
+from cvkernel.data.options import takes_keyword
+from cvkernel.data.targets import Task
+from cvkernel_adapters.boosters import tables
+from cvkernel_adapters.boosters.fitted import overrides
+from cvkernel_adapters.boosters.forms import decide_text
+from cvkernel_adapters.boosters.offsets import refuse_offset_params, split_offset
+
+if TYPE_CHECKING:
+    from cvkernel_adapters.boosters.trainer import BoosterTrainer
+
+
+def read_offset(offset: Any, model: Any) -> str | int | None:
+    """Refuse what names no column, and a subclass whose own methods might drop the offset."""
+    if offset is None:
+        return None
+    if not isinstance(offset, str | int | np.integer) or isinstance(offset, bool):
+        raise TypeError(
+            f"offset must be the name or the position of a column of X, not {offset!r:.40}. Put "
+            "the values in X, so that new rows bring their own."
+        )
+    for method in ("fit", "predict", "predict_proba", "decision_function"):
+        if overrides(model, method):
+            raise TypeError(
+                f"{type(model).__name__} has its own {method}, which an offset can't reach."
+            )
+    return offset if isinstance(offset, str) else int(offset)
+
+
+def check_job(
+    adapter: "BoosterTrainer", X: Any, task: Task | None, weighted: bool, params: Mapping[str, Any]
+) -> list[str]:
+    """Refuse what would leak, be lost or be a guess, and say which text is read as numbers."""
+    adapter.refuse_stop_rows(params)
+    refuse_offset_params(params)
+    _check_task(adapter, task, params)
+    if adapter.offset is not None and X is not None:
+        X = split_offset(X, adapter.offset).X
+    if overrides(adapter.model, "fit"):  # which may read any text itself
+        for name, is_needed in (("sample_weight", weighted), ("eval_set", adapter.stops_early)):
+            if is_needed and not takes_keyword(adapter.model.fit, name):
+                raise ValueError(f"This run needs {name}, which {adapter.name}.fit doesn't take.")
+        return []
+    if X is None:
+        return []
+    declared = adapter.declared(X, params)
+    return tables.describe(decide_text(adapter, X, read_text_columns(X), declared))
+
+
+def _check_task(adapter: "BoosterTrainer", task: Task | None, params: Mapping[str, Any]) -> None:
+    """Refuse a task that the offset, the fit parameters or the objective don't go with."""
+    if adapter.offset is not None and task in ("multiclass", "multilabel"):
+        raise ValueError(f"An offset is one number per row, which a {task} task can't use.")
+    if task == "ranking" and (given := params.keys() & adapter.query_names):
+        raise ValueError(
+            f"fit_params has {min(given)}, but each fit takes its queries from groups=, and "
+            "their weights from sample_weight=. Leave it out."
+        )
+    if task == "regression" and adapter.custom_objective and not adapter.sklearn_compat:
+        raise ValueError(
+            f"With the objective {adapter.custom_objective!r}, {adapter.name} does not predict y "
+            'itself. Pass task="custom" with a metric of your own.'
+        )

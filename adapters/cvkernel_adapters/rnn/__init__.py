@@ -1,5 +1,0 @@
-"""Cross-validate a recurrent network on text, tokens or numeric sequences."""
-
-from cvkernel_adapters.rnn.adapter import RNNAdapter
-
-__all__ = ["RNNAdapter"]

@@ -1,0 +1,152 @@
+"""Make every built-in adapter a scikit-learn estimator too."""
+
+import copy
+import inspect
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property, wraps
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils import ClassifierTags, RegressorTags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+from threadpoolctl import threadpool_info
+
+from cvkernel.contract.all_rows import fit_all_rows
+from cvkernel.contract.capabilities import is_built_in, learner_of
+from cvkernel.contract.fold import TrainingFold
+from cvkernel.data.predictions import likeliest
+from cvkernel.data.targets import TaskHint, encode_target, predicts_classes
+from cvkernel.kernels.jit import Array
+from cvkernel.kernels.threads import usable_cores
+from cvkernel.metrics import accuracy_score, r2_score
+from cvkernel_adapters.scikit.fitted_model import as_estimator
+
+_FITTED = ("estimator_", "task_")
+
+
+def _either(own: Callable[..., Any], other: Callable[..., Any], is_own: Callable[..., bool]) -> Any:
+    """Return a method that is the adapter's `own` for some arguments, and else the `other`."""
+
+    @wraps(own)
+    def method(self: Any, *args: Any, **keywords: Any) -> Any:
+        return (own if is_own(*args, **keywords) else other)(self, *args, **keywords)
+
+    # scikit-learn reads it to see whether sample_weight is taken.
+    method.__signature__ = inspect.signature(other)  # type: ignore[attr-defined]
+    return method
+
+
+def _is_given_fold(first: Any = None, *_: Any, **keywords: Any) -> bool:
+    return isinstance(keywords.get("fold", first), TrainingFold)
+
+
+def _is_given_fit(*args: Any, **keywords: Any) -> bool:
+    return len(args) + len(keywords) > 1
+
+
+class AsEstimator(BaseEstimator):  # type: ignore[misc]
+    """Lets `fit(fold)` be called as `fit(X, y)`, and `predict(fitted, X)` as `predict(X)`.
+
+    A subclass has `with_params` and `get_params`. After `fit(X, y)` it holds the fitted model as
+    `estimator_`, and the task as `task_`. Its seed comes from NumPy's global generator.
+    """
+
+    def __init_subclass__(cls, **keywords: Any):
+        if "fit" in vars(cls):
+            cls.fit = _either(cls.fit, AsEstimator._fit_rows, _is_given_fold)
+        if "predict" in vars(cls):
+            cls.predict = _either(cls.predict, AsEstimator._predict_rows, _is_given_fit)
+        super().__init_subclass__(**keywords)
+
+    def _fit_rows(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
+        learner = learner_of(self.__sklearn_clone__()).given(params)
+        try:
+            target = encode_target(y, learner.task)
+        except ValueError as error:
+            if learner.task is None:
+                error.add_note("Inside a wrapper, the model's loss or output= has to say which.")
+            raise
+        limits = [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "openmp"]
+        threads = learner.threads or min([usable_cores(), *limits])
+        seed = int(np.random.randint(2**31))
+        fitted = fit_all_rows(learner, X, y, target, sample_weight, params, seed, threads)
+        if not is_built_in(self):  # a subclass may predict otherwise than its model does
+            learner = replace(learner, estimator=None)
+        self.estimator_, self.task_ = as_estimator(learner, fitted, target.classes), target.task
+        return self
+
+    def _predict_rows(self, X: Any) -> Array:
+        check_is_fitted(self)
+        said = np.asarray(self.estimator_.predict(X))
+        is_shares = self.task_ == "multilabel" and said.dtype.kind == "f"
+        return likeliest(said, True, cut=0.5) if is_shares else said
+
+    @property
+    def known_task(self) -> TaskHint | None:
+        """The task of the fit, or before that what the adapter says, if anything."""
+        task: TaskHint | None = vars(self).get("task_") or self.task
+        return task
+
+    def _offers(self, output: str) -> bool:
+        may_classify = self.known_task is None or predicts_classes(self.known_task)
+        return may_classify and output in getattr(self, "outputs", ("proba",))
+
+    @available_if(lambda self: self._offers("proba"))  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: Any) -> Array:
+        """Predict probabilities, after `fit(X, y)`."""
+        check_is_fitted(self)
+        return np.asarray(self.estimator_.predict_proba(X))
+
+    @available_if(lambda self: self._offers("decision"))  # type: ignore[untyped-decorator]
+    def decision_function(self, X: Any) -> Array:
+        """Predict decision values, after `fit(X, y)`."""
+        check_is_fitted(self)
+        return np.asarray(self.estimator_.decision_function(X))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy or R², after `fit(X, y)`."""
+        metric = accuracy_score if predicts_classes(self.known_task) else r2_score
+        return float(metric(y, self._predict_rows(X), sample_weight=sample_weight))
+
+    @property
+    def classes_(self) -> Array:
+        """The labels, in the order of the probability columns."""
+        classes: Array = self.estimator_.classes_
+        return classes
+
+    def set_params(self, **params: Any) -> Self:
+        """Take the parameters that a search sets, and forget any fit."""
+        if params:
+            kept = {
+                name: value
+                for name, value in vars(self).items()
+                if name not in _FITTED
+                and not isinstance(getattr(type(self), name, None), cached_property)
+            }
+            self.__dict__ = kept | vars(self.with_params(params))
+        return self
+
+    def __sklearn_clone__(self) -> Self:
+        twin: Self = copy.copy(self)  # a fit changes none of an adapter's settings
+        for name in _FITTED:
+            twin.__dict__.pop(name, None)
+        if "_metadata_request" in vars(twin):
+            twin._metadata_request = copy.deepcopy(twin._metadata_request)
+        return twin
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "estimator_" in vars(self)
+
+    def __sklearn_tags__(self) -> Any:
+        tags, task = super().__sklearn_tags__(), self.known_task
+        tags.target_tags.required = tags.target_tags.multi_output = True
+        tags.input_tags.sparse = tags.input_tags.allow_nan = True  # the adapter's check decides
+        tags.input_tags.pairwise = bool(getattr(self, "pairwise", False))
+        if task == "regression":
+            tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
+        elif predicts_classes(task):
+            tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
+        return tags

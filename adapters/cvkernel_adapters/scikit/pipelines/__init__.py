@@ -1,0 +1,1 @@
+"""Pipelines and target transformers, as steps in front of a learner."""

@@ -1,0 +1,1 @@
+"""Reach the estimators inside ensembles, searches and other wrappers."""

@@ -1,0 +1,1 @@
+"""Shortcuts for CatBoost, LightGBM and XGBoost."""

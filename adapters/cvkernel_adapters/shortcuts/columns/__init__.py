@@ -1,0 +1,1 @@
+"""Shortcuts for encoders, imputers and scalers."""

@@ -1,0 +1,1 @@
+"""Shortcuts for linear models, naive Bayes and PCA."""

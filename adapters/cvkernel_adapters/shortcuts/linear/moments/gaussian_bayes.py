@@ -1,0 +1,67 @@
+"""`GaussianNB`, from the means and variances of each class."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from cvkernel.kernels.jit import Array
+from cvkernel.kernels.linear.moments import scaled_distances
+from cvkernel_adapters.shortcuts.linear.moments.solver import (
+    DOUBLE,
+    Chain,
+    Score,
+    Solution,
+    Solver,
+    Statistics,
+)
+from cvkernel_adapters.shortcuts.matching.declaration import Takes, number
+
+_LEAST_MASS = 1e-6
+"""scikit-learn takes a class whose weights add up to almost nothing for empty."""
+
+
+def _solve(models: Sequence[Any], fold: Statistics) -> Iterator[Solution | None]:
+    masses, own, widest = fold.moments.mass, fold.moments.variances, fold.unweighted.variances.max()
+    for model in models:
+        variances = own + model.var_smoothing * widest
+        # Rounding rules a tiny variance. In float32, scikit-learn's sums of squares drift too.
+        is_sound = (
+            fold.precision is DOUBLE and (variances > 1e-12 * fold.unweighted.variances).all()
+        )
+        learnt = {
+            "theta_": fold.moments.means,
+            "var_": variances,
+            "epsilon_": model.var_smoothing * widest,
+            "class_count_": masses,
+            "class_prior_": masses / masses.sum(),
+        }
+        yield Solution(learnt) if is_sound and masses.min() > _LEAST_MASS else None
+
+
+def _scores(chains: Sequence[Chain]) -> Score:
+    """Score rows by their log likelihood in each class, or by the log odds of the second of two."""
+    means, variances, priors = (
+        np.concatenate([chain[-1].learnt[name] for chain in chains])
+        for name in ("theta_", "var_", "class_prior_")
+    )
+    heights = np.log(priors) - np.log(variances).sum(axis=1) / 2
+    for step in chains[0][:-1]:  # a scaler, which all candidates share
+        shift, scales, _ = step.projection
+        means, variances = means * scales + shift, variances * scales**2
+    precisions, is_binary = 1 / variances, len(priors) == 2 * len(chains)
+
+    def score(X: Array, rows: Array) -> Array:
+        scores = heights[:, None] - scaled_distances(X, means, precisions) / 2
+        return np.asarray(scores[1::2] - scores[::2] if is_binary else scores)
+
+    return score
+
+
+SOLVER = Solver(
+    Takes(("sklearn.GaussianNB",), {"var_smoothing": number()}),
+    _solve,
+    _scores,
+    by_class=True,
+    diagonal=True,
+)

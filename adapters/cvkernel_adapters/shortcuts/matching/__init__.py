@@ -1,0 +1,1 @@
+"""How shortcuts are declared and matched, and the drivers that they share."""

@@ -1,0 +1,228 @@
+"""How a shortcut says what it takes. Whatever it doesn't name takes the plain path."""
+
+import inspect
+import numbers
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from cvkernel.contract.learner import Learner, Stages
+from cvkernel.contract.shortcut import Answer, FoldSet
+from cvkernel.kernels.jit import Array
+from cvkernel_adapters.scikit.cloning import UNLISTED, has_own_clone
+from cvkernel_adapters.scikit.settings import is_scikit, settings_of
+
+Allowed = Callable[[Any], bool]
+Run = Callable[[Sequence["Member"], FoldSet], Iterable[Answer]]
+
+
+def anything(value: Any) -> bool:
+    """Allow any value, for a setting that changes nothing or that the model itself applies."""
+    return True
+
+
+def any_value(names: str) -> dict[str, Allowed]:
+    """Allow `anything` for each of these settings, which have spaces between them."""
+    return dict.fromkeys(names.split(), anything)
+
+
+def one_of(*choices: Any) -> Allowed:
+    """Allow these values, of their own types."""
+    keys = {key_of(choice) for choice in choices}
+    return lambda value: key_of(value) in keys
+
+
+def number(least: float = 0, most: float = 1e300) -> Allowed:
+    """Allow a real number between the bounds."""
+    return lambda value: isinstance(value, numbers.Real) and least <= float(value) <= most
+
+
+def count(value: Any) -> bool:
+    """Allow a positive integer."""
+    return isinstance(value, int | np.integer) and not isinstance(value, bool) and int(value) > 0
+
+
+def seed(value: Any) -> bool:
+    """Allow no seed or a valid number, but not a generator, which has a state."""
+    return value is None or (isinstance(value, int | np.integer) and 0 <= int(value) < 2**32)
+
+
+def flag(value: Any) -> bool:
+    """Allow True and False."""
+    return isinstance(value, bool)
+
+
+@dataclass(frozen=True, eq=False)
+class Takes:
+    """One step of a model: its exact `classes`, as "package.Class", and the settings it may have.
+
+    The members of a shortcut may differ in the settings that `vary`, and agree in all others. A
+    setting that is in neither `vary` nor `allows` must have its default. `classes=None` takes any
+    estimator with any settings, for a shortcut that calls the estimator's own methods.
+    """
+
+    classes: Collection[str] | None
+    vary: Mapping[str, Allowed] = field(default_factory=dict)
+    allows: Mapping[str, Allowed] = field(default_factory=dict)
+    optional: bool = False
+
+    def accepts(self, model: Any) -> bool:
+        """Tell whether a model is of an exact class, with allowed settings and no hook."""
+        if self.classes is None:
+            return True
+        if class_name(model) not in self.classes or (is_scikit(model) and _hooks(model)):
+            return False
+        defaults = _defaults(type(model))  # type: ignore[arg-type]
+        return all(
+            allowed(value)
+            if (allowed := self.vary.get(name) or self.allows.get(name))
+            else key_of(value) == defaults.get(name, _UNSET)
+            for name, value in _parameters(model).items()
+        )
+
+    def family(self, model: Any) -> Any:
+        """Return what the members of one shortcut have in common."""
+        if self.classes is None or model is None:
+            return key_of(model)
+        fixed = {name: v for name, v in _parameters(model).items() if name not in self.vary}
+        return type(model), key_of(fixed)
+
+
+@dataclass(frozen=True, eq=False)
+class Member:
+    """A candidate that a declaration took.
+
+    `models` has an unfitted model for each of its steps, or None for an optional one that is
+    absent. `learners` has the learner that starts at each. `rest` is what follows them, if any.
+    """
+
+    learner: Learner
+    models: tuple[Any, ...]
+    learners: tuple[Learner | None, ...]
+    rest: Learner | None
+
+    def assemble(self, parts: Sequence[Any], classes: Array | None) -> Any:
+        """Return what the plain path would, from each step fitted, and then any rest fitted."""
+        present = [p for p, m in zip(parts, (*self.models, True), strict=False) if m is not None]
+        fitted = present.pop()
+        for part in reversed(present):
+            fitted = Stages(part, fitted, classes)
+        return fitted
+
+
+def _always(members: Sequence[Member], folds: FoldSet) -> bool:
+    return True
+
+
+@dataclass(frozen=True, eq=False)
+class Declaration:
+    """A shortcut for models that start with these `steps`.
+
+    The last of them is the model's last, unless the shortcut `leaves_rest` of a pipeline to the
+    matcher. It needs `least` members, and data that `suits` it: one that would be slower declines
+    there. `run` gets all folds at once if it `joins_folds`, and else one at a time. `start` may
+    stand in for it, to make a `run` that holds what the folds of one job share.
+    """
+
+    name: str
+    steps: tuple[Takes, ...]
+    run: Run | None = None
+    start: Callable[[Sequence[Member], FoldSet], Run] | None = None
+    suits: Callable[[Sequence[Member], FoldSet], bool] = _always
+    least: int = 1
+    joins_folds: bool = False
+    leaves_rest: bool = False
+
+    def take(self, learner: Learner) -> Member | None:
+        """Match the steps against the start of a learner, or return None."""
+        models: list[Any] = []
+        learners: list[Learner | None] = []
+        current: Learner | None = learner
+        for position, takes in enumerate(self.steps, 1):
+            ends = position == len(self.steps) and not self.leaves_rest
+            first = None if current is None else current.first
+            model = (current and current.model) if ends else (first and first.model)
+            if model is not None and takes.accepts(model):
+                models.append(model)
+                learners.append(current)
+                current = None if first is None else first.rest
+            elif takes.optional:
+                models.append(None)
+                learners.append(None)
+            else:
+                return None
+        return Member(learner, tuple(models), tuple(learners), current)
+
+    def family(self, member: Member) -> Any:
+        """Return what the members of one shortcut have in common."""
+        return tuple(map(Takes.family, self.steps, member.models))
+
+
+def class_name(model: Any) -> str:
+    """Name a model's own class with its top-level package, which tells it from a subclass."""
+    return f"{type(model).__module__.partition('.')[0]}.{type(model).__name__}"
+
+
+def key_of(value: Any) -> Any:
+    """Return a key that equals another only if the two values are sure to act alike.
+
+    Plain values, containers and scikit-learn's objects count by content, and all else by identity.
+    """
+    if value is None or isinstance(value, str | bytes | int | type):
+        return type(value), value
+    if isinstance(value, float | np.generic):
+        return type(value), np.array(value).tobytes()
+    if type(value) in (list, tuple):
+        return type(value), *map(key_of, value)
+    if type(value) is dict:
+        return dict, *((key_of(name), key_of(item)) for name, item in value.items())
+    if type(value) is np.ndarray:
+        content = key_of(value.tolist()) if value.dtype.hasobject else value.tobytes()
+        return value.dtype, value.shape, content
+    if isinstance(value, slice | range):
+        return type(value), key_of((value.start, value.stop, value.step))
+    if has_own_clone(value):  # such as a frozen estimator, which is more than its parameters
+        return _Identity(value)
+    if is_scikit(value) and hasattr(value, "__dict__"):
+        return type(value), key_of(vars(value))
+    if hasattr(value, "get_params") and not callable(value):
+        return type(value), key_of((value.get_params(deep=False), _hooks(value)))
+    return _Identity(value)
+
+
+@dataclass(frozen=True, eq=False)
+class _Identity:
+    value: Any
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Identity) and other.value is self.value
+
+    def __hash__(self) -> int:
+        return id(self.value)
+
+
+_UNSET = key_of(None)
+
+
+def _parameters(model: Any) -> dict[str, Any]:
+    if is_scikit(model):  # get_params would read the signature again each time
+        return {name: getattr(model, name) for name in _defaults(type(model))}  # type: ignore[arg-type]
+    return settings_of(model)
+
+
+def _hooks(model: Any) -> dict[str, Any]:
+    """Return what a copy keeps besides the parameters, such as output settings and callbacks."""
+    return {
+        name: value
+        for name, value in getattr(model, "__dict__", {}).items()
+        if name.startswith(("_skl", "_metadata_request", UNLISTED))
+    }
+
+
+@cache
+def _defaults(kind: type) -> dict[str, Any]:
+    parameters = inspect.signature(kind).parameters
+    return {name: key_of(parameter.default) for name, parameter in parameters.items()}

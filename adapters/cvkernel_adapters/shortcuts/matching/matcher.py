@@ -1,0 +1,68 @@
+"""Give each candidate to the first shortcut that takes it."""
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import Any
+
+import sklearn
+
+from cvkernel.contract.learner import Learner
+from cvkernel.contract.shortcut import Answer, FoldSet, Shortcut
+from cvkernel_adapters.shortcuts import neighbours
+from cvkernel_adapters.shortcuts.boosters import prefixes as booster_prefixes
+from cvkernel_adapters.shortcuts.boosters import shared_bins
+from cvkernel_adapters.shortcuts.columns import shared_columns
+from cvkernel_adapters.shortcuts.linear import from_moments, glm
+from cvkernel_adapters.shortcuts.matching import shared_step
+from cvkernel_adapters.shortcuts.matching.declaration import Declaration, Member, Run
+from cvkernel_adapters.shortcuts.svm import shared_kernel
+from cvkernel_adapters.shortcuts.text import shared_counts
+from cvkernel_adapters.shortcuts.trees import prefixes
+
+DECLARATIONS: tuple[Declaration, ...] = (
+    *from_moments.DECLARATIONS,
+    *glm.DECLARATIONS,
+    *shared_kernel.DECLARATIONS,
+    *neighbours.DECLARATIONS,
+    *shared_bins.DECLARATIONS,
+    *prefixes.DECLARATIONS,
+    *booster_prefixes.DECLARATIONS,
+    *shared_counts.DECLARATIONS,
+    *shared_columns.DECLARATIONS,
+    *shared_step.DECLARATIONS,
+)
+"""Those that take a model to its end come first, and then those that leave the rest of it."""
+
+_PLAIN_CONFIG = {
+    "transform_output": "default",
+    "array_api_dispatch": False,
+    "enable_metadata_routing": False,
+}
+
+
+def match(learners: Sequence[Learner], folds: FoldSet) -> list[Shortcut]:
+    """Find the shortcuts for these candidates. Those that leave a rest come back here with it."""
+    if folds.job.params or not _PLAIN_CONFIG.items() <= sklearn.get_config().items():
+        return []
+    left = {place: learner for place, learner in enumerate(learners) if not learner.stops_early}
+    found = []
+    for index, declaration in enumerate(DECLARATIONS):
+        families: dict[Any, dict[int, Member]] = {}
+        for place, learner in left.items() if len(left) >= declaration.least else ():
+            if (member := declaration.take(learner)) is not None:
+                family = declaration.family(member) if len(left) > 1 else None
+                families.setdefault(family, {})[place] = member
+        for places in families.values():
+            members = list(places.values())
+            if len(members) >= declaration.least and declaration.suits(members, folds):
+                run = declaration.start(members, folds) if declaration.start else declaration.run
+                assert run is not None
+                work = partial(_run, index, run)
+                found.append(Shortcut(declaration.name, (*places,), work, declaration.joins_folds))
+                left = {place: learner for place, learner in left.items() if place not in places}
+    return found
+
+
+def _run(index: int, run: Run, learners: Sequence[Learner], folds: FoldSet) -> Iterable[Answer]:
+    # A declaration holds functions that can't be pickled, so a worker finds it by its place.
+    return run([m for m in map(DECLARATIONS[index].take, learners) if m is not None], folds)

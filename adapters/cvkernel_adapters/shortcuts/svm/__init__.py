@@ -1,0 +1,1 @@
+"""Shortcuts for support vector machines."""

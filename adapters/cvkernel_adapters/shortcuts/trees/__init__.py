@@ -1,0 +1,1 @@
+"""Shortcuts for scikit-learn's trees and their ensembles."""

@@ -1,0 +1,115 @@
+"""Answer a grid over the number of trees from one fit, of which each shorter model is a prefix."""
+
+import copy
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from cvkernel.contract.shortcut import Answer, FoldSet
+from cvkernel.data.predictions import Output
+from cvkernel.data.rows import count_rows
+from cvkernel_adapters.shortcuts.matching.declaration import (
+    Declaration,
+    Member,
+    Takes,
+    any_value,
+    count,
+    one_of,
+)
+
+NAME = "tree prefixes"
+_PER_TREE = ("estimators_", "_predictors", "train_score_", "oob_improvement_", "oob_scores_")
+_STOPS_BY_ITSELF = 10_000
+"""Past this many rows, HistGradientBoosting stops early by default."""
+_Staged = Callable[[Any, FoldSet, int, Sequence[int]], Mapping[int, Mapping[Output, Any]]]
+
+
+def answer_prefixes(
+    size_of: Callable[[Any], int],
+    truncated: Callable[[Any, int], Any],
+    staged: _Staged | None,
+    members: Sequence[Member],
+    folds: FoldSet,
+) -> Iterator[Answer]:
+    """Fit the largest member and cut it down. `staged` predicts for all sizes in one pass."""
+    sizes = [size_of(member.models[0]) for member in members]
+    largest = sizes.index(max(sizes))
+    for fold in folds.numbers:
+        fitted = members[largest].learner.fit(folds.training(fold))
+        said = {} if staged is None else staged(fitted, folds, fold, sizes)
+        for member, size in enumerate(sizes):
+            model = fitted if member == largest else truncated(fitted, size)
+            yield Answer(member, fold, model, said.get(size))
+
+
+def _size_name(model: Any) -> str:
+    return "max_iter" if type(model).__name__.startswith("Hist") else "n_estimators"
+
+
+def _size(model: Any) -> int:
+    return int(getattr(model, _size_name(model)))
+
+
+def _truncated(fitted: Any, size: int) -> Any:
+    model = copy.copy(fitted)
+    state = vars(model)
+    state |= {key: state[key][:size] for key in _PER_TREE if key in state}
+    state[_size_name(model)] = size
+    if "n_estimators_" in state:
+        state["n_estimators_"] = size
+    if "oob_scores_" in state:
+        state["oob_score_"] = state["oob_scores_"][-1]
+    return model
+
+
+def _forest_means(
+    fitted: Any, folds: FoldSet, fold: int, sizes: Sequence[int]
+) -> dict[int, dict[Output, Any]]:
+    """Add up a forest's trees once, in its own order, and note the mean at each size."""
+    target, X = folds.job.target, folds.scored_inputs(fold)
+    if target is None or target.task == "multilabel" or X is None or not folds.job.needs:
+        return {}
+    output: Output = "values" if target.task == "regression" else "proba"
+    X, total, found = fitted._validate_X_predict(X), 0.0, {}
+    for size, tree in enumerate(fitted.estimators_, 1):
+        predict = tree.predict if output == "values" else tree.predict_proba
+        total = total + predict(X, check_input=False)
+        if size in sizes:
+            found[size] = {output: total / size}
+    return found
+
+
+def _is_seeded(members: Sequence[Member], folds: FoldSet) -> bool:
+    return not members[0].learner.sklearn_compat or members[0].models[0].random_state is not None
+
+
+def _never_stops(members: Sequence[Member], folds: FoldSet) -> bool:
+    is_off = members[0].models[0].early_stopping is False
+    return _is_seeded(members, folds) and (is_off or count_rows(folds.job.X) <= _STOPS_BY_ITSELF)
+
+
+def _takes(families: str, size: str, allowed: str, **limited: Any) -> tuple[Takes]:
+    kinds = [f"sklearn.{f}{kind}" for f in families.split() for kind in ("Classifier", "Regressor")]
+    return (Takes(kinds, {size: count}, any_value(allowed) | limited),)
+
+
+_TREE = (
+    "criterion max_depth min_samples_split min_samples_leaf min_weight_fraction_leaf max_features "
+    "max_leaf_nodes min_impurity_decrease ccp_alpha monotonic_cst class_weight random_state "
+)
+_FORESTS = _takes("RandomForest ExtraTrees", "n_estimators", _TREE + "bootstrap max_samples n_jobs")
+_BOOSTED = _takes("GradientBoosting", "n_estimators", _TREE + "loss learning_rate subsample alpha")
+_BINNED = _takes(
+    "HistGradientBoosting",
+    "max_iter",
+    _TREE + "loss quantile learning_rate l2_regularization max_bins categorical_features "
+    "interaction_cst",
+    early_stopping=one_of("auto", False),
+)
+_from_one_fit = partial(answer_prefixes, _size, _truncated)
+
+DECLARATIONS = (
+    Declaration(NAME, _FORESTS, partial(_from_one_fit, _forest_means), suits=_is_seeded, least=2),
+    Declaration(NAME, _BOOSTED, partial(_from_one_fit, None), suits=_is_seeded, least=2),
+    Declaration(NAME, _BINNED, partial(_from_one_fit, None), suits=_never_stops, least=2),
+)

@@ -1,5 +1,0 @@
-"""Cross-validate any `torch.nn.Module`."""
-
-from cvkernel_adapters.torch.adapter import TorchAdapter
-
-__all__ = ["TorchAdapter"]

@@ -1,0 +1,1 @@
+"""Whether runs differ, and how they rank."""

@@ -1,0 +1,1 @@
+"""Scores by slice, and by subject."""

@@ -1,0 +1,1 @@
+"""Intervals for a score, and for new rows' predictions."""

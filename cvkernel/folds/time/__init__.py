@@ -1,0 +1,1 @@
+"""Folds that go forward in time."""

@@ -1,0 +1,1 @@
+"""Shuffle rows, assign them to folds, and list each fold's rows."""

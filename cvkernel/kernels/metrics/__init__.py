@@ -1,0 +1,1 @@
+"""Counts, losses and ranks over segments of rows, and resamples of them."""

@@ -1,0 +1,1 @@
+"""Find and count the terms of documents."""

@@ -1,0 +1,1 @@
+"""Metrics of labels, scores and probabilities."""

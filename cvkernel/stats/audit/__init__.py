@@ -1,0 +1,1 @@
+"""Find the reasons why a plan's scores would mislead."""
