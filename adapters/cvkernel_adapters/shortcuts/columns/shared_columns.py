@@ -45,7 +45,7 @@ def _has_known_branches(members: Sequence[Member], folds: FoldSet) -> bool:
         return True
     splits_rows = any(hasattr(part, "cv") for part in settings.components(others))
     return (
-        len(others) < sum(not isinstance(branch, str) for branch in branches)
+        len(others) < sum(not isinstance(branch, str) for branch in own)
         and adapt(members[0].models[0]).thread_safe
         and not (splits_rows and (plan.groups is not None or plan.times is not None))
     )
