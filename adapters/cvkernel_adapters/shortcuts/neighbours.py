@@ -16,6 +16,7 @@ from cvkernel_adapters.shortcuts.matching.declaration import (
     anything,
     count,
     one_of,
+    only,
 )
 
 _SPARE = 4
@@ -103,6 +104,7 @@ _NEIGHBOURS = Takes(
         "weights": one_of("uniform", "distance"),
         "metric": lambda metric: isinstance(metric, str) and metric != "precomputed",
     }
-    | dict.fromkeys(("algorithm", "leaf_size", "p", "n_jobs"), anything),
+    | dict.fromkeys(("algorithm", "leaf_size", "p", "n_jobs"), anything)
+    | only(metric_params=None),
 )
 DECLARATIONS = (Declaration("one neighbour query", (_NEIGHBOURS,), _answer, suits=_suits, least=2),)

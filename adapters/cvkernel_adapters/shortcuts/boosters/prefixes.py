@@ -8,13 +8,13 @@ from typing import Any
 from cvkernel.contract.shortcut import Answer, FoldSet
 from cvkernel_adapters.shortcuts.boosters import truncation
 from cvkernel_adapters.shortcuts.boosters.settings import CATBOOST, LIGHTGBM, XGBOOST
-from cvkernel_adapters.shortcuts.matching.declaration import Declaration, Member, Takes, class_name
+from cvkernel_adapters.shortcuts.matching.declaration import Declaration, Member, class_name
 from cvkernel_adapters.shortcuts.trees.prefixes import NAME
 
 _SHORT_RUN = 200
 """Below this many rounds, CatBoost picks cheaper defaults."""
 _CUTS = {
-    Takes(known.classes, known.rounds, known.trees | known.rest): cut
+    known.takes({}): cut
     for known, cut in (
         (LIGHTGBM, truncation.cut_lightgbm),
         (XGBOOST, truncation.cut_xgboost),

@@ -3,7 +3,15 @@
 from dataclasses import dataclass
 from typing import Any
 
-from cvkernel_adapters.shortcuts.matching.declaration import Allowed, any_value, count, one_of, seed
+from cvkernel_adapters.shortcuts.matching.declaration import (
+    Allowed,
+    Takes,
+    any_value,
+    count,
+    one_of,
+    only,
+    seed,
+)
 
 
 @dataclass(frozen=True)
@@ -19,6 +27,16 @@ class Known:
     trees: dict[str, Allowed]
     ensembles: dict[str, Allowed]
     rest: dict[str, Allowed]
+
+    def takes(self, vary: dict[str, Allowed]) -> Takes:
+        """Take models whose rounds and these settings vary. Any unknown setting must be unset."""
+        return Takes(
+            self.classes,
+            self.rounds | vary,
+            self.trees | self.rest | only(boosting_type="gbdt"),
+            others=one_of(None),
+            trials=[dict.fromkeys(self.rounds, size) for size in (2, 4)],
+        )
 
 
 def _is_named(value: Any) -> bool:

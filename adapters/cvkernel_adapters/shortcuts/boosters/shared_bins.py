@@ -11,7 +11,7 @@ from cvkernel.limits import thread_settings
 from cvkernel_adapters.shortcuts.boosters.datasets import bin_fold, fit_binned, least_leaf
 from cvkernel_adapters.shortcuts.boosters.prefixes import answer_group, prefix_groups
 from cvkernel_adapters.shortcuts.boosters.settings import CATBOOST, LIGHTGBM, XGBOOST
-from cvkernel_adapters.shortcuts.matching.declaration import Declaration, Member, Takes
+from cvkernel_adapters.shortcuts.matching.declaration import Declaration, Member
 
 
 class _Cancelled(threading.Event):
@@ -89,7 +89,7 @@ def _has_several_fits(members: Sequence[Member], folds: FoldSet) -> bool:
 DECLARATIONS = tuple(
     Declaration(
         "binned data",
-        (Takes(known.classes, known.rounds | known.trees | known.ensembles, known.rest),),
+        (known.takes(known.trees | known.ensembles),),
         _run,
         suits=_has_several_fits,
         least=2,

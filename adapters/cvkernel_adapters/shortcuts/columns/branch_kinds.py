@@ -5,7 +5,14 @@ from typing import Any, Literal
 
 import numpy as np
 
-from cvkernel_adapters.shortcuts.matching.declaration import Takes, any_value, flag, one_of
+from cvkernel_adapters.shortcuts.matching.declaration import (
+    QUIET,
+    Takes,
+    any_value,
+    flag,
+    one_of,
+    only,
+)
 from cvkernel_adapters.shortcuts.text.shared_counts import is_vectorizer
 
 Kind = Literal["levels", "numbers", "text"]
@@ -26,9 +33,18 @@ def _is_exact(value: Any) -> bool:
 _DTYPES = one_of(float, int, np.float64, np.float32, np.int64, np.int32, np.int8, np.uint8)
 _ENCODER = "categories handle_unknown "
 ONE_HOT = takes(
-    "OneHotEncoder", _ENCODER + "drop sparse_output min_frequency max_categories", dtype=_DTYPES
+    "OneHotEncoder",
+    _ENCODER + "drop sparse_output min_frequency max_categories",
+    dtype=_DTYPES,
+    **only(feature_name_combiner="concat"),
 )
-ORDINAL = takes("OrdinalEncoder", _ENCODER + "unknown_value encoded_missing_value", dtype=_DTYPES)
+ORDINAL = takes(
+    "OrdinalEncoder",
+    _ENCODER + "unknown_value encoded_missing_value",
+    dtype=_DTYPES,
+    **only(min_frequency=None, max_categories=None),
+)
+_OF_NANS = only(missing_values=np.nan, copy=True)
 _STEPS = {
     "H": ONE_HOT,
     "O": ORDINAL,
@@ -37,6 +53,8 @@ _STEPS = {
         "keep_empty_features",
         strategy=one_of("most_frequent", "constant"),
         fill_value=_is_exact,
+        add_indicator=one_of(False),
+        **_OF_NANS,
     ),
     "N": takes(
         "SimpleImputer StandardScaler MinMaxScaler MaxAbsScaler RobustScaler PowerTransformer",
@@ -45,11 +63,12 @@ _STEPS = {
         with_mean=flag,
         with_std=flag,
         strategy=one_of("mean", "median", "most_frequent", "constant"),
+        **_OF_NANS,
     ),
 }
 """F is an imputer that can fill in text, and N works on numbers."""
 _KINDS: dict[Kind, str] = {"levels": "F?H|F?O[FN]*", "numbers": "[FN]+"}
-_PIPELINE = takes("Pipeline", "steps")
+_PIPELINE = takes("Pipeline", "steps", **only(transform_input=None, memory=None), **QUIET)
 
 
 def steps_of(branch: Any) -> list[Any]:

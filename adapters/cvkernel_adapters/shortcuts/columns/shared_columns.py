@@ -9,7 +9,14 @@ from cvkernel.data import containers
 from cvkernel_adapters.scikit import settings
 from cvkernel_adapters.shortcuts.columns import branches
 from cvkernel_adapters.shortcuts.columns.branch_kinds import ONE_HOT, ORDINAL, kind_of, takes
-from cvkernel_adapters.shortcuts.matching.declaration import Declaration, Member, Takes, class_name
+from cvkernel_adapters.shortcuts.matching.declaration import (
+    QUIET,
+    Declaration,
+    Member,
+    Takes,
+    class_name,
+    only,
+)
 from cvkernel_adapters.shortcuts.matching.first_step import FirstStep, Fit, Read, has_own_rows
 
 
@@ -27,6 +34,8 @@ _TRANSFORMER = takes(
     "ColumnTransformer",
     "remainder sparse_threshold verbose_feature_names_out",
     transformers=_has_fixed_columns,
+    **only(n_jobs=None, transformer_weights=None, force_int_remainder_cols="deprecated"),
+    **QUIET,
 )
 
 

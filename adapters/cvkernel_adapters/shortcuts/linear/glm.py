@@ -10,6 +10,7 @@ from cvkernel.data import containers
 from cvkernel_adapters.shortcuts.linear import glm_driver, glm_inputs
 from cvkernel_adapters.shortcuts.linear.glm_models import has_usual_link, is_classifier
 from cvkernel_adapters.shortcuts.matching.declaration import (
+    QUIET,
     Declaration,
     Member,
     Takes,
@@ -17,6 +18,7 @@ from cvkernel_adapters.shortcuts.matching.declaration import (
     flag,
     number,
     one_of,
+    only,
     seed,
 )
 from cvkernel_adapters.shortcuts.matching.dense import precision
@@ -40,15 +42,19 @@ _SCALER = Takes(
     optional=True,
 )
 _SOLVER = {"fit_intercept": flag, "tol": number(), "max_iter": count}
+_LBFGS = only(solver="lbfgs") | QUIET | {"warm_start": flag}
 _LOGISTIC = Takes(
     ("sklearn.LogisticRegression",),
     _SOLVER | {"C": number(1e-100, np.inf), "class_weight": _is_class_weight},
-    {"random_state": seed},
+    _LBFGS
+    | only(dual=False, multi_class="deprecated", n_jobs=None, intercept_scaling=1)
+    | {"penalty": one_of("deprecated", "l2"), "l1_ratio": one_of(None, 0, 0.0)}
+    | {"random_state": seed},
 )
 _REGRESSOR = Takes(
     ("sklearn.PoissonRegressor", "sklearn.GammaRegressor", "sklearn.TweedieRegressor"),
     _SOLVER | {"alpha": number(), "power": number(0, 10)},
-    {"link": one_of("auto", "log", "identity")},
+    _LBFGS | {"link": one_of("auto", "log", "identity")},
 )
 
 

@@ -106,7 +106,7 @@ def _blank_scaler(kind: type, with_mean: bool, with_std: bool, dtype: Any, spars
 @lru_cache
 def _blank_model(kind: type, dtype: Any, **settings: Any) -> dict[str, Any]:
     """Do the same for a model, with a tolerance that stops it at once."""
-    model = kind(tol=1e9, **settings)
+    model = kind(solver="lbfgs", tol=1e9, **settings)
     unfitted = set(vars(model))
     model.fit(np.eye(2, dtype=dtype), [1, 2])
     return {name: value for name, value in vars(model).items() if name not in unfitted}

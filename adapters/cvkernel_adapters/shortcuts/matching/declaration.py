@@ -12,7 +12,7 @@ import numpy as np
 from cvkernel.contract.learner import Learner, Stages
 from cvkernel.contract.shortcut import Answer, FoldSet
 from cvkernel.kernels.jit import Array
-from cvkernel_adapters.scikit.cloning import UNLISTED, has_own_clone
+from cvkernel_adapters.scikit.cloning import has_own_clone
 from cvkernel_adapters.scikit.settings import is_scikit, settings_of
 
 Allowed = Callable[[Any], bool]
@@ -24,6 +24,11 @@ def anything(value: Any) -> bool:
     return True
 
 
+def nothing(value: Any) -> bool:
+    """Allow no value."""
+    return False
+
+
 def any_value(names: str) -> dict[str, Allowed]:
     """Allow `anything` for each of these settings, which have spaces between them."""
     return dict.fromkeys(names.split(), anything)
@@ -32,7 +37,12 @@ def any_value(names: str) -> dict[str, Allowed]:
 def one_of(*choices: Any) -> Allowed:
     """Allow these values, of their own types."""
     keys = {key_of(choice) for choice in choices}
-    return lambda value: key_of(value) in keys
+    return lambda value: key_of(value.item() if isinstance(value, np.generic) else value) in keys
+
+
+def only(**values: Any) -> dict[str, Allowed]:
+    """Allow one value for each of these settings."""
+    return {name: one_of(value) for name, value in values.items()}
 
 
 def number(least: float = 0, most: float = 1e300) -> Allowed:
@@ -52,22 +62,28 @@ def seed(value: Any) -> bool:
 
 def flag(value: Any) -> bool:
     """Allow True and False."""
-    return isinstance(value, bool)
+    return isinstance(value, bool | np.bool_)
 
 
 @dataclass(frozen=True, eq=False)
 class Takes:
     """One step of a model: its exact `classes`, as "package.Class", and the settings it may have.
 
-    The members of a shortcut may differ in the settings that `vary`, and agree in all others. A
-    setting that is in neither `vary` nor `allows` must have its default. `classes=None` takes any
-    estimator with any settings, for a shortcut that calls the estimator's own methods.
+    The members of a shortcut may differ in the settings that `vary`, and agree in those that it
+    `allows`. Each is stated with the values that the shortcut implements, since a default may
+    change from release to release. A model with `others` is not taken, unless those are allowed.
+    `classes=None` takes any estimator, for a shortcut that calls the estimator's own methods.
+
+    To be compared with a real fit, a model gets each of the `trials` in turn, of which it takes the
+    settings that it has. They make it small, and make members that have work to share.
     """
 
     classes: Collection[str] | None
     vary: Mapping[str, Allowed] = field(default_factory=dict)
     allows: Mapping[str, Allowed] = field(default_factory=dict)
     optional: bool = False
+    others: Allowed = nothing
+    trials: Sequence[Mapping[str, Any]] = ({},)
 
     def accepts(self, model: Any) -> bool:
         """Tell whether a model is of an exact class, with allowed settings and no hook."""
@@ -75,19 +91,16 @@ class Takes:
             return True
         if class_name(model) not in self.classes or (is_scikit(model) and _hooks(model)):
             return False
-        defaults = _defaults(type(model))  # type: ignore[arg-type]
         return all(
-            allowed(value)
-            if (allowed := self.vary.get(name) or self.allows.get(name))
-            else key_of(value) == defaults.get(name, _UNSET)
-            for name, value in _parameters(model).items()
+            (self.vary.get(name) or self.allows.get(name, self.others))(value)
+            for name, value in parameters(model).items()
         )
 
     def family(self, model: Any) -> Any:
         """Return what the members of one shortcut have in common."""
         if self.classes is None or model is None:
             return key_of(model)
-        fixed = {name: v for name, v in _parameters(model).items() if name not in self.vary}
+        fixed = {name: v for name, v in parameters(model).items() if name not in self.vary}
         return type(model), key_of(fixed)
 
 
@@ -125,6 +138,9 @@ class Declaration:
     matcher. It needs `least` members, and data that `suits` it: one that would be slower declines
     there. `run` gets all folds at once if it `joins_folds`, and else one at a time. `start` may
     stand in for it, to make a `run` that holds what the folds of one job share.
+
+    It is compared with a small real fit on releases that are newer than those tested, and on all
+    releases if it is `always_compared`.
     """
 
     name: str
@@ -135,6 +151,13 @@ class Declaration:
     least: int = 1
     joins_folds: bool = False
     leaves_rest: bool = False
+    always_compared: bool = False
+
+    def runner(self, members: Sequence[Member], folds: FoldSet) -> Run:
+        """Return the `run` for one job."""
+        run = self.start(members, folds) if self.start else self.run
+        assert run is not None
+        return run
 
     def take(self, learner: Learner) -> Member | None:
         """Match the steps against the start of a learner, or return None."""
@@ -204,25 +227,21 @@ class _Identity:
         return id(self.value)
 
 
-_UNSET = key_of(None)
-
-
-def _parameters(model: Any) -> dict[str, Any]:
+def parameters(model: Any) -> dict[str, Any]:
+    """Return a model's own settings."""
     if is_scikit(model):  # get_params would read the signature again each time
-        return {name: getattr(model, name) for name in _defaults(type(model))}  # type: ignore[arg-type]
+        return {name: getattr(model, name) for name in _names(type(model))}  # type: ignore[arg-type]
     return settings_of(model)
 
 
 def _hooks(model: Any) -> dict[str, Any]:
-    """Return what a copy keeps besides the parameters, such as output settings and callbacks."""
-    return {
-        name: value
-        for name, value in getattr(model, "__dict__", {}).items()
-        if name.startswith(("_skl", "_metadata_request", UNLISTED))
-    }
+    """Return an unfitted model's private state, such as output settings and callbacks."""
+    return {name: value for name, value in getattr(model, "__dict__", {}).items() if name[0] == "_"}
 
 
 @cache
-def _defaults(kind: type) -> dict[str, Any]:
-    parameters = inspect.signature(kind).parameters
-    return {name: key_of(parameter.default) for name, parameter in parameters.items()}
+def _names(kind: type) -> tuple[str, ...]:
+    return tuple(inspect.signature(kind).parameters)
+
+
+QUIET = {"verbose": one_of(0, False)}

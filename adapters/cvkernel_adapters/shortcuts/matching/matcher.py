@@ -15,6 +15,7 @@ from cvkernel_adapters.shortcuts.columns import shared_columns
 from cvkernel_adapters.shortcuts.linear import from_moments, glm
 from cvkernel_adapters.shortcuts.matching import shared_step
 from cvkernel_adapters.shortcuts.matching.declaration import Declaration, Member, Run
+from cvkernel_adapters.shortcuts.matching.proof import is_proved
 from cvkernel_adapters.shortcuts.svm import shared_kernel
 from cvkernel_adapters.shortcuts.text import shared_counts
 from cvkernel_adapters.shortcuts.trees import prefixes
@@ -54,10 +55,12 @@ def match(learners: Sequence[Learner], folds: FoldSet) -> list[Shortcut]:
                 families.setdefault(family, {})[place] = member
         for places in families.values():
             members = list(places.values())
-            if len(members) >= declaration.least and declaration.suits(members, folds):
-                run = declaration.start(members, folds) if declaration.start else declaration.run
-                assert run is not None
-                work = partial(_run, index, run)
+            if (
+                len(members) >= declaration.least
+                and declaration.suits(members, folds)
+                and is_proved(declaration, members, folds)
+            ):
+                work = partial(_run, index, declaration.runner(members, folds))
                 found.append(Shortcut(declaration.name, (*places,), work, declaration.joins_folds))
                 left = {place: learner for place, learner in left.items() if place not in places}
     return found

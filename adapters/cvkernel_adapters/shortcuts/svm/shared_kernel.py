@@ -14,6 +14,7 @@ from cvkernel.data.rows import take_rows
 from cvkernel.limits import free_memory
 from cvkernel_adapters.scikit import settings
 from cvkernel_adapters.shortcuts.matching.declaration import (
+    QUIET,
     Declaration,
     Member,
     Takes,
@@ -23,6 +24,7 @@ from cvkernel_adapters.shortcuts.matching.declaration import (
     flag,
     number,
     one_of,
+    only,
 )
 from cvkernel_adapters.shortcuts.matching.dense import float_type, read_rows
 from cvkernel_adapters.shortcuts.matching.shared_rows import SharedRows, shared_rows
@@ -58,7 +60,9 @@ _SVM = Takes(
     }
     | dict.fromkeys(("C", "epsilon", "tol", "shrinking", "class_weight"), anything),
     dict.fromkeys(("cache_size", "random_state"), anything)
-    | {"probability": one_of(False, "deprecated")},
+    | {"probability": one_of(False, "deprecated")}
+    | only(max_iter=-1, decision_function_shape="ovr")
+    | QUIET,
 )
 
 

@@ -17,6 +17,7 @@ from cvkernel_adapters.shortcuts.matching.declaration import (
     count,
     flag,
     one_of,
+    only,
 )
 from cvkernel_adapters.shortcuts.matching.first_step import FirstStep, has_own_rows
 from cvkernel_adapters.shortcuts.text.corpus import WORDS, read_corpus
@@ -62,7 +63,9 @@ _SETTINGS = Takes(
         "stop_words": _stop_words,
         "strip_accents": one_of(None, "ascii", "unicode"),
         "token_pattern": _pattern,
-    },
+    }
+    | only(input="content", preprocessor=None, tokenizer=None, vocabulary=None)
+    | only(encoding="utf-8", decode_error="strict"),
 )
 
 

@@ -9,12 +9,14 @@ from cvkernel.contract.shortcut import Answer, FoldSet
 from cvkernel.data.predictions import Output
 from cvkernel.data.rows import count_rows
 from cvkernel_adapters.shortcuts.matching.declaration import (
+    QUIET,
     Declaration,
     Member,
     Takes,
     any_value,
     count,
     one_of,
+    only,
 )
 
 NAME = "tree prefixes"
@@ -90,20 +92,32 @@ def _never_stops(members: Sequence[Member], folds: FoldSet) -> bool:
 
 def _takes(families: str, size: str, allowed: str, **limited: Any) -> tuple[Takes]:
     kinds = [f"sklearn.{f}{kind}" for f in families.split() for kind in ("Classifier", "Regressor")]
-    return (Takes(kinds, {size: count}, any_value(allowed) | limited),)
+    limited |= QUIET | only(warm_start=False)
+    trials = [{size: 2}, {size: 4}]
+    return (Takes(kinds, {size: count}, any_value(allowed) | limited, trials=trials),)
 
 
 _TREE = (
     "criterion max_depth min_samples_split min_samples_leaf min_weight_fraction_leaf max_features "
     "max_leaf_nodes min_impurity_decrease ccp_alpha monotonic_cst class_weight random_state "
 )
-_FORESTS = _takes("RandomForest ExtraTrees", "n_estimators", _TREE + "bootstrap max_samples n_jobs")
-_BOOSTED = _takes("GradientBoosting", "n_estimators", _TREE + "loss learning_rate subsample alpha")
+_FORESTS = _takes(
+    "RandomForest ExtraTrees",
+    "n_estimators",
+    _TREE + "bootstrap max_samples n_jobs",
+    **only(oob_score=False),
+)
+_BOOSTED = _takes(
+    "GradientBoosting",
+    "n_estimators",
+    _TREE + "loss learning_rate subsample alpha validation_fraction tol",
+    **only(init=None, n_iter_no_change=None),
+)
 _BINNED = _takes(
     "HistGradientBoosting",
     "max_iter",
     _TREE + "loss quantile learning_rate l2_regularization max_bins categorical_features "
-    "interaction_cst",
+    "interaction_cst scoring validation_fraction n_iter_no_change tol",
     early_stopping=one_of("auto", False),
 )
 _from_one_fit = partial(answer_prefixes, _size, _truncated)

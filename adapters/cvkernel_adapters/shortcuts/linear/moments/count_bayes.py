@@ -19,6 +19,7 @@ from cvkernel_adapters.shortcuts.matching.declaration import (
     Takes,
     flag,
     number,
+    only,
 )
 from cvkernel_adapters.shortcuts.matching.dense import precision, read_rows
 from cvkernel_adapters.shortcuts.matching.shared_rows import SharedRows, shared_rows
@@ -26,7 +27,8 @@ from cvkernel_adapters.shortcuts.matching.shared_rows import SharedRows, shared_
 _TAKES = Takes(
     ("sklearn.MultinomialNB", "sklearn.ComplementNB", "sklearn.BernoulliNB"),
     {"alpha": number(1e-10)} | dict.fromkeys(("fit_prior", "force_alpha", "norm"), flag),
-    {"binarize": lambda threshold: threshold is None or number()(threshold)},
+    only(class_prior=None)
+    | {"binarize": lambda threshold: threshold is None or number()(threshold)},
 )
 
 

@@ -16,7 +16,14 @@ from cvkernel_adapters.shortcuts.linear.moments.solver import (
     Statistics,
     linear_solution,
 )
-from cvkernel_adapters.shortcuts.matching.declaration import Takes, count, flag, number, one_of
+from cvkernel_adapters.shortcuts.matching.declaration import (
+    Takes,
+    count,
+    flag,
+    number,
+    one_of,
+    only,
+)
 
 _WORST_RAW_CONDITION = 1e10
 
@@ -24,7 +31,7 @@ _WORST_RAW_CONDITION = 1e10
 @cache
 def _is_unbiased(kind: type) -> bool:
     """Tell whether the SVD solver divides by the rows less the classes, as older versions do."""
-    fitted = kind().fit([[-2], [0], [0], [2]], [0, 0, 1, 1])
+    fitted = kind(solver="svd").fit([[-2], [0], [0], [2]], [0, 0, 1, 1])
     return bool(fitted.coef_[0, 0] < 1.5)  # the means are 2 apart, and the variance is 1 or 2
 
 
@@ -119,7 +126,8 @@ SOLVER = Solver(
             "n_components": lambda size: size is None or count(size),
             "tol": number(1e-6, 0.5),
         },
-        {"solver": one_of("svd", "lsqr", "eigen"), "store_covariance": flag},
+        {"solver": one_of("svd", "lsqr", "eigen"), "store_covariance": flag}
+        | only(priors=None, covariance_estimator=None),
     ),
     _solve,
     by_class=True,

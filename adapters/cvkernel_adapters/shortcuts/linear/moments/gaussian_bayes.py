@@ -15,7 +15,7 @@ from cvkernel_adapters.shortcuts.linear.moments.solver import (
     Solver,
     Statistics,
 )
-from cvkernel_adapters.shortcuts.matching.declaration import Takes, number
+from cvkernel_adapters.shortcuts.matching.declaration import Takes, number, only
 
 _LEAST_MASS = 1e-6
 """scikit-learn takes a class whose weights add up to almost nothing for empty."""
@@ -59,7 +59,7 @@ def _scores(chains: Sequence[Chain]) -> Score:
 
 
 SOLVER = Solver(
-    Takes(("sklearn.GaussianNB",), {"var_smoothing": number()}),
+    Takes(("sklearn.GaussianNB",), {"var_smoothing": number()}, only(priors=None)),
     _solve,
     _scores,
     by_class=True,

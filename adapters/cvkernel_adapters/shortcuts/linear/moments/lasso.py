@@ -85,6 +85,7 @@ SOLVER = Solver(
         {
             "fit_intercept": flag,
             "precompute": flag,
+            "warm_start": flag,
             "copy_X": anything,
             "random_state": seed,
         },

@@ -19,7 +19,7 @@ from cvkernel_adapters.shortcuts.matching.declaration import (
     Declaration,
     Member,
     Takes,
-    anything,
+    any_value,
     count,
     flag,
     one_of,
@@ -135,15 +135,21 @@ def _is_size(value: Any) -> bool:
 _ALLOWS = {
     "svd_solver": one_of("auto", "full", "covariance_eigh"),
     "copy": flag,
-    "random_state": anything,
-}
+} | any_value("random_state tol iterated_power n_oversamples power_iteration_normalizer")
+_SIZES = ({"n_components": 2}, {"n_components": 4})
 PCA = Solver(
-    Takes(("sklearn.PCA",), {"n_components": _is_size, "whiten": flag}, _ALLOWS, optional=True),
+    Takes(
+        ("sklearn.PCA",),
+        {"n_components": _is_size, "whiten": flag},
+        _ALLOWS,
+        optional=True,
+        trials=_SIZES,
+    ),
     _solve,
 )
 PREFIXES = Declaration(
     "PCA prefixes",
-    (Takes(("sklearn.PCA",), {"n_components": count}, _ALLOWS | {"whiten": flag}),),
+    (Takes(("sklearn.PCA",), {"n_components": count}, _ALLOWS | {"whiten": flag}, trials=_SIZES),),
     _run_prefixes,
     suits=_suits_prefixes,
     least=2,

@@ -121,6 +121,7 @@ SOLVER = Solver(
             "max_iter": lambda steps: count(steps) and steps >= 100,
             "tol": number(1e-16),
         },
+        trials=({"n_components": 1}, {"n_components": 3}),
     ),
     _solve,
     takes_weights=False,

@@ -17,7 +17,14 @@ from cvkernel_adapters.shortcuts.linear.moments.solver import (
     Statistics,
     linear_solution,
 )
-from cvkernel_adapters.shortcuts.matching.declaration import Takes, anything, flag, number, one_of
+from cvkernel_adapters.shortcuts.matching.declaration import (
+    Takes,
+    anything,
+    flag,
+    number,
+    one_of,
+    only,
+)
 
 _LEAST_SINGULAR_VALUE = 1e-4
 """As a share of the largest. Least squares drops those below 1e-6, or below eps times the rows."""
@@ -49,6 +56,8 @@ SOLVER = Solver(
         ("sklearn.Ridge", "sklearn.RidgeClassifier", "sklearn.LinearRegression"),
         {"alpha": number()},
         {"fit_intercept": flag, "solver": one_of("auto", "cholesky")}
+        | only(positive=False, class_weight=None)
+        | {"tol": number(0, _LEAST_SINGULAR_VALUE)}
         | dict.fromkeys(("copy_X", "max_iter", "random_state", "n_jobs"), anything),
     ),
     _solve,
