@@ -1,10 +1,9 @@
 """Check that an adapter keeps the contract."""
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
-from functools import partial
 from itertools import permutations
 from typing import Any
 
@@ -12,16 +11,16 @@ import numpy as np
 
 from cvkernel.contract.adapter import FitError
 from cvkernel.contract.fold import TrainingFold
-from cvkernel.contract.learner import Learner
+from cvkernel.contract.learner import Fitted, Learner, OuterLearner
 from cvkernel.contract.plugins import adapt
 from cvkernel.contract.shortcut import ShortcutWarning
-from cvkernel.data.predictions import Predictions
-from cvkernel.data.targets import TaskHint
+from cvkernel.data.predictions import Output, Predictions
+from cvkernel.data.targets import Task, TaskHint
 from cvkernel.engine.checkpoint.hashing import hash_value
 from cvkernel.engine.evaluate import evaluate_learner, options_of
 from cvkernel.engine.fitting import Fit
 from cvkernel.engine.options import Options, read_run
-from cvkernel.engine.prepare import Candidates
+from cvkernel.engine.prepare import Run
 from cvkernel.folds.make import make_folds
 from cvkernel.kernels.jit import Array
 from cvkernel.results.result import CVResult
@@ -54,12 +53,7 @@ def check_adapter(
     if is_ours:
         X, y = _make_data(task or "binary")
     pairs = list(make_folds(len(y), 3))
-    watched = replace(
-        learner,
-        fit=partial(_fit_unchanged, learner),
-        predict=partial(_predict_unchanged, learner.predict),
-        respond=partial(_predict_unchanged, learner.respond),
-    )
+    watched = _Watched(learner)
     keywords = {"task": task, "n_jobs": 1, "progress": False}
     before = hash_value([X, y])
 
@@ -95,13 +89,12 @@ def check_adapter(
     )
     if is_ours and target.classes is not None:
         _check_classes(others, lambda rows: run([(rows, valid)]), pairs[0][0], target.truth)
-    if learner.shortcuts is not None:
-        _check_shortcuts(Candidates(learner, candidates), X, y, options_of(keywords | {"cv": 3}))
+    if learner.has_shortcuts:
+        options = options_of(keywords | {"cv": 3})
+        _check_shortcuts(read_run(learner, X, y, options, candidates), options)
 
 
-def _check_shortcuts(candidates: Candidates, X: Any, y: Any, options: Options) -> None:
-    run = read_run(candidates, X, y, options)
-
+def _check_shortcuts(run: Run, options: Options) -> None:
     def fits(share_work: bool) -> list[Fit]:
         runner = replace(options, share_work=share_work).runner(run.job, len(run.learners))
         with closing(runner), warnings.catch_warnings(action="error", category=ShortcutWarning):
@@ -135,16 +128,26 @@ def _check_classes(
         run(train[codes[train] != 1])
 
 
-def _fit_unchanged(learner: Learner, fold: TrainingFold) -> Any:
-    before, fitted = hash_value([fold.X, fold.y]), learner.fit(fold)
-    _require(hash_value([fold.X, fold.y]) == before, "fit changed its inputs")
-    return fitted
+class _Watched(OuterLearner):
+    """Refuses a learner that changes the rows that it is given."""
 
+    def inner_fit(self, fitted: Fitted) -> tuple[Learner, Fitted]:
+        return self.inner, fitted
 
-def _predict_unchanged(predict: Callable[..., Any], fitted: Any, X: Any, *outputs: Any) -> Any:
-    before, predictions = hash_value([X]), predict(fitted, X, *outputs)
-    _require(hash_value([X]) == before, "predict changed its inputs")
-    return predictions
+    def fitted_classes(self, fitted: Fitted) -> Array | None:
+        return self.inner.fitted_classes(fitted)
+
+    def fit(self, fold: TrainingFold) -> Fitted:
+        before, fitted = hash_value([fold.X, fold.y]), self.inner.fit(fold)
+        _require(hash_value([fold.X, fold.y]) == before, "fit changed its inputs")
+        return fitted
+
+    def answer(
+        self, fitted: Fitted, X: Any, task: Task, outputs: Collection[Output]
+    ) -> Mapping[Output, Any]:
+        before, said = hash_value([X]), self.inner.answer(fitted, X, task, outputs)
+        _require(hash_value([X]) == before, "predict changed its inputs")
+        return said
 
 
 def _make_data(task: TaskHint) -> tuple[Array, Array]:

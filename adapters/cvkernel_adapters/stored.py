@@ -11,6 +11,7 @@ from cvkernel.contract.capabilities import OwnFit, is_built_in, learner_of
 from cvkernel.contract.learner import Learner
 from cvkernel.contract.stored import Form
 from cvkernel_adapters.networks.storage import loaded
+from cvkernel_adapters.old_subclasses import migrate as migrate
 
 Pair = tuple[Any, Any]
 """An adapter and a fit, in the form that is stored."""
@@ -27,6 +28,7 @@ def as_pair(learner: Learner, fitted: Any) -> Pair:
 
 def learner_for(adapter: Any, fitted: Any) -> Learner:
     """Return the learner that predicts with a stored pair. It serves the adapter's other fits."""
+    migrate(adapter)
     learner: Learner = (
         fitted.learner(adapter) if _is(fitted, "estimator fit") else learner_of(adapter)
     )
@@ -43,7 +45,7 @@ def _is(value: Any, tag: str) -> bool:
 
 
 def _estimator_settings(adapter: Any) -> dict[str, Any]:
-    return {"model": adapter.model, "sklearn_compat": adapter.sklearn_compat}
+    return {"model": adapter.model, "sklearn_compat": not adapter.conventions.seed}
 
 
 def _booster_settings(adapter: Any) -> dict[str, Any]:
@@ -52,14 +54,22 @@ def _booster_settings(adapter: Any) -> dict[str, Any]:
 
 
 def _scikit_settings(adapter: Any) -> dict[str, Any]:
-    return _estimator_settings(adapter) | {"config": adapter.context.config}
+    return _estimator_settings(adapter) | {"config": adapter.config}
+
+
+def _estimator_adapter(kind: Any, model: Any, sklearn_compat: bool, **settings: Any) -> Any:
+    from cvkernel_adapters.scikit.conventions import OURS, SCIKIT_LEARN
+
+    adapter = kind(model, **settings)
+    adapter.conventions = SCIKIT_LEARN if sklearn_compat else OURS
+    return adapter
 
 
 def _scikit_adapter(kind: Any, model: Any, sklearn_compat: bool, config: dict[str, Any]) -> Any:
     import sklearn
 
     with sklearn.config_context(**config):
-        return kind(model, sklearn_compat=sklearn_compat)
+        return _estimator_adapter(kind, model, sklearn_compat)
 
 
 def _adapted_state(adapted: Any) -> dict[str, Any]:
@@ -176,9 +186,15 @@ FORMS: dict[str, Form] = {
     "adapted": Form(f"{_HERE}.scikit.fitted_model:Adapted", _adapted_state, _adapted),
     "stand-in": _own_form(f"{_HERE}.scikit.wrappers.proxy:MemberProxy"),
     "adapted booster": Form(f"{_HERE}.boosters.fitted:AdaptedBooster", _adapted_state, _adapted),
-    "catboost": Form(f"{_HERE}.boosters.catboost:CatBoostAdapter", _booster_settings),
-    "lightgbm": Form(f"{_HERE}.boosters.lightgbm:LightGBMAdapter", _booster_settings),
-    "xgboost": Form(f"{_HERE}.boosters.xgboost:XGBoostAdapter", _booster_settings),
+    "catboost": Form(
+        f"{_HERE}.boosters.catboost:CatBoostAdapter", _booster_settings, _estimator_adapter
+    ),
+    "lightgbm": Form(
+        f"{_HERE}.boosters.lightgbm:LightGBMAdapter", _booster_settings, _estimator_adapter
+    ),
+    "xgboost": Form(
+        f"{_HERE}.boosters.xgboost:XGBoostAdapter", _booster_settings, _estimator_adapter
+    ),
     "booster fit": Form(
         f"{_HERE}.boosters.fitted:Boosted", _booster_state, _booster_fit, _booster_serving
     ),

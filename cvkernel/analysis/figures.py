@@ -13,7 +13,7 @@ from cvkernel.analysis.slices.scores import score_slices
 from cvkernel.analysis.table_figures import MOST_LINES, plot_leaderboard, plot_slices
 from cvkernel.analysis.uncertainty.intervals import interval
 from cvkernel.data.options import require_count
-from cvkernel.folds.display import period_names
+from cvkernel.folds.time.captions import period_names
 from cvkernel.metrics.scorer import mean_known
 from cvkernel.plots import calibration, curves, errors, scores
 from cvkernel.plots.text import shorten, shorten_all

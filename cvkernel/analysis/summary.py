@@ -9,7 +9,7 @@ from cvkernel.analysis.baseline import Baseline
 from cvkernel.analysis.notebook_text import Report, name_folds, number, report
 from cvkernel.analysis.uncertainty.intervals import interval
 from cvkernel.data.targets import lookalike_classes
-from cvkernel.folds.display import time_notes
+from cvkernel.folds.time.captions import time_notes
 from cvkernel.metrics.scorer import mean_known
 from cvkernel.record.info import is_tuned_on_its_folds
 from cvkernel.record.run import Record

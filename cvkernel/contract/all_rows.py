@@ -29,15 +29,14 @@ def fit_all_rows(
     require_length(len(target.truth), "y", n_rows, "X")
     weights = as_weights(sample_weight, n_rows, "X")
     learner.check(X, target.task, weights is not None, params)
-    plan = make_folds(
-        n_rows, 2, shuffle=False
-    )  # it only tells the job that any row may be held out
+    # The plan only tells the job that any row may be held out.
+    plan = make_folds(n_rows, 2, shuffle=False)
     job = Job(sliceable(X), target, plan, y=y, weights=weights, params=dict(params), seed=seed)
     everything, cancelled = np.arange(n_rows), threading.Event()
     rows, stop = job.hold_out(everything, None) if learner.stops_early else (everything, None)
     fitted = learner.fit(
         job.training(ALL_ROWS, rows, threads, cancelled, stop=stop, pairwise=learner.pairwise)
     )
-    if stop is None or learner.refit is None:
+    if stop is None or not learner.can_refit:
         return fitted
     return learner.refit(job.training(ALL_ROWS, everything, threads, cancelled), fitted)

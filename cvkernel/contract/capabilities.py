@@ -2,17 +2,136 @@
 
 import copy
 import dataclasses
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import nullcontext
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from cvkernel.contract.fold import TrainingFold
-from cvkernel.contract.learner import Learner
+from cvkernel.contract.learner import Fitted, Importances, Learner, OuterLearner
 from cvkernel.contract.seeds import global_seed
 from cvkernel.contract.shortcut import Answer, FoldSet, Shortcut
 from cvkernel.data.predictions import Output
+from cvkernel.data.targets import Task
+
+
+def learner_of(adapter: Any) -> Learner:
+    """Return an adapter's learner. Unless the adapter is ours, each fit gets its own copy."""
+    learner = _direct(adapter)
+    return learner if is_built_in(adapter) else CopyingLearner(learner)
+
+
+def is_built_in(adapter: Any) -> bool:
+    """Tell whether the class is one of ours, which keep no state between fits."""
+    return type(adapter).__module__.startswith("cvkernel_adapters.")
+
+
+def _direct(adapter: Any) -> Learner:
+    """Return a learner that calls this very adapter. Ours and their subclasses make their own."""
+    return adapter.__learner__() if hasattr(adapter, "__learner__") else AdapterLearner(adapter)
+
+
+class AdapterLearner(Learner):
+    """Calls an adapter's two methods, and each optional one that it has."""
+
+    def __init__(self, adapter: Any):
+        def own(name: str) -> Any:
+            return getattr(adapter, name, None)
+
+        name = own("name")
+        super().__init__(
+            adapter=adapter,
+            name=name if isinstance(name, str) else type(adapter).__name__,
+            task=own("task"),
+            outputs=Learner.outputs if own("outputs") is None else frozenset(adapter.outputs),
+            pairwise=bool(own("pairwise")),
+            thread_safe=bool(own("thread_safe")),
+            interruptible=bool(own("interruptible")),
+            exclusive=bool(own("exclusive")),
+            threads=own("threads"),
+            stops_early=bool(own("stops_early")),
+            can_refit=bool(own("refit")),
+            can_fit_each_stop=bool(own("refit") and own("fit_each_stop")),
+            can_save=bool(own("save_fitted") and own("load_fitted")),
+            has_shortcuts=bool(own("shortcuts")),
+        )
+
+    def _has(self, method: str) -> bool:
+        return getattr(self.adapter, method, None) is not None
+
+    def with_params(self, params: Mapping[str, Any]) -> Learner:
+        if self._has("with_params"):
+            return learner_of(self.adapter.with_params(params))
+        return learner_of(_with_attributes(self.adapter, params))
+
+    def given(self, params: Mapping[str, Any] | None) -> Learner:
+        if params and self._has("for_fit_params"):
+            return learner_of(self.adapter.for_fit_params(params))
+        return self
+
+    def check(
+        self, X: Any, task: Task | None, weighted: bool, params: Mapping[str, Any]
+    ) -> list[str]:
+        notes = self.adapter.check(X, task, weighted, params) if self._has("check") else None
+        return notes if isinstance(notes, list) else []
+
+    def notes(self, grouped: bool, timed: bool) -> list[str]:
+        return list(self.adapter.notes(grouped, timed)) if self._has("notes") else []
+
+    def fingerprint(self) -> Any:
+        return self.adapter.fingerprint() if self._has("fingerprint") else self.adapter
+
+    @staticmethod
+    def shortcuts(learners: Sequence[Learner], folds: FoldSet) -> list[Shortcut]:
+        """Ask each class of adapter about its own candidates."""
+        kinds: dict[type, list[int]] = {}
+        for position, learner in enumerate(learners):
+            kinds.setdefault(type(learner.adapter), []).append(position)
+        found = []
+        for positions in kinds.values():
+            adapters = [learners[position].adapter for position in positions]
+            found += [
+                replace(shortcut.among(positions), run=partial(_run_declared, shortcut.run))
+                for shortcut in adapters[0].shortcuts(adapters, folds)
+            ]
+        return found
+
+    def fit(self, fold: TrainingFold) -> Fitted:
+        return self.adapter.fit(fold)
+
+    def refit(self, fold: TrainingFold, stopped: Fitted) -> Fitted:
+        return self.adapter.refit(fold, stopped)
+
+    def fit_each_stop(self, fold: TrainingFold) -> list[Fitted]:
+        return list(self.adapter.fit_each_stop(fold))
+
+    def predict(self, fitted: Fitted, X: Any) -> Any:
+        return self.adapter.predict(fitted, X)
+
+    def respond(self, fitted: Fitted, X: Any, outputs: Collection[Output]) -> Mapping[Output, Any]:
+        if self._has("respond"):
+            return dict(self.adapter.respond(fitted, X, outputs))
+        return {"proba": self.predict(fitted, X)}
+
+    def best_iteration(self, fitted: Fitted) -> int | None:
+        return self.adapter.best_iteration(fitted) if self._has("best_iteration") else None
+
+    def history(self, fitted: Fitted) -> dict[str, list[float]]:
+        return self.adapter.history(fitted) if self._has("history") else {}
+
+    def importances(self, fitted: Fitted) -> Importances | None:
+        return self.adapter.importances(fitted) if self._has("importances") else None
+
+    def native(self, fitted: Fitted) -> Any:
+        return self.adapter.native(fitted) if self._has("native") else fitted
+
+    def estimator(self, fitted: Fitted) -> Any:
+        return None
+
+    def save_fitted(self, fitted: Fitted, folder: Path) -> None:
+        self.adapter.save_fitted(fitted, folder)
 
 
 class OwnFit(NamedTuple):
@@ -22,81 +141,43 @@ class OwnFit(NamedTuple):
     fitted: Any
 
 
-def learner_of(adapter: Any) -> Learner:
-    """Resolve an adapter's capabilities. A built-in one may have more to say, in `__learner__`."""
-    learner = _resolve(adapter)
-    if not is_built_in(adapter):
-        return _with_copies(learner)
-    refine: Callable[[Learner], Learner] | None = getattr(adapter, "__learner__", None)
-    return learner if refine is None else refine(learner)
+class CopyingLearner(OuterLearner):
+    """Gives each fit its own copy of a user's adapter, so that nothing passes from fold to fold."""
 
+    shortcuts = staticmethod(AdapterLearner.shortcuts)
 
-def is_built_in(adapter: Any) -> bool:
-    """Tell whether the class is one of ours, which keep no state between fits."""
-    return type(adapter).__module__.startswith("cvkernel_adapters.")
+    def inner_fit(self, fitted: OwnFit) -> tuple[Learner, Fitted]:
+        return _direct(fitted.adapter), fitted.fitted
 
+    def given(self, params: Mapping[str, Any] | None) -> Learner:
+        learner = self.inner.given(params)
+        return self if learner is self.inner else learner
 
-def _resolve(adapter: Any) -> Learner:
-    def own(name: str, default: Any = None) -> Any:
-        found = getattr(adapter, name, None)
-        return default if found is None else found
+    def check(
+        self, X: Any, task: Task | None, weighted: bool, params: Mapping[str, Any]
+    ) -> list[str]:
+        return _direct(_copy(self.adapter)).check(X, task, weighted, params)
 
-    name = own("name")
-    return Learner(
-        adapter=adapter,
-        name=name if isinstance(name, str) else type(adapter).__name__,
-        task=own("task"),
-        outputs=frozenset(own("outputs", ("values", "proba"))),
-        pairwise=bool(own("pairwise")),
-        stops_early=bool(own("stops_early")),
-        thread_safe=bool(own("thread_safe")),
-        interruptible=bool(own("interruptible")),
-        exclusive=bool(own("exclusive")),
-        threads=own("threads"),
-        check=own("check", _nothing),
-        notes=own("notes", _no_notes),
-        fingerprint=own("fingerprint", partial(_itself, adapter)),
-        with_params=partial(_adapted, own("with_params", partial(_with_attributes, adapter))),
-        for_fit_params=own("for_fit_params") and partial(_adapted, adapter.for_fit_params),
-        shortcuts=own("shortcuts") and _declared_shortcuts,
-        fit=adapter.fit,
-        refit=own("refit"),
-        fit_each_stop=own("refit") and own("fit_each_stop"),
-        predict=adapter.predict,
-        respond=own("respond", partial(_probabilities, adapter.predict)),
-        best_iteration=own("best_iteration", _nothing),
-        history=own("history", _no_history),
-        importances=own("importances", _nothing),
-        native=own("native", _itself),
-        estimator=own("estimator"),
-        save_fitted=own("load_fitted") and own("save_fitted"),
-    )
+    def _seeded(self, fold: TrainingFold) -> AbstractContextManager[None]:
+        return nullcontext() if self.thread_safe else global_seed(fold.seed)
 
+    def fit(self, fold: TrainingFold) -> OwnFit:
+        twin = _direct(_copy(self.adapter))
+        with self._seeded(fold):
+            return OwnFit(twin.adapter, twin.fit(fold))
 
-def _nothing(*_: Any) -> None:
-    return None
+    def refit(self, fold: TrainingFold, stopped: OwnFit) -> OwnFit:
+        twin, fitted = self.inner_fit(stopped)
+        with self._seeded(fold):
+            return OwnFit(twin.adapter, twin.refit(fold, fitted))
 
+    def fit_each_stop(self, fold: TrainingFold) -> list[Fitted]:
+        twin = _direct(_copy(self.adapter))
+        with self._seeded(fold):
+            return [OwnFit(_copy(twin.adapter), fitted) for fitted in twin.fit_each_stop(fold)]
 
-def _itself(value: Any) -> Any:
-    return value
-
-
-def _no_notes(grouped: bool, timed: bool) -> list[str]:
-    return []
-
-
-def _no_history(fitted: Any) -> dict[str, list[float]]:
-    return {}
-
-
-def _probabilities(
-    predict: Callable[[Any, Any], Any], fitted: Any, X: Any, outputs: Collection[Output]
-) -> dict[Output, Any]:
-    return {"proba": predict(fitted, X)}
-
-
-def _adapted(make: Callable[[Mapping[str, Any]], Any], params: Mapping[str, Any]) -> Learner:
-    return learner_of(make(params))
+    def save_fitted(self, fitted: OwnFit, folder: Path) -> None:
+        _direct(fitted.adapter).save_fitted(fitted.fitted, folder)
 
 
 def _with_attributes(adapter: Any, params: Mapping[str, Any]) -> Any:
@@ -111,30 +192,6 @@ def _with_attributes(adapter: Any, params: Mapping[str, Any]) -> Any:
     return twin
 
 
-def _with_copies(learner: Learner) -> Learner:
-    """Give each fit its own copy of the adapter, so that nothing passes from fold to fold."""
-
-    def on_copy(name: str) -> Any:
-        return getattr(learner, name) and partial(_on_copy, name)
-
-    return replace(
-        learner,
-        check=partial(_check_copy, learner.adapter),
-        fit=partial(_fit_copy, learner.adapter, learner.thread_safe),
-        refit=learner.refit and partial(_refit_copy, learner.thread_safe),
-        fit_each_stop=learner.fit_each_stop
-        and partial(_fit_each_copy, learner.adapter, learner.thread_safe),
-        predict=on_copy("predict"),
-        respond=on_copy("respond"),
-        best_iteration=on_copy("best_iteration"),
-        history=on_copy("history"),
-        importances=on_copy("importances"),
-        native=on_copy("native"),
-        estimator=on_copy("estimator"),
-        save_fitted=on_copy("save_fitted"),
-    )
-
-
 def _copy(adapter: Any) -> Any:
     try:
         return copy.deepcopy(adapter)
@@ -144,46 +201,6 @@ def _copy(adapter: Any) -> Any:
             f"copied: {error}. Create that part inside fit, or give the adapter a __deepcopy__ "
             "that shares it."
         ) from error
-
-
-def _check_copy(adapter: Any, *arguments: Any) -> list[str] | None:
-    return _resolve(_copy(adapter)).check(*arguments)
-
-
-def _fit_copy(adapter: Any, thread_safe: bool, fold: TrainingFold) -> OwnFit:
-    twin = _copy(adapter)
-    with nullcontext() if thread_safe else global_seed(fold.seed):
-        return OwnFit(twin, twin.fit(fold))
-
-
-def _fit_each_copy(adapter: Any, thread_safe: bool, fold: TrainingFold) -> list[OwnFit]:
-    twin = _copy(adapter)
-    with nullcontext() if thread_safe else global_seed(fold.seed):
-        return [OwnFit(_copy(twin), fitted) for fitted in twin.fit_each_stop(fold)]
-
-
-def _refit_copy(thread_safe: bool, fold: TrainingFold, stopped: OwnFit) -> OwnFit:
-    with nullcontext() if thread_safe else global_seed(fold.seed):
-        return stopped._replace(fitted=stopped.adapter.refit(fold, stopped.fitted))
-
-
-def _on_copy(name: str, own: OwnFit, *arguments: Any) -> Any:
-    return getattr(_resolve(own.adapter), name)(own.fitted, *arguments)
-
-
-def _declared_shortcuts(learners: Sequence[Learner], folds: FoldSet) -> list[Shortcut]:
-    """Ask each class of adapter about its own candidates."""
-    kinds: dict[type, list[int]] = {}
-    for position, learner in enumerate(learners):
-        kinds.setdefault(type(learner.adapter), []).append(position)
-    found = []
-    for positions in kinds.values():
-        adapters = [learners[position].adapter for position in positions]
-        found += [
-            replace(shortcut.among(positions), run=partial(_run_declared, shortcut.run))
-            for shortcut in adapters[0].shortcuts(adapters, folds)
-        ]
-    return found
 
 
 def _run_declared(run: Any, learners: Sequence[Learner], folds: FoldSet) -> Iterator[Answer]:

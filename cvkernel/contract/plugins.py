@@ -29,7 +29,7 @@ def is_adapter(model: Any) -> bool:
     """Tell whether `model` has `fit(fold)` and `predict(fitted, X)`."""
     if not (callable(getattr(model, "fit", None)) and callable(getattr(model, "predict", None))):
         return False
-    if hasattr(type(model), "known_task"):  # a built-in one, whose methods also take X and y
+    if hasattr(type(model), "__learner__"):  # a built-in one, whose two take X and y
         return True
     required = [
         parameter

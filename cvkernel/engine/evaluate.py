@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 from contextlib import closing
+from dataclasses import fields
 from typing import Any
 
 from cvkernel.contract.job import Final, Stopping
@@ -13,7 +14,6 @@ from cvkernel.data.wording import nearest
 from cvkernel.engine.failures import failure
 from cvkernel.engine.gathering import Gatherer
 from cvkernel.engine.options import Options, read_run
-from cvkernel.engine.prepare import Candidates
 from cvkernel.results.result import CVResult
 
 
@@ -118,34 +118,14 @@ def evaluate(
     >>> result.scores.shape, result.oof_proba.shape, result.test_pred.tolist()
     ((5, 1), (150, 3), [0, 0])
     """
-    options = Options(
-        cv=cv,
-        scoring=scoring,
-        groups=groups,
-        sample_weight=sample_weight,
-        fit_weight=fit_weight,
-        extra_rows=extra_rows,
-        X_test=X_test,
-        task=task,
-        pos_label=pos_label,
-        train_score=train_score,
-        fit_params=fit_params,
-        early_stopping=early_stopping,
-        final=final,
-        seed=seed,
-        n_jobs=n_jobs,
-        executor=executor,
-        share_work=share_work,
-        keep_models=keep_models,
-        checkpoint=checkpoint,
-        progress=progress,
-    )
+    given = dict(locals())
+    options = Options(**{field.name: given[field.name] for field in fields(Options)})
     return evaluate_learner(adapt(model), X, y, options)
 
 
 def evaluate_learner(learner: Learner, X: Any, y: Any, options: Options) -> CVResult:
     """Prepare the run, fit each fold, and gather the result."""
-    run = read_run(Candidates(learner), X, y, options)
+    run = read_run(learner, X, y, options)
     gatherer, runner = Gatherer(run, run.learners[0]), options.runner(run.job, 1)
     with closing(runner), closing(runner.fits(run.learners, run.job.folds)) as fits:
         for fit in fits:
@@ -157,7 +137,12 @@ def evaluate_learner(learner: Learner, X: Any, y: Any, options: Options) -> CVRe
 
 def options_of(keywords: Mapping[str, Any]) -> Options:
     """Fill in `evaluate`'s defaults around some of its keywords."""
-    defaults = evaluate.__kwdefaults__ or {}
+    return Options(**with_defaults(keywords, {}))
+
+
+def with_defaults(keywords: Mapping[str, Any], more: Mapping[str, Any]) -> dict[str, Any]:
+    """Add `evaluate`'s defaults and some `more`, and refuse a keyword that is in neither."""
+    defaults = {**(evaluate.__kwdefaults__ or {}), **more}
     for name in keywords.keys() - defaults.keys():
         raise TypeError(f"There is no keyword {name!r}.{nearest(name, defaults)}")
-    return Options(**defaults | dict(keywords))
+    return defaults | dict(keywords)

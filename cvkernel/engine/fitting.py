@@ -74,7 +74,7 @@ def fold_model(
     job: Job, learner: Learner, fitted: Any, seen: Array | None, columns: Array | None = None
 ) -> FoldModel:
     """A model may know fewer classes than it has `seen`, if some rows only count as unlabelled."""
-    own = None if learner.fitted_classes is None else learner.fitted_classes(fitted)
+    own = learner.fitted_classes(fitted)
     classes = None if job.target is None else job.target.classes
     if own is not None and seen is not None and classes is not None and len(own) < len(seen):
         positions = positions_in(classes, own)
@@ -106,7 +106,7 @@ def _train(
         wanted = rule.refit if isinstance(rule, EarlyStopping) else rule == "auto" or valid is None
         refits = stop is not None and wanted
     fit.note_training(learner, fitted)
-    if refits and learner.refit is not None and not cancelled.is_set():
+    if refits and learner.can_refit and not cancelled.is_set():
         return learner.refit(training(train), fitted), train
     return fitted, rows
 

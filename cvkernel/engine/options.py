@@ -1,7 +1,7 @@
 """Read `evaluate`'s keywords, and refuse bad input. Everything here runs before the first fit."""
 
 import numbers
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, get_args
 
@@ -17,7 +17,7 @@ from cvkernel.data.schema import conform, schema_of
 from cvkernel.data.targets import Target, TaskHint, encode_target, predicts_classes, with_positive
 from cvkernel.engine.backends.scheduler import read_budget
 from cvkernel.engine.extra_rows import with_extra_rows
-from cvkernel.engine.prepare import Candidates, Run, prepare
+from cvkernel.engine.prepare import Run, make_learners, prepare
 from cvkernel.engine.runner import Runner
 from cvkernel.folds.make import read_groups
 from cvkernel.folds.queries import with_queries
@@ -89,7 +89,13 @@ class Options:
         )
 
 
-def read_run(candidates: Candidates, X: Any, y: Any, options: Options) -> Run:
+def read_run(
+    base: Learner,
+    X: Any,
+    y: Any,
+    options: Options,
+    candidates: Sequence[Mapping[str, Any]] | None = None,
+) -> Run:
     """Refuse bad input with its cause, and encode the rest once for all candidates."""
     seed, groups, params = options.seed, options.groups, dict(options.fit_params or {})
     rng = as_rng(seed)
@@ -101,7 +107,7 @@ def read_run(candidates: Candidates, X: Any, y: Any, options: Options) -> Run:
     beside |= {name: params[name] for name in per_row_params(params, n_rows)}
     index = _shared_index(containers.row_index(X), X, beside, n_rows)
 
-    first = next(iter(candidates)).given(params)
+    first = (base.with_params(candidates[0]) if candidates else base).given(params)
     hint = options.task or first.task
     scorers = [] if options.scoring is None else read_scoring(options.scoring, hint, y)
     target = encode_target(y, _task_hint(first, options.task, scorers))
@@ -134,7 +140,7 @@ def read_run(candidates: Candidates, X: Any, y: Any, options: Options) -> Run:
         keep_models=options.keep_models,
     )
     _require_one_predictor(first, job)
-    learners = candidates.for_job(job)
+    learners = make_learners(job, base, candidates)
     kinds = {learner.outputs for learner in learners}
     scorers = scorers or default_scorers(target.task, frozenset.intersection(*kinds))
     for outputs in kinds:

@@ -24,7 +24,7 @@ _FOLDS = range(4, 21)
 
 def uses_partners(job: Job, learner: Learner) -> bool:
     """Tell whether the rule applies to this model and plan."""
-    if job.stopping != "auto" or not learner.stops_early or learner.fit_each_stop is None:
+    if job.stopping != "auto" or not learner.stops_early or not learner.can_fit_each_stop:
         return False
     return job.is_partition and len(job.plan) // job.plan.n_repeats in _FOLDS
 
@@ -86,7 +86,6 @@ def _fit_pair(
     threads: int,
     cancelled: threading.Event,
 ) -> dict[int, Fitted | None]:
-    assert learner.fit_each_stop is not None
     own, other = (as_indices(job.plan.layout.split(number)[1]) for number in (fold, partner))
     outside = np.ones(job.plan.n_rows, bool)
     outside[own] = outside[other] = False

@@ -1,6 +1,6 @@
 """Make a run of checked inputs. `evaluate`, `search` and scikit-learn's names all come this way."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -29,25 +29,13 @@ class Run:
     notes: Mapping[Learner, list[str]]
 
 
-@dataclass(frozen=True, eq=False)
-class Candidates:
-    """A learner with each of some `settings`, or as it is. They are made only when asked for."""
-
-    base: Learner
-    settings: Sequence[Mapping[str, Any]] | None = None
-
-    def __len__(self) -> int:
-        return 1 if self.settings is None else len(self.settings)
-
-    def __iter__(self) -> Iterator[Learner]:
-        if self.settings is None:
-            return iter([self.base])
-        return map(self.base.with_params, self.settings)
-
-    def for_job(self, job: Job) -> list[Learner]:
-        """Make the learners, unless the job is past the limits: that takes no time to refuse."""
-        require_room(job, len(self))
-        return [learner.given(job.params) for learner in self]
+def make_learners(
+    job: Job, base: Learner, candidates: Sequence[Mapping[str, Any]] | None
+) -> list[Learner]:
+    """Return a learner per candidate, or `base` alone. A job past the limits is refused first."""
+    require_room(job, 1 if candidates is None else len(candidates))
+    learners = [base] if candidates is None else map(base.with_params, candidates)
+    return [learner.given(job.params) for learner in learners]
 
 
 def prepare(
@@ -75,6 +63,6 @@ def check_learner(job: Job, learner: Learner) -> list[str]:
         raise ValueError(f"A precomputed kernel must be square, but X is {np.shape(job.X)}.")
     task = None if job.target is None else job.target.task
     notes = learner.check(job.X, task, job.weights is not None, job.params)
-    if job.X_test is not None and learner.check_new_rows is not None and learner.first is None:
+    if job.X_test is not None:
         learner.check_new_rows(job.X_test)
-    return notes if isinstance(notes, list) else []
+    return notes

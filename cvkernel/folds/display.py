@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Iterator
 from itertools import groupby
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from cvkernel.data.columns import as_numbers, require_length
 from cvkernel.data.labels import Labels
 from cvkernel.data.wording import literal
 from cvkernel.extras import import_extra
-from cvkernel.folds.layouts import ById
+from cvkernel.folds.layouts import ById, Layout
 from cvkernel.folds.strata import read_strata
 from cvkernel.folds.time.timeline import ROW_ORDER, Timeline
 from cvkernel.kernels.jit import Array
@@ -20,49 +20,35 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
 
-    from cvkernel.folds.plan import FoldPlan
-
 _ROLES = {"unused": "#d9d9d9", "train": "#6b9bd1", "valid": "#e8710a"}
 _SHOWN_FOLDS = 30
 _ENDS = ("train_from", "train_to", "valid_from", "valid_to")
 
 
-def _known_times(plan: "FoldPlan") -> Timeline | None:
+class Plan(Protocol):
+    """What is shown of a plan. Its `str` is its title."""
+
+    @property
+    def layout(self) -> Layout: ...
+
+    @property
+    def timeline(self) -> Timeline | None: ...
+
+    def __iter__(self) -> Iterator[tuple[Array, Array]]: ...
+
+
+def known_times(plan: Plan) -> Timeline | None:
+    """Return the timeline, unless it only counts the rows."""
     return None if plan.timeline is None or plan.timeline.unit == ROW_ORDER else plan.timeline
 
 
-def period_names(plan: "FoldPlan") -> list[str] | None:
-    """Return the first time that each fold scores, as text, if the plan has the user's times."""
-    if (timeline := _known_times(plan)) is None:
-        return None
-    rows, bounds = plan.layout.scored()
-    return timeline.texts(np.minimum.reduceat(timeline.times[rows], bounds[:-1]))
-
-
-def time_notes(plan: "FoldPlan") -> Iterator[str]:
-    """Say what is known about the order of the rows, and what follows from it."""
-    follows = "Stop rows are the latest training rows, and inner folds go forward"
-    follows += ", both after the gap." if plan.gap else "."
-    if (timeline := _known_times(plan)) is not None:
-        scored = timeline.times[plan.layout.scored()[0]]
-        first, last = timeline.texts([scored.min(), scored.max()])
-        yield f"Time folds, scored from {first} to {last}. {follows}"
-    elif plan.timeline is not None:
-        yield f"Time folds, with the rows taken to be in time order. {follows}"
-    elif plan.is_forward:
-        yield (
-            "The folds go forward but have no times, so stop rows and inner folds ignore time. "
-            "Pass FoldPlan.from_pairs(pairs, times=...) as cv."
-        )
-
-
-def describe(plan: "FoldPlan", y: Any) -> "pd.DataFrame":
+def describe(plan: Plan, y: Any) -> "pd.DataFrame":
     """Tabulate each fold's sizes, and what its valid rows hold of `y`."""
     import pandas as pd
 
     sizes = [(len(train), len(valid)) for train, valid in plan]
     table = pd.DataFrame(sizes, columns=["train", "valid"]).rename_axis("fold")
-    if (timeline := _known_times(plan)) is not None:
+    if (timeline := known_times(plan)) is not None:
         ends = [
             [end(timeline.times[rows]) for rows in pair for end in (np.min, np.max)]
             for pair in plan
@@ -73,7 +59,7 @@ def describe(plan: "FoldPlan", y: Any) -> "pd.DataFrame":
         return table
     matrix = np.ndim(y) == 2 and np.shape(y)[1] > 1
     values = as_numbers(y, "y") if matrix else read_strata(y, "y", 5)
-    require_length(len(values), "y", plan.n_rows, "The plan")
+    require_length(len(values), "y", plan.layout.n_rows, "The plan")
     rows, bounds = plan.layout.scored()
     folds = np.split(rows, bounds[1:-1])
     if isinstance(values, Labels):
@@ -88,30 +74,34 @@ def describe(plan: "FoldPlan", y: Any) -> "pd.DataFrame":
     return pd.concat([table, pd.DataFrame(cells, columns=names, index=table.index)], axis=1)
 
 
-def _roles(plan: "FoldPlan", width: int) -> tuple[Array, Array]:
+def _roles(plan: Plan, width: int) -> tuple[Array, Array]:
     """Return some folds, and each one's role for up to `width` evenly spaced rows."""
-    rows = np.linspace(0, plan.n_rows - 1, min(width, plan.n_rows)).round().astype(np.intp)
-    if plan.times is not None:
-        rows = np.argsort(plan.times, kind="stable")[rows]
-    folds = np.unique(np.linspace(0, len(plan) - 1, _SHOWN_FOLDS).round().astype(int))
+    rows = (
+        np.linspace(0, plan.layout.n_rows - 1, min(width, plan.layout.n_rows))
+        .round()
+        .astype(np.intp)
+    )
+    if plan.timeline is not None:
+        rows = np.argsort(plan.timeline.times, kind="stable")[rows]
+    folds = np.unique(np.linspace(0, plan.layout.n_folds - 1, _SHOWN_FOLDS).round().astype(int))
     if isinstance(plan.layout, ById):
-        repeats, numbers = np.divmod(folds, plan.repeat_bounds[1])
+        repeats, numbers = np.divmod(folds, plan.layout.repeat_bounds[1])
         return folds, 1 + (plan.layout.ids[:, rows][repeats] == numbers[:, None])
     roles = np.zeros((len(folds), len(rows)), np.uint8)
     for line, fold in zip(roles, folds, strict=True):
-        role = np.zeros(plan.n_rows, np.uint8)
-        train, valid = plan[fold]
+        role = np.zeros(plan.layout.n_rows, np.uint8)
+        train, valid = plan.layout.split(fold)
         role[train], role[valid] = 1, 2
         line[:] = role[rows]
     return folds, roles
 
 
-def map_height(plan: "FoldPlan") -> float:
+def map_height(plan: Plan) -> float:
     """Return the inches that the fold map needs."""
-    return 1.4 + 0.3 * min(len(plan), 16) + 0.3 * (_known_times(plan) is not None)
+    return 1.4 + 0.3 * min(plan.layout.n_folds, 16) + 0.3 * (known_times(plan) is not None)
 
 
-def draw(plan: "FoldPlan", ax: "Axes | None") -> "Axes":
+def draw(plan: Plan, ax: "Axes | None") -> "Axes":
     """Draw the fold map."""
     pyplot = import_extra("matplotlib.pyplot", "plot")
     from matplotlib.colors import ListedColormap
@@ -126,16 +116,16 @@ def draw(plan: "FoldPlan", ax: "Axes | None") -> "Axes":
         vmax=2,
         aspect="auto",
         interpolation="nearest",
-        extent=(0, plan.n_rows, len(folds) - 0.5, -0.5),
+        extent=(0, plan.layout.n_rows, len(folds) - 0.5, -0.5),
     )
-    axes.hlines(np.arange(len(folds) - 1) + 0.5, 0, plan.n_rows, color="white", linewidth=2)
+    axes.hlines(np.arange(len(folds) - 1) + 0.5, 0, plan.layout.n_rows, color="white", linewidth=2)
     axes.set_yticks(range(len(folds)), map(str, folds))
     axes.set(
-        xlabel="row" if plan.times is None else "row, in time order", ylabel=_shown_folds(plan)
+        xlabel="row" if plan.timeline is None else "row, in time order", ylabel=_shown_folds(plan)
     )
-    if (timeline := _known_times(plan)) is not None:
+    if (timeline := known_times(plan)) is not None:
         ordered = np.sort(timeline.times)
-        marks = np.unique(ordered[np.linspace(0, plan.n_rows - 1, 5).astype(np.intp)])
+        marks = np.unique(ordered[np.linspace(0, plan.layout.n_rows - 1, 5).astype(np.intp)])
         axes.set_xticks(ordered.searchsorted(marks), timeline.texts(marks), rotation=20, ha="right")
         axes.set_xlabel("time")
     else:
@@ -147,11 +137,15 @@ def draw(plan: "FoldPlan", ax: "Axes | None") -> "Axes":
     return axes
 
 
-def _shown_folds(plan: "FoldPlan") -> str:
-    return f"fold ({_SHOWN_FOLDS} of {len(plan):,})" if len(plan) > _SHOWN_FOLDS else "fold"
+def _shown_folds(plan: Plan) -> str:
+    return (
+        f"fold ({_SHOWN_FOLDS} of {plan.layout.n_folds:,})"
+        if plan.layout.n_folds > _SHOWN_FOLDS
+        else "fold"
+    )
 
 
-def html(plan: "FoldPlan") -> str:
+def html(plan: Plan) -> str:
     """Return the plan's description over a small fold map."""
     folds, roles = _roles(plan, 120)
     colors = ["#8884", *list(_ROLES.values())[1:]]
@@ -168,7 +162,7 @@ def html(plan: "FoldPlan") -> str:
         f'<span style="color:{color}">&#9632;</span> {role}'
         for role, color in list(zip(_ROLES, colors, strict=True))[int(roles.min()) :]
     )
-    if (timeline := _known_times(plan)) is not None:
+    if (timeline := known_times(plan)) is not None:
         ends = timeline.texts([timeline.times.min(), timeline.times.max()])
         key += literal(" from {} to {}".format(*ends))
     return (

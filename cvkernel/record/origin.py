@@ -61,7 +61,7 @@ def _stopping(learner: Learner, job: Job, by_partners: bool) -> dict[str, Any] |
         rule = "partner" if by_partners else "scored_fold"
         return {"rule": rule, "holdout": None, "refit": by_partners}
     given = EarlyStopping() if isinstance(job.stopping, str) else job.stopping
-    refit = bool(given.refit) and learner.refit is not None
+    refit = bool(given.refit) and learner.can_refit
     return {"rule": "holdout", "holdout": float(given.holdout), "refit": refit}
 
 

@@ -86,7 +86,7 @@ def presented(
     model: FoldModel, target: Target, threshold: float | None, calibrator: Calibrator | None = None
 ) -> Any:
     """Return a model as users get it. A network gives no labels, so nothing is added to it."""
-    if model.learner.estimator is None:
+    if model.learner.estimator(model.fitted) is None:
         return model.native
     if calibrator is not None:
         return Calibrated(model, target, threshold, calibrator)

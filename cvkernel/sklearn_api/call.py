@@ -1,6 +1,6 @@
 """Make a run from scikit-learn's arguments, with scikit-learn's meanings."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -16,7 +16,7 @@ from cvkernel.data.columns import as_weights, require_length, require_rows
 from cvkernel.data.rows import count_rows, sliceable
 from cvkernel.data.targets import Target, encode_target
 from cvkernel.engine.backends.scheduler import Budget, read_budget
-from cvkernel.engine.prepare import Candidates, Run, prepare
+from cvkernel.engine.prepare import Run, make_learners, prepare
 from cvkernel.engine.runner import Runner
 from cvkernel.folds.make import read_groups
 from cvkernel.folds.plan import FoldPlan
@@ -27,12 +27,24 @@ from cvkernel.metrics.scoring import read_scoring, task_hint
 from cvkernel.record.models import FoldModel
 from cvkernel.record.scored_rows import ScoredRows
 from cvkernel.sklearn_api.metadata import Metadata
-from cvkernel.sklearn_api.scorers import guarded, read_scorers
-from cvkernel_adapters.scikit.base import as_estimator
+from cvkernel.sklearn_api.scorers import guarded, is_estimator, read_scorers
+from cvkernel_adapters.scikit.base import adapt_as, as_estimator
+from cvkernel_adapters.scikit.conventions import SCIKIT_LEARN
+
+
+def as_learner(estimator: Any) -> Learner:
+    """Return the learner that runs an estimator as scikit-learn would."""
+    return adapt_as(estimator, SCIKIT_LEARN)
 
 
 def make_job(
-    candidates: Candidates, X: Any, y: Any, cv: Any, metadata: Metadata, scoring: Any = None
+    base: Learner,
+    X: Any,
+    y: Any,
+    cv: Any,
+    metadata: Metadata,
+    scoring: Any = None,
+    candidates: Sequence[Mapping[str, Any]] | None = None,
 ) -> tuple[Job, list[Learner]]:
     """Rows go by position, and an estimator may take any `y` or weights that it likes."""
     n_rows = count_rows(X)
@@ -45,12 +57,12 @@ def make_job(
         with suppress(ValueError):
             weights = as_weights(params["sample_weight"], n_rows, "X")
             del params["sample_weight"]
-    target = _target(next(iter(candidates)), y, scoring)
+    target = _target(base.with_params(candidates[0]) if candidates else base, y, scoring)
     plan = _plan(cv, n_rows, X, y, target, metadata.split)
     view = partial(_as_estimator, None if target is None else target.classes)
     job = Job(X, target, plan, y=y, weights=weights, params=params, keep_models=False, view=view)
     job = replace(job, score_weights=weights)  # as in scikit-learn's nested searches
-    learners, groups = candidates.for_job(job), metadata.split.get("groups")
+    learners, groups = make_learners(job, base, candidates), metadata.split.get("groups")
     if groups is not None and any(learner.stops_early for learner in learners):
         with suppress(ValueError):  # here the splitter decides whether groups matter
             job = replace(job, plan=with_groups(plan, read_groups(groups, n_rows)))
@@ -110,7 +122,7 @@ def _target(learner: Learner, y: Any, scoring: Any) -> Target | None:
     task = learner.task
     while learner.first is not None:  # the model that ends a pipeline may be an adapter
         learner = learner.first.rest
-    if not learner.sklearn_compat:
+    if not is_estimator(learner):
         return encode_target(y, task or task_hint([] if scoring is None else read_scoring(scoring)))
     if task is not None and y is not None:
         with suppress(ValueError, TypeError):

@@ -11,18 +11,16 @@ from sklearn import model_selection
 from cvkernel.contract.job import Job
 from cvkernel.contract.learner import Learner
 from cvkernel.data.options import Seed, as_rng
-from cvkernel.engine.prepare import Candidates
 from cvkernel.engine.scores import ScoreTable
 from cvkernel.folds.layouts import Pairs, join_rows
 from cvkernel.folds.plan import FoldPlan
 from cvkernel.kernels.folds.shuffle import permute
 from cvkernel.kernels.jit import Array
 from cvkernel.plots.learning import score_curves
-from cvkernel.sklearn_api.call import make_job, open_runner, scored_run
+from cvkernel.sklearn_api.call import as_learner, make_job, open_runner, scored_run
 from cvkernel.sklearn_api.metadata import Metadata, function_metadata
 from cvkernel.sklearn_api.scorers import require_one_metric
 from cvkernel.sklearn_api.scores import only_score, score_run
-from cvkernel_adapters.scikit.base import adapt_as
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -81,10 +79,10 @@ def learning_curve(
     ([88, 353], (2, 5))
     """
     require_one_metric(scoring, "learning_curve")
-    learner = adapt_as(estimator, sklearn_compat=True)
+    learner = as_learner(estimator)
     if exploit_incremental_learning:  # one model's partial_fit calls, with nothing to share
         if groups is not None:
-            cv = make_job(Candidates(learner), X, y, cv, Metadata({}, {"groups": groups}))[0].plan
+            cv = make_job(learner, X, y, cv, Metadata({}, {"groups": groups}))[0].plan
         found = model_selection.learning_curve(
             *(estimator, X, y),
             train_sizes=train_sizes,
@@ -101,7 +99,7 @@ def learning_curve(
         )
     else:
         metadata = function_metadata("learning_curve", estimator, cv, groups, params, scoring)
-        job, learners = make_job(Candidates(learner), X, y, cv, metadata, scoring)
+        job, learners = make_job(learner, X, y, cv, metadata, scoring)
         sizes = _read_sizes(train_sizes, len(job.plan[0][0]))
         rng = as_rng(random_state, "random_state") if shuffle else None
         job = replace(job, plan=_first_rows(job.plan, sizes, rng))
@@ -146,9 +144,9 @@ def validation_curve(
     if isinstance(param_range, str) or not hasattr(param_range, "__len__") or not len(param_range):
         raise ValueError(f"param_range must list one or more values, but is {param_range!r:.40}.")
     metadata = function_metadata("validation_curve", estimator, cv, groups, params, scoring)
-    learner, values = adapt_as(estimator, sklearn_compat=True), list(param_range)
-    candidates = Candidates(learner, [{param_name: value} for value in values])
-    job, learners = make_job(candidates, X, y, cv, metadata, scoring)
+    learner, values = as_learner(estimator), list(param_range)
+    candidates = [{param_name: value} for value in values]
+    job, learners = make_job(learner, X, y, cv, metadata, scoring, candidates)
     table = _scores(job, learners, scoring, metadata, error_score, n_jobs, verbose)
     found = only_score(table.train), only_score(table.valid)
     return _curve(found, values, *found, learner.name, param_name, _metric_name(scoring))

@@ -12,14 +12,12 @@ from sklearn.metrics import check_scoring, get_scorer
 
 from cvkernel.contract.job import ALL_ROWS
 from cvkernel.data.targets import Target
-from cvkernel.engine.prepare import Candidates
-from cvkernel.sklearn_api.call import make_job, open_runner, scored_run
+from cvkernel.sklearn_api.call import as_learner, make_job, open_runner, scored_run
 from cvkernel.sklearn_api.cv_results import cv_results
 from cvkernel.sklearn_api.metadata import Metadata, routing_is_on
 from cvkernel.sklearn_api.scorers import is_multimetric
 from cvkernel.sklearn_api.scores import score_run
 from cvkernel.tuning.candidates import require_few
-from cvkernel_adapters.scikit.base import adapt_as
 
 
 class _EngineSearch:
@@ -40,13 +38,11 @@ class _EngineSearch:
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
         """Score every candidate on the same folds, and refit the best if `refit` says so."""
         require_few(len(space := self._candidates()))
-        candidates, base = list(space), adapt_as(self.estimator, sklearn_compat=True)
+        candidates, base = list(space), as_learner(self.estimator)
         if not candidates:
             raise ValueError("There are no candidates to search.")
         metadata = self._metadata(params)
-        job, learners = make_job(
-            Candidates(base, candidates), X, y, self.cv, metadata, self.scoring
-        )
+        job, learners = make_job(base, X, y, self.cv, metadata, self.scoring, candidates)
         self.scorer_ = self._scorers(job.target)
         job = replace(job, final="refit" if self.refit else "average")
         run = scored_run(
@@ -119,10 +115,7 @@ class _EngineSearch:
     def __sklearn_tags__(self) -> Any:
         if hasattr(self.estimator, "__sklearn_tags__"):
             return super().__sklearn_tags__()  # type: ignore[misc]
-        tags, task = (
-            BaseEstimator().__sklearn_tags__(),
-            adapt_as(self.estimator, False).task,
-        )
+        tags, task = BaseEstimator().__sklearn_tags__(), as_learner(self.estimator).task
         tags.estimator_type = task and ("regressor" if task == "regression" else "classifier")
         return tags
 

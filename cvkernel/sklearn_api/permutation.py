@@ -16,7 +16,7 @@ from cvkernel.contract.job import Job
 from cvkernel.data.options import Seed, as_rng, require_count
 from cvkernel.data.predictions import Predictions
 from cvkernel.data.rows import count_rows, sliceable, take_rows
-from cvkernel.engine.prepare import Candidates, Run
+from cvkernel.engine.prepare import Run
 from cvkernel.engine.progress import Progress
 from cvkernel.folds.make import read_groups
 from cvkernel.folds.plan import FoldPlan
@@ -26,11 +26,10 @@ from cvkernel.kernels.folds.shuffle import permute, shuffle_segments
 from cvkernel.kernels.folds.split import rows_by_id
 from cvkernel.kernels.jit import Array
 from cvkernel.metrics.scorer import Scored
-from cvkernel.sklearn_api.call import make_job, open_runner, scored_run
+from cvkernel.sklearn_api.call import as_learner, make_job, open_runner, scored_run
 from cvkernel.sklearn_api.metadata import function_metadata
 from cvkernel.sklearn_api.scorers import require_one_metric
 from cvkernel.sklearn_api.scores import only_score, score_run
-from cvkernel_adapters.scikit.base import adapt_as
 from cvkernel_adapters.shortcuts.linear.outputs import fits_outputs_apart
 
 _MOST_OUTPUTS = 64
@@ -76,17 +75,17 @@ def permutation_test_score(
     metadata = function_metadata("permutation_test_score", estimator, cv, groups, params, scoring)
     if groups is not None and (cv is None or is_fold_count(cv)):
         metadata = replace(metadata, split={})  # here they say which targets are exchangeable
-    candidates = Candidates(adapt_as(estimator, sklearn_compat=True))
+    learner = as_learner(estimator)
     X, y = sliceable(X, ["csr"]), sliceable(y, ["csr"])
     shuffle = _shuffler(count_rows(y, "y"), groups, rng)
 
-    job, learners = make_job(candidates, X, y, cv, metadata, scoring)
+    job, learners = make_job(learner, X, y, cv, metadata, scoring)
     keeps_folds = _keeps_folds(cv, job)
 
     def shuffled_job() -> Job:
         order = shuffle()
         if not keeps_folds:
-            return make_job(candidates, X, take_rows(y, order), cv, metadata, scoring)[0]
+            return make_job(learner, X, take_rows(y, order), cv, metadata, scoring)[0]
         target = job.target and replace(job.target, truth=job.target.truth[order])
         return replace(job, y=take_rows(y, order), target=target)
 

@@ -10,13 +10,12 @@ import scipy.sparse
 from cvkernel.data import containers
 from cvkernel.data.columns import as_array
 from cvkernel.data.options import require_choice
-from cvkernel.engine.prepare import Candidates, prepare
+from cvkernel.engine.prepare import prepare
 from cvkernel.kernels.jit import Array
 from cvkernel.metrics.scoring import from_model_scorer
 from cvkernel.record.alignment import pad_class_columns
-from cvkernel.sklearn_api.call import make_job, open_runner
+from cvkernel.sklearn_api.call import as_learner, make_job, open_runner
 from cvkernel.sklearn_api.metadata import function_metadata
-from cvkernel_adapters.scikit.base import adapt_as
 
 _METHODS = ("predict", "predict_proba", "predict_log_proba", "decision_function")
 
@@ -44,10 +43,10 @@ def cross_val_predict(
     """
     require_choice(method, "method", _METHODS)
     metadata = function_metadata("cross_val_predict", estimator, cv, groups, params)
-    learner = adapt_as(estimator, sklearn_compat=True)
+    learner = as_learner(estimator)
     if method != "predict" and learner.task == "regression":
         raise AttributeError(f"{type(estimator).__name__} has no method {method}.")
-    job, learners = make_job(Candidates(learner), X, y, cv, metadata)
+    job, learners = make_job(learner, X, y, cv, metadata)
     rows, n_rows = job.order[0], job.plan.n_rows
     scored = np.zeros(n_rows, bool)
     scored[rows] = True

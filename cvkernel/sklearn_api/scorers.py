@@ -10,11 +10,13 @@ from typing import Any
 from sklearn.metrics import check_scoring, get_scorer, get_scorer_names
 from sklearn.pipeline import Pipeline
 
+from cvkernel.contract.capabilities import is_built_in
 from cvkernel.contract.learner import Learner
 from cvkernel.data.targets import Target
 from cvkernel.metrics.metric import Metric
 from cvkernel.metrics.scorer import Scorer
 from cvkernel.metrics.scoring import check_scorers, from_model_scorer, read_metric, read_scoring
+from cvkernel_adapters.scikit.base import EstimatorAdapter
 
 _USUAL_SCORE = {
     "ClassifierMixin",
@@ -23,6 +25,11 @@ _USUAL_SCORE = {
     "DummyClassifier",
     "DummyRegressor",
 }
+
+
+def is_estimator(learner: Learner) -> bool:
+    """Tell a model that scikit-learn could run by itself from an adapter or a function."""
+    return isinstance(learner.adapter, EstimatorAdapter) and is_built_in(learner.adapter)
 
 
 def is_multimetric(scoring: Any) -> bool:
@@ -85,7 +92,7 @@ def read_scorers(
     scorers, fallbacks = [], []
     for scorer in read_scoring(named):
         item = given[scorer.name]
-        is_theirs = learners[0].sklearn_compat and not isinstance(item, Metric)
+        is_theirs = is_estimator(learners[0]) and not isinstance(item, Metric)
         is_theirs = is_theirs and (not isinstance(item, str) or item in _scorer_names())
         if weighted and not scorer.takes_weights:
             warnings.warn(
@@ -136,7 +143,7 @@ def _suits(
     if (
         hasattr(item, "_score_func")
         and not getattr(item._score_func, "__module__", "").startswith(("sklearn.", "cvkernel."))
-        and learners[0].sklearn_compat
+        and is_estimator(learners[0])
     ):
         return False  # the user's own function gets `y` as it was given, perhaps with an index
     try:
@@ -149,7 +156,7 @@ def _suits(
 
 def _has_usual_score(learner: Learner) -> bool:
     """Tell whether the model's own `score` is accuracy or R², or it has none of scikit-learn's."""
-    if not learner.sklearn_compat:
+    if not is_estimator(learner):
         return True
     model = learner.adapter.model
     while type(model) is Pipeline:

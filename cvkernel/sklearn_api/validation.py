@@ -6,13 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from cvkernel.engine.prepare import Candidates
 from cvkernel.kernels.jit import Array
-from cvkernel.sklearn_api.call import make_job, open_runner, scored_run
+from cvkernel.sklearn_api.call import as_learner, make_job, open_runner, scored_run
 from cvkernel.sklearn_api.metadata import function_metadata
 from cvkernel.sklearn_api.scorers import require_one_metric
 from cvkernel.sklearn_api.scores import score_run
-from cvkernel_adapters.scikit.base import adapt_as
 
 
 def cross_validate(
@@ -46,8 +44,8 @@ def cross_validate(
     (['fit_time', 'score_time', 'test_score'], [0.67, 0.67])
     """
     metadata = function_metadata("cross_validate", estimator, cv, groups, params, scoring)
-    learner = adapt_as(estimator, sklearn_compat=True)
-    job, learners = make_job(Candidates(learner), X, y, cv, metadata, scoring)
+    learner = as_learner(estimator)
+    job, learners = make_job(learner, X, y, cv, metadata, scoring)
     job = replace(job, keep_models=return_estimator)
     run = scored_run(job, learners, scoring, metadata, error_score, return_train_score)
     with closing(open_runner(run, n_jobs, verbose)) as runner:

@@ -91,7 +91,7 @@ def _name_of(kind: type) -> str:
 
 def _write_files(model: FoldModel, folder: Path, *, read_back: bool) -> bool:
     """Save a model through its adapter, and tell whether that could be done."""
-    if model.learner.save_fitted is None:
+    if not model.learner.can_save:
         return False
     folder.mkdir(exist_ok=True)
     try:

@@ -1,6 +1,7 @@
 """Pickles that hold the frameworks' and the user's objects, and ours only as tags with state."""
 
 import copyreg
+import operator
 import pickle
 import warnings
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ def adopt(instance: Any, state: tuple[Any, dict[str, Any]]) -> None:
     """Fill in an instance of a user's subclass, from one of our class and its own attributes."""
     base, own = state
     vars(instance).update(own | vars(base))
+    tags.adapters().migrate(instance)
 
 
 def set_state(instance: Any, state: tuple[Any, dict[str, Any]]) -> None:
@@ -75,6 +77,8 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         kind = type(value)
         if kind is _Described:
             return tags.build, (value.tag, value.state)
+        if isinstance(value, type) and "as_saved" in vars(value):  # a class that was migrated
+            return operator.getitem, ([vars(value)["as_saved"]], 0)
         if (reduced := reduce_catboost(value)) is not NotImplemented:
             return reduced
         if (tag := tags.form_tag(kind)) is None:

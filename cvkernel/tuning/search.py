@@ -15,9 +15,8 @@ from cvkernel.data.options import require_choice, require_count
 from cvkernel.data.rows import count_rows
 from cvkernel.engine.backends.executors import count_workers
 from cvkernel.engine.backends.scheduler import read_budget
-from cvkernel.engine.evaluate import options_of
+from cvkernel.engine.evaluate import with_defaults
 from cvkernel.engine.options import Options, read_run
-from cvkernel.engine.prepare import Candidates
 from cvkernel.engine.progress import Progress
 from cvkernel.tuning.blending import BLEND_SIZE
 from cvkernel.tuning.candidates import read_candidates, require_few
@@ -32,17 +31,18 @@ from cvkernel.tuning.stages import Stages
 from cvkernel.tuning.standings import Standings
 
 
-@dataclass(frozen=True, eq=False)
-class Request:
-    """What to search, and for how long. `search` documents the fields."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class SearchOptions(Options):
+    """The keywords of `search`, which documents them."""
 
     candidates: Any
-    n_trials: int | None = None
-    timeout: float | None = None
-    race: bool | None = None
-    study: Any = None
+    n_trials: int | None
+    timeout: float | None
+    race: bool | None
+    study: Any
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         require_choice(self.race, "race", (True, False, None))
         if isinstance(self.candidates, str) and self.candidates != "auto":
             raise ValueError(
@@ -117,26 +117,32 @@ def search(
     >>> sorted(cvk.search(KNeighborsClassifier(), "auto", X, y, n_trials=10).best_params)
     ['n_neighbors', 'p', 'weights']
     """
-    request = Request(candidates, n_trials, timeout, race, study)
-    return run_search(adapt(model), request, X, y, options_of(options), threading.Event())
+    options |= {"n_trials": n_trials, "timeout": timeout, "race": race, "study": study}
+    return run_search(adapt(model), X, y, search_options(candidates, options), threading.Event())
+
+
+def search_options(candidates: Any, keywords: Mapping[str, Any]) -> SearchOptions:
+    """Fill in the defaults around some of `search`'s keywords."""
+    own = dict.fromkeys(("n_trials", "timeout", "race", "study"))
+    return SearchOptions(candidates=candidates, **with_defaults(keywords, own))
 
 
 def run_search(
-    base: Learner, request: Request, X: Any, y: Any, options: Options, cancelled: threading.Event
+    base: Learner, X: Any, y: Any, options: SearchOptions, cancelled: threading.Event
 ) -> SearchResult:
     """Search until the candidates or the time are used up, or the search is `cancelled`."""
-    deadline = time.monotonic() + (request.timeout or math.inf)
-    space, listed = request.read(base.given(options.fit_params), count_rows(X))
-    run = read_run(Candidates(base, listed), X, y, options)
+    deadline = time.monotonic() + (options.timeout or math.inf)
+    space, listed = options.read(base.given(options.fit_params), count_rows(X))
+    run = read_run(base, X, y, options, listed)
     board = Standings(run, BLEND_SIZE if options.keep_models else 1)
-    drops = space is not None if request.race is None else request.race
-    n_trials = len(listed) if space is None else request.n_trials
+    drops = space is not None if options.race is None else options.race
+    n_trials = len(listed) if space is None else options.n_trials
     # Only the winner predicts the test rows, so the leaders keep their models until the end.
     job = replace(run.job, X_test=None, final="average", keep_models=True)
     runner = replace(options, progress=False).runner(job, 1)
     remote = 0 if options.executor is None else count_workers(options.executor)
     workers = remote or read_budget(options.n_jobs).cores
-    study = space and open_study(request.study, board.scorer, job.seed)
+    study = space and open_study(options.study, board.scorer, job.seed)
     progress = Progress(options.progress, n_trials and n_trials * board.n_folds)
     stages = Stages(
         board,

@@ -2,7 +2,7 @@
 
 import numbers
 from collections.abc import Collection, Mapping
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,23 +14,19 @@ from cvkernel.data.options import require_count
 from cvkernel.data.predictions import Output, Predictions
 from cvkernel.data.rows import take_rows
 from cvkernel.data.targets import Task
-from cvkernel.engine.evaluate import options_of
-from cvkernel.engine.options import Options
-from cvkernel.engine.prepare import Candidates
 from cvkernel.folds.plan import FoldPlan
 from cvkernel.kernels.jit import Array
 from cvkernel.metrics.scoring import read_scoring
 from cvkernel.record.run import Record
 from cvkernel.results.result import CVResult
 from cvkernel.tuning.result import SearchResult
-from cvkernel.tuning.search import Request, run_search
+from cvkernel.tuning.search import SearchOptions, run_search, search_options
 
 _OUTER = (
     *("groups", "sample_weight", "fit_weight", "extra_rows", "X_test", "fit_params"),
     *("n_jobs", "executor"),
 )
 """The keywords that are about the outer run's rows or cores."""
-_OF_REQUEST = {field.name for field in fields(Request)}
 _MANY_ROWS = 1 << 30
 
 
@@ -73,7 +69,6 @@ class TunedModel:
         if not isinstance(candidates, Mapping | str) and hasattr(candidates, "__iter__"):
             candidates = list(candidates)  # each fold reads them again
         self.model, self.candidates, self.blend, self.keywords = model, candidates, blend, keywords
-        self._options({})
         base, learners = adapt(model), self._learners()
         outputs = frozenset.intersection(*(learner.outputs for learner in learners))
         self.outputs = sorted(outputs - {"decision"} if "proba" in outputs else outputs)
@@ -81,18 +76,13 @@ class TunedModel:
         self.pairwise, self.exclusive = base.pairwise, base.exclusive
         self.thread_safe = all(learner.thread_safe for learner in learners)
 
-    def _request(self) -> Request:
-        own = {name: value for name, value in self.keywords.items() if name in _OF_REQUEST}
-        return Request(self.candidates, **own)
-
-    def _options(self, defaults: dict[str, Any]) -> Options:
-        own = {name: value for name, value in self.keywords.items() if name not in _OF_REQUEST}
-        return options_of(defaults | own)
+    def _options(self, defaults: dict[str, Any]) -> SearchOptions:
+        return search_options(self.candidates, defaults | self.keywords)
 
     def _learners(self) -> list[Learner]:
         """Make the candidates, or some that were drawn from the space."""
         base = adapt(self.model)
-        return list(Candidates(base, self._request().read(base, _MANY_ROWS)[1]))
+        return list(map(base.with_params, self._options({}).read(base, _MANY_ROWS)[1]))
 
     def check(self, X: Any, task: Task | None, weighted: bool, params: Mapping[str, Any]) -> None:
         """Refuse before the first fit what any fold's search would refuse."""
@@ -132,7 +122,7 @@ class TunedModel:
         if fold.times is not None and isinstance(options.cv, numbers.Integral):
             options = _forward_in_time(options, fold)
         base, y = adapt(self.model), fold.y_as_given
-        found = run_search(base, self._request(), fold.X, y, options, fold.cancelled)
+        found = run_search(base, fold.X, y, options, fold.cancelled)
         return found.blend() if self.blend else replace(found, make_blend=None)
 
     def predict(self, fitted: SearchResult | CVResult, X: Any) -> Array:
@@ -177,7 +167,7 @@ def _fit_weight(fold: TrainingFold) -> Array | None:
     return np.divide(both, scored, out=np.ones(len(both)), where=scored > 0)
 
 
-def _forward_in_time(options: Options, fold: TrainingFold) -> Options:
+def _forward_in_time(options: SearchOptions, fold: TrainingFold) -> SearchOptions:
     """Make time folds. A group that is scored is left out of the fold's training rows."""
     plan = fold.time_folds(options.cv)
     if (groups := fold.groups) is None:

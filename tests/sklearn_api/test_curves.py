@@ -24,7 +24,7 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 import cvkernel as cvk
-from cvkernel_adapters.scikit.base import adapt_as
+from cvkernel.sklearn_api.call import as_learner
 from cvkernel_adapters.shortcuts.linear.outputs import fits_outputs_apart
 
 RNG = np.random.default_rng(0)
@@ -146,7 +146,7 @@ def test_only_least_squares_takes_shuffles_as_outputs():
         RidgeClassifier(),
         own,
     ]
-    found = [fits_outputs_apart(adapt_as(model, True)) for model in models]
+    found = [fits_outputs_apart(as_learner(model)) for model in models]
     assert found == [True, True, False, False, False, False]
     assert_same("permutation_test_score", Ridge(), X, Y, cv=2, n_permutations=70)
 

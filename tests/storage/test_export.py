@@ -380,8 +380,8 @@ def test_keras_with_a_layer_of_ones_own_keeps_build_alone():
 
 def test_a_subclass_of_an_adapter_keeps_its_settings():
     class Shifted(adapters.TorchAdapter):
-        def predict(self, fitted, X):
-            return super().predict(fitted, X) + self.settings["epochs"]
+        def predict_fitted(self, fitted, X):
+            return super().predict_fitted(fitted, X) + self.settings["epochs"]
 
     d = data(200)
     model = Shifted(notebook(CELL, X=np.zeros((1, 3)))["layers"], epochs=1)

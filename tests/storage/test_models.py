@@ -56,7 +56,7 @@ class Capped(cvk.adapters.SklearnAdapter):
         self.cap = AMOUNTS.median()
         super().__init__(Ridge())
 
-    def predict(self, fitted, X):
+    def predict_fitted(self, fitted, X):
         return fitted.predict(X).clip(max=self.cap)
 
 

@@ -1,28 +1,117 @@
-"""What the CatBoost, LightGBM and XGBoost adapters share: predicting, rounds, and saving."""
+"""What the CatBoost, LightGBM and XGBoost adapters share: fitting, predicting and saving."""
 
+import copy
 import json
+import time
 from abc import abstractmethod
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from cvkernel.contract.fold import TrainingFold
+from cvkernel.contract.learner import Learner
 from cvkernel.data.predictions import Output
+from cvkernel.data.targets import Task, predicts_classes
 from cvkernel.kernels.jit import Array
-from cvkernel_adapters.boosters import stopping
+from cvkernel_adapters.boosters.checks import check_job
 from cvkernel_adapters.boosters.fitted import AdaptedBooster, Boosted, Curves, Stop, overrides
-from cvkernel_adapters.boosters.forms import Settings
-from cvkernel_adapters.boosters.offsets import Shifted, split_offset
-from cvkernel_adapters.boosters.trainer import BoosterTrainer
+from cvkernel_adapters.boosters.forms import Fitter, Form, forms_to_try, in_form, own_fit
+from cvkernel_adapters.boosters.offsets import Shifted, locate, split_offset
+from cvkernel_adapters.boosters.rows import Inputs, by_query, copy_rows, split_stops, without_offset
+from cvkernel_adapters.boosters.settings import BoosterSettings, Settings
+from cvkernel_adapters.scikit.estimator_api import BuiltInLearner
 
 
-class BoosterAdapter(BoosterTrainer):
-    """Predicts with a booster's own methods, and saves it in its framework's format."""
+class _OffsetLearner(BuiltInLearner):
+    def check_new_rows(self, X: Any) -> None:
+        split_offset(X, self.adapter.offset, name="X_test")
+
+
+class BoosterAdapter(BoosterSettings):
+    """Fits a booster and predicts by its own methods, and saves it in its framework's format."""
 
     model_file: ClassVar[str]
+
+    def learner(self) -> Learner:
+        """Hide a model with an offset from the shortcuts, which would learn from its column."""
+        return super().learner() if self.offset is None else _OffsetLearner(self)
+
+    def check(
+        self, X: Any, task: Task | None, weighted: bool, params: Mapping[str, Any]
+    ) -> list[str]:
+        """Refuse what would leak, be lost or be a guess, and say which text is read as numbers."""
+        return check_job(self, X, task, weighted, params)
+
+    def fit_fold(self, fold: TrainingFold) -> Boosted:
+        """Fit a fresh model, stopping on `fold.stop` if there is one."""
+        return self.convert_and_fit(fold)[1]
+
+    def convert_and_fit(
+        self, fold: TrainingFold, fitter: Fitter = own_fit
+    ) -> tuple[Inputs, Boosted]:
+        """Return the form of the rows that the model took, and the fitted model."""
+        fold, position = by_query(fold) if self.ranks(fold) else fold, None
+        if self.offset is not None:
+            position = locate(fold.X, self.offset)
+            fold = without_offset(fold, self.offset, self.offset_name)
+        inputs, fitted = self._try(fold, fitter, *forms_to_try(self, fold))
+        return inputs, replace(fitted, offset=self.offset, offset_position=position)
+
+    def _try(
+        self, fold: TrainingFold, fitter: Fitter, form: Form, *others: Form
+    ) -> tuple[Inputs, Boosted]:
+        """If no form fits, the error's traceback shows why each was turned down."""
+        rows = copy_rows(fold) if others and not self.is_exact else fold
+        try:
+            inputs = in_form(self, rows, *form)
+            return inputs, self.fit_inputs(rows, inputs, fitter)
+        except self.refusals:
+            if not others:
+                raise
+            return self._try(fold, fitter, *others)
+
+    def fit_inputs(self, fold: TrainingFold, inputs: Inputs, fitter: Fitter = own_fit) -> Boosted:
+        """Fit a fresh model on converted rows, with its own copy of whatever a fit may change."""
+        params, fit_params = copy.deepcopy(self.params), dict(fold.params)
+        for name in fit_params.keys() & {"callbacks", "eval_metric"}:
+            fit_params[name] = copy.deepcopy(fit_params[name])
+        if self.conventions.seed and self.setting(self.seed_names) is None:
+            params[self.seed_names[0]] = fold.seed
+        params |= self.aliased(self.thread_names, fold.threads)
+        if fold.sample_weight is not None:
+            fit_params["sample_weight"] = fold.sample_weight
+        started = time.perf_counter()
+        with self.conventions.seeded(fold.seed, self.thread_safe):
+            model = self.train(fold, inputs, params, fit_params, fitter)
+        start = fold.params.get(self.start_name)
+        return Boosted(
+            model,
+            inputs.columns,
+            fold.classes,
+            predicts_classes(fold.task or self.task),
+            inputs.has_own_labels,
+            0 if start is None or fold.stop is None else self.count_rounds(start),
+            seconds=time.perf_counter() - started,
+        )
+
+    @abstractmethod
+    def train(
+        self,
+        fold: TrainingFold,
+        inputs: Inputs,
+        params: Settings,
+        fit_params: Settings,
+        fitter: Fitter,
+    ) -> Any:
+        """Complete both kinds of parameters, build the framework's model, and fit it."""
+
+    @abstractmethod
+    def count_rounds(self, start: Any) -> int:
+        """Count the rounds of a model to start from, or of the one in a file."""
 
     @property
     def has_raw_objective(self) -> bool:
@@ -46,9 +135,9 @@ class BoosterAdapter(BoosterTrainer):
         if self.task == "ranking":
             return {"values"}
         found: set[Output] = {"values", "decision" if self.gives_margins else "proba"}
-        if self.sklearn_compat and hasattr(self.model, "decision_function"):
+        if not self.conventions.adapt and hasattr(self.model, "decision_function"):
             found.add("decision")
-        return found - {"proba"} if self.sklearn_compat and self.is_one_vs_all else found
+        return found - {"proba"} if not self.conventions.adapt and self.is_one_vs_all else found
 
     def predicts_likeliest(self, fitted: Boosted) -> bool:
         """Tell whether the label is the class with the top score, so that one call gives both."""
@@ -99,7 +188,7 @@ class BoosterAdapter(BoosterTrainer):
         is_single = fitted.classes is not None and len(fitted.classes) == 1
         return np.zeros((len(scores), 1)) if is_single else scores
 
-    def predict(self, fitted: Boosted, X: Any) -> Array:
+    def predict_fitted(self, fitted: Boosted, X: Any) -> Array:
         """Return values, or a classifier's probabilities or else its margins."""
         X = self._rows(fitted, X)
         if not fitted.is_classifier:
@@ -140,15 +229,44 @@ class BoosterAdapter(BoosterTrainer):
 
     def fit_each_stop(self, fold: TrainingFold) -> list[Boosted]:
         """Return what stopping on each set of rows alone would find, from one fit if possible."""
-        return stopping.fit_each_stop(self, fold)
+        assert fold.stop is not None
+        sets = split_stops(fold.stop)
+        stops: list[Stop | None] = [None] * len(sets)
+        joint = self.follow(fold, stops) if len(sets) > 1 and self.is_exact else None
+        curves = {} if joint is None else joint.curves or self.curves(joint.model)
+        return [
+            self.fit_fold(replace(fold, stop=rows))
+            if joint is None or stop is None
+            else replace(joint, best_rounds=stop.best, curves=_own_curves(curves, i, stop.run))
+            for i, (rows, stop) in enumerate(zip(sets, stops, strict=True))
+        ]
 
     @abstractmethod
     def follow(self, fold: TrainingFold, stops: list[Stop | None]) -> Boosted | None:
         """Fit until no set has patience left, and fill in `stops`. None declines the settings."""
 
     def refit(self, fold: TrainingFold, stopped: Boosted) -> Boosted:
-        """Fit on the whole training fold, for the rounds found."""
-        return stopping.refit(self, fold, stopped)
+        """Fit on the whole training fold, for the rounds that the `stopped` fit found."""
+        rounds = max(self.best_iteration(stopped) - stopped.start_rounds, 1)
+        changes = self.pinned(stopped) | self.aliased(self.round_names, rounds)
+        return self.fit_without_stopping(fold, own_fit, changes)
+
+    def fit_without_stopping(
+        self, fold: TrainingFold, fitter: Fitter, changes: Settings | None = None
+    ) -> Boosted:
+        """Fit with none of the settings that ask for early stopping."""
+        twin = copy.copy(self)
+        twin.params = self._without_stopping(self.params) | (changes or {})
+        if not self.is_exact:  # whose constructor may stop by default
+            twin.params |= dict.fromkeys(self.params.keys() & self.stop_names)
+        fold = replace(fold, params=self._without_stopping(fold.params))
+        return twin.convert_and_fit(fold, fitter)[1]
+
+    def _without_stopping(self, settings: Mapping[str, Any]) -> Settings:
+        kept = {name: value for name, value in settings.items() if name not in self.stop_names}
+        if kept.get("callbacks"):
+            kept["callbacks"] = list(filterfalse(self.is_stop_callback, kept["callbacks"]))
+        return kept
 
     def pinned(self, stopped: Boosted) -> Settings:
         """Return the settings that would otherwise differ in the refit."""
@@ -219,3 +337,12 @@ class BoosterAdapter(BoosterTrainer):
     @abstractmethod
     def read(cls, file: Path, is_classifier: bool) -> tuple[Any, Any]:
         """Return an unfitted model of the right kind, and the saved one."""
+
+
+def _own_curves(curves: Curves, position: int, rounds: int) -> Curves:
+    own = sorted(curves.keys() - {"learn"})[position]
+    return {
+        rows: {metric: values[:rounds] for metric, values in metrics.items()}
+        for rows, metrics in curves.items()
+        if rows in ("learn", own)
+    }

@@ -24,9 +24,9 @@ from cvkernel_adapters.boosters.base import BoosterAdapter
 from cvkernel_adapters.boosters.catboost_stopping import Follower, patience_of
 from cvkernel_adapters.boosters.class_weights import weights_of_present
 from cvkernel_adapters.boosters.fitted import Boosted, Curves, Stop
-from cvkernel_adapters.boosters.forms import Fitter, Settings
+from cvkernel_adapters.boosters.forms import Fitter
 from cvkernel_adapters.boosters.rows import Inputs, lacks_a_class, offset_of, query_ids, split_stops
-from cvkernel_adapters.boosters.stopping import fit_without_stopping
+from cvkernel_adapters.boosters.settings import Settings
 from cvkernel_adapters.boosters.tables import Columns, Declared
 
 _CLASS_LOSSES = ("Logloss", "CrossEntropy", "MultiClass", "MultiLogloss", "MultiCross", "Focal")
@@ -230,7 +230,7 @@ class CatBoostAdapter(BoosterAdapter):
             return None
         rounds = self.setting(self.round_names) or 1000
         follower = Follower(stops, patience, self.params.get("eval_metric"), rounds, fold.cancelled)
-        joint = replace(fit_without_stopping(self, fold, follower.fit), curves=follower.curves)
+        joint = replace(self.fit_without_stopping(fold, follower.fit), curves=follower.curves)
         stops[:] = [stop and stop._replace(best=stop.best + joint.start_rounds) for stop in stops]
         return joint
 

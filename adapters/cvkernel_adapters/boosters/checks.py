@@ -1,9 +1,7 @@
 """Refuse a job that a booster can't serve, before any fit."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
+from typing import Any
 
 from cvkernel.data.number_text import read_text_columns
 from cvkernel.data.options import takes_keyword
@@ -12,33 +10,16 @@ from cvkernel_adapters.boosters import tables
 from cvkernel_adapters.boosters.fitted import overrides
 from cvkernel_adapters.boosters.forms import decide_text
 from cvkernel_adapters.boosters.offsets import refuse_offset_params, split_offset
-
-if TYPE_CHECKING:
-    from cvkernel_adapters.boosters.trainer import BoosterTrainer
-
-
-def read_offset(offset: Any, model: Any) -> str | int | None:
-    """Refuse what names no column, and a subclass whose own methods might drop the offset."""
-    if offset is None:
-        return None
-    if not isinstance(offset, str | int | np.integer) or isinstance(offset, bool):
-        raise TypeError(
-            f"offset must be the name or the position of a column of X, not {offset!r:.40}. Put "
-            "the values in X, so that new rows bring their own."
-        )
-    for method in ("fit", "predict", "predict_proba", "decision_function"):
-        if overrides(model, method):
-            raise TypeError(
-                f"{type(model).__name__} has its own {method}, which an offset can't reach."
-            )
-    return offset if isinstance(offset, str) else int(offset)
+from cvkernel_adapters.boosters.settings import BoosterSettings
+from cvkernel_adapters.scikit.base import refuse_stop_rows
 
 
 def check_job(
-    adapter: "BoosterTrainer", X: Any, task: Task | None, weighted: bool, params: Mapping[str, Any]
+    adapter: BoosterSettings, X: Any, task: Task | None, weighted: bool, params: Mapping[str, Any]
 ) -> list[str]:
     """Refuse what would leak, be lost or be a guess, and say which text is read as numbers."""
-    adapter.refuse_stop_rows(params)
+    if adapter.conventions.guard:
+        refuse_stop_rows(params)
     refuse_offset_params(params)
     _check_task(adapter, task, params)
     if adapter.offset is not None and X is not None:
@@ -54,7 +35,7 @@ def check_job(
     return tables.describe(decide_text(adapter, X, read_text_columns(X), declared))
 
 
-def _check_task(adapter: "BoosterTrainer", task: Task | None, params: Mapping[str, Any]) -> None:
+def _check_task(adapter: BoosterSettings, task: Task | None, params: Mapping[str, Any]) -> None:
     """Refuse a task that the offset, the fit parameters or the objective don't go with."""
     if adapter.offset is not None and task in ("multiclass", "multilabel"):
         raise ValueError(f"An offset is one number per row, which a {task} task can't use.")
@@ -63,7 +44,7 @@ def _check_task(adapter: "BoosterTrainer", task: Task | None, params: Mapping[st
             f"fit_params has {min(given)}, but each fit takes its queries from groups=, and "
             "their weights from sample_weight=. Leave it out."
         )
-    if task == "regression" and adapter.custom_objective and not adapter.sklearn_compat:
+    if task == "regression" and adapter.custom_objective and adapter.conventions.guard:
         raise ValueError(
             f"With the objective {adapter.custom_objective!r}, {adapter.name} does not predict y "
             'itself. Pass task="custom" with a metric of your own.'

@@ -24,9 +24,9 @@ from cvkernel_adapters.boosters import tables
 from cvkernel_adapters.boosters.base import BoosterAdapter
 from cvkernel_adapters.boosters.class_weights import weights_of_present
 from cvkernel_adapters.boosters.fitted import Boosted, Curves, Stop, overrides
-from cvkernel_adapters.boosters.forms import Fitter, Settings
+from cvkernel_adapters.boosters.forms import Fitter
 from cvkernel_adapters.boosters.rows import Inputs, lacks_a_class, offset_of, query_ids
-from cvkernel_adapters.boosters.stopping import fit_without_stopping
+from cvkernel_adapters.boosters.settings import Settings
 from cvkernel_adapters.boosters.tables import Columns, Declared
 
 _HAS_EVAL_X = "eval_X" in inspect.signature(lightgbm.LGBMModel.fit).parameters
@@ -144,7 +144,7 @@ class LightGBMAdapter(BoosterAdapter):
 
     def needs_codes(self, fold: TrainingFold) -> bool:
         """Codes are faster, and stop rows need them. scikit-learn's names keep the labels."""
-        return not self.sklearn_compat or fold.stop is not None
+        return self.conventions.adapt or fold.stop is not None
 
     def convert(self, X: Any, columns: Columns | None) -> Any:
         """Also make sparse counts floats, the only sparse values that LightGBM takes."""
@@ -163,7 +163,7 @@ class LightGBMAdapter(BoosterAdapter):
         """Fit quietly, and the same way each time."""
         if not {"verbose", "verbosity"} & params.keys():
             params["verbose"] = -1
-        if not {"force_row_wise", "force_col_wise"} & params.keys() and not self.sklearn_compat:
+        if not {"force_row_wise", "force_col_wise"} & params.keys() and self.conventions.seed:
             params[_layout(inputs.X, fold.threads)] = True  # or a timing race would pick one
         if inputs.columns and not isinstance(fit_params.get("categorical_feature", "auto"), str):
             fit_params["categorical_feature"] = inputs.columns.categorical
@@ -239,7 +239,7 @@ class LightGBMAdapter(BoosterAdapter):
             watch.order = stopper.order  # type: ignore[attr-defined]  # after the scores are recorded
             model.fit(X, y, **fit_params | {"callbacks": [*fit_params["callbacks"], watch]})
 
-        return fit_without_stopping(self, fold, fitter)
+        return self.fit_without_stopping(fold, fitter)
 
     def refit(self, fold: TrainingFold, stopped: Boosted) -> Boosted:
         """Also shorten each schedule that lists a value per round."""

@@ -18,7 +18,7 @@ from cvkernel.kernels.jit import Array
 from cvkernel_adapters.boosters import tables
 from cvkernel_adapters.boosters.base import BoosterAdapter
 from cvkernel_adapters.boosters.fitted import Boosted, Curves, Stop
-from cvkernel_adapters.boosters.forms import Fitter, Settings
+from cvkernel_adapters.boosters.forms import Fitter
 from cvkernel_adapters.boosters.rows import (
     Inputs,
     lacks_a_class,
@@ -26,7 +26,7 @@ from cvkernel_adapters.boosters.rows import (
     query_ids,
     query_weights,
 )
-from cvkernel_adapters.boosters.stopping import fit_without_stopping
+from cvkernel_adapters.boosters.settings import Settings
 from cvkernel_adapters.boosters.tables import Columns, Declared
 
 _FORESTS = (xgboost.XGBRFClassifier, xgboost.XGBRFRegressor)
@@ -149,7 +149,7 @@ class XGBoostAdapter(BoosterAdapter):
     def refuse_unknown(self, names: Collection[str]) -> None:
         """Refuse a misspelt name, of which XGBoost would only warn."""
         known = {*self.params, *_NATIVE_NAMES.split()}
-        for name in () if self.sklearn_compat else sorted(set(names) - known):
+        for name in sorted(set(names) - known) if self.conventions.guard else ():
             if not name.startswith("lambdarank_"):
                 raise ValueError(f"XGBoost has no parameter {name!r}.{nearest(name, known)}")
 
@@ -218,7 +218,7 @@ class XGBoostAdapter(BoosterAdapter):
             model.callbacks = [_Follower(own[0], stops), *model.callbacks]
             model.fit(X, y, **fit_params)
 
-        return fit_without_stopping(self, fold, fitter)
+        return self.fit_without_stopping(fold, fitter)
 
     def kept_rounds(self, fitted: Boosted) -> int:
         """Return the rounds with the best score on the stop rows, with a starting model's."""

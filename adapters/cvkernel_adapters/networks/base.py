@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
@@ -57,7 +57,7 @@ class Start:
         return 1.0 if self.scale is None else float((self.scale.unit or 1.0) ** self.scale.power)
 
 
-class NetworkAdapter(AsEstimator, ABC):
+class NetworkAdapter(AsEstimator):
     """Calls `build` for each fold, with the sizes that it asks for and the user's `build_params`.
 
     `settings` holds the constructor's other arguments, by name.
@@ -148,7 +148,7 @@ class NetworkAdapter(AsEstimator, ABC):
                 "learns would carry over to the others. Create it inside build, or copy it there."
             )
 
-    def fit(self, fold: TrainingFold) -> Network:
+    def fit_fold(self, fold: TrainingFold) -> Network:
         """Train a fresh network, stopping on `fold.stop` if there is one."""
         start = self.start(fold)
         with self.scope((fold.seed + 1) % 2**32, fold.threads):

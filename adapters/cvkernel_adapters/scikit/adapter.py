@@ -18,12 +18,17 @@ from cvkernel.data.predictions import Output
 from cvkernel.data.targets import Task, TaskHint
 from cvkernel.kernels.jit import Array
 from cvkernel_adapters.scikit import methods, settings
-from cvkernel_adapters.scikit.base import EstimatorAdapter
-from cvkernel_adapters.scikit.context import FitContext
+from cvkernel_adapters.scikit.base import EstimatorAdapter, EstimatorLearner
+from cvkernel_adapters.scikit.conventions import FitContext
 from cvkernel_adapters.scikit.estimator_api import AsEstimator
 from cvkernel_adapters.scikit.pipelines import pipeline, target
 from cvkernel_adapters.scikit.template import Template
 from cvkernel_adapters.scikit.wrappers import inner_folds, weights
+
+
+class _SklearnLearner(EstimatorLearner):
+    def fitted_classes(self, fitted: Any) -> Array | None:
+        return methods.sorted_classes(fitted)
 
 
 class SklearnAdapter(EstimatorAdapter):
@@ -36,20 +41,21 @@ class SklearnAdapter(EstimatorAdapter):
     ['decision', 'values']
     """
 
-    def __init__(self, model: Any, *, sklearn_compat: bool = False):
-        super().__init__(model, sklearn_compat=sklearn_compat)
-        self.context = FitContext(sklearn_compat)
+    def wrap(self, model: Any) -> None:
+        """Also take scikit-learn's config as it is now."""
+        super().wrap(model)
+        self.config = sklearn.get_config()
 
-    def __learner__(self, learner: Learner) -> Learner:
+    def learner(self) -> Learner:
         """Give the model inside a pipeline or a target transformer its own adapter."""
-        whole = replace(super().__learner__(learner), fitted_classes=methods.sorted_classes)
+        whole = _SklearnLearner(self)
         if self._tags and self._tags.estimator_type == "outlier_detector":
-            whole = replace(whole, fixed_labels=(-1, 1))
+            whole.fixed_labels = (-1, 1)
         if self.context.is_routed:  # then the model's own fit decides which step gets what
             return whole
         if pipeline.can_unroll(self.model):
-            return pipeline.unrolled(whole, self._part)
-        return target.unrolled(whole, self._part) if target.can_unroll(self.model) else whole
+            return pipeline.unrolled(whole, self._template)
+        return target.unrolled(whole, self._template) if target.can_unroll(self.model) else whole
 
     def __getstate__(self) -> dict[str, Any]:
         return {
@@ -59,12 +65,17 @@ class SklearnAdapter(EstimatorAdapter):
         }
 
     @cached_property
-    def _part(self) -> Template:
+    def context(self) -> FitContext:
+        """What each fit has around it."""
+        return FitContext(self.conventions, dict(self.config))
+
+    @cached_property
+    def _template(self) -> Template:
         return Template(self.model, self.context, self.position)
 
     @property
     def _is_simple(self) -> bool:
-        return settings.is_scikit(self.model) and len(self._part.components) == 1
+        return settings.is_scikit(self.model) and len(self._template.components) == 1
 
     @cached_property
     def _tags(self) -> Any:
@@ -90,7 +101,7 @@ class SklearnAdapter(EstimatorAdapter):
         """Whether a network inside offers probabilities only until it has seen the targets."""
         return any(
             isinstance(part, AsEstimator) and part.known_task is None
-            for part in self._part.components
+            for part in self._template.components
         )
 
     @property
@@ -106,17 +117,17 @@ class SklearnAdapter(EstimatorAdapter):
     @property
     def thread_safe(self) -> bool:
         """Whether every part is known to use no shared generator."""
-        return self._part.thread_safe
+        return self._template.thread_safe
 
     @property
     def exclusive(self) -> bool:
         """Whether a booster inside takes the whole GPU."""
-        return self._part.exclusive
+        return self._template.exclusive
 
     @property
     def threads(self) -> int | None:
         """The user's own thread count for a booster inside, which can change its result."""
-        return self._part.threads
+        return self._template.threads
 
     @property
     def interruptible(self) -> bool:
@@ -130,7 +141,7 @@ class SklearnAdapter(EstimatorAdapter):
     def stops_early(self) -> bool:
         """True for HistGradientBoosting with `early_stopping=True` and validation rows."""
         model = self.model
-        if self.sklearn_compat or not settings.is_scikit(model):
+        if not self.conventions.adapt or not settings.is_scikit(model):
             return False
         return (
             getattr(model, "early_stopping", None) is True
@@ -142,8 +153,8 @@ class SklearnAdapter(EstimatorAdapter):
         self, X: Any, task: Task | None, weighted: bool, params: Mapping[str, Any]
     ) -> list[str]:
         """Refuse a model that can't predict, can't take the weights, or would leak."""
-        self._part.refuse_offsets(params)
-        if self.sklearn_compat:
+        self._template.refuse_offsets(params)
+        if not self.conventions.guard:
             return []
         if "values" not in self.outputs:
             raise TypeError(f"{self.name} has no predict method, so there is nothing to score.")
@@ -151,27 +162,29 @@ class SklearnAdapter(EstimatorAdapter):
             weights.require_routed_weights(self.model)
         elif weighted:
             weights.require_weights(self.model)
-        return self._part.check(X, task, params)
+        return self._template.check(X, task, params)
 
     def notes(self, grouped: bool, timed: bool) -> list[str]:
         """Say where the model's own folds may mislead its tuning."""
         return list(dict.fromkeys(inner_folds.notes(self.model, grouped, timed)))
 
-    def fit(self, fold: TrainingFold) -> Any:
+    def fit_fold(self, fold: TrainingFold) -> Any:
         """Fit a fresh copy."""
-        return self._fit(self._part, fold)
+        return self._fit(self._template, fold)
 
-    def _fit(self, part: Template, fold: TrainingFold) -> Any:
-        params = part.params(fold.params)
+    def _fit(self, template: Template, fold: TrainingFold) -> Any:
+        params = template.params(fold.params)
         if fold.sample_weight is not None:
-            name = "sample_weight" if self.context.is_routed else weights.weight_name(part.model)
+            name = (
+                "sample_weight" if self.context.is_routed else weights.weight_name(template.model)
+            )
             params[name] = fold.sample_weight
         if fold.stop is not None:
             params |= {"X_val": fold.stop.X, "y_val": fold.stop.y}
             params["sample_weight_val"] = fold.stop.sample_weight
-        with part.fitting(fold, fold.seed) as model:
+        with template.fitting(fold, fold.seed) as model:
             model.fit(*(fold.X,) if fold.y is None else (fold.X, fold.y_as_given), **params)
-        if part is self._part and self._is_simple:
+        if template is self._template and self._is_simple:
             # The other folds have the same parameters, which have now passed.
             self.context.config["skip_parameter_validation"] = True
         return model
@@ -184,9 +197,9 @@ class SklearnAdapter(EstimatorAdapter):
         """Fit on the whole training fold, for the rounds found."""
         rounds = {"max_iter": self.best_iteration(stopped), "early_stopping": False}
         model = settings.copy_of(self.model).set_params(**rounds)
-        return self._fit(replace(self._part, model=model), fold)
+        return self._fit(replace(self._template, model=model), fold)
 
-    def predict(self, fitted: Any, X: Any) -> Array:
+    def predict_fitted(self, fitted: Any, X: Any) -> Array:
         """Return values, or probabilities."""
         if self.task == "classification" and "proba" in self.outputs:
             return np.asarray(self.respond(fitted, X, ["proba"])["proba"])

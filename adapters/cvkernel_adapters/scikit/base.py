@@ -1,17 +1,17 @@
 """What the adapters of scikit-learn-style models share."""
 
-import copy
-from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
 
 from sklearn.pipeline import Pipeline
 
 from cvkernel.contract.capabilities import learner_of
 from cvkernel.contract.learner import Learner
 from cvkernel.contract.plugins import adapter_for
+from cvkernel.contract.shortcut import FoldSet, Shortcut
 from cvkernel_adapters.scikit.cloning import params_of, set_params, unfitted
-from cvkernel_adapters.scikit.estimator_api import AsEstimator
+from cvkernel_adapters.scikit.conventions import OURS, Conventions
+from cvkernel_adapters.scikit.estimator_api import AsEstimator, BuiltInLearner
 from cvkernel_adapters.scikit.fitted_model import Adapted as Adapted
 from cvkernel_adapters.scikit.fitted_model import as_estimator as as_estimator
 from cvkernel_adapters.scikit.settings import is_booster, is_estimator
@@ -20,29 +20,39 @@ from cvkernel_adapters.shortcuts.matching.matcher import match
 _OWN_STOP_ROWS = {"eval_set", "eval_X", "eval_y", "X_val", "y_val"}
 
 
+class EstimatorLearner(BuiltInLearner):
+    """Shows an adapter's model to the shortcuts."""
+
+    adapter: "EstimatorAdapter"
+
+    def __init__(self, adapter: "EstimatorAdapter"):
+        super().__init__(adapter)
+        self.model, self.has_shortcuts = adapter.model, True
+        self.is_seeded = adapter.conventions.seed
+
+    @staticmethod
+    def shortcuts(learners: Sequence[Learner], folds: FoldSet) -> list[Shortcut]:
+        return match(learners, folds)
+
+
 class EstimatorAdapter(AsEstimator):
     """Wraps a model that has `get_params` and `set_params`.
 
-    If `sklearn_compat`, the model runs exactly as scikit-learn's own functions would run it:
-    no seed or thread count is filled in. `position` counts the pipeline steps before the model.
+    `position` counts the pipeline steps before the model.
     """
 
-    position = 0
+    conventions, position = OURS, 0
 
-    def __init__(self, model: Any, *, sklearn_compat: bool = False):
-        self.model = unfitted(model)
-        self.sklearn_compat = sklearn_compat
-        self.name = type(model).__name__
+    def __init__(self, model: Any):
+        self.wrap(model)
 
-    def __learner__(self, learner: Learner) -> Learner:
+    def wrap(self, model: Any) -> None:
+        """Take an unfitted copy of the model, and read from it whatever the adapter needs."""
+        self.model, self.name = unfitted(model), type(model).__name__
+
+    def learner(self) -> Learner:
         """Show the model to the shortcuts."""
-        return replace(
-            learner, model=self.model, sklearn_compat=self.sklearn_compat, shortcuts=match
-        )
-
-    def as_given(self) -> Any:
-        """Return the `sklearn_compat` form of this adapter."""
-        return type(self)(self.model, sklearn_compat=True)
+        return EstimatorLearner(self)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Return the model's parameters, under their own names."""
@@ -51,22 +61,18 @@ class EstimatorAdapter(AsEstimator):
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.model!r})"
 
-    def with_params(self, params: Mapping[str, Any]) -> Any:
+    def with_params(self, params: Mapping[str, Any]) -> Self:
         """Return the adapter for the model with other parameters."""
-        model = unfitted(self.model)
-        if not self.sklearn_compat:
+        twin, model = self.__sklearn_clone__(), unfitted(self.model)
+        if self.conventions.guard:
             _refuse_unknown(model, params)
         set_params(model, unfitted(dict(params)))
-        return _adapter_as(model, self.sklearn_compat)
+        twin.wrap(model)
+        return twin
 
     def fingerprint(self) -> Any:
         """Return what a checkpoint's key must cover."""
         return self.model
-
-    def refuse_stop_rows(self, params: Mapping[str, Any]) -> None:
-        """Refuse validation rows in the fit parameters, unless scikit-learn would take them."""
-        if not self.sklearn_compat:
-            refuse_stop_rows(params)
 
 
 def refuse_stop_rows(params: Mapping[str, Any]) -> None:
@@ -89,17 +95,10 @@ def _refuse_unknown(model: Any, params: Mapping[str, Any]) -> None:
             _refuse_unknown(part, own)
 
 
-def adapt_as(model: Any, sklearn_compat: bool, position: int = 0) -> Learner:
-    """Return the model's learner, as scikit-learn would run it if that is asked for."""
-    adapter = _adapter_as(model, sklearn_compat)
-    if position and isinstance(adapter, EstimatorAdapter):
-        adapter = copy.copy(adapter) if adapter is model else adapter
-        adapter.position = position
-    return learner_of(adapter)
-
-
-def _adapter_as(model: Any, sklearn_compat: bool) -> Any:
+def adapt_as(model: Any, conventions: Conventions, position: int = 0) -> Learner:
+    """Return the learner of a model that runs under these conventions, after some steps."""
     adapter = adapter_for(model)
-    return (
-        adapter.as_given() if sklearn_compat and isinstance(adapter, EstimatorAdapter) else adapter
-    )
+    if isinstance(adapter, EstimatorAdapter):
+        adapter = adapter.__sklearn_clone__() if adapter is model else adapter
+        adapter.conventions, adapter.position = conventions, position
+    return learner_of(adapter)

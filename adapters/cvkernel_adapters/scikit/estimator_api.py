@@ -1,10 +1,8 @@
 """Make every built-in adapter a scikit-learn estimator too."""
 
 import copy
-import inspect
-from collections.abc import Callable
-from dataclasses import replace
-from functools import cached_property, wraps
+from abc import ABC, abstractmethod
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -15,53 +13,70 @@ from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import threadpool_info
 
 from cvkernel.contract.all_rows import fit_all_rows
-from cvkernel.contract.capabilities import is_built_in, learner_of
+from cvkernel.contract.capabilities import AdapterLearner, is_built_in, learner_of
 from cvkernel.contract.fold import TrainingFold
+from cvkernel.contract.learner import Fitted, Learner
 from cvkernel.data.predictions import likeliest
 from cvkernel.data.targets import TaskHint, encode_target, predicts_classes
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.threads import usable_cores
 from cvkernel.metrics import accuracy_score, r2_score
-from cvkernel_adapters.scikit.fitted_model import as_estimator
+from cvkernel_adapters.scikit.fitted_model import Adapted, as_estimator
 
 _FITTED = ("estimator_", "task_")
 
 
-def _either(own: Callable[..., Any], other: Callable[..., Any], is_own: Callable[..., bool]) -> Any:
-    """Return a method that is the adapter's `own` for some arguments, and else the `other`."""
+class BuiltInLearner(AdapterLearner):
+    """The learner of one of our adapters, whose `fit` and `predict` are scikit-learn's."""
 
-    @wraps(own)
-    def method(self: Any, *args: Any, **keywords: Any) -> Any:
-        return (own if is_own(*args, **keywords) else other)(self, *args, **keywords)
+    adapter: "AsEstimator"
 
-    # scikit-learn reads it to see whether sample_weight is taken.
-    method.__signature__ = inspect.signature(other)  # type: ignore[attr-defined]
-    return method
+    def fit(self, fold: TrainingFold) -> Fitted:
+        return self.adapter.fit_fold(fold)
 
+    def predict(self, fitted: Fitted, X: Any) -> Array:
+        return self.adapter.predict_fitted(fitted, X)
 
-def _is_given_fold(first: Any = None, *_: Any, **keywords: Any) -> bool:
-    return isinstance(keywords.get("fold", first), TrainingFold)
-
-
-def _is_given_fit(*args: Any, **keywords: Any) -> bool:
-    return len(args) + len(keywords) > 1
+    def estimator(self, fitted: Fitted) -> Any:
+        return self.adapter.estimator(fitted)
 
 
-class AsEstimator(BaseEstimator):  # type: ignore[misc]
-    """Lets `fit(fold)` be called as `fit(X, y)`, and `predict(fitted, X)` as `predict(X)`.
+class AsEstimator(BaseEstimator, ABC):  # type: ignore[misc]
+    """An adapter whose two methods are `fit_fold` and `predict_fitted`, and an estimator too.
 
     A subclass has `with_params` and `get_params`. After `fit(X, y)` it holds the fitted model as
     `estimator_`, and the task as `task_`. Its seed comes from NumPy's global generator.
     """
 
-    def __init_subclass__(cls, **keywords: Any):
-        if "fit" in vars(cls):
-            cls.fit = _either(cls.fit, AsEstimator._fit_rows, _is_given_fold)
-        if "predict" in vars(cls):
-            cls.predict = _either(cls.predict, AsEstimator._predict_rows, _is_given_fit)
-        super().__init_subclass__(**keywords)
+    @abstractmethod
+    def fit_fold(self, fold: TrainingFold) -> Any:
+        """Fit a new model, and return it."""
 
-    def _fit_rows(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
+    @abstractmethod
+    def predict_fitted(self, fitted: Any, X: Any) -> Array:
+        """Return values, or probabilities with a column for each of the fold's `classes`."""
+
+    def estimator(self, fitted: Any) -> Any:
+        """Return a fit as a scikit-learn estimator, or None if it has to be wrapped to be one."""
+        return None
+
+    def learner(self) -> Learner:
+        """Return the learner of this very class, which may go around the two methods."""
+        return BuiltInLearner(self)
+
+    def __learner__(self) -> Learner:
+        if is_built_in(self):
+            return self.learner()
+        for name, instead in (("fit", "fit_fold(fold)"), ("predict", "predict_fitted(fitted, X)")):
+            if getattr(type(self), name) is not getattr(AsEstimator, name):
+                raise TypeError(
+                    f"{type(self).__name__} overrides {name}, which a run doesn't call on a "
+                    f"built-in adapter. Override {instead} instead."
+                )
+        return BuiltInLearner(self)
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
+        """Fit on all these rows. A model that stops early does so on a holdout of them."""
         learner = learner_of(self.__sklearn_clone__()).given(params)
         try:
             target = encode_target(y, learner.task)
@@ -73,12 +88,15 @@ class AsEstimator(BaseEstimator):  # type: ignore[misc]
         threads = learner.threads or min([usable_cores(), *limits])
         seed = int(np.random.randint(2**31))
         fitted = fit_all_rows(learner, X, y, target, sample_weight, params, seed, threads)
-        if not is_built_in(self):  # a subclass may predict otherwise than its model does
-            learner = replace(learner, estimator=None)
-        self.estimator_, self.task_ = as_estimator(learner, fitted, target.classes), target.task
+        if is_built_in(self):
+            self.estimator_ = as_estimator(learner, fitted, target.classes)
+        else:  # a subclass may predict otherwise than its model does
+            self.estimator_ = Adapted(learner, fitted, learner.native(fitted), target.classes)
+        self.task_ = target.task
         return self
 
-    def _predict_rows(self, X: Any) -> Array:
+    def predict(self, X: Any) -> Array:
+        """Predict labels or values, after `fit(X, y)`."""
         check_is_fitted(self)
         said = np.asarray(self.estimator_.predict(X))
         is_shares = self.task_ == "multilabel" and said.dtype.kind == "f"
@@ -109,7 +127,7 @@ class AsEstimator(BaseEstimator):  # type: ignore[misc]
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy or R², after `fit(X, y)`."""
         metric = accuracy_score if predicts_classes(self.known_task) else r2_score
-        return float(metric(y, self._predict_rows(X), sample_weight=sample_weight))
+        return float(metric(y, self.predict(X), sample_weight=sample_weight))
 
     @property
     def classes_(self) -> Array:

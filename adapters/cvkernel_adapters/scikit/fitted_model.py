@@ -111,6 +111,6 @@ class Adapted(BaseEstimator):  # type: ignore[misc]
 
 def as_estimator(learner: Learner, fitted: Any, classes: Array | None) -> Any:
     """Return a fitted model as something with scikit-learn's `predict` and `predict_proba`."""
-    if learner.estimator is not None:
-        return learner.estimator(fitted)
+    if (estimator := learner.estimator(fitted)) is not None:
+        return estimator
     return Adapted(learner, fitted, learner.native(fitted), classes)

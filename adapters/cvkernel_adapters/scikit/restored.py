@@ -5,9 +5,8 @@ What is stored is the fitted estimator itself, so it doesn't matter how a releas
 
 import copy
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
-from operator import attrgetter
 from types import SimpleNamespace
 from typing import Any
 
@@ -20,6 +19,7 @@ from cvkernel.contract.learner import Importances, Learner
 from cvkernel.data.predictions import Output
 from cvkernel.kernels.jit import Array
 from cvkernel_adapters.scikit.base import Adapted, as_estimator
+from cvkernel_adapters.scikit.estimator_api import BuiltInLearner
 from cvkernel_adapters.scikit.pipelines.pipeline import with_feature_names
 from cvkernel_adapters.stored import Pair, as_pair, fit_for, learner_for
 
@@ -59,16 +59,7 @@ class EstimatorFit:
     @staticmethod
     def learner(adapter: Any) -> Learner:
         """Return the learner that takes fits of this class."""
-        return replace(
-            learner_of(adapter),
-            first=None,
-            fitted_classes=None,
-            predict=partial(_predict, adapter),
-            respond=partial(_respond, adapter),
-            importances=partial(_importances, adapter),
-            native=attrgetter("estimator"),
-            estimator=attrgetter("estimator"),
-        )
+        return RestoredLearner(adapter)
 
     @cached_property
     def rest(self) -> tuple[Learner, Any]:
@@ -100,39 +91,50 @@ def _transformers(pipeline: Any) -> list[tuple[str, Any]]:
     ]
 
 
-def _transformed(adapter: Any, pipeline: Any, X: Any) -> Any:
-    with sklearn.config_context(**adapter.context.config):
-        for _, step in _transformers(pipeline):
-            X = step.transform(X)
-    return X
+class RestoredLearner(BuiltInLearner):
+    """Predicts with an `EstimatorFit`."""
 
+    def __init__(self, adapter: Any):
+        super().__init__(adapter)
+        unrolled = learner_of(adapter)
+        self.name, self.task, self.outputs = unrolled.name, unrolled.task, unrolled.outputs
+        self.fixed_labels = unrolled.fixed_labels
 
-def _predict(adapter: Any, fit: EstimatorFit, X: Any) -> Any:
-    if fit.inner is None:
-        return adapter.predict(fit.estimator, X)
-    learner, fitted = fit.rest
-    if isinstance(fit.estimator, Pipeline):
-        return learner.predict(fitted, _transformed(adapter, fit.estimator, X))
-    twin = copy.copy(fit.estimator)
-    twin.regressor_ = SimpleNamespace(predict=partial(learner.predict, fitted))
-    with sklearn.config_context(**adapter.context.config):
-        return twin.predict(X)
+    def _transformed(self, pipeline: Any, X: Any) -> Any:
+        with sklearn.config_context(**self.adapter.config):
+            for _, step in _transformers(pipeline):
+                X = step.transform(X)
+        return X
 
+    def predict(self, fitted: EstimatorFit, X: Any) -> Any:
+        if fitted.inner is None:
+            return super().predict(fitted.estimator, X)
+        learner, inner = fitted.rest
+        if isinstance(fitted.estimator, Pipeline):
+            return learner.predict(inner, self._transformed(fitted.estimator, X))
+        twin = copy.copy(fitted.estimator)
+        twin.regressor_ = SimpleNamespace(predict=partial(learner.predict, inner))
+        with sklearn.config_context(**self.adapter.config):
+            return twin.predict(X)
 
-def _respond(
-    adapter: Any, fit: EstimatorFit, X: Any, outputs: Collection[Output]
-) -> Mapping[Output, Any]:
-    if fit.inner is None or not isinstance(fit.estimator, Pipeline):
-        return dict(adapter.respond(fit.estimator, X, outputs))
-    learner, fitted = fit.rest
-    return learner.respond(fitted, _transformed(adapter, fit.estimator, X), outputs)
+    def respond(
+        self, fitted: EstimatorFit, X: Any, outputs: Collection[Output]
+    ) -> Mapping[Output, Any]:
+        if fitted.inner is None or not isinstance(fitted.estimator, Pipeline):
+            return super().respond(fitted.estimator, X, outputs)
+        learner, inner = fitted.rest
+        return learner.respond(inner, self._transformed(fitted.estimator, X), outputs)
 
+    def importances(self, fitted: EstimatorFit) -> Importances | None:
+        if fitted.inner is None:
+            found = super().importances(fitted.estimator)
+        else:
+            found = fitted.rest[0].importances(fitted.rest[1])
+        is_pipeline = isinstance(fitted.estimator, Pipeline)
+        return with_feature_names(fitted.estimator.steps, found) if is_pipeline else found
 
-def _importances(adapter: Any, fit: EstimatorFit) -> Importances | None:
-    found: Importances | None = (
-        adapter.importances(fit.estimator)
-        if fit.inner is None
-        else fit.rest[0].importances(fit.rest[1])
-    )
-    is_pipeline = isinstance(fit.estimator, Pipeline)
-    return with_feature_names(fit.estimator.steps, found) if is_pipeline else found
+    def native(self, fitted: EstimatorFit) -> Any:
+        return fitted.estimator
+
+    def estimator(self, fitted: EstimatorFit) -> Any:
+        return fitted.estimator

@@ -3,7 +3,6 @@
 import copy
 import zlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from sklearn.compose import TransformedTargetRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
-from cvkernel.contract.learner import Learner, Step
+from cvkernel.contract.learner import Learner
 from cvkernel.contract.seeds import derive_seed
 
 SPACES = ("param_grid", "param_distributions", "search_spaces", "candidates")
@@ -20,13 +19,6 @@ IMMUTABLE = frozenset({type(None), bool, int, float, str, np.float64, np.int64})
 
 _SEEDS = ("random_state", "random_seed", "seed")
 _THREADED = ("sklearn.ensemble._forest", "sklearn.neighbors")
-
-
-@dataclass(frozen=True, eq=False)
-class PlacedStep(Step):
-    """A step with its `position` from the start of the outermost pipeline, which sets its seed."""
-
-    position: int
 
 
 def is_estimator(value: Any) -> bool:
@@ -117,13 +109,12 @@ def copy_of(model: Any) -> Any:
 def fresh(learner: Learner, seed: int, threads: int = 1) -> Any:
     """Return the unfitted model or step that a learner starts with, as a plain fit would make it.
 
-    `seed` is the fold's. The copy has its seeds and threads filled in, unless `sklearn_compat`.
+    `seed` is the fold's. The copy has its seeds and threads filled in, if it `is_seeded`.
     """
     step = learner.first
     model = copy_of(learner.model if step is None else step.model)
-    if not learner.sklearn_compat:
-        own = step_seed(seed, step.position) if isinstance(step, PlacedStep) else seed
-        fill_in(model, own, threads)
+    if learner.is_seeded:
+        fill_in(model, seed if step is None else step_seed(seed, step.position), threads)
     return model
 
 

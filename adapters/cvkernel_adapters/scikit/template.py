@@ -14,7 +14,7 @@ from cvkernel.data.targets import Task
 from cvkernel_adapters.boosters.offsets import refuse_offset_params
 from cvkernel_adapters.scikit import settings, trained
 from cvkernel_adapters.scikit.base import adapt_as, refuse_stop_rows
-from cvkernel_adapters.scikit.context import FitContext
+from cvkernel_adapters.scikit.conventions import SCIKIT_LEARN, FitContext
 from cvkernel_adapters.scikit.threads import is_thread_safe
 from cvkernel_adapters.scikit.wrappers import inner_folds, members, weights
 from cvkernel_adapters.scikit.wrappers.proxy import MemberProxy, needs_proxy
@@ -44,7 +44,7 @@ class Template:
     def boosters(self) -> list[Learner]:
         """The learners of the boosters inside the model."""
         found = filter(settings.is_booster, self.components[1:])
-        return [adapt_as(booster, self.context.sklearn_compat) for booster in found]
+        return [adapt_as(booster, self.context.conventions) for booster in found]
 
     @property
     def exclusive(self) -> bool:
@@ -58,7 +58,7 @@ class Template:
 
     def check(self, X: Any, task: Task | None, params: Mapping[str, Any]) -> list[str]:
         """Refuse what would leak or be ignored, and return notes on what might."""
-        if self.context.sklearn_compat:
+        if not self.context.conventions.guard:
             return []
         refuse_stop_rows(params)
         notes = trained.check(self.model, self.components)
@@ -78,7 +78,7 @@ class Template:
         models, notes = filter(settings.is_booster, self.components[1:]), []
         for model, booster in zip(models, self.boosters, strict=True):
             learner = booster.given(own)
-            notes += learner.check(X if id(model) in get_X else None, None, False, own) or []
+            notes += learner.check(X if id(model) in get_X else None, None, False, own)
             notes += learner.notes(False, False)
             if id(model) in get_no_stop_rows and self._may_stop(learner):
                 raise ValueError(
@@ -104,14 +104,14 @@ class Template:
     def params(self, params: Mapping[str, Any]) -> dict[str, Any]:
         """Return fit parameters that one fit may change, as SGD does its `coef_init`."""
         return (
-            dict(params) if self.context.sklearn_compat or not params else copy.deepcopy({**params})
+            copy.deepcopy({**params}) if params and self.context.conventions.guard else {**params}
         )
 
     @contextmanager
     def fitting(self, fold: TrainingFold, seed: int) -> Iterator[Any]:
         """Yield a copy to fit, with the seed, and with the fold's threads, groups and times."""
-        model, is_ours = settings.copy_of(self.model), not self.context.sklearn_compat
-        if is_ours:
+        model, is_seeded = settings.copy_of(self.model), self.context.conventions.seed
+        if is_seeded:
             settings.fill_in(model, seed, fold.threads, self.position)
             inner_folds.inherit(model, fold)
         has_proxies = len(self.components) > 1 and self._put_proxies(model, fold)
@@ -119,14 +119,14 @@ class Template:
             yield model
         if has_proxies:
             members.replace_throughout(model, _released)
-        if is_ours and any(type(part).__module__ == _FORESTS for part in self.components):
+        if is_seeded and any(type(part).__module__ == _FORESTS for part in self.components):
             members.replace_throughout(model, _with_serial_forests)
 
     def _put_proxies(self, model: Any, fold: TrainingFold) -> bool:
         """Replace the components that their wrappers could not fit, and tell whether any were."""
-        is_weighted = fold.sample_weight is not None and not (
-            self.context.sklearn_compat or self.context.is_routed
-        )
+        conventions = self.context.conventions
+        renames_weights = conventions.adapt and not self.context.is_routed
+        is_weighted = renames_weights and fold.sample_weight is not None
         if not (self.boosters or is_weighted):
             return False
         parts = members.fitted_by_libraries(model)
@@ -141,10 +141,10 @@ class Template:
             return False
         readings = fold.text_readings() if self.boosters else Readings()
         # Otherwise the two kinds of run agree, and scikit-learn's leaves more as it is.
-        as_given = self.context.sklearn_compat or not readings.columns
+        conventions = conventions if readings.columns else SCIKIT_LEARN
 
         def change(value: Any) -> Any:
-            return MemberProxy(value, readings, as_given) if id(value) in chosen else value
+            return MemberProxy(value, readings, conventions) if id(value) in chosen else value
 
         for wrapper in filter(members.known_fit, parts):
             members.replace_inside(wrapper, change)

@@ -45,14 +45,9 @@ def model_inputs(learner: Learner) -> list[Any]:
     """Return what tells a model from others."""
     adapter = learner.adapter
     # A fingerprint that a subclass inherits from one of our adapters misses the settings it adds.
-    is_ours = getattr(learner.fingerprint, "__module__", "").startswith("cvkernel_adapters.")
-    extended = is_ours and not is_built_in(adapter)
-    return [
-        type(adapter),
-        learner.sklearn_compat,
-        learner.fingerprint(),
-        adapter if extended else None,
-    ]
+    home = getattr(getattr(adapter, "fingerprint", None), "__module__", "")
+    extended = home.startswith("cvkernel_adapters.") and not is_built_in(adapter)
+    return [type(adapter), learner.fingerprint(), adapter if extended else None]
 
 
 def _precision() -> list[str]:

@@ -142,7 +142,7 @@ class Sampler:
 
 def _last(learner: Learner) -> Learner:
     """Return the end of a pipeline, or the first step that keeps the shortcuts from it."""
-    if learner.first is None or learner.shortcuts is None:
+    if learner.first is None or not learner.has_shortcuts:
         return learner
     return _last(learner.first.rest)
 

@@ -29,7 +29,7 @@ def quick(*build, **settings):
 
 
 def fitted(adapter, X, y=None):
-    return adapter.fit(cvk.TrainingFold(X, SHARES[: len(X)] if y is None else y))
+    return adapter.fit_fold(cvk.TrainingFold(X, SHARES[: len(X)] if y is None else y))
 
 
 class Unmasked(nn.Module):
@@ -112,7 +112,7 @@ def test_the_network_equals_torchs_own_stack_on_each_row_alone(cell, bidirection
             for name, weight in layer.state_dict().items()
         }
     )
-    for series, found in zip(SERIES[:8], adapter.predict(network, SERIES[:8]), strict=True):
+    for series, found in zip(SERIES[:8], adapter.predict_fitted(network, SERIES[:8]), strict=True):
         steps = torch.tensor((series - network.reader.mean) / network.reader.spread).float()
         states, last = stack(steps)
         last = (last[0] if cell == "lstm" else last).flatten()
@@ -162,8 +162,8 @@ def test_the_cell_steps_through_the_scaled_sums_of_even_segments(max_segments, s
 def test_a_prediction_is_the_same_alone_and_beside_longer_rows(build):
     adapter = quick(*build)
     network, rows = fitted(adapter, WORDS), ["ab", "abcdabcdabcd" * 3, "", "zz", "ba"]
-    alone = [adapter.predict(network, [row])[0] for row in rows]
-    np.testing.assert_allclose(adapter.predict(network, rows), alone, atol=1e-6)
+    alone = [adapter.predict_fitted(network, [row])[0] for row in rows]
+    np.testing.assert_allclose(adapter.predict_fitted(network, rows), alone, atol=1e-6)
     assert len(set(alone)) == len(rows)
 
 
@@ -208,7 +208,7 @@ def test_the_vocabulary_and_the_scale_come_from_the_training_fold():
 def test_every_container_gives_the_same_predictions():
     def predictions(X):
         adapter = quick(integers="tokens" if first is words else None)
-        return adapter.predict(fitted(adapter, X), X)
+        return adapter.predict_fitted(fitted(adapter, X), X)
 
     words, even = WORDS[:30], np.array([series[:2] for series in SERIES[:30]])
     kinds = [
@@ -231,7 +231,10 @@ def test_every_container_gives_the_same_predictions():
 def test_empty_numeric_sequences_work():
     adapter = quick()
     network = fitted(adapter, [[], *SERIES[:9]])
-    alone, beside = adapter.predict(network, [[]]), adapter.predict(network, [[], SERIES[0]])
+    alone, beside = (
+        adapter.predict_fitted(network, [[]]),
+        adapter.predict_fitted(network, [[], SERIES[0]]),
+    )
     assert alone[0] == pytest.approx(beside[0], abs=1e-6)
 
 

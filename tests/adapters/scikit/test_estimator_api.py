@@ -73,14 +73,31 @@ def test_a_network_learns_its_task_from_the_targets():
 
 def test_a_subclass_keeps_both_protocols():
     class Halved(SklearnAdapter):
-        def predict(self, fitted, X):
-            return super().predict(fitted, X) / 2
+        def predict_fitted(self, fitted, X):
+            return super().predict_fitted(fitted, X) / 2
 
     expected = Ridge().fit(X, AMOUNTS).predict(X) / 2
     adapter = Halved(Ridge())
-    fitted = adapter.fit(fold=cvk.TrainingFold(X, AMOUNTS))
-    np.testing.assert_allclose(adapter.predict(fitted, X), expected)
+    fitted = adapter.fit_fold(cvk.TrainingFold(X, AMOUNTS))
+    np.testing.assert_allclose(adapter.predict_fitted(fitted, X), expected)
     np.testing.assert_allclose(adapter.fit(X, AMOUNTS).predict(X), expected)
+
+
+def test_a_search_over_a_subclass_keeps_its_methods():
+    class Halved(SklearnAdapter):
+        def predict_fitted(self, fitted, X):
+            return super().predict_fitted(fitted, X) / 2
+
+    found = cvk.search(Halved(Ridge()), {"alpha": [2.0]}, X, AMOUNTS, cv=cvk.KFold(2))
+    expected = model_selection.cross_val_predict(Ridge(2.0), X, AMOUNTS, cv=2) / 2
+    np.testing.assert_allclose(found.best.oof, expected)
+
+
+@pytest.mark.parametrize(("name", "instead"), [("fit", "fit_fold"), ("predict", "predict_fitted")])
+def test_an_override_that_a_run_would_not_call_is_refused(name, instead):
+    kind = type("Own", (SklearnAdapter,), {name: lambda self, *arguments: None})
+    with pytest.raises(TypeError, match=f"Own overrides {name}.*{instead}"):
+        cvk.evaluate(kind(Ridge()), X, AMOUNTS)
 
 
 def test_a_scaled_network_is_searched_by_its_step_s_name():

@@ -168,8 +168,8 @@ class Shifted(cvk.adapters.SklearnAdapter):
         super().__init__(model)
         self.shift = shift
 
-    def predict(self, fitted, X):
-        return super().predict(fitted, X) + self.shift
+    def predict_fitted(self, fitted, X):
+        return super().predict_fitted(fitted, X) + self.shift
 
 
 def test_a_subclass_of_the_adapter_keeps_its_own_attributes():

@@ -8,7 +8,6 @@ from cvkernel.contract.plugins import adapt
 from cvkernel.data.rows import count_rows, take_rows
 from cvkernel.engine.evaluate import options_of
 from cvkernel.engine.options import read_run
-from cvkernel.engine.prepare import Candidates
 from cvkernel.tuning.candidates import read_candidates
 
 KINDS = ("plain", "offset", "collinear", "constant", "tied", "outlying", "scaled")
@@ -41,7 +40,7 @@ data_sets = st.builds(make, st.sampled_from(KINDS), st.integers(0, 999), size=st
 def all_fits(model, grid, X, y, share_work, **options):
     """Return every candidate's fits, which a search would not keep."""
     keywords = options_of({"n_jobs": 1, "share_work": share_work} | options)
-    run = read_run(Candidates(adapt(model), read_candidates(grid)), X, y, keywords)
+    run = read_run(adapt(model), X, y, keywords, read_candidates(grid))
     fits = list(keywords.runner(run.job, len(run.learners)).fits(run.learners, run.job.folds))
     assert [fit.error for fit in fits if fit.error] == []
     return sorted(fits, key=lambda fit: (fit.candidate, fit.fold))

@@ -10,7 +10,7 @@ import threading
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
@@ -167,7 +167,7 @@ def test_tiny_fits_stay_on_the_callers_thread(monkeypatch):
 )
 def test_cores_are_shared_out_by_the_job_and_the_memory(n_folds, budget, n_bytes, own, expected):
     job = Job(np.broadcast_to(np.int8(0), (10, n_bytes)), None, cvk.make_folds(10, n_folds), ())
-    learner = replace(learner_of(MeanAdapter()), **own)
+    learner = learner_of(MeanAdapter()).changed(**own)
     assert allocate(job, make_batches(job, {0: learner}, job.folds, True), budget) == expected
 
 

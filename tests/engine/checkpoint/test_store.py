@@ -331,8 +331,8 @@ def test_the_settings_that_a_subclass_adds_to_an_adapter_are_in_the_key(tmp_path
         def __getstate__(self):
             return super().__getstate__() | {"scale": self.scale}
 
-        def fit(self, fold):
-            return super().fit(replace(fold, X=fold.X * self.scale))
+        def fit_fold(self, fold):
+            return super().fit_fold(replace(fold, X=fold.X * self.scale))
 
     def oof(scale, folder):
         adapter = Scaled(Lasso(0.1))

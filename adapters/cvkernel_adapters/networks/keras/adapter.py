@@ -239,7 +239,7 @@ class KerasAdapter(NetworkAdapter):
             network.recipe = None
         return network
 
-    def predict(self, fitted: KerasNetwork, X: Any) -> Array:
+    def predict_fitted(self, fitted: KerasNetwork, X: Any) -> Array:
         """Return values, or probabilities."""
         feed = Feed.of(fitted.model, feeding.read(X))
         with self.scope(0, fitted.threads):

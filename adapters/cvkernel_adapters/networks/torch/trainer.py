@@ -211,7 +211,7 @@ class TorchTrainer(NetworkAdapter):
         network.loss = network.ending = None
         return network
 
-    def predict(self, fitted: TorchNetwork, X: Any) -> Array:
+    def predict_fitted(self, fitted: TorchNetwork, X: Any) -> Array:
         """Return values, or probabilities."""
         with self.scope(0, fitted.threads):
             try:

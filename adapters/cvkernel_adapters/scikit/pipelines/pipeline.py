@@ -1,9 +1,7 @@
 """A pipeline, scikit-learn's or imbalanced-learn's, as a chain of steps in front of its last."""
 
 import copy
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
-from functools import partial
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from sklearn.pipeline import Pipeline
@@ -14,7 +12,7 @@ from cvkernel_adapters.scikit import settings
 from cvkernel_adapters.scikit.base import adapt_as, as_estimator
 from cvkernel_adapters.scikit.cloning import params_of
 from cvkernel_adapters.scikit.methods import outputs_when_fitted
-from cvkernel_adapters.scikit.pipelines.chain import after, as_whole
+from cvkernel_adapters.scikit.pipelines.chain import ChainLearner
 from cvkernel_adapters.scikit.pipelines.resampling import is_resampler, lost_weights, traces_rows
 from cvkernel_adapters.scikit.pipelines.steps import PipelineStep, is_skipped
 from cvkernel_adapters.scikit.template import Template
@@ -39,27 +37,16 @@ def _can_precede(pipeline: Any, step: Any) -> bool:
     return is_skipped(step) or hasattr(step, "transform")
 
 
-def unrolled(whole: Learner, part: Template) -> Learner:
+def unrolled(whole: Learner, template: Template) -> Learner:
     """Return the learner of a pipeline. One that logs or caches does so itself, where it can."""
-    pipeline = part.model
-    *earlier, (last, model) = pipeline.steps
-    inner = adapt_as(model, whole.sklearn_compat, part.position + len(earlier))
+    pipeline = template.model
+    *earlier, (_, model) = pipeline.steps
+    last = adapt_as(model, template.context.conventions, template.position + len(earlier))
     has_options = pipeline.memory is not None or pipeline.verbose
     resamples = any(is_resampler(step) for _, step in earlier)
-    if has_options and not resamples and _needs_only_fit(inner, whole):
+    if has_options and not resamples and _needs_only_fit(last, whole):
         return whole
-    steps = [
-        PipelineStep(
-            name,
-            step,
-            None if is_skipped(step) else Template(step, part.context),
-            part.position + place,
-            pipeline.memory,
-            last if place + 1 >= len(earlier) else None,
-        )
-        for place, (name, step) in enumerate(earlier or [("", "passthrough")])
-    ]
-    return _chain(whole, steps, inner)
+    return PipelineLearner(whole, template, last)
 
 
 def _needs_only_fit(inner: Learner, whole: Learner) -> bool:
@@ -69,30 +56,85 @@ def _needs_only_fit(inner: Learner, whole: Learner) -> bool:
     return type(inner.adapter) is type(whole.adapter) and not inner.stops_early
 
 
-def _chain(whole: Learner, steps: Sequence[PipelineStep], inner: Learner) -> Learner:
-    pipeline, chain = whole.model, inner
-    for step in reversed(steps):
-        # A shortcut takes the rows that it is given for those of the fold.
-        rest = replace(chain, shortcuts=None) if is_resampler(step.model) else chain
-        placed = settings.PlacedStep(step.model, step.fit, step.transform, rest, step.position)
-        chain = after(placed, step.part, whole)
-    return as_whole(
-        chain,
-        whole,
-        partial(_native, pipeline, inner),
-        name=f"Pipeline of {type(pipeline.steps[-1][1]).__name__}",
-        pairwise=whole.pairwise,
-        check=partial(_check, pipeline, steps, inner),
-        notes=partial(_notes, pipeline, inner),
-        for_fit_params=partial(_given, whole, steps, inner),
-        importances=partial(_named_importances, pipeline, chain.importances),
-    )
+class PipelineLearner(ChainLearner):
+    """The first step of a pipeline, which answers for all of it. `last` is its model's learner."""
+
+    def __init__(self, whole: Learner, template: Template, last: Learner):
+        self.pipeline, self.template, self.last = template.model, template, last
+        self.steps = _steps(whole, template, last)
+        super().__init__(
+            self.steps[0],
+            self.steps[0].template,
+            whole,
+            adapter=whole.adapter,
+            name=f"Pipeline of {type(self.pipeline.steps[-1][1]).__name__}",
+            pairwise=whole.pairwise,
+        )
+
+    def given(self, params: Mapping[str, Any] | None) -> Learner:
+        if not params:
+            return self
+        last = self.last.given(_last_params(self.pipeline, params))
+        return PipelineLearner(self.whole, self.template, last)
+
+    def check(
+        self, X: Any, task: Task | None, weighted: bool, params: Mapping[str, Any]
+    ) -> list[str]:
+        """Check each step, with `X` for as long as its columns are sure to be the same."""
+        notes = []
+        for step in self.steps:
+            if step.template is None:
+                continue
+            notes += step.template.check(X, task, params_of(step.name, params))
+            if not (is_resampler(step.model) and traces_rows(step.model)):
+                X = None
+                if weighted and is_resampler(step.model):
+                    raise lost_weights(step.model)
+        return notes + self.last.check(X, task, weighted, _last_params(self.pipeline, params))
+
+    def notes(self, grouped: bool, timed: bool) -> list[str]:
+        found, has_rows = [], True
+        for step in (step.model for step in self.steps):
+            found += inner_folds.notes(step, grouped, timed, has_rows=has_rows)
+            has_rows = has_rows and (traces_rows(step) or not is_resampler(step))
+        if not has_rows:
+            found += inner_folds.notes(self.pipeline.steps[-1][1], grouped, timed, has_rows=False)
+        return list(dict.fromkeys([*found, *self.last.notes(grouped, timed)]))
+
+    def _fitted_steps(self, fitted: Stages) -> tuple[list[tuple[str, Any]], Stages]:
+        """Return the fitted steps but the last by name, and the stage that holds the last."""
+        steps = []
+        for position, (name, _) in enumerate(self.pipeline.steps[:-1]):
+            fitted = fitted.rest if position else fitted
+            steps.append((name, fitted.step))
+        return steps, fitted
+
+    def native(self, fitted: Stages) -> Any:
+        steps, end = self._fitted_steps(fitted)
+        model, name = copy.copy(self.pipeline), self.pipeline.steps[-1][0]
+        model.steps = [*steps, (name, as_estimator(self.last, end.rest, end.classes))]
+        return model
+
+    def estimator(self, fitted: Stages) -> Any:
+        return self.native(fitted)
+
+    def importances(self, fitted: Stages) -> Importances | None:
+        steps = [*self._fitted_steps(fitted)[0], self.pipeline.steps[-1]]
+        return with_feature_names(steps, super().importances(fitted))
 
 
-def _given(
-    whole: Learner, steps: Sequence[PipelineStep], inner: Learner, params: Mapping[str, Any]
-) -> Learner:
-    return _chain(whole, steps, inner.given(_last_params(whole.model, params)))
+def _steps(whole: Learner, template: Template, last: Learner) -> list[PipelineStep]:
+    """Make the steps from the end, since each holds the learner of those after it."""
+    pipeline, steps = template.model, list[PipelineStep]()
+    earlier = pipeline.steps[:-1] or [("", "passthrough")]
+    for place, (name, model) in reversed(list(enumerate(earlier, template.position))):
+        rest = ChainLearner(steps[0], steps[0].template, whole) if steps else last
+        if is_resampler(model):  # a shortcut takes the rows that it is given for those of the fold
+            rest = rest.changed(has_shortcuts=False)
+        own = None if is_skipped(model) else Template(model, template.context)
+        before = None if steps else pipeline.steps[-1][0]
+        steps.insert(0, PipelineStep(model, place, rest, name, own, pipeline.memory, before))
+    return steps
 
 
 def _last_params(pipeline: Any, params: Mapping[str, Any]) -> dict[str, Any]:
@@ -101,61 +143,6 @@ def _last_params(pipeline: Any, params: Mapping[str, Any]) -> dict[str, Any]:
         if name.partition("__")[0] not in pipeline.named_steps or "__" not in name:
             raise ValueError(f"Name the fit parameter {name} after its step: {last}__{name}.")
     return params_of(last, params)
-
-
-def _check(
-    pipeline: Any,
-    steps: Sequence[PipelineStep],
-    inner: Learner,
-    X: Any,
-    task: Task | None,
-    weighted: bool,
-    params: Mapping[str, Any],
-) -> list[str]:
-    """Check each step, with `X` for as long as its columns are sure to be the same."""
-    notes = []
-    for step in steps:
-        if step.part is None:
-            continue
-        notes += step.part.check(X, task, params_of(step.name, params))
-        if not (is_resampler(step.model) and traces_rows(step.model)):
-            X = None
-            if weighted and is_resampler(step.model):
-                raise lost_weights(step.model)
-    return [*notes, *(inner.check(X, task, weighted, _last_params(pipeline, params)) or ())]
-
-
-def _notes(pipeline: Any, inner: Learner, grouped: bool, timed: bool) -> list[str]:
-    found, has_rows = [], True
-    for _, step in pipeline.steps[:-1]:
-        found += inner_folds.notes(step, grouped, timed, has_rows=has_rows)
-        has_rows = has_rows and (traces_rows(step) or not is_resampler(step))
-    if not has_rows:
-        found += inner_folds.notes(pipeline.steps[-1][1], grouped, timed, has_rows=False)
-    return list(dict.fromkeys([*found, *inner.notes(grouped, timed)]))
-
-
-def _fitted_steps(pipeline: Any, fitted: Stages) -> tuple[list[tuple[str, Any]], Stages]:
-    """Return the fitted steps but the last by name, and the stage that holds the last."""
-    steps = []
-    for position, (name, _) in enumerate(pipeline.steps[:-1]):
-        fitted = fitted.rest if position else fitted
-        steps.append((name, fitted.step))
-    return steps, fitted
-
-
-def _native(pipeline: Any, inner: Learner, fitted: Stages) -> Any:
-    steps, last = _fitted_steps(pipeline, fitted)
-    model = copy.copy(pipeline)
-    model.steps = [*steps, (pipeline.steps[-1][0], as_estimator(inner, last.rest, last.classes))]
-    return model
-
-
-def _named_importances(
-    pipeline: Any, importances: Callable[[Any], Importances | None], fitted: Stages
-) -> Importances | None:
-    steps = [*_fitted_steps(pipeline, fitted)[0], pipeline.steps[-1]]
-    return with_feature_names(steps, importances(fitted))
 
 
 def with_feature_names(

@@ -8,6 +8,7 @@ import sklearn
 from sklearn.utils.validation import check_memory
 
 from cvkernel.contract.fold import TrainingFold
+from cvkernel.contract.learner import Step
 from cvkernel_adapters.scikit import settings
 from cvkernel_adapters.scikit.cloning import params_of
 from cvkernel_adapters.scikit.pipelines.resampling import is_resampler, resampled
@@ -20,30 +21,28 @@ def is_skipped(step: Any) -> bool:
 
 
 @dataclass(frozen=True, eq=False)
-class PipelineStep:
-    """`part` is None if the step is skipped. The one before the `last` hands it its parameters."""
+class PipelineStep(Step):
+    """A skipped step has no `template`. The one before the `last` hands it its parameters."""
 
     name: str
-    model: Any
-    part: Template | None
-    position: int
+    template: Template | None
     memory: Any
     last: str | None
 
     def fit(self, fold: TrainingFold) -> tuple[Any, TrainingFold]:
         """Return the fitted step, and the fold that the next step gets."""
-        step, fold = (self.model, fold) if self.part is None else self._fit(self.part, fold)
+        step, fold = (self.model, fold) if self.template is None else self._fit(self.template, fold)
         if self.last is not None and fold.params:
             own = params_of(self.last, fold.params)
             weights = own.pop("sample_weight", fold.sample_weight)
             fold = replace(fold, params=own, sample_weight=weights)
         return step, fold
 
-    def _fit(self, part: Template, fold: TrainingFold) -> tuple[Any, TrainingFold]:
-        params = part.params(params_of(self.name, fold.params))
+    def _fit(self, template: Template, fold: TrainingFold) -> tuple[Any, TrainingFold]:
+        params = template.params(params_of(self.name, fold.params))
         apply = _applied if self.memory is None else check_memory(self.memory).cache(_applied)
         seed = settings.step_seed(fold.seed, self.position)
-        with part.fitting(fold, seed) as step:
+        with template.fitting(fold, seed) as step:
             fitted, output = apply(step, fold.X, fold.y_as_given, params)
             if fitted is not step:  # it came from the cache
                 vars(step).update(vars(fitted))
@@ -54,9 +53,9 @@ class PipelineStep:
 
     def transform(self, step: Any, X: Any) -> Any:
         """Pass rows that are not trained on through the fitted step."""
-        if self.part is None or is_resampler(step):
+        if self.template is None or is_resampler(step):
             return X
-        with sklearn.config_context(**self.part.context.config):
+        with sklearn.config_context(**self.template.context.config):
             return step.transform(X)
 
 

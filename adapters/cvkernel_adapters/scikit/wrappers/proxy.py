@@ -21,6 +21,7 @@ from cvkernel_adapters.boosters.fitted import AdaptedBooster
 from cvkernel_adapters.scikit import settings
 from cvkernel_adapters.scikit.base import Adapted, adapt_as, as_estimator
 from cvkernel_adapters.scikit.cloning import unfitted
+from cvkernel_adapters.scikit.conventions import SCIKIT_LEARN, Conventions
 from cvkernel_adapters.scikit.pipelines.resampling import with_targets
 
 _SAFE_NAME = re.compile(r"[\w.-]+")
@@ -63,8 +64,8 @@ class MemberProxy(BaseEstimator):  # type: ignore[misc]
     `readings` tells which text columns of the whole data set hold numbers.
     """
 
-    def __init__(self, model: Any, readings: Readings, sklearn_compat: bool):
-        self.model, self._readings, self._sklearn_compat = model, readings, sklearn_compat
+    def __init__(self, model: Any, readings: Readings, conventions: Conventions):
+        self.model, self._readings, self._conventions = model, readings, conventions
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
         """Fit a copy of the model, with the seed and the threads that it has."""
@@ -73,7 +74,7 @@ class MemberProxy(BaseEstimator):  # type: ignore[misc]
             weights = {} if sample_weight is None else {"sample_weight": sample_weight}
             self.estimator_ = unfitted(self.model).fit(X, y, **weights, **params)
             return self
-        learner = adapt_as(self.model, self._sklearn_compat).given(params)
+        learner = adapt_as(self.model, self._conventions).given(params)
         fold = TrainingFold(
             X,
             y,
@@ -102,7 +103,7 @@ class MemberProxy(BaseEstimator):  # type: ignore[misc]
     @classmethod
     def from_state(cls, model: Any, estimator: Any) -> Self:
         """Undo `state`."""
-        proxy = cls(model, Readings(), sklearn_compat=True)
+        proxy = cls(model, Readings(), SCIKIT_LEARN)
         proxy.estimator_ = estimator
         return proxy
 
@@ -120,7 +121,7 @@ class MemberProxy(BaseEstimator):  # type: ignore[misc]
         return get_routing_for_object(self.model)
 
     def __sklearn_clone__(self) -> Self:
-        return type(self)(unfitted(self.model), self._readings, self._sklearn_compat)
+        return type(self)(unfitted(self.model), self._readings, self._conventions)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "estimator_" in vars(self)

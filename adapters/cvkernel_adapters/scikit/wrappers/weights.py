@@ -9,6 +9,7 @@ from sklearn.utils.validation import has_fit_parameter
 from cvkernel.data.options import takes_keyword
 from cvkernel_adapters.scikit import settings
 from cvkernel_adapters.scikit.base import adapt_as
+from cvkernel_adapters.scikit.conventions import OURS
 from cvkernel_adapters.scikit.methods import variants
 from cvkernel_adapters.scikit.pipelines.resampling import is_resampler
 from cvkernel_adapters.scikit.wrappers.members import is_search, known_fit
@@ -65,7 +66,7 @@ def require_weights(model: Any) -> None:
         require_weights(inner)
     elif members := _members(model):
         for member in members:
-            adapt_as(member, sklearn_compat=False).check(None, None, True, {})
+            adapt_as(member, OURS).check(None, None, True, {})
     elif not _takes_weights(model):
         raise ValueError(
             f"{type(model).__name__} takes no sample_weight. Drop the weights, or the model."

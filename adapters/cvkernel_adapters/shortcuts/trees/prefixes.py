@@ -82,7 +82,7 @@ def _forest_means(
 
 
 def _is_seeded(members: Sequence[Member], folds: FoldSet) -> bool:
-    return not members[0].learner.sklearn_compat or members[0].models[0].random_state is not None
+    return members[0].learner.is_seeded or members[0].models[0].random_state is not None
 
 
 def _never_stops(members: Sequence[Member], folds: FoldSet) -> bool:

@@ -165,10 +165,10 @@ def test_stopping_restores_the_best_weights():
     noise = np.random.default_rng(2).normal(size=96)
     stop = StopRows(X[64:], noise[64:])
     adapter = KerasAdapter(mlp, epochs=200, callbacks=[keras.callbacks.EarlyStopping(patience=3)])
-    fitted = adapter.fit(cvk.TrainingFold(X[:64], noise[:64], stop=stop, task="regression"))
+    fitted = adapter.fit_fold(cvk.TrainingFold(X[:64], noise[:64], stop=stop, task="regression"))
     curve, best = adapter.history(fitted)["stop loss"], adapter.best_iteration(fitted)
     assert (best, len(curve)) == (np.argmin(curve) + 1, best + 3)
-    loss = np.mean((adapter.predict(fitted, stop.X) - stop.y) ** 2)
+    loss = np.mean((adapter.predict_fitted(fitted, stop.X) - stop.y) ** 2)
     assert loss == pytest.approx(curve[best - 1], rel=1e-5)
 
 
@@ -282,7 +282,7 @@ def test_a_cancelled_fit_returns_early():
     cancel = keras.callbacks.LambdaCallback(
         on_train_batch_begin=lambda *_, **__: fold.cancelled.set()
     )
-    fitted = KerasAdapter(mlp, epochs=50, callbacks=[cancel]).fit(fold)
+    fitted = KerasAdapter(mlp, epochs=50, callbacks=[cancel]).fit_fold(fold)
     assert int(fitted.model.optimizer.iterations.numpy()) == 1
 
 

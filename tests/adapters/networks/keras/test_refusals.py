@@ -81,8 +81,8 @@ def test_the_normaliser_of_loaded_weights_is_kept_or_refused():
 def test_callbacks_and_curves_keep_the_targets_unit():
     stopper = keras.callbacks.EarlyStopping(min_delta=5.0, patience=3)
     adapter = KerasAdapter(lambda: mlp(metrics=["mae"]), epochs=12, callbacks=[stopper])
-    fitted = adapter.fit(FOLD)
-    errors = adapter.predict(fitted, X[64:]) - PRICES[64:]
+    fitted = adapter.fit_fold(FOLD)
+    errors = adapter.predict_fitted(fitted, X[64:]) - PRICES[64:]
     at_best = {name: curve[fitted.best_epoch - 1] for name, curve in fitted.history.items()}
     assert fitted.best_epoch > 4 and np.abs(errors).mean() < 50
     assert at_best["stop loss"] == pytest.approx(np.square(errors).mean(), rel=1e-3)
@@ -162,7 +162,7 @@ def test_a_subclass_s_probabilities_are_not_squashed_twice(in_layer):
     adapter, rows = KerasAdapter(Squashed), X.astype("float32")
     network = adapter.start(cvk.TrainingFold(X, FLAGS, classes=np.arange(2), task="binary")).network
     expected = keras.ops.convert_to_numpy(network.model(rows))[:, 0]
-    np.testing.assert_allclose(adapter.predict(network, rows)[:, 1], expected, atol=1e-6)
+    np.testing.assert_allclose(adapter.predict_fitted(network, rows)[:, 1], expected, atol=1e-6)
 
 
 def test_targets_are_not_scaled_for_a_layer_that_gives_each_column_in_turn():

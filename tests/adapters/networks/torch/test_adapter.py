@@ -232,12 +232,12 @@ def test_patience_stops_and_restores_the_best_weights():
     stop = StopRows(X[80:], noise[80:])
     fold = cvk.TrainingFold(X[:80], noise[:80], stop=stop, task="regression")
     adapter = quick(epochs=200, patience=3)
-    fitted = adapter.fit(fold)
+    fitted = adapter.fit_fold(fold)
     curve, best = adapter.history(fitted)["stop loss"], adapter.best_iteration(fitted)
     assert (best, len(curve)) == (np.argmin(curve) + 1, best + 3)
     shorter = quick(epochs=best)
     expected = shorter.predict(shorter.fit(cvk.TrainingFold(X[:80], noise[:80])), stop.X)
-    np.testing.assert_array_equal(adapter.predict(fitted, stop.X), expected)
+    np.testing.assert_array_equal(adapter.predict_fitted(fitted, stop.X), expected)
     assert curve[best - 1] == pytest.approx(np.mean((expected - stop.y) ** 2), rel=1e-5)
 
 

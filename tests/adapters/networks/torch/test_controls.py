@@ -61,7 +61,7 @@ def test_a_sampler_numbers_the_rows_of_its_fold():
     chosen = AMOUNTS[:80] > 0
     plain, fewer = quick(shuffle=False), cvk.TrainingFold(X[:80][chosen], AMOUNTS[:80][chosen])
     expected = plain.predict(plain.fit(fewer), X)
-    np.testing.assert_array_equal(adapter.predict(adapter.fit(FOLD), X), expected)
+    np.testing.assert_array_equal(adapter.predict_fitted(adapter.fit_fold(FOLD), X), expected)
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
@@ -84,10 +84,12 @@ def test_a_monitor_keeps_the_epoch_with_the_best_metric():
     fold = cvk.TrainingFold(X[:80], flags[:80], classes=classes, stop=stop, task="binary")
     plateau = partial(schedulers.ReduceLROnPlateau, mode="max")
     adapter = quick(monitor="roc_auc", patience=3, epochs=60, scheduler=plateau)
-    fitted = adapter.fit(fold)
+    fitted = adapter.fit_fold(fold)
     curve = fitted.history["stop roc_auc"]
     assert (fitted.best_epoch, len(curve)) == (np.argmax(curve) + 1, fitted.best_epoch + 3)
-    assert max(curve) == pytest.approx(roc_auc_score(stop.y, adapter.predict(fitted, stop.X)[:, 1]))
+    assert max(curve) == pytest.approx(
+        roc_auc_score(stop.y, adapter.predict_fitted(fitted, stop.X)[:, 1])
+    )
     assert not sees_scored_targets(quick(monitor="r2", epochs=3), X, AMOUNTS)
 
 
@@ -130,7 +132,7 @@ def by_layer(module):
 
 def test_an_optimiser_may_ask_for_the_module():
     adapter = TorchAdapter(mlp, optimizer=by_layer, epochs=2)
-    before, after = adapter.start(FOLD).network.model, adapter.fit(FOLD).model
+    before, after = adapter.start(FOLD).network.model, adapter.fit_fold(FOLD).model
     assert torch.equal(before[0].weight, after[0].weight)
     assert not torch.equal(before[3].weight, after[3].weight)
 

@@ -186,6 +186,6 @@ def test_squared_error_on_probabilities_gets_a_target_for_each_class():
 
 def test_a_custom_task_keeps_log_rates_as_they_are():
     adapter = quick(loss=nn.PoissonNLLLoss(), epochs=1)
-    fitted = adapter.fit(cvk.TrainingFold(X, np.exp(X[:, 0]), task="custom"))
+    fitted = adapter.fit_fold(cvk.TrainingFold(X, np.exp(X[:, 0]), task="custom"))
     expected = fitted.model(floats(X))[:, 0].detach()
-    np.testing.assert_allclose(adapter.predict(fitted, X), expected, atol=1e-6)
+    np.testing.assert_allclose(adapter.predict_fitted(fitted, X), expected, atol=1e-6)

@@ -139,8 +139,8 @@ def test_targets_are_scaled_only_for_a_fresh_layer_and_curves_keep_their_unit():
     ):
         assert unit_bound.start(fold).scale is None
     adapter = quick(optimizer=torch.optim.AdamW, monitor="mae")
-    fitted = adapter.fit(fold)
-    errors = adapter.predict(fitted, stop.X) - stop.y
+    fitted = adapter.fit_fold(fold)
+    errors = adapter.predict_fitted(fitted, stop.X) - stop.y
     at_best = {name: curve[fitted.best_epoch - 1] for name, curve in fitted.history.items()}
     assert at_best["stop loss"] == pytest.approx(np.square(errors).mean(), rel=1e-4)
     assert 50 > at_best["stop mae"] == pytest.approx(np.abs(errors).mean(), rel=1e-4)

@@ -72,7 +72,7 @@ def test_a_hugging_face_model_is_read_by_its_logits(y, read):
 
 def test_an_optimiser_that_steps_without_gradients_works():
     adapter = TorchAdapter(mlp, optimizer=transformers.optimization.Adafactor, epochs=2)
-    curve = adapter.fit(cvk.TrainingFold(X, AMOUNTS)).history["train loss"]
+    curve = adapter.fit_fold(cvk.TrainingFold(X, AMOUNTS)).history["train loss"]
     assert curve[1] < curve[0]
 
 

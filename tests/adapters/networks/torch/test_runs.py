@@ -105,7 +105,7 @@ def test_standard_layers_load_without_trust_and_own_classes_need_it(tmp_path):
 
 def test_a_saved_file_with_other_classes_needs_trust(tmp_path):
     adapter = quick(epochs=1)
-    adapter.save_fitted(adapter.fit(cvk.TrainingFold(X, AMOUNTS)), tmp_path)
+    adapter.save_fitted(adapter.fit_fold(cvk.TrainingFold(X, AMOUNTS)), tmp_path)
     torch.save(Halves(), tmp_path / "module.pt")
     with pytest.raises(ValueError, match="trust=True"):
         TorchAdapter.load_fitted(tmp_path, False)

@@ -145,8 +145,8 @@ def test_class_weights_stack():
 
 def test_a_subclass_s_own_fit_is_used():
     class Negated(TorchAdapter):
-        def fit(self, fold):
-            return super().fit(replace(fold, y=-fold.y))
+        def fit_fold(self, fold):
+            return super().fit_fold(replace(fold, y=-fold.y))
 
     found = cvk.evaluate(Negated(mlp, epochs=2), X, AMOUNTS, cv=PLAN).oof
     expected = cvk.evaluate(TorchAdapter(mlp, epochs=2), X, -AMOUNTS, cv=PLAN).oof

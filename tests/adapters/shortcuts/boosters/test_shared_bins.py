@@ -160,9 +160,9 @@ def test_a_binned_fold_may_have_stop_rows(name):
     binned = bin_fold(adapt(model).adapter, fold)
     for params in model_selection.ParameterGrid(grid):
         adapter = adapt(model).with_params(params).adapter
-        ours, theirs = fit_binned(adapter, binned), adapter.fit(fold)
+        ours, theirs = fit_binned(adapter, binned), adapter.fit_fold(fold)
         assert adapter.history(ours) == adapter.history(theirs) != {}
         assert adapter.best_iteration(ours) == adapter.best_iteration(theirs)
         pd.testing.assert_frame_equal(
-            *(pd.DataFrame(adapter.predict(fitted, TABLE)) for fitted in (ours, theirs))
+            *(pd.DataFrame(adapter.predict_fitted(fitted, TABLE)) for fitted in (ours, theirs))
         )

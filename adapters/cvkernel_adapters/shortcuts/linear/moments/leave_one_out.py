@@ -63,7 +63,7 @@ def _run(members: Sequence[Member], folds: FoldSet) -> Iterator[Answer]:
         # The fold models differ in so little that only their seed and solution are set anew.
         blank, shared = unfitted(learner, rows, 0), template.with_values(full.learnt)
         is_seeded = models[member].get_params().get("random_state", 0) is None
-        is_seeded &= not learner.sklearn_compat
+        is_seeded &= learner.is_seeded
         for part in chunks(n_rows, 4096):
             if folds.cancelled.is_set():
                 return

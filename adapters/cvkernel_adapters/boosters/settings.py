@@ -1,30 +1,24 @@
-"""What the CatBoost, LightGBM and XGBoost adapters share: their settings, and one fit."""
+"""What the CatBoost, LightGBM and XGBoost adapters share: how their settings are read."""
 
 import copy
-import time
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import nullcontext
-from dataclasses import replace
-from functools import partial
 from typing import Any, ClassVar, Self
 
+import numpy as np
+
 from cvkernel.contract.fold import TrainingFold
-from cvkernel.contract.learner import Learner
-from cvkernel.contract.seeds import global_seed
 from cvkernel.data.options import takes_keyword
-from cvkernel.data.targets import Task, TaskHint, predicts_classes
-from cvkernel_adapters.boosters.checks import check_job, read_offset
-from cvkernel_adapters.boosters.fitted import Boosted, overrides
-from cvkernel_adapters.boosters.forms import Fitter, Settings, fit_first_form, own_fit
-from cvkernel_adapters.boosters.offsets import split_offset
-from cvkernel_adapters.boosters.rows import Inputs
+from cvkernel.data.targets import TaskHint
+from cvkernel_adapters.boosters.fitted import overrides
 from cvkernel_adapters.boosters.tables import Columns, Declared
 from cvkernel_adapters.scikit.base import EstimatorAdapter
 
+Settings = dict[str, Any]
 
-class BoosterTrainer(EstimatorAdapter, ABC):
-    """Reads a booster's settings, and fits it with the seed and the threads filled in.
+
+class BoosterSettings(EstimatorAdapter):
+    """Reads a booster's settings, and what follows from them.
 
     Each `_names` lists a framework's aliases for one setting, the usual name first. `refusals` are
     the errors with which it turns down a table or labels. `query_names` are the fit parameters
@@ -46,15 +40,17 @@ class BoosterTrainer(EstimatorAdapter, ABC):
     reads_text: ClassVar[bool] = False
     reads_float32: ClassVar[bool] = True
 
-    def __init__(
-        self, model: Any, *, offset: str | int | None = None, sklearn_compat: bool = False
-    ):
+    def __init__(self, model: Any, *, offset: str | int | None = None):
         if not hasattr(model, "fit"):
             raise TypeError(
                 f"Pass an unfitted classifier or regressor, not a {type(model).__name__}."
             )
-        self.model, self.name, self.sklearn_compat = model, type(model).__name__, sklearn_compat
-        self.offset = read_offset(offset, model)
+        self.offset = _read_offset(offset, model)
+        super().__init__(model)
+
+    def wrap(self, model: Any) -> None:
+        """Read the model's parameters, and build an unfitted one from them."""
+        self.model, self.name = model, type(model).__name__
         self.params: Settings = self.read_params(model)
         self.model = self.build(copy.deepcopy(self.params))
         self.stops_early = self.is_set_to_stop(self.params)
@@ -78,28 +74,13 @@ class BoosterTrainer(EstimatorAdapter, ABC):
         self.refuse_unknown(params.keys())
         model = self.build(copy.deepcopy(self.params))
         model.set_params(**params)
-        return self._like(model, self.sklearn_compat)
+        twin = self.__sklearn_clone__()
+        twin.wrap(model)
+        return twin
 
     @abstractmethod
     def refuse_unknown(self, names: Collection[str]) -> None:
         """Refuse a misspelt hyperparameter, which the framework's `set_params` would take."""
-
-    def as_given(self) -> Self:
-        """Return the `sklearn_compat` form of this adapter."""
-        return self._like(self.model, True)
-
-    def _like(self, model: Any, sklearn_compat: bool) -> Self:
-        twin = type(self)(model, sklearn_compat=sklearn_compat)
-        twin.offset = self.offset
-        return twin
-
-    def __learner__(self, learner: Learner) -> Learner:
-        """Hide a model with an offset from the shortcuts, which would learn from its column."""
-        learner = super().__learner__(learner)
-        if self.offset is None:
-            return learner
-        check = partial(split_offset, offset=self.offset, name="X_test")
-        return replace(learner, model=None, shortcuts=None, check_new_rows=check)
 
     def __repr__(self) -> str:
         plain = super().__repr__()
@@ -117,7 +98,7 @@ class BoosterTrainer(EstimatorAdapter, ABC):
     @property
     def task(self) -> TaskHint:
         """Under scikit-learn's names, a ranker is a regressor whose queries are fit parameters."""
-        if isinstance(self.model, self.ranker_class) and not self.sklearn_compat:
+        if isinstance(self.model, self.ranker_class) and self.conventions.adapt:
             return "ranking"
         return "classification" if self.is_classifier else "regression"
 
@@ -167,12 +148,6 @@ class BoosterTrainer(EstimatorAdapter, ABC):
         """Recognise the framework's early stopping callback."""
         return False
 
-    def check(
-        self, X: Any, task: Task | None, weighted: bool, params: Mapping[str, Any]
-    ) -> list[str]:
-        """Refuse what would leak, be lost or be a guess, and say which text is read as numbers."""
-        return check_job(self, X, task, weighted, params)
-
     def for_fit_params(self, params: Mapping[str, Any]) -> Self:
         """Return an adapter that stops early if the fit parameters ask for it."""
         twin = copy.copy(self)
@@ -185,16 +160,6 @@ class BoosterTrainer(EstimatorAdapter, ABC):
         """Say that a model to start from is not refitted."""
         note = "Each fit goes on from a given model. If that has seen these rows, the scores are"
         return [f"{note} optimistic."] if self.goes_on_from_a_model else []
-
-    def fit(self, fold: TrainingFold) -> Boosted:
-        """Fit a fresh model, stopping on `fold.stop` if there is one."""
-        return self.convert_and_fit(fold)[1]
-
-    def convert_and_fit(
-        self, fold: TrainingFold, fitter: Fitter = own_fit
-    ) -> tuple[Inputs, Boosted]:
-        """Return the form of the rows that the model took, and the fitted model."""
-        return fit_first_form(self, fold, fitter)
 
     def aliased(self, names: Sequence[str], value: Any) -> Settings:
         """Set each alias that is in use, since a subclass's constructor may know only that one."""
@@ -216,44 +181,22 @@ class BoosterTrainer(EstimatorAdapter, ABC):
         """Return `X` as the framework takes it."""
         return X if columns is None else columns.apply(X)
 
-    def fit_inputs(self, fold: TrainingFold, inputs: Inputs, fitter: Fitter = own_fit) -> Boosted:
-        """Fit a fresh model on converted rows, with its own copy of whatever a fit may change."""
-        params, fit_params = copy.deepcopy(self.params), dict(fold.params)
-        for name in fit_params.keys() & {"callbacks", "eval_metric"}:
-            fit_params[name] = copy.deepcopy(fit_params[name])
-        if not self.sklearn_compat and self.setting(self.seed_names) is None:
-            params[self.seed_names[0]] = fold.seed
-        params |= self.aliased(self.thread_names, fold.threads)
-        if fold.sample_weight is not None:
-            fit_params["sample_weight"] = fold.sample_weight
-        started = time.perf_counter()
-        with nullcontext() if self.thread_safe or self.sklearn_compat else global_seed(fold.seed):
-            model = self.train(fold, inputs, params, fit_params, fitter)
-        start = fold.params.get(self.start_name)
-        return Boosted(
-            model,
-            inputs.columns,
-            fold.classes,
-            predicts_classes(fold.task or self.task),
-            inputs.has_own_labels,
-            0 if start is None or fold.stop is None else self.count_rounds(start),
-            seconds=time.perf_counter() - started,
+
+def _read_offset(offset: Any, model: Any) -> str | int | None:
+    """Refuse what names no column, and a subclass whose own methods might drop the offset."""
+    if offset is None:
+        return None
+    if not isinstance(offset, str | int | np.integer) or isinstance(offset, bool):
+        raise TypeError(
+            f"offset must be the name or the position of a column of X, not {offset!r:.40}. Put "
+            "the values in X, so that new rows bring their own."
         )
-
-    @abstractmethod
-    def train(
-        self,
-        fold: TrainingFold,
-        inputs: Inputs,
-        params: Settings,
-        fit_params: Settings,
-        fitter: Fitter,
-    ) -> Any:
-        """Complete both kinds of parameters, build the framework's model, and fit it."""
-
-    @abstractmethod
-    def count_rounds(self, start: Any) -> int:
-        """Count the rounds of a model to start from, or of the one in a file."""
+    for method in ("fit", "predict", "predict_proba", "decision_function"):
+        if overrides(model, method):
+            raise TypeError(
+                f"{type(model).__name__} has its own {method}, which an offset can't reach."
+            )
+    return offset if isinstance(offset, str) else int(offset)
 
 
 def _differs(given: Any, kept: Any) -> bool:
