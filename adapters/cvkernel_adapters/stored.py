@@ -11,7 +11,7 @@ from cvkernel.contract.capabilities import OwnFit, is_built_in, learner_of
 from cvkernel.contract.learner import Learner
 from cvkernel.contract.stored import Form
 from cvkernel_adapters.networks.storage import loaded
-from cvkernel_adapters.old_subclasses import migrate as migrate
+from cvkernel_adapters.old_methods import migrate as migrate
 
 Pair = tuple[Any, Any]
 """An adapter and a fit, in the form that is stored."""
@@ -174,7 +174,7 @@ def _fitted_adapter(form: Form, kind: Any, fit: Any = None, **state: Any) -> Any
     adapter = form.build(kind, **state)
     if fit is not None:
         adapter.estimator_, adapter.task_ = fit
-    return adapter
+    return migrate(adapter)
 
 
 _HERE = __name__.partition(".")[0]
@@ -232,5 +232,8 @@ FORMS |= {tag: _with_own_fit(FORMS[tag]) for tag in _ADAPTERS}
 FORMS["function"] = Form(
     "cvkernel.contract.function:FunctionAdapter", for_serving=lambda _: {"function": loaded}
 )
-FUNCTIONS = {"no build": f"{_HERE}.networks.storage:loaded"}
+FUNCTIONS = {
+    "no build": f"{_HERE}.networks.storage:loaded",
+    "old predict": f"{_HERE}.old_methods:old_predict",
+}
 """The functions that a stored object may hold, by tag."""

@@ -149,7 +149,7 @@ class AsEstimator(BaseEstimator, ABC):  # type: ignore[misc]
 
     def __sklearn_clone__(self) -> Self:
         twin: Self = copy.copy(self)  # a fit changes none of an adapter's settings
-        for name in _FITTED:
+        for name in (*_FITTED, "predict"):  # a loaded adapter has a `predict` of its own
             twin.__dict__.pop(name, None)
         if "_metadata_request" in vars(twin):
             twin._metadata_request = copy.deepcopy(twin._metadata_request)

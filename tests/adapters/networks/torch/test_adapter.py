@@ -236,7 +236,9 @@ def test_patience_stops_and_restores_the_best_weights():
     curve, best = adapter.history(fitted)["stop loss"], adapter.best_iteration(fitted)
     assert (best, len(curve)) == (np.argmin(curve) + 1, best + 3)
     shorter = quick(epochs=best)
-    expected = shorter.predict(shorter.fit(cvk.TrainingFold(X[:80], noise[:80])), stop.X)
+    expected = shorter.predict_fitted(
+        shorter.fit_fold(cvk.TrainingFold(X[:80], noise[:80])), stop.X
+    )
     np.testing.assert_array_equal(adapter.predict_fitted(fitted, stop.X), expected)
     assert curve[best - 1] == pytest.approx(np.mean((expected - stop.y) ** 2), rel=1e-5)
 

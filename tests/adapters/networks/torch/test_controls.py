@@ -60,14 +60,14 @@ def test_a_sampler_numbers_the_rows_of_its_fold():
     adapter = quick(loader=lambda fold: {"sampler": np.flatnonzero(fold.y > 0).tolist()})
     chosen = AMOUNTS[:80] > 0
     plain, fewer = quick(shuffle=False), cvk.TrainingFold(X[:80][chosen], AMOUNTS[:80][chosen])
-    expected = plain.predict(plain.fit(fewer), X)
+    expected = plain.predict_fitted(plain.fit_fold(fewer), X)
     np.testing.assert_array_equal(adapter.predict_fitted(adapter.fit_fold(FOLD), X), expected)
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_loader_s_workers_change_nothing():
     runs = [quick(epochs=1, loader={"num_workers": count}) for count in (0, 1)]
-    np.testing.assert_array_equal(*(run.predict(run.fit(FOLD), X) for run in runs))
+    np.testing.assert_array_equal(*(run.predict_fitted(run.fit_fold(FOLD), X) for run in runs))
 
 
 @pytest.mark.parametrize("given", ["balanced", {"pear": 5}])
@@ -104,7 +104,7 @@ def test_a_scheduler_takes_as_many_steps_as_it_is_told(settings, expected):
         made.extend([total_steps, schedulers.LambdaLR(optimizer, lambda step: 1.0)])
         return made[-1]
 
-    quick(scheduler=schedule, **settings).fit(FOLD)
+    quick(scheduler=schedule, **settings).fit_fold(FOLD)
     assert made[0] == made[1].last_epoch == expected
 
 

@@ -109,7 +109,7 @@ def test_rates_in_eval_mode_are_not_raised_twice():
         {"build": Then, "in_training": torch.Tensor.contiguous, "in_eval": torch.exp}
     )
     with pytest.raises(ValueError, match='output="log_rate" or "values"'):
-        raising.fit(fold)
+        raising.fit_fold(fold)
     told = raising.with_params({"output": "values"})
     found, expected = told.fit(fold), plain.fit(fold)
     np.testing.assert_allclose(told.predict(found, X), plain.predict(expected, X), rtol=1e-4)

@@ -47,7 +47,7 @@ def test_a_fit_uses_its_threads_and_stops_when_cancelled():
         return (output - target).square().mean()
 
     before = global_state()
-    quick(loss=loss).fit(fold)
+    quick(loss=loss).fit_fold(fold)
     assert (seen, global_state()) == ([3], before)
 
 
