@@ -16,8 +16,8 @@ from cvkernel.adapters import SklearnAdapter
 
 class Shifted(SklearnAdapter):
     shift = 0
-    def predict_fitted(self, fitted, X):
-        return super().predict_fitted(fitted, X) + self.shift
+    def predict(self, fitted, X):
+        return super().predict(fitted, X) + self.shift
 
 class Doubled:
     task = "regression"
