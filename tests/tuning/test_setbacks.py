@@ -1,6 +1,5 @@
 """A failure, a missing score or the timeout costs no more of a search than it must."""
 
-import threading
 import time
 from dataclasses import dataclass
 from types import SimpleNamespace
@@ -8,13 +7,10 @@ from types import SimpleNamespace
 import numpy as np
 import optuna
 import pytest
-from lightgbm import LGBMRegressor
 from scipy import stats
-from sklearn.datasets import load_diabetes
 
 import cvkernel as cvk
 from cvkernel.tuning import stages
-from cvkernel_adapters.shortcuts.boosters import shared_bins
 from tests.tuning.made import FITS, NOISE, ROWS, Offset
 
 PLAN = cvk.FoldPlan.from_ids(ROWS % 5)
@@ -162,26 +158,3 @@ def test_an_interrupted_first_cohort_gives_the_study_no_best_trial():
     with pytest.raises(KeyboardInterrupt):
         search(Offset(interrupts_at=6), stats.uniform(-1, 2), n_trials=8, study=study)
     assert {trial.value for trial in study.trials} == {None}
-
-
-@pytest.mark.parametrize("ending", ["interrupt", "timeout"])
-def test_candidates_on_shared_bins_stop_with_the_search(monkeypatch, time_is_up, ending):
-    fit, caller = shared_bins.fit_binned, threading.current_thread()
-
-    def noted(adapter, fold):
-        FITS.append(adapter)
-        if threading.current_thread() is not caller:
-            time.sleep(0.05)
-        elif ending == "interrupt":
-            raise KeyboardInterrupt
-        return fit(adapter, fold)
-
-    monkeypatch.setattr(shared_bins, "fit_binned", noted)
-    model, (X, y) = LGBMRegressor(n_estimators=2), load_diabetes(return_X_y=True)
-    options = {"race": True, "n_jobs": 2, "timeout": time_is_up(1)}
-    if ending == "interrupt":
-        with pytest.raises(KeyboardInterrupt):
-            cvk.search(model, {"num_leaves": range(2, 62)}, X, y, **options)
-    else:
-        cvk.search(model, {"num_leaves": range(2, 62)}, X, y, **options)
-    assert len(FITS) < 60

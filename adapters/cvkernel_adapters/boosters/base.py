@@ -48,33 +48,27 @@ class BoosterAdapter(BoosterSettings):
 
     def fit_fold(self, fold: TrainingFold) -> Boosted:
         """Fit a fresh model, stopping on `fold.stop` if there is one."""
-        return self.convert_and_fit(fold)[1]
+        return self._fit_by(own_fit, fold)
 
-    def convert_and_fit(
-        self, fold: TrainingFold, fitter: Fitter = own_fit
-    ) -> tuple[Inputs, Boosted]:
-        """Return the form of the rows that the model took, and the fitted model."""
+    def _fit_by(self, fitter: Fitter, fold: TrainingFold) -> Boosted:
         fold, position = by_query(fold) if self.ranks(fold) else fold, None
         if self.offset is not None:
             position = locate(fold.X, self.offset)
             fold = without_offset(fold, self.offset, self.offset_name)
-        inputs, fitted = self._try(fold, fitter, *forms_to_try(self, fold))
-        return inputs, replace(fitted, offset=self.offset, offset_position=position)
+        fitted = self._try(fold, fitter, *forms_to_try(self, fold))
+        return replace(fitted, offset=self.offset, offset_position=position)
 
-    def _try(
-        self, fold: TrainingFold, fitter: Fitter, form: Form, *others: Form
-    ) -> tuple[Inputs, Boosted]:
+    def _try(self, fold: TrainingFold, fitter: Fitter, form: Form, *others: Form) -> Boosted:
         """If no form fits, the error's traceback shows why each was turned down."""
         rows = copy_rows(fold) if others and not self.is_exact else fold
         try:
-            inputs = in_form(self, rows, *form)
-            return inputs, self.fit_inputs(rows, inputs, fitter)
+            return self._fit_inputs(rows, in_form(self, rows, *form), fitter)
         except self.refusals:
             if not others:
                 raise
             return self._try(fold, fitter, *others)
 
-    def fit_inputs(self, fold: TrainingFold, inputs: Inputs, fitter: Fitter = own_fit) -> Boosted:
+    def _fit_inputs(self, fold: TrainingFold, inputs: Inputs, fitter: Fitter) -> Boosted:
         """Fit a fresh model on converted rows, with its own copy of whatever a fit may change."""
         params, fit_params = copy.deepcopy(self.params), dict(fold.params)
         for name in fit_params.keys() & {"callbacks", "eval_metric"}:
@@ -260,7 +254,7 @@ class BoosterAdapter(BoosterSettings):
         if not self.is_exact:  # whose constructor may stop by default
             twin.params |= dict.fromkeys(self.params.keys() & self.stop_names)
         fold = replace(fold, params=self._without_stopping(fold.params))
-        return twin.convert_and_fit(fold, fitter)[1]
+        return twin._fit_by(fitter, fold)
 
     def _without_stopping(self, settings: Mapping[str, Any]) -> Settings:
         kept = {name: value for name, value in settings.items() if name not in self.stop_names}

@@ -14,7 +14,7 @@ from cvkernel_adapters.shortcuts.boosters.settings import CATBOOST
 
 _USUAL_PATIENCE = 20
 _UNFOLLOWED = ("od_pval", "best_model_min_trees", "metric_period", "custom_metric", "custom_loss")
-_RESUMABLE = {*CATBOOST.rounds, *CATBOOST.trees, *CATBOOST.rest, "eval_metric", "boosting_type"}
+_RESUMABLE = {*CATBOOST.vary, *CATBOOST.allows, "eval_metric", "boosting_type"}
 _RESUMABLE_FIT = {"eval_set", "callbacks", "sample_weight", "cat_features", "verbose"}
 _MOST_ROWS = 100_000
 """With more, a round costs far more than the copies."""

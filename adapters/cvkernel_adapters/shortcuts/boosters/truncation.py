@@ -39,7 +39,7 @@ def cut_catboost(fitted: Any, rounds: int) -> Any:
         return None
     model = fitted.copy()
     model.shrink(rounds)
-    name = next((name for name in CATBOOST.rounds if name in fitted.get_params()), "iterations")
+    name = next((name for name in CATBOOST.vary if name in fitted.get_params()), "iterations")
     notes = model.get_metadata()
     params, training = json.loads(notes["params"]), json.loads(notes["training"])
     params["flat_params"]["iterations"] = params["boosting_options"]["iterations"] = rounds

@@ -10,7 +10,6 @@ from cvkernel.contract.learner import Learner
 from cvkernel.contract.shortcut import Answer, FoldSet, Shortcut
 from cvkernel_adapters.shortcuts import neighbours
 from cvkernel_adapters.shortcuts.boosters import prefixes as booster_prefixes
-from cvkernel_adapters.shortcuts.boosters import shared_bins
 from cvkernel_adapters.shortcuts.columns import shared_columns
 from cvkernel_adapters.shortcuts.linear import from_moments, glm
 from cvkernel_adapters.shortcuts.matching import shared_step
@@ -25,7 +24,6 @@ DECLARATIONS: tuple[Declaration, ...] = (
     *glm.DECLARATIONS,
     *shared_kernel.DECLARATIONS,
     *neighbours.DECLARATIONS,
-    *shared_bins.DECLARATIONS,
     *prefixes.DECLARATIONS,
     *booster_prefixes.DECLARATIONS,
     *shared_counts.DECLARATIONS,

@@ -84,7 +84,7 @@ def test_catboost_changes_its_defaults_from_200_rounds():
     model = CatBoostRegressor(learning_rate=0.1, depth=2, loss_function="Poisson")
     grid, folds = {"iterations": [5, 199, 200, 210]}, [(np.arange(99), np.arange(99, 150))]
     used = assert_same_models(model, grid, TABLE, abs(AMOUNTS), cv=folds)
-    assert used == {"binned data, tree prefixes"}
+    assert used == {"tree prefixes"}
 
 
 def test_lightgbm_rounds_that_add_no_tree():
@@ -112,9 +112,10 @@ class Subclass(LGBMRegressor):
     ],
 )
 def test_inexact_prefixes_are_not_used(model, name):
-    assert shortcuts_used(model, {name: [2, 9]}, X, AMOUNTS, cv=2) <= {None, "binned data"}
+    assert shortcuts_used(model, {name: [2, 9]}, X, AMOUNTS, cv=2) == {None}
 
 
 def test_catboost_trees_that_cannot_be_cut_get_their_own_fits():
     model = CatBoostRegressor(2, learning_rate=0.3, depth=2, grow_policy="Depthwise")
-    assert None not in shortcuts_used(model, {"iterations": [2, 4]}, *make("plain"), cv=2)
+    used = shortcuts_used(model, {"iterations": [2, 4]}, *make("plain"), cv=2)
+    assert used == {"tree prefixes", None}
