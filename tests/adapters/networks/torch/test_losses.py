@@ -111,7 +111,7 @@ def test_rates_in_eval_mode_are_not_raised_twice():
     with pytest.raises(ValueError, match='output="log_rate" or "values"'):
         raising.fit_fold(fold)
     told = raising.with_params({"output": "values"})
-    found, expected = told.fit(fold), plain.fit(fold)
+    found, expected = told.fit_fold(fold), plain.fit_fold(fold)
     np.testing.assert_allclose(told.predict(found, X), plain.predict(expected, X), rtol=1e-4)
     assert found.history["stop loss"] == pytest.approx(expected.history["stop loss"], rel=1e-4)
 
