@@ -112,7 +112,9 @@ def test_rates_in_eval_mode_are_not_raised_twice():
         raising.fit_fold(fold)
     told = raising.with_params({"output": "values"})
     found, expected = told.fit_fold(fold), plain.fit_fold(fold)
-    np.testing.assert_allclose(told.predict(found, X), plain.predict(expected, X), rtol=1e-4)
+    np.testing.assert_allclose(
+        told.predict_fitted(found, X), plain.predict_fitted(expected, X), rtol=1e-4
+    )
     assert found.history["stop loss"] == pytest.approx(expected.history["stop loss"], rel=1e-4)
 
 
