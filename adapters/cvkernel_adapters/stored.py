@@ -10,6 +10,7 @@ from typing import Any
 from cvkernel.contract.capabilities import OwnFit, is_built_in, learner_of
 from cvkernel.contract.learner import Learner
 from cvkernel.contract.stored import Form
+from cvkernel.data.categories import shapes_of
 from cvkernel_adapters.networks.storage import loaded
 from cvkernel_adapters.old_methods import migrate as migrate
 
@@ -82,6 +83,11 @@ def _adapted(kind: Any, pair: Pair, classes: Any) -> Any:
     return FORMS["estimator fit"].kind.estimator_of(pair, classes)
 
 
+def _adapted_booster(kind: Any, pair: Pair, classes: Any) -> Any:
+    """Keep the wrapper also where the training rows needed none, since new rows may."""
+    return kind(*pair, pair[1].model, classes)
+
+
 def _booster_state(fitted: Any) -> dict[str, Any]:
     return {"model": fitted.model, **fitted.state()}
 
@@ -90,7 +96,10 @@ def _booster_serving(fitted: Any) -> dict[str, Any]:
     """CatBoost takes any category and keeps only hashes, so their names can stay behind."""
     state = _booster_state(fitted)
     if state["columns"] and type(fitted.model).__module__.startswith("catboost."):
-        state["columns"]["categories"] = [[] for _ in state["columns"]["categories"]]
+        columns = state["columns"]
+        if columns["respells"] and not columns["shapes"]:
+            columns["shapes"] = list(map(shapes_of, columns["categories"]))
+        columns["categories"] = [[] for _ in columns["categories"]]
     return state
 
 
@@ -185,7 +194,9 @@ FORMS: dict[str, Form] = {
     "estimator fit": Form(f"{_HERE}.scikit.restored:EstimatorFit"),
     "adapted": Form(f"{_HERE}.scikit.fitted_model:Adapted", _adapted_state, _adapted),
     "stand-in": _own_form(f"{_HERE}.scikit.wrappers.proxy:MemberProxy"),
-    "adapted booster": Form(f"{_HERE}.boosters.fitted:AdaptedBooster", _adapted_state, _adapted),
+    "adapted booster": Form(
+        f"{_HERE}.boosters.fitted:AdaptedBooster", _adapted_state, _adapted_booster
+    ),
     "catboost": Form(
         f"{_HERE}.boosters.catboost:CatBoostAdapter", _booster_settings, _estimator_adapter
     ),
@@ -198,6 +209,7 @@ FORMS: dict[str, Form] = {
     "booster fit": Form(
         f"{_HERE}.boosters.fitted:Boosted", _booster_state, _booster_fit, _booster_serving
     ),
+    "table model": _own_form(f"{_HERE}.scikit.histogram:TableModel"),
     "head": Form(f"{_HERE}.networks.heads:Head"),
     "keras": Form(
         f"{_HERE}.networks.keras.adapter:KerasAdapter",

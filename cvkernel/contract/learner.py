@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 
 from cvkernel.contract.fold import TrainingFold
 from cvkernel.contract.shortcut import FoldSet, Shortcut
+from cvkernel.data.number_text import Readings
 from cvkernel.data.predictions import Output
 from cvkernel.data.records import field_values
 from cvkernel.data.targets import Task, TaskHint, predicts_classes
@@ -74,6 +75,10 @@ class Learner(ABC):
         self, X: Any, task: Task | None, weighted: bool, params: Mapping[str, Any]
     ) -> list[str]:
         """Refuse what can't be fitted, and return notes on the rest."""
+
+    def read_text(self, X: Any, params: Mapping[str, Any]) -> Readings | None:
+        """Tell how the text in `X` is read for the model, unless the model reads it itself."""
+        return None
 
     def check_new_rows(self, X: Any) -> None:  # noqa: B027
         """Refuse rows that could not be predicted."""

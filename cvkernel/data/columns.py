@@ -43,11 +43,45 @@ def as_array(values: Any, name: str) -> Array:
 def refuse_rows(values: Any, bad: Array, name: str, fault: str, advice: str = "") -> NoReturn:
     """Raise an error that counts the `bad` rows of `values` and points at the first."""
     rows = np.flatnonzero(bad.reshape(len(bad), -1).any(axis=1))
-    index = containers.row_index(values)
-    label = "" if index is None else f" (index {index[rows[:1]].tolist()[0]!r})"
     count = f"1 {fault} value, at" if len(rows) == 1 else f"{len(rows):,} {fault} values, first at"
     advice = advice or "Drop those rows, or fill them."
-    raise ValueError(f"{name} has {count} row {rows[0]}{label}. {advice}")
+    raise ValueError(f"{name} has {count} {_row_name(values, rows[0])}. {advice}")
+
+
+def refuse_cells(values: Any, bad: Array, name: str, fault: str, advice: str) -> NoReturn:
+    """As `refuse_rows`, where the message should show the first of the `bad` cells."""
+    count = np.count_nonzero(bad)
+    found = f"1 {fault} value:" if count == 1 else f"{count:,} {fault} values, first"
+    raise ValueError(f"{name} has {found} {first_cell(values, bad)}. {advice}")
+
+
+def first_cell(values: Any, bad: Array) -> str:
+    """Show the first of the `bad` cells, and say where it is."""
+    cell = as_array(values, "")[bad][:1].astype(object)[0]
+    return f"{cell!r:.60} at {_row_name(values, np.nonzero(bad)[0][0])}"
+
+
+def _row_name(values: Any, row: int) -> str:
+    index = containers.row_index(values)
+    return f"row {row}" + ("" if index is None else f" (index {index[[row]].tolist()[0]!r})")
+
+
+def beyond_float32(array: Array) -> Array:
+    """Mark the numbers that are infinite, or would be in single precision."""
+    return np.asarray(np.abs(array) > np.finfo(np.float32).max)
+
+
+def non_numbers(array: Array) -> Array:
+    """Mark the cells that are not missing, and that spell no number."""
+
+    def fails(cell: Any) -> bool:
+        try:
+            float(cell)
+        except (TypeError, ValueError):
+            return True
+        return False
+
+    return np.asarray(np.vectorize(fails, "?")(array.astype(object)) & ~missing_mask(array))
 
 
 def missing_mask(array: Array) -> Array:
@@ -77,10 +111,15 @@ def as_numbers(values: Any, name: str) -> Array:
         wrong = np.vectorize(lambda v: isinstance(v, str | bytes) or not hasattr(v, "__float__"))
         if not array.size or not (bad := wrong(array)).any():
             return array.astype(np.float64)
-        example = array[bad][0]
+    elif not array.size or array.dtype.kind not in "SUT":
+        raise ValueError(f"{name} must hold real numbers, not {array.dtype}. Convert it first.")
     else:
-        example = array.flat[0] if array.size else array.dtype
-    raise ValueError(f"{name} must hold real numbers, but has {example!r:.40}. Convert it first.")
+        bad = np.ones(array.shape, bool)
+    # One such cell makes a whole column load as text, and the others are not at fault.
+    bad = worst if (worst := non_numbers(array)).any() else bad
+    raise ValueError(
+        f"{name} must hold real numbers, but has {first_cell(values, bad)}. Convert it first."
+    )
 
 
 def require_rows(n_rows: int, name: str) -> None:
@@ -89,6 +128,12 @@ def require_rows(n_rows: int, name: str) -> None:
         raise ValueError(f"{name} has no rows.")
     if n_rows > MAX_ROWS:
         raise ValueError(f"{name} has {n_rows:,} rows, and the limit is {MAX_ROWS:,}. Sample it.")
+
+
+def require_columns(X: Any) -> None:
+    """Refuse a table or a matrix with no columns."""
+    if tuple(getattr(X, "shape", ()))[1:] == (0,):
+        raise ValueError("X has no columns. If it comes from a file, check the file's separator.")
 
 
 def require_length(length: int, name: str, n_rows: int, reference: str) -> None:

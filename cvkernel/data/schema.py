@@ -1,17 +1,28 @@
 """The shape and columns of `X`, against which new rows are checked."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 
 from cvkernel.data import containers
+from cvkernel.data.categories import known_categories, require_known, respell, spell
+from cvkernel.data.columns import first_cell, non_numbers
 from cvkernel.data.containers import column_names
-from cvkernel.data.kinds import Kind, clock_of, column_kinds
-from cvkernel.data.number_text import read_text_columns, spell_numbers
+from cvkernel.data.date_text import clock_of_format
+from cvkernel.data.kinds import Kind, clock_of, column_at, column_kinds
+from cvkernel.data.number_text import (
+    FEW_VALUES,
+    Readings,
+    read_text_columns,
+    read_values,
+    spell_numbers,
+)
 from cvkernel.data.rows import count_rows, parts_of, sliceable, with_parts
 from cvkernel.data.wording import listed
+from cvkernel.kernels.jit import Array
 
 
 @dataclass(frozen=True)
@@ -20,6 +31,9 @@ class Schema:
 
     `clocks` says more of the columns of dates, by position. `is_sparse` is None if unknown.
     `number_texts` has the positions of the text columns that hold numbers.
+
+    For a model whose text we read, `formats` has the format of each column read as dates, or ""
+    if as numbers, and `categories` has what `known_categories` found in the others.
     """
 
     columns: tuple[Any, ...] | None = None
@@ -29,6 +43,8 @@ class Schema:
     clocks: dict[int, str] = field(default_factory=dict)
     is_sparse: bool | None = None
     number_texts: tuple[int, ...] = ()
+    formats: dict[int, str] = field(default_factory=dict)
+    categories: dict[int, tuple[list[str], float]] = field(default_factory=dict)
 
 
 def schema_of(X: Any) -> Schema:
@@ -38,9 +54,7 @@ def schema_of(X: Any) -> Schema:
     if containers.is_table(X):
         found = column_kinds(X)
         clocks = {i: clock_of(X, i) for i, kind in enumerate(found) if kind == "dates"}
-        texts = read_text_columns(X).columns if "text" in found else {}
-        numbers = tuple(i for i, reading in texts.items() if reading.verdict == "numbers")
-        return Schema(column_names(X), found, clocks=clocks, number_texts=numbers)
+        return Schema(column_names(X), found, clocks=clocks)
     if not hasattr(X, "shape"):
         return Schema()
     kind = {"U": "text", "S": "text", "b": "numbers", "i": "numbers", "f": "numbers"}.get(
@@ -52,8 +66,40 @@ def schema_of(X: Any) -> Schema:
     )
 
 
+def with_text(
+    schema: Schema, X: Any, readings: Readings | None, folds: Iterable[tuple[Array, Array]]
+) -> Schema:
+    """Add what the text of a table holds. `readings` is None if the model reads that itself."""
+    found = (readings or read_text_columns(X)).columns
+    numbers = [i for i, reading in found.items() if reading.verdict == "numbers"]
+    if readings is None:  # a few numbers may be categories to it, whose spelling then matters
+        many = tuple(i for i in numbers if column_at(X, i).nunique() > FEW_VALUES)
+        return replace(schema, number_texts=many)
+    formats = {i: reading.format for i, reading in found.items() if reading.verdict != "codes"}
+    splits = list(folds)
+    categories = {
+        i: known
+        for i, kind in enumerate(schema.kinds)
+        if kind == "text" and i not in formats
+        if (known := known_categories(column_at(X, i), splits))
+    }
+    formats = {i: form for i, form in formats.items() if form or i in numbers}
+    return replace(schema, formats=formats, categories=categories)
+
+
+def respelt(X: Any, new: Any, schema: Schema) -> list[str]:
+    """Say which categories of conformed `new` rows are taken for ones that `X` spells otherwise."""
+    notes = []
+    for i in schema.categories:
+        known, texts = ([*map(spell, column_at(side, i).dropna().unique())] for side in (X, new))
+        read = zip(texts, respell(texts, known), strict=True)
+        if pairs := [f"{text!r} as {own!r}" for text, own in read if text != own]:
+            notes.append(f"In X_test, {column_names(X)[i]!r} is read with {listed(pairs, 3, str)}.")
+    return notes
+
+
 def conform(X: Any, schema: Schema, name: str) -> Any:
-    """Return new rows with their columns in the training order, or say how they differ."""
+    """Return new rows with the training columns in their order, or say how they differ."""
     if count_rows(X, name) == 0:
         raise ValueError(f"{name} has no rows.")
     parts = parts_of(X)
@@ -101,9 +147,12 @@ def _in_order(X: Any, columns: tuple[Any, ...], name: str) -> Any:
     found = column_names(X)
     if found == columns:
         return X
-    odd = {"lacks": _without(columns, found), "also has": _without(found, columns)}
+    lacking, others = _without(columns, found), _without(found, columns)
+    # Where columns are only numbered, one more may have moved all the rest.
+    is_numbered = columns == tuple(range(len(columns)))
+    odd = {"lacks": lacking, "also has": others if lacking or is_numbered else []}
     faults = [f"{verb} {listed(names, 20)}" for verb, names in odd.items() if names]
-    if faults or len(set(found)) < len(found) or len(found) != len(columns):
+    if faults or not len(set(columns)) == len(columns) == len(found) - len(others):
         detail = " and ".join(faults) or "repeats a name, in another order"
         raise ValueError(f"{name} has other columns than the training data: it {detail}.")
     order = [found.index(column) for column in columns]
@@ -118,20 +167,34 @@ def _conform_types(X: Any, schema: Schema, name: str) -> Any:
         pair: tuple[str, str] = pairs[position]
         if position in schema.clocks and position in found.clocks:
             pair = schema.clocks[position], found.clocks[position]
+        elif (form := schema.formats.get(position)) is not None:
+            kind = "dates" if form else "numbers"
+            if pair[1] == "text":
+                read_values(column_at(X, position), kind, form, f"{name}[{column!r}]")
+                continue
+            pair = clock_of_format(form) if form else kind, found.clocks.get(position, pair[1])
         if pair[0] != pair[1] and "empty" not in pair:
-            clashes.append(f"{column!r} holds {pair[1]}, not {pair[0]}")
+            cell = _culprit(column_at(X, position)) if pair == ("numbers", "text") else ""
+            clashes.append(f"{column!r} holds {pair[1]}, not {pair[0]}{cell}")
     if clashes:
         raise ValueError(
             f"{name} has other types than the training data: {'; '.join(clashes)}. "
             "Convert or drop these columns."
         )
+    for position, known in schema.categories.items():
+        require_known(column_at(X, position), *known, f"{name}[{column_names(X)[position]!r}]")
     if containers.is_pandas(X):
         X = X.copy(deep=False)
         for position, (old, new) in enumerate(pairs):
             # No model has learnt from a column that was empty, and pandas reads gaps as floats.
-            if old != new and old in ("empty", "text"):
+            if old != new and (old == "empty" or (old, new) == ("text", "empty")):
                 X.isetitem(position, np.full(len(X), np.nan, object if old == "text" else float))
     return X
+
+
+def _culprit(column: Any) -> str:
+    bad = non_numbers(column.to_numpy(object))
+    return f", such as {first_cell(column, bad)}" if bad.any() else ""
 
 
 def _without(names: tuple[Any, ...], others: tuple[Any, ...]) -> list[Any]:

@@ -51,7 +51,10 @@ def with_extra_rows(job: Job, extra_rows: Any, schema: Schema) -> Job:
     if more.ndim == 1 and job.target.task != "custom":
         y = job.target.decode(more)  # so that True and 1, for one, don't become two kinds of label
     sides = [(job.weights, job.plan.n_rows), (as_weights(weights, count, _X, _WEIGHTS), count)]
-    X, y = append_rows(job.X, conform(X, schema, _X)), append_rows(job.y, y)
+    X, y = (
+        append_rows(job.X, conform(X, replace(schema, categories={}, formats={}), _X)),
+        append_rows(job.y, y),
+    )
     if containers.is_pandas(X) and containers.is_pandas(y) and job.X.index.equals(job.y.index):
         y = y.set_axis(X.index)  # a step may align the two by label
     return replace(

@@ -3,13 +3,24 @@
 import re
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 from cvkernel.contract.adapter import FitError
 from cvkernel.contract.job import ALL_ROWS
-from cvkernel.data import containers
+from cvkernel.data.columns import beyond_float32, first_cell, non_numbers
+from cvkernel.data.kinds import as_pandas, pandas_kind
 from cvkernel.data.schema import Schema
 from cvkernel.data.wording import listed
 from cvkernel.engine.fitting import Fit
 from cvkernel.engine.prepare import Run
+from cvkernel.kernels.jit import Array
+
+_COMPLAINTS = (
+    (r"\binf(inity)?\b", ["infinite or huge numbers", "gaps"]),
+    ("NaN|NAType", ["gaps"]),
+    ("(?i)convert|float|numeric|dtype|string", ["text", "dates"]),
+)
 
 
 def failure(run: Run, fit: Fit) -> FitError:
@@ -26,22 +37,32 @@ def failure(run: Run, fit: Fit) -> FitError:
 
 
 def _suspect_columns(X: Any, schema: Schema, message: str) -> str:
-    """Name the columns behind a model's complaint about text, dates, gaps or names."""
-    if schema.columns is None:
+    """Name the columns behind a model's complaint about its input, and a cell at fault."""
+    is_matrix = isinstance(X, np.ndarray) and X.ndim == 2
+    if schema.columns is None and not is_matrix:
         return ""
-    found: dict[str, list[Any]] = {
-        kind: [name for name, own in zip(schema.columns, schema.kinds, strict=True) if own == kind]
-        for kind in ("text", "dates")
-    }
-    if not re.search("convert|float|numeric|dtype|string", message, re.IGNORECASE):
-        found = {}
+    frame = pd.DataFrame(X, copy=False) if is_matrix else as_pandas(X)
     if "string names" in message:
-        found = {
-            "names that aren't text": [name for name in schema.columns if not isinstance(name, str)]
-        }
-    if re.search("NaN|NAType", message) and containers.is_pandas(X):
-        found = {"gaps": list(X.columns[X.isna().any().to_numpy()])}
-    notes = [
-        f"the columns {listed(names, 20)} hold {kind}" for kind, names in found.items() if names
-    ]
-    return f"\nIn X, {' and '.join(notes)}." if notes else ""
+        odd = [name for name in frame.columns if not isinstance(name, str)]
+        return f"\nIn X, the columns {listed(odd, 20)} hold names that aren't text."
+    notes = []
+    for fault in next((faults for words, faults in _COMPLAINTS if re.search(words, message)), ()):
+        found = [(name, cells) for name, cells in frame.items() if _cells_with(fault, cells).any()]
+        if found:
+            name, cells = found[0]
+            notes.append(
+                f"\nIn X, the columns {listed([name for name, _ in found], 20)} hold {fault}. "
+                f"{name!r} has {first_cell(cells, _cells_with(fault, cells))}."
+            )
+    return "".join(notes)
+
+
+def _cells_with(fault: str, column: "pd.Series[Any]") -> Array:
+    kind, is_missing = pandas_kind(column), column.isna().to_numpy()
+    if fault == "gaps":
+        return is_missing
+    if fault == "infinite or huge numbers" and kind == "numbers":
+        return beyond_float32(column.to_numpy(float, na_value=np.nan))
+    if fault == kind == "text" and (bad := non_numbers(column.to_numpy(object))).any():
+        return bad
+    return np.asarray(~is_missing & (fault == kind))

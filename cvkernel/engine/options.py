@@ -13,7 +13,7 @@ from cvkernel.data.columns import as_weights, require_length, require_rows
 from cvkernel.data.options import as_rng, require_choice
 from cvkernel.data.predictions import Output
 from cvkernel.data.rows import count_rows, require_same_order, sliceable
-from cvkernel.data.schema import conform, schema_of
+from cvkernel.data.schema import conform, schema_of, with_text
 from cvkernel.data.targets import Target, TaskHint, encode_target, predicts_classes, with_positive
 from cvkernel.engine.backends.scheduler import read_budget
 from cvkernel.engine.extra_rows import with_extra_rows
@@ -35,6 +35,8 @@ from cvkernel.record.scored_rows import ScoredRows
 
 _NEEDS: tuple[tuple[Output, ...], ...] = (("values",), ("proba", "decision"))
 """Labels with probabilities, or else decision values, whatever the metrics: any may be added."""
+_MOST_FOLDS_READ = 10
+"""Enough to tell how often a category is new to a fold's model."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -123,6 +125,9 @@ def read_run(
     fit_weights = _fit_weights(weights, options.fit_weight, n_rows)
     target = with_queries(target, plan, members, weights, fit_weights)
     plan = with_groups(plan, members)
+    if schema.columns is not None and "text" in schema.kinds:
+        some = map(plan.layout.split, range(0, len(plan), len(plan) // _MOST_FOLDS_READ + 1))
+        schema = with_text(schema, X, first.read_text(X, params), some)
     job = Job(
         X,
         target,

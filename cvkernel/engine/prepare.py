@@ -8,7 +8,7 @@ import numpy as np
 
 from cvkernel.contract.job import Job, per_row_params
 from cvkernel.contract.learner import Learner
-from cvkernel.data.schema import Schema
+from cvkernel.data.schema import Schema, respelt
 from cvkernel.engine.backends.memory import require_room
 from cvkernel.metrics.scorer import Scorer
 from cvkernel.record.scored_rows import ScoredRows
@@ -53,7 +53,8 @@ def prepare(
         model_scorers=tuple(scorer for scorer in scorers if scorer.model_scorer),
     )
     require_room(job, len(learners))
-    notes = {learner: check_learner(job, learner) for learner in learners}
+    shared = respelt(job.X, job.X_test, schema) if schema and job.X_test is not None else []
+    notes = {learner: check_learner(job, learner) + shared for learner in learners}
     return Run(job, dict(enumerate(learners)), (*scorers,), scored_rows, schema or Schema(), notes)
 
 

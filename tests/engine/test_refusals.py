@@ -40,7 +40,7 @@ Y = pd.Series([0, 1] * 6, X.index)
         ({"X_test": X[["a"]].assign(c=1)}, "lacks 'b' and also has 'c'"),
         (
             {"X_test": X.assign(a="95/298", b=1)},
-            "'a' holds text, not numbers; 'b' holds numbers, not text",
+            "'a' holds text, not numbers, such as .* at row 0 .*; 'b' holds numbers, not text",
         ),
         ({"X_test": X.to_numpy()}, "Pass a table"),
         ({"X": np.zeros((12, 3)), "X_test": np.zeros((2, 4))}, r"shape \(4,\), not \(3,\)"),

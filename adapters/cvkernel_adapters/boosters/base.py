@@ -14,10 +14,11 @@ import numpy as np
 
 from cvkernel.contract.fold import TrainingFold
 from cvkernel.contract.learner import Learner
+from cvkernel.data.number_text import Readings
 from cvkernel.data.predictions import Output
 from cvkernel.data.targets import Task, predicts_classes
 from cvkernel.kernels.jit import Array
-from cvkernel_adapters.boosters.checks import check_job
+from cvkernel_adapters.boosters.checks import check_job, settle_text
 from cvkernel_adapters.boosters.fitted import AdaptedBooster, Boosted, Curves, Stop, overrides
 from cvkernel_adapters.boosters.forms import Fitter, Form, forms_to_try, in_form, own_fit
 from cvkernel_adapters.boosters.offsets import Shifted, locate, split_offset
@@ -45,6 +46,10 @@ class BoosterAdapter(BoosterSettings):
     ) -> list[str]:
         """Refuse what would leak, be lost or be a guess, and say which text is read as numbers."""
         return check_job(self, X, task, weighted, params)
+
+    def read_text(self, X: Any, params: Mapping[str, Any]) -> Readings | None:
+        """Tell how the text in `X` is read, unless a subclass gets it as it is."""
+        return settle_text(self, X, params) if self.is_exact else None
 
     def fit_fold(self, fold: TrainingFold) -> Boosted:
         """Fit a fresh model, stopping on `fold.stop` if there is one."""

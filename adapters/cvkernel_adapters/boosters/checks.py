@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
-from cvkernel.data.number_text import read_text_columns
+from cvkernel.data.columns import require_columns
+from cvkernel.data.number_text import Readings, read_text_columns
 from cvkernel.data.options import takes_keyword
 from cvkernel.data.targets import Task
-from cvkernel_adapters.boosters import tables
+from cvkernel.data.text_advice import describe
 from cvkernel_adapters.boosters.fitted import overrides
 from cvkernel_adapters.boosters.forms import decide_text
-from cvkernel_adapters.boosters.offsets import refuse_offset_params, split_offset
+from cvkernel_adapters.boosters.offsets import locate, refuse_offset_params, split_offset
 from cvkernel_adapters.boosters.settings import BoosterSettings
 from cvkernel_adapters.scikit.base import refuse_stop_rows
 
@@ -23,7 +24,7 @@ def check_job(
     refuse_offset_params(params)
     _check_task(adapter, task, params)
     if adapter.offset is not None and X is not None:
-        X = split_offset(X, adapter.offset).X
+        split_offset(X, adapter.offset)
     if overrides(adapter.model, "fit"):  # which may read any text itself
         for name, is_needed in (("sample_weight", weighted), ("eval_set", adapter.stops_early)):
             if is_needed and not takes_keyword(adapter.model.fit, name):
@@ -31,8 +32,19 @@ def check_job(
         return []
     if X is None:
         return []
-    declared = adapter.declared(X, params)
-    return tables.describe(decide_text(adapter, X, read_text_columns(X), declared))
+    require_columns(X)
+    return describe(X, settle_text(adapter, X, params))
+
+
+def settle_text(adapter: BoosterSettings, X: Any, params: Mapping[str, Any]) -> Readings:
+    """Read the text among the features, and number its columns as `X` does."""
+    if adapter.offset is None:
+        return decide_text(adapter, X, read_text_columns(X), adapter.declared(X, params))
+    position, features = locate(X, adapter.offset), split_offset(X, adapter.offset).X
+    declared = adapter.declared(features, params)
+    found = decide_text(adapter, features, read_text_columns(features), declared)
+    names = (*found.names[:position], adapter.offset, *found.names[position:])
+    return Readings(names, {i + (i >= position): own for i, own in found.columns.items()})
 
 
 def _check_task(adapter: BoosterSettings, task: Task | None, params: Mapping[str, Any]) -> None:

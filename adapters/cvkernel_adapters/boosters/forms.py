@@ -38,7 +38,7 @@ def decide_text(
     """Settle which text columns are read as numbers."""
     # These would parse the text under scikit-learn, whatever it looks like.
     parses = not adapter.conventions.adapt and (adapter.reads_text or not containers.is_table(X))
-    return tables.decide(readings, declared, parses)
+    return tables.decide(X, readings, declared, parses)
 
 
 def _conversions(adapter: BoosterSettings, X: Any) -> tuple[bool, ...]:
@@ -75,4 +75,5 @@ def _learn_columns(adapter: BoosterSettings, fold: TrainingFold) -> Columns | No
         decide_text(adapter, X, reread(X, fold.text_readings()), declared),
         reads_text=adapter.reads_text,
         centres_dates=adapter.reads_float32,
+        respells=adapter.conventions.adapt,
     )

@@ -13,11 +13,12 @@ import numpy as np
 import pandas as pd
 
 from cvkernel.data import containers
+from cvkernel.data.categories import respell, respell_by_shape, spell
 from cvkernel.data.containers import column_names
 from cvkernel.data.kinds import as_pandas, pandas_kind
-from cvkernel.data.number_text import Readings, parse_numbers
+from cvkernel.data.number_text import Readings, parse_numbers, read_values
 from cvkernel.data.rows import take_rows
-from cvkernel.data.wording import listed
+from cvkernel.data.text_advice import refuse_unclear
 
 Role = Literal["number", "date", "category", "ordered", "empty", "raw"]
 MISSING = "<missing>"
@@ -41,7 +42,10 @@ class Declared(NamedTuple):
 class Columns:
     """Each column's name and role, with the categories of those that have any.
 
-    Dates are counted in seconds from their column's entry in `origins`, or else from 1970.
+    Dates are counted in seconds from their column's entry in `origins`, or else from 1970. Those
+    in text have the column's entry in `formats`. Without `formats`, as release 0.2 saved them, text
+    that can't be read is a missing value. If it `respells`, case and spaces tell no new category
+    from a known one, and an export may have `shapes` in place of the `categories`.
     """
 
     names: list[str]
@@ -49,6 +53,9 @@ class Columns:
     categories: list[list[str]]
     changes_nothing: bool
     origins: list[float] | None = None
+    formats: list[str] | None = None
+    respells: bool = False
+    shapes: list[dict[str, str]] | None = None
 
     @property
     def categorical(self) -> list[int]:
@@ -59,11 +66,14 @@ class Columns:
         """Convert a table. New categories and missing ones are categories only if `open_ended`."""
         frame = as_frame(X)
         plain = list(map(containers.is_plain_number, frame.dtypes))
-        frame.columns = pd.Index(self.names)
+        given, frame.columns = frame.columns, pd.Index(self.names)
         for i, role in enumerate(self.roles):
             if role == "raw" or (role == "number" and plain[i]):
                 continue
             column = frame.iloc[:, i]
+            if self.formats and role in ("number", "date") and column.dtype.kind in "OU":
+                name = f"The column {given[i]!r}"
+                column = read_values(column, f"{role}s", self.formats[i], name)
             values: Any
             if role == "empty":
                 values = np.full(len(frame), np.nan)
@@ -72,9 +82,27 @@ class Columns:
             elif role == "date":
                 values = _seconds(column) - (self.origins[i] if self.origins else 0)
             else:
-                values = _categorical(column, self.categories[i], role == "ordered", open_ended)
+                values = self._categorical(column, i, open_ended)
             frame.isetitem(i, values)
         return frame
+
+    def _categorical(self, column: "pd.Series[Any]", position: int, open_ended: bool) -> Any:
+        distinct: Any
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            codes, distinct = column.cat.codes.to_numpy(), column.cat.categories
+        else:
+            codes, distinct = column.factorize()
+        texts, known = list(map(spell, distinct.tolist())), self.categories[position]
+        if self.shapes:
+            texts = respell_by_shape(texts, self.shapes[position])
+        elif self.respells:
+            texts = respell(texts, known)
+        texts.append(MISSING)  # the code of a missing value is -1
+        levels = pd.Index(dict.fromkeys([*known, *texts]) if open_ended else known, dtype=object)
+        table = levels.get_indexer(pd.Index(texts, dtype=object))
+        dtype = pd.CategoricalDtype(levels, self.roles[position] == "ordered" and not open_ended)
+        narrow = table.astype(np.min_scalar_type(-len(levels) - 1))
+        return pd.Categorical.from_codes(narrow.take(codes), dtype=dtype, validate=False)
 
 
 def is_plain(X: Any) -> bool:
@@ -108,7 +136,7 @@ def _first_row(X: Any) -> Any:
     return row.toarray() if containers.is_sparse(row) else row
 
 
-def decide(readings: Readings, declared: Declared, parses: bool) -> Readings:
+def decide(X: Any, readings: Readings, declared: Declared, parses: bool) -> Readings:
     """Keep the readings that the user left open, and refuse those that would be a guess.
 
     A model that `parses` text itself gets as numbers whatever it can parse.
@@ -118,25 +146,8 @@ def decide(readings: Readings, declared: Declared, parses: bool) -> Readings:
         for i, reading in readings.columns.items()
         if i not in declared.categorical and i not in declared.raw
     }
-    if unclear := [i for i, reading in found.items() if reading.verdict == "unclear"]:
-        doubts = listed(unclear, 20, lambda i: f"{readings.names[i]!r} ({found[i].doubt})")
-        column = f"X[{readings.names[unclear[0]]!r}]"
-        raise ValueError(
-            f"X has text that could be numbers or codes, in {doubts}. For numbers, convert each "
-            f'such column, as with pd.to_numeric({column}, errors="coerce"), or load the file with '
-            f'na_values=, decimal= or thousands=. For codes, use {column}.astype("category").'
-        )
-    return replace(readings, columns=found)
-
-
-def describe(readings: Readings) -> list[str]:
-    """Say which columns of text are read as numbers or dates."""
-    return [
-        f"The text column {readings.names[i]!r} is read as {reading.verdict}"
-        + (f", with {listed(reading.strays, 3)} as missing values." if reading.strays else ".")
-        for i, reading in readings.columns.items()
-        if reading.verdict != "codes"
-    ]
+    refuse_unclear(X, readings := replace(readings, columns=found))
+    return readings
 
 
 def learn_columns(
@@ -147,6 +158,7 @@ def learn_columns(
     *,
     reads_text: bool,
     centres_dates: bool,
+    respells: bool,
 ) -> Columns:
     """Give each column a role. Names lose any `forbidden` characters, and become distinct.
 
@@ -157,7 +169,7 @@ def learn_columns(
     names = safe_names(frame.columns, forbidden)
     is_unchanged = names == [str(name) for name in frame.columns]
     roles: list[Role] = []
-    categories, origins = [], []
+    categories, origins, formats = [], [], []
     for i, (_, column) in enumerate(frame.items()):
         reading = readings.columns.get(i)
         role = "raw" if i in declared.raw else _ROLES[reading.verdict] if reading else _role(column)
@@ -170,9 +182,11 @@ def learn_columns(
         elif not (reads_text and reading and reading.parses and not reading.strays):
             is_unchanged = is_unchanged and containers.is_plain_number(column.dtype)
         roles.append(role)
-        categories.append(list(dict.fromkeys(map(_text, levels))))
-        origins.append(_origin(column) if role == "date" and centres_dates else 0.0)
-    return Columns(names, roles, categories, is_unchanged, origins if any(origins) else None)
+        categories.append(list(dict.fromkeys(map(spell, levels))))
+        formats.append(reading.format if reading else "")
+        origins.append(_origin(column, formats[-1]) if role == "date" and centres_dates else 0.0)
+    centres = origins if any(origins) else None
+    return Columns(names, roles, categories, is_unchanged, centres, formats, respells)
 
 
 def has_safe_names(X: Any, forbidden: str) -> bool:
@@ -195,7 +209,7 @@ def _levels(column: "pd.Series[Any]", role: Role) -> list[Any]:
         return list(column.cat.categories.tolist()) or [MISSING]
     distinct = pd.Series(column.unique()).dropna().tolist() or [MISSING]
     is_numeric = all(isinstance(value, int | float) for value in distinct)
-    return sorted(distinct, key=None if is_numeric else _text)
+    return sorted(distinct, key=None if is_numeric else spell)
 
 
 def _role(column: "pd.Series[Any]") -> Role:
@@ -206,27 +220,6 @@ def _role(column: "pd.Series[Any]") -> Role:
     return "category" if is_text_elsewhere else _ROLES[kind]
 
 
-def _text(value: Any) -> str:
-    """Spell a category so that 1 and 1.0 agree: one NaN turns a column of integers into floats."""
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
-
-
-def _categorical(
-    column: "pd.Series[Any]", known: list[str], ordered: bool, open_ended: bool
-) -> Any:
-    distinct: Any
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        codes, distinct = column.cat.codes.to_numpy(), column.cat.categories
-    else:
-        codes, distinct = column.factorize()
-    texts = [*map(_text, distinct.tolist()), MISSING]  # the code of a missing value is -1
-    levels = pd.Index(dict.fromkeys([*known, *texts]) if open_ended else known, dtype=object)
-    table = levels.get_indexer(pd.Index(texts, dtype=object))
-    dtype = pd.CategoricalDtype(levels, ordered and not open_ended)
-    narrow = table.astype(np.min_scalar_type(-len(levels) - 1))
-    return pd.Categorical.from_codes(narrow.take(codes), dtype=dtype, validate=False)
-
-
 def _numbers(column: "pd.Series[Any]") -> Any:
     """Return floats. Text that is no number is a missing value, as a new category is."""
     if column.dtype.kind in "OU":
@@ -234,9 +227,9 @@ def _numbers(column: "pd.Series[Any]") -> Any:
     return column.to_numpy(np.float64, na_value=np.nan)
 
 
-def _origin(column: "pd.Series[Any]") -> float:
+def _origin(column: "pd.Series[Any]", form: str) -> float:
     """Return the median, off the whole seconds so that no date equals a `missing` such as 0."""
-    seconds = _seconds(column)
+    seconds = _seconds(read_values(column, "dates", form, repr(column.name)) if form else column)
     known = seconds[~np.isnan(seconds)]
     return float(np.floor(np.median(known))) + 0.5 if len(known) else 0.0
 

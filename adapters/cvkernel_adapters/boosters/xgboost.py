@@ -12,7 +12,10 @@ import xgboost
 
 from cvkernel.contract.fold import StopRows, TrainingFold
 from cvkernel.data import containers
+from cvkernel.data.columns import beyond_float32, refuse_cells
+from cvkernel.data.kinds import as_pandas
 from cvkernel.data.options import takes_keyword
+from cvkernel.data.targets import Task
 from cvkernel.data.wording import nearest
 from cvkernel.kernels.jit import Array
 from cvkernel_adapters.boosters import tables
@@ -152,6 +155,18 @@ class XGBoostAdapter(BoosterAdapter):
         for name in sorted(set(names) - known) if self.conventions.guard else ():
             if not name.startswith("lambdarank_"):
                 raise ValueError(f"XGBoost has no parameter {name!r}.{nearest(name, known)}")
+
+    def check(
+        self, X: Any, task: Task | None, weighted: bool, params: Mapping[str, Any]
+    ) -> list[str]:
+        """Also refuse an infinity in a table, of which XGBoost would not name the column."""
+        is_checked = self.conventions.guard and self.is_exact and containers.is_table(X)
+        for name, column in as_pandas(X).select_dtypes("floating").items() if is_checked else ():
+            values = column.to_numpy(float, na_value=np.nan)
+            if (bad := beyond_float32(values) & (values != self.model.missing)).any():
+                advice = "XGBoost can't take it. Make it a missing value, or clip it."
+                refuse_cells(column, bad, f"X[{name!r}]", "infinite or huge", advice)
+        return super().check(X, task, weighted, params)
 
     def is_stop_callback(self, callback: Any) -> bool:
         """Recognise the framework's early stopping callback."""

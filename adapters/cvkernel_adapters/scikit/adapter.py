@@ -14,10 +14,12 @@ from sklearn.utils import get_tags
 from cvkernel.contract.fold import TrainingFold
 from cvkernel.contract.learner import Importances, Learner
 from cvkernel.data import containers
+from cvkernel.data.number_text import Readings
 from cvkernel.data.predictions import Output
 from cvkernel.data.targets import Task, TaskHint
+from cvkernel.data.text_advice import describe
 from cvkernel.kernels.jit import Array
-from cvkernel_adapters.scikit import methods, settings
+from cvkernel_adapters.scikit import histogram, methods, settings
 from cvkernel_adapters.scikit.base import EstimatorAdapter, EstimatorLearner
 from cvkernel_adapters.scikit.conventions import FitContext
 from cvkernel_adapters.scikit.estimator_api import AsEstimator
@@ -162,7 +164,16 @@ class SklearnAdapter(EstimatorAdapter):
             weights.require_routed_weights(self.model)
         elif weighted:
             weights.require_weights(self.model)
-        return self._template.check(X, task, params)
+        notes = self._template.check(X, task, params)
+        if histogram.is_histogram_booster(self.model) and X is not None:
+            notes += describe(X, self.read_text(X, params) or Readings())
+        return notes
+
+    def read_text(self, X: Any, params: Mapping[str, Any]) -> Readings | None:
+        """Tell how the text in `X` is read, if the model is a booster or passes `X` on to one."""
+        if histogram.is_histogram_booster(self.model):
+            return histogram.read_text(self.model, X)
+        return self._template.read_text(X, params)
 
     def notes(self, grouped: bool, timed: bool) -> list[str]:
         """Say where the model's own folds may mislead its tuning."""
@@ -173,7 +184,7 @@ class SklearnAdapter(EstimatorAdapter):
         return self._fit(self._template, fold)
 
     def _fit(self, template: Template, fold: TrainingFold) -> Any:
-        params = template.params(fold.params)
+        X, y, params = fold.X, fold.y_as_given, template.params(fold.params)
         if fold.sample_weight is not None:
             name = (
                 "sample_weight" if self.context.is_routed else weights.weight_name(template.model)
@@ -183,7 +194,12 @@ class SklearnAdapter(EstimatorAdapter):
             params |= {"X_val": fold.stop.X, "y_val": fold.stop.y}
             params["sample_weight_val"] = fold.stop.sample_weight
         with template.fitting(fold, fold.seed) as model:
-            model.fit(*(fold.X,) if fold.y is None else (fold.X, fold.y_as_given), **params)
+            is_histogram = histogram.is_histogram_booster(model)
+            if is_histogram and (readings := histogram.read_text(model, X, fold.text_readings)):
+                return histogram.fit_converted(
+                    model, X, y, params, readings, self.conventions.adapt
+                )
+            model.fit(*(X,) if fold.y is None else (X, y), **params)
         if template is self._template and self._is_simple:
             # The other folds have the same parameters, which have now passed.
             self.context.config["skip_parameter_validation"] = True
@@ -236,7 +252,8 @@ class SklearnAdapter(EstimatorAdapter):
         """Return the training curves that boosters and MLPs record, from round 1."""
         names = ("loss_curve_", "validation_scores_", "train_score_", "validation_score_")
         start = int(self.name.startswith("HistGradient"))  # which also scores round 0
-        state = getattr(fitted, "__dict__", {})
+        is_wrapped = isinstance(fitted, histogram.TableModel)
+        state = getattr(fitted.model if is_wrapped else fitted, "__dict__", {})
         curves = {name.rstrip("_"): state[name] for name in names if name in state}
         return {
             name: list(map(float, curve))[start:]

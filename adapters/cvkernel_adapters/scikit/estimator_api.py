@@ -2,6 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, Self
 
@@ -16,6 +17,7 @@ from cvkernel.contract.all_rows import fit_all_rows
 from cvkernel.contract.capabilities import AdapterLearner, is_built_in, learner_of
 from cvkernel.contract.fold import TrainingFold
 from cvkernel.contract.learner import Fitted, Learner
+from cvkernel.data.number_text import Readings
 from cvkernel.data.predictions import likeliest
 from cvkernel.data.targets import TaskHint, encode_target, predicts_classes
 from cvkernel.kernels.jit import Array
@@ -30,6 +32,9 @@ class BuiltInLearner(AdapterLearner):
     """The learner of one of our adapters, whose `fit` and `predict` are scikit-learn's."""
 
     adapter: "AsEstimator"
+
+    def read_text(self, X: Any, params: Mapping[str, Any]) -> Readings | None:
+        return self.adapter.read_text(X, params)
 
     def fit(self, fold: TrainingFold) -> Fitted:
         return self.adapter.fit_fold(fold)
@@ -58,6 +63,10 @@ class AsEstimator(BaseEstimator, ABC):  # type: ignore[misc]
 
     def estimator(self, fitted: Any) -> Any:
         """Return a fit as a scikit-learn estimator, or None if it has to be wrapped to be one."""
+        return None
+
+    def read_text(self, X: Any, params: Mapping[str, Any]) -> Readings | None:
+        """Tell how the text in `X` is read for the model, unless the model reads it itself."""
         return None
 
     def learner(self) -> Learner:

@@ -9,12 +9,16 @@ from typing import Any
 
 from cvkernel.contract.fold import TrainingFold
 from cvkernel.contract.learner import Learner
+from cvkernel.data import containers
+from cvkernel.data.columns import require_columns
+from cvkernel.data.kinds import column_kinds
 from cvkernel.data.number_text import Readings
 from cvkernel.data.targets import Task
 from cvkernel_adapters.boosters.offsets import refuse_offset_params
 from cvkernel_adapters.scikit import settings, trained
 from cvkernel_adapters.scikit.base import adapt_as, refuse_stop_rows
 from cvkernel_adapters.scikit.conventions import SCIKIT_LEARN, FitContext
+from cvkernel_adapters.scikit.histogram import is_histogram_booster
 from cvkernel_adapters.scikit.threads import is_thread_safe
 from cvkernel_adapters.scikit.wrappers import inner_folds, members, weights
 from cvkernel_adapters.scikit.wrappers.proxy import MemberProxy, needs_proxy
@@ -43,7 +47,7 @@ class Template:
     @cached_property
     def boosters(self) -> list[Learner]:
         """The learners of the boosters inside the model."""
-        found = filter(settings.is_booster, self.components[1:])
+        found = filter(_is_any_booster, self.components[1:])
         return [adapt_as(booster, self.context.conventions) for booster in found]
 
     @property
@@ -61,6 +65,8 @@ class Template:
         if not self.context.conventions.guard:
             return []
         refuse_stop_rows(params)
+        if not any(type(part).__module__ == "sklearn.dummy" for part in self.components):
+            require_columns(X if settings.is_scikit(self.model) else None)
         notes = trained.check(self.model, self.components)
         if self.boosters:
             notes += self._check_boosters(X, params)
@@ -71,16 +77,31 @@ class Template:
         if params and any(map(settings.is_booster, self.components)):
             refuse_offset_params(params)
 
+    def read_text(self, X: Any, params: Mapping[str, Any]) -> Readings | None:
+        """Tell how the text in `X` is read for the first booster inside that is sure to get it."""
+        own = {name.rpartition("__")[2]: value for name, value in params.items()}
+        found = filter(_is_any_booster, members.given_the_columns(self.model)[1:])
+        booster = next(found, None)
+        return (
+            None
+            if booster is None
+            else adapt_as(booster, self.context.conventions).read_text(X, own)
+        )
+
     def _check_boosters(self, X: Any, params: Mapping[str, Any]) -> list[str]:
         own = {name.rpartition("__")[2]: value for name, value in params.items()}
         get_X = set(map(id, members.given_the_columns(self.model)))
         get_no_stop_rows = set(map(id, members.fitted_by_libraries(self.model)))
-        models, notes = filter(settings.is_booster, self.components[1:]), []
+        models, notes = filter(_is_any_booster, self.components[1:]), []
         for model, booster in zip(models, self.boosters, strict=True):
             learner = booster.given(own)
             notes += learner.check(X if id(model) in get_X else None, None, False, own)
             notes += learner.notes(False, False)
-            if id(model) in get_no_stop_rows and self._may_stop(learner):
+            if (
+                id(model) in get_no_stop_rows
+                and settings.is_booster(model)
+                and self._may_stop(learner)
+            ):
                 raise ValueError(
                     f"{learner.name} is set to stop early, but stop rows can't reach it inside "
                     f"{type(self.model).__name__}. Give it a fixed number of rounds there, or use "
@@ -132,7 +153,7 @@ class Template:
         parts = members.fitted_by_libraries(model)
         chosen = {
             id(part)
-            for part in filter(settings.is_booster, parts[1:])
+            for part in filter(_is_any_booster, parts[1:])
             if needs_proxy(part, fold.X, fold.y)
         }
         for part in parts if is_weighted else ():
@@ -141,7 +162,8 @@ class Template:
             return False
         readings = fold.text_readings() if self.boosters else Readings()
         # Otherwise the two kinds of run agree, and scikit-learn's leaves more as it is.
-        conventions = conventions if readings.columns else SCIKIT_LEARN
+        has_text = containers.is_table(fold.X) and "text" in column_kinds(fold.X)
+        conventions = conventions if readings.columns or has_text else SCIKIT_LEARN
 
         def change(value: Any) -> Any:
             return MemberProxy(value, readings, conventions) if id(value) in chosen else value
@@ -149,6 +171,10 @@ class Template:
         for wrapper in filter(members.known_fit, parts):
             members.replace_inside(wrapper, change)
         return True
+
+
+def _is_any_booster(model: Any) -> bool:
+    return settings.is_booster(model) or is_histogram_booster(model)
 
 
 def _released(value: Any) -> Any:

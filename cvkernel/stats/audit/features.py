@@ -10,7 +10,7 @@ import pandas as pd
 from cvkernel.data import containers
 from cvkernel.data.containers import column_names
 from cvkernel.data.kinds import as_pandas, column_at, pandas_kind
-from cvkernel.data.number_text import parse_numbers, read_text_columns
+from cvkernel.data.number_text import read_text_columns, read_values
 from cvkernel.data.rows import count_rows, parts_of
 from cvkernel.kernels.hashing import hash_rows
 from cvkernel.kernels.jit import Array
@@ -63,10 +63,7 @@ def _without_strays(table: Any) -> Any:
     for position, reading in read_text_columns(table).columns.items():
         if reading.verdict in ("numbers", "dates"):
             table, column = as_pandas(table), column_at(table, position)
-            if reading.verdict == "numbers":
-                table.isetitem(position, parse_numbers(column))
-            else:
-                table.isetitem(position, column.mask(column.isin(reading.strays)))
+            table.isetitem(position, read_values(column, reading.verdict, reading.format, "X"))
     return table
 
 

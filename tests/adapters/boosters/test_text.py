@@ -1,20 +1,23 @@
 """Columns of text that hold numbers: read as numbers, kept as codes, or refused."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
 from catboost import CatBoostRegressor
-from hypothesis import given
-from hypothesis import strategies as st
 from lightgbm import LGBMRegressor
 from sklearn import model_selection
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 import cvkernel as cvk
-from cvkernel.data.number_text import parse_numbers, read_text_columns
+from cvkernel_adapters.boosters.tables import Columns
 from tests.adapters.boosters.test_boosters import PLAN, X, Y, boosters, classifier
 from tests.real_data import real_file
 
@@ -30,45 +33,6 @@ def as_loaded(mark="?"):
 
 def roles(result):
     return {model.fitted.columns.roles[0] for model in result.models}
-
-
-@pytest.mark.parametrize(
-    ("cells", "verdict"),
-    [
-        (DECIMALS, "numbers"),
-        ([*DECIMALS, "?", " ", "N/A", "tbd", " -1.5e3 ", "7"], "numbers"),
-        ([*["?"] * 900, *DECIMALS], "numbers"),
-        ([*ROWS.tolist(), "?"], "numbers"),
-        ([*pd.date_range("2024", periods=30), "?"], "dates"),
-        (["1", "2", "3", "?"] * 50, "codes"),
-        (["1.5", "2.5"] * 50, "codes"),
-        ([*WHOLE, "01234"], "codes"),
-        ([f"{row:03}.5" for row in ROWS], "codes"),
-        ([*WHOLE, *(f"PC {row}" for row in range(30))], "codes"),
-        ([*WHOLE, "?"], "unclear"),
-        ([f"{row}.0" for row in ROWS], "unclear"),
-        ([f"{row},25" for row in ROWS], "unclear"),
-        ([*DECIMALS, "1,234.5"], "unclear"),
-        ([f"${text}" for text in DECIMALS], "unclear"),
-        ([*DECIMALS, "<0.2"], "unclear"),
-        ([*DECIMALS, "inf"], "unclear"),
-        ([*DECIMALS, *["too low"] * 60], "unclear"),
-        ([f"10.0.0.{row}" for row in ROWS], None),
-        ([f"2024-01-{row % 28 + 1:02}" for row in ROWS], None),
-        (["red", "green", "7"] * 50, None),
-        (["?", "", None], None),
-        ([[1], [2], "3"], None),
-    ],
-)
-def test_what_a_column_is_read_as(cells, verdict):
-    reading = read_text_columns(pd.Series(cells)).columns.get(0)
-    assert (reading and reading.verdict) == verdict
-
-
-@given(st.lists(st.floats(allow_nan=False, allow_infinity=False) | st.none(), min_size=1))
-def test_numbers_come_back_from_text_to_the_last_bit(values):
-    texts = pd.Series(["?" if value is None else repr(value) for value in values])
-    np.testing.assert_array_equal(parse_numbers(texts), np.array(values, float))
 
 
 @boosters
@@ -119,7 +83,7 @@ def test_every_fold_reads_a_column_alike(cells, role):
 @boosters
 def test_unclear_columns_are_refused_before_any_fit(name):
     table = pd.DataFrame({"zip": WHOLE, "fine": DECIMALS, "price": [f"{r},5" for r in ROWS]})
-    with pytest.raises(ValueError, match=r"'zip' \(300 .*'price' .*to_numeric.*category") as caught:
+    with pytest.raises(ValueError, match=r"(?s)'zip' has 300 .*'price' .*'0,5' at row 0") as caught:
         cvk.evaluate(classifier(name), table, Y)
     assert not isinstance(caught.value, cvk.FitError)
     assert "fine" not in str(caught.value)
@@ -148,7 +112,7 @@ def test_a_step_may_settle_or_change_a_column():
 
     assert role(lambda table: table + ".5", WHOLE) == "number"
     assert role(lambda table: "id" + table, DECIMALS) == "category"
-    with pytest.raises(cvk.FitError, match="numbers or codes"):
+    with pytest.raises(cvk.FitError, match="amounts or codes"):
         role(None, WHOLE)
 
 
@@ -182,3 +146,117 @@ def test_the_churn_files_total_charges_are_numbers():
     )
     np.testing.assert_allclose(loaded.oof_proba, clean.oof_proba)
     assert "'TotalCharges' is read as numbers" in loaded.summary()
+
+
+def any_booster(name):
+    return HistGradientBoostingClassifier(max_iter=5) if name == "hist" else classifier(name, 5)
+
+
+all_boosters = pytest.mark.parametrize("name", ["catboost", "lightgbm", "xgboost", "hist"])
+DATED = CLEAN.assign(amount=pd.Timestamp("2023") + pd.to_timedelta((40 * AMOUNTS).round(), "D"))
+
+
+def with_dates(form):
+    return DATED.assign(amount=DATED["amount"].dt.strftime(form))
+
+
+@all_boosters
+@pytest.mark.parametrize(
+    ("form", "wrap"), [("%Y-%m-%d", pd.DataFrame), ("%d/%m/%Y", pl.from_pandas)]
+)
+def test_dates_in_text_give_the_result_of_dates(name, form, wrap, tmp_path):
+    text = wrap(with_dates(form))
+    clean, loaded = (cvk.evaluate(any_booster(name), t, Y, cv=PLAN) for t in (DATED, text))
+    np.testing.assert_array_equal(loaded.oof_proba, clean.oof_proba)
+    assert "'amount' is read as dates" in loaded.summary()
+    loaded.save(tmp_path)
+    early = np.flatnonzero(DATED["amount"].dt.day <= 12)  # which alone would not say their order
+    expected = clean.predict_proba(DATED.iloc[early])
+    for side in (loaded, loaded.export(), cvk.load(tmp_path, trust=True)):
+        for new in (with_dates(form), DATED):
+            np.testing.assert_array_equal(side.predict_proba(wrap(new.iloc[early])), expected)
+
+
+@pytest.mark.parametrize(
+    ("table", "cell"), [(as_loaded(), "1,5"), (with_dates("%d/%m/%Y"), "01/13/2024")]
+)
+def test_a_new_value_in_another_notation_is_not_lost(table, cell):
+    new, model = table[:9].copy(), classifier("lightgbm", 2)
+    new.loc[4, "amount"] = cell
+    with pytest.raises(ValueError, match=f"X_test.'amount'. has 1 unread.*'{cell}' at row 4"):
+        cvk.evaluate(model, table, Y, cv=PLAN, X_test=new)
+    with pytest.raises(ValueError, match=f"'amount' has 1 unread.*'{cell}' at row 4"):
+        cvk.evaluate(make_pipeline(FunctionTransformer(), model), table, Y, cv=PLAN).predict(new)
+
+
+def test_new_rows_that_differ_from_the_dates_or_the_numbers_say_how():
+    model = classifier("lightgbm", 2)
+    with pytest.raises(
+        ValueError, match="'amount' holds dates without a time zone, not dates with"
+    ):
+        cvk.evaluate(model, with_dates("%Y-%m-%dT%H:%MZ"), Y, X_test=DATED)
+    with pytest.raises(
+        ValueError, match=r"'amount' holds text, not numbers, such as '\?' at row 7"
+    ):
+        cvk.evaluate(model, CLEAN, Y, X_test=as_loaded())
+
+
+PLANS = CLEAN.assign(amount=np.where(AMOUNTS > 1.5, "Two year", "Month-to-month"))
+
+
+@all_boosters
+@pytest.mark.parametrize("wrap", [lambda model: model, lambda m: CalibratedClassifierCV(m, cv=2)])
+def test_a_category_in_another_case_is_that_category(name, wrap):
+    new = PLANS.assign(amount=PLANS["amount"].str.upper().str.replace(" ", "") + " ", more=1)
+    result = cvk.evaluate(wrap(any_booster(name)), PLANS, Y, cv=PLAN, X_test=new)
+    expected = result.predict_proba(PLANS)
+    np.testing.assert_array_equal(result.test_proba, expected)
+    assert "'TWOYEAR ' as 'Two year'" in result.summary()
+    served = pickle.loads(pickle.dumps(result.export()))
+    np.testing.assert_array_equal(served.predict_proba(new), expected)
+    with pytest.raises(ValueError, match=r"X\['amount'\] has an unknown category in 100%"):
+        served.predict(PLANS.assign(amount=PLANS["amount"].str[:3]))
+
+
+def test_unknown_categories_are_refused_only_far_beyond_the_validation_rows_share():
+    model, new = classifier("lightgbm", 2), PLANS.assign(amount="Weekly")
+    result = cvk.evaluate(model, PLANS, Y, cv=PLAN)
+    for rows in (new[:1], new[:19], pd.concat([new[:100], PLANS]), new.assign(amount=None)):
+        assert len(result.predict(rows)) == len(rows)
+    with pytest.raises(ValueError, match=r"X_test\['amount'\].*'Weekly' at row 0"):
+        cvk.evaluate(model, PLANS, Y, cv=PLAN, X_test=new)
+    shops = PLANS.assign(amount=[f"shop {row % 9}" for row in ROWS])
+    cvk.evaluate(model, shops, Y, groups=shops["amount"], X_test=new)
+    cvk.evaluate(model, PLANS.assign(amount=[f"id{row}" for row in ROWS]), Y, X_test=new)
+    cvk.evaluate(model, PLANS, Y, cv=PLAN, extra_rows=(new.assign(noise=0.5), Y))
+
+
+def test_columns_of_release_0_2_read_new_rows_as_they_did():
+    old = Columns(["n", "c", "d"], ["number", "category", "date"], [[], ["Red"], []], False)
+    found = old.apply(pd.DataFrame({"n": ["1,5", "2.5"], "c": ["red", "Red"], "d": "2024-01-05"}))
+    assert found.isna().to_numpy().tolist() == [[True, True, True], [False, False, True]]
+
+
+@all_boosters
+def test_no_columns_are_refused_and_an_empty_one_is_named(name):
+    with pytest.raises(ValueError, match="X has no columns"):
+        cvk.evaluate(any_booster(name), CLEAN.iloc[:, :0], Y)
+    result = cvk.evaluate(any_booster(name), PLANS.assign(price=np.nan), Y, cv=PLAN)
+    assert "X has no values in 'price'" in result.summary()
+
+
+def test_an_infinity_is_named():
+    table = CLEAN.assign(noise=CLEAN["noise"].mask(ROWS == 57, np.inf)).fillna(0)
+    with pytest.raises(ValueError, match=r"X\['noise'\] has 1 infinite.* inf at row 57"):
+        cvk.evaluate(classifier("xgboost"), table, Y)
+    for model, data in [(Ridge(), table), (classifier("xgboost"), table.to_numpy())]:
+        with pytest.raises(cvk.FitError, match=r"('noise'|1) has inf at row 57"):
+            cvk.evaluate(model, data, Y)
+
+
+def test_the_one_cell_that_is_no_number_is_named():
+    with pytest.raises(cvk.FitError, match=r"'amount' has '\?' at row 7"):
+        cvk.evaluate(Ridge(), as_loaded(), Y)
+    for wrap in (pd.Series, np.array, list, pl.Series):
+        with pytest.raises(ValueError, match=r"y must .* '\?' at row 7"):
+            cvk.evaluate(Ridge(), X, wrap(as_loaded()["amount"].tolist()))

@@ -17,6 +17,7 @@ from sklearn.utils import check_array
 
 from cvkernel.contract.fold import TrainingFold
 from cvkernel.contract.learner import Learner, Stages, Step
+from cvkernel.data.number_text import Readings
 from cvkernel.data.targets import Task
 from cvkernel.kernels.jit import Array
 from cvkernel_adapters.scikit.base import adapt_as, as_estimator
@@ -83,6 +84,9 @@ class TargetLearner(ChainLearner):
     ) -> list[str]:
         own = self.first.template.check(None, task, {})
         return own + self.inner.check(X, task, weighted, params)
+
+    def read_text(self, X: Any, params: Mapping[str, Any]) -> Readings | None:
+        return self.inner.read_text(X, params)
 
     def predict(self, fitted: Stages, X: Any) -> Array:
         values = np.asarray(self.inner.predict(fitted.rest, X))

@@ -14,6 +14,7 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 
 from cvkernel.contract.fold import TrainingFold
 from cvkernel.data import containers
+from cvkernel.data.kinds import column_kinds
 from cvkernel.data.number_text import Readings
 from cvkernel.data.predictions import METHOD_OUTPUTS
 from cvkernel.kernels.threads import usable_cores
@@ -22,6 +23,7 @@ from cvkernel_adapters.scikit import settings
 from cvkernel_adapters.scikit.base import Adapted, adapt_as, as_estimator
 from cvkernel_adapters.scikit.cloning import unfitted
 from cvkernel_adapters.scikit.conventions import SCIKIT_LEARN, Conventions
+from cvkernel_adapters.scikit.histogram import is_histogram_booster
 from cvkernel_adapters.scikit.pipelines.resampling import with_targets
 
 _SAFE_NAME = re.compile(r"[\w.-]+")
@@ -29,6 +31,8 @@ _SAFE_NAME = re.compile(r"[\w.-]+")
 
 def needs_proxy(booster: Any, X: Any, y: Any) -> bool:
     """Tell whether a wrapper might fail to copy a booster, or to fit it on these rows."""
+    if is_histogram_booster(booster):
+        return containers.is_table(X) and set(column_kinds(X)) != {"numbers"}
     return not (_takes_as_it_is(booster, X, y) and _can_be_cloned(booster))
 
 
@@ -97,14 +101,15 @@ class MemberProxy(BaseEstimator):  # type: ignore[misc]
         return self if isinstance(part, Adapted) else part
 
     def state(self) -> dict[str, Any]:
-        """Return what is stored of a fitted proxy."""
-        return {"model": self.model, "estimator": self.estimator_}
+        """Return what is stored. A search's scorer may keep a proxy that was never fitted."""
+        return {"model": self.model, "estimator": vars(self).get("estimator_")}
 
     @classmethod
     def from_state(cls, model: Any, estimator: Any) -> Self:
         """Undo `state`."""
         proxy = cls(model, Readings(), SCIKIT_LEARN)
-        proxy.estimator_ = estimator
+        if estimator is not None:
+            proxy.estimator_ = estimator
         return proxy
 
     def get_params(self, deep: bool = True) -> Any:

@@ -8,6 +8,7 @@ from typing import Any
 from cvkernel.contract.shortcut import Answer, FoldSet
 from cvkernel.data.predictions import Output
 from cvkernel.data.rows import count_rows
+from cvkernel_adapters.scikit.histogram import TableModel
 from cvkernel_adapters.shortcuts.matching.declaration import (
     QUIET,
     Declaration,
@@ -53,6 +54,8 @@ def _size(model: Any) -> int:
 
 
 def _truncated(fitted: Any, size: int) -> Any:
+    if isinstance(fitted, TableModel):
+        return TableModel(_truncated(fitted.model, size), fitted.columns)
     model = copy.copy(fitted)
     state = vars(model)
     state |= {key: state[key][:size] for key in _PER_TREE if key in state}
