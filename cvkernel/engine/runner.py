@@ -5,18 +5,33 @@ import warnings
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
-from typing import Any
+from typing import Any, Protocol
 
 from cvkernel.contract.job import Job
 from cvkernel.contract.learner import Learner
 from cvkernel.contract.shortcut import ShortcutWarning
-from cvkernel.engine.backends.allocation import Budget, allocate
-from cvkernel.engine.backends.executors import check_executor, run_on_executor
-from cvkernel.engine.backends.scheduler import Scheduler
+from cvkernel.engine.backends.allocation import Budget
+from cvkernel.engine.backends.executors import External, configured_backend
+from cvkernel.engine.backends.placement import ThisMachine
 from cvkernel.engine.batches import FitBatch, make_batches
 from cvkernel.engine.checkpoint.store import Checkpoint
 from cvkernel.engine.fitting import Fit
 from cvkernel.engine.progress import Progress
+
+
+class Backend(Protocol):
+    """Where a job's fits run: `n_workers` at once, which share no cores if it `is_remote`."""
+
+    n_workers: int
+    is_remote: bool
+
+    def run(
+        self, batches: Sequence[FitBatch], stage: Sequence[FitBatch]
+    ) -> Generator[Fit, None, None]:
+        """Yield the fits of some batches of a `stage`, in any order."""
+
+    def close(self) -> None:
+        """Let go of what the run held."""
 
 
 class Runner:
@@ -33,16 +48,21 @@ class Runner:
         checkpoint: str | os.PathLike[str] | None = None,
         progress: Any = False,
     ):
-        check_executor(executor)
-        self._job, self._budget = job, budget
-        self._executor, self._share_work = executor, share_work
-        self._scheduler = Scheduler(job, budget.serial)
+        self._job, self._share_work = job, share_work
+        self.backend: Backend
+        if executor is not None:
+            self.backend = External(job, executor, budget.cores)
+        elif (configured := configured_backend(budget)) is not None:
+            self.backend = External(job, configured, 1)
+        else:
+            self.backend = ThisMachine(job, budget, n_candidates)
         self._checkpoint = None if checkpoint is None else Checkpoint(checkpoint, job)
         self.progress = Progress(progress, n_candidates * len(job.folds))
 
     def close(self) -> None:
-        """End the progress bar."""
+        """End the progress bar, and let go of the workers."""
         self.progress.close()
+        self.backend.close()
 
     def fits(
         self,
@@ -63,7 +83,7 @@ class Runner:
         if not missing:
             return
         declined: dict[tuple[int, int], str | None] = {}
-        with closing(self._run(missing, batches)) as fits:
+        with closing(self.backend.run(missing, batches)) as fits:
             for fit in fits:
                 if fit.declined:
                     declined[fit.candidate, fit.fold] = fit.shortcut_fault
@@ -80,7 +100,8 @@ class Runner:
     ) -> Iterator[Fit]:
         """Make the fits that shortcuts left, just as a run without them would."""
         batches, excused = make_batches(self._job, learners, folds, False), set[str | None]([None])
-        with closing(self._run([b for b in batches if b.wanted[0] in faults], batches)) as fits:
+        declined = [batch for batch in batches if batch.wanted[0] in faults]
+        with closing(self.backend.run(declined, batches)) as fits:
             for fit in fits:
                 if fit.error is not None:  # the model is at fault, and the shortcut met it first
                     excused.add(faults[fit.candidate, fit.fold])
@@ -111,9 +132,3 @@ class Runner:
                     wanted.append((candidate, fold))
             if wanted:
                 missing.append(replace(batch, wanted=tuple(wanted)))
-
-    def _run(self, missing: list[FitBatch], batches: list[FitBatch]) -> Generator[Fit, None, None]:
-        if self._executor is not None:
-            yield from run_on_executor(self._executor, self._job, missing, self._budget.cores)
-        else:  # the cores are shared out for all batches, so that a resumed fit gets the same
-            yield from self._scheduler.run(missing, allocate(self._job, batches, self._budget))

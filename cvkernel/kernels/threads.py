@@ -6,6 +6,7 @@ does any result.
 """
 
 import os
+import sys
 from bisect import bisect_left, bisect_right
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -52,6 +53,11 @@ def after_fork(renew: Callable[[], object]) -> None:
 after_fork(_pool.cache_clear)
 
 
+def is_inside_fit() -> bool:
+    """Tell whether this call has a share of some run's cores."""
+    return _budget.get() is not None
+
+
 def allowed_cores() -> int:
     """Count the cores that this call may ask for: the process's, or the enclosing fit's share."""
     return _budget.get() or machine_cores()
@@ -63,7 +69,16 @@ def usable_cores() -> int:
         return share
     limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     cores = machine_cores()
-    return min(int(limit) or cores, cores) if limit.isdecimal() else cores
+    return min(int(limit) or cores, cores) if limit.isdecimal() and not _set_by_dask() else cores
+
+
+def _set_by_dask() -> bool:
+    """A `LocalCluster` puts its workers' variables in the process that starts it, for good."""
+    if "distributed" not in sys.modules or sys.modules["multiprocessing"].parent_process():
+        return False
+    variables = sys.modules["dask"].config.get("distributed.nanny.pre-spawn-environ", {})
+    is_set = [os.environ.get(name) == str(value) for name, value in variables.items()]
+    return "OMP_NUM_THREADS" in variables and all(is_set)
 
 
 @contextmanager

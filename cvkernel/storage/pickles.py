@@ -32,14 +32,17 @@ def set_state(instance: Any, state: tuple[Any, dict[str, Any]]) -> None:
     vars(instance).update(state[1])
 
 
-def reduce_catboost(value: Any) -> Any:
-    """Keep `n_features_in_`, which CatBoost's own pickle turns to 0 and which selectors check."""
-    kind = type(value)
-    is_catboost = any(base.__module__ == "catboost.core" for base in kind.__mro__)
-    if not (is_catboost and getattr(value, "_n_features_in", None)):
-        return NotImplemented
-    state = value.__getstate__(), {"_n_features_in": value._n_features_in}
-    return copyreg.__newobj__, (kind,), state, None, None, set_state  # type: ignore[attr-defined]
+class ModelPickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """The base of the picklers for workers, checkpoints and saves. It keeps a model whole."""
+
+    def reducer_override(self, value: Any) -> Any:
+        kind = type(value)
+        is_catboost = any(base.__module__ == "catboost.core" for base in kind.__mro__)
+        if not (is_catboost and getattr(value, "_n_features_in", None)):
+            return super().reducer_override(value)
+        # CatBoost's own pickle turns `n_features_in_` to 0, and selectors check it.
+        state = value.__getstate__(), {"_n_features_in": value._n_features_in}
+        return copyreg.__newobj__, (kind,), state, None, None, set_state  # type: ignore[attr-defined]
 
 
 _STEPS: dict[str, Any] = {"build": tags.build, "adopt": adopt, "set_state": set_state}
@@ -53,7 +56,7 @@ class _Described:
     state: dict[str, Any]
 
 
-class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+class Pickler(ModelPickler):
     """Writes our classes and functions by tag, and their instances in their stored form."""
 
     def persistent_id(self, value: Any) -> str | None:
@@ -79,8 +82,6 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return tags.build, (value.tag, value.state)
         if isinstance(value, type) and "as_saved" in vars(value):  # a class that was migrated
             return operator.getitem, ([vars(value)["as_saved"]], 0)
-        if (reduced := reduce_catboost(value)) is not NotImplemented:
-            return reduced
         if (tag := tags.form_tag(kind)) is None:
             return super().reducer_override(value)
         form = tags.forms()[tag]

@@ -1,7 +1,7 @@
 """Share a run's cores among its fits.
 
 A framework's thread count can change its result. So it follows from the core budget and the job
-alone, and never from timing.
+alone, and never from timing or from where a fit runs.
 """
 
 import numbers
@@ -18,14 +18,21 @@ _MOST_ROUNDS = 8
 
 
 class Budget(NamedTuple):
-    """The cores of a run. If `serial`, fits run one at a time on the caller's thread.
-
-    With the `whole_machine`, the system keeps any number of fits within the budget.
-    """
+    """The `cores` that `n_jobs` stands for. With `n_jobs=1`, fits run on the calling thread."""
 
     cores: int
-    serial: bool = False
-    whole_machine: bool = False
+    n_jobs: int | str
+
+    @property
+    def serial(self) -> bool:
+        """Whether fits run one at a time."""
+        return self.n_jobs == 1
+
+    @property
+    def is_whole_machine(self) -> bool:
+        """Whether the system keeps any number of fits within the budget."""
+        is_counted = isinstance(self.n_jobs, int) and self.n_jobs > 0
+        return not is_counted and self.cores == machine_cores()
 
 
 class Allocation(NamedTuple):
@@ -35,6 +42,10 @@ class Allocation(NamedTuple):
     threads: int
     peak: int
 
+    def at_once(self, n_unfinished: int) -> int:
+        """Count the batches that may be running."""
+        return self.peak if n_unfinished <= self.peak else self.width
+
 
 def read_budget(n_jobs: Any, executor: Any = None) -> Budget:
     """Read "auto", a number of cores, or a negative number that counts back from all of them.
@@ -42,15 +53,12 @@ def read_budget(n_jobs: Any, executor: Any = None) -> Budget:
     An executor decides how many fits run at once, so the budget is then that of each fit.
     """
     if n_jobs == "auto":
-        cores = usable_cores() if executor is None else 1
-        return Budget(cores, whole_machine=cores == machine_cores())
+        return Budget(usable_cores() if executor is None else 1, "auto")
     if isinstance(n_jobs, bool) or not isinstance(n_jobs, numbers.Integral) or n_jobs == 0:
         raise ValueError(f'n_jobs must be "auto" or a non-zero integer, but is {n_jobs!r}.')
-    if int(n_jobs) < 0:
-        cores = max(allowed_cores() + 1 + int(n_jobs), 1)
-        return Budget(cores, whole_machine=cores == machine_cores())
-    cores = min(int(n_jobs), allowed_cores()) if executor is None else int(n_jobs)
-    return Budget(cores, serial=n_jobs == 1)
+    if (count := int(n_jobs)) < 0:
+        return Budget(max(allowed_cores() + 1 + count, 1), count)
+    return Budget(min(count, allowed_cores()) if executor is None else count, count)
 
 
 def allocate(job: Job, batches: Sequence[FitBatch], budget: Budget) -> Allocation:
@@ -63,5 +71,6 @@ def allocate(job: Job, batches: Sequence[FitBatch], budget: Budget) -> Allocatio
     threads = fixed or budget.cores // width
     # Five fits on two cores take two and a half rounds if the last three share them. Threads that
     # wait for each other by spinning would lose more than that gains.
-    shares = budget.whole_machine and threads == 1 and len(batches) <= _MOST_ROUNDS * width
-    return Allocation(width, threads, width + len(batches) % width * shares)
+    shares = budget.is_whole_machine and threads == 1 and len(batches) <= _MOST_ROUNDS * width
+    peak = fits_that_fit(job, width + len(batches) % width * shares, now=True)
+    return Allocation(min(width, peak), threads, peak)

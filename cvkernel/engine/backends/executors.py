@@ -1,4 +1,4 @@
-"""Hand batches to the user's executor, or to their Dask cluster."""
+"""The backend of the user's choice: an executor, a Dask cluster, or a backend of joblib's."""
 
 import contextvars
 import uuid
@@ -12,10 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cvkernel.contract.job import Job
+from cvkernel.engine.backends.allocation import Budget
+from cvkernel.engine.backends.local import WAKE_SECONDS, Fits
 from cvkernel.engine.backends.pickling import Packed, pack, unpack
 from cvkernel.engine.backends.remote import (
-    Caller,
-    Shipment,
+    CallerState,
+    PackedJob,
     lost_fit,
     one_by_one,
     pack_job,
@@ -24,7 +26,7 @@ from cvkernel.engine.backends.remote import (
 )
 from cvkernel.engine.batches import FitBatch
 from cvkernel.engine.fitting import Fit
-from cvkernel.kernels.threads import after_fork
+from cvkernel.kernels.threads import after_fork, is_inside_fit
 
 _IN_FLIGHT = 256
 _USUAL_WORKERS = 4
@@ -33,41 +35,73 @@ after_fork(lambda: _process.append(uuid.uuid4().hex))
 _runs: dict["_Key", "_Run"] = {}
 
 
-def check_executor(executor: Any) -> None:
-    """Refuse anything but None, a `concurrent.futures.Executor` or a Dask `Client`."""
-    if not (executor is None or isinstance(executor, Executor) or hasattr(executor, "nthreads")):
-        raise TypeError(
-            "executor must be a concurrent.futures.Executor or a Dask Client, "
-            f"not {type(executor).__name__}."
-        )
+class _Joblib(NamedTuple):
+    """The backend that `joblib.parallel_config` has set, and the `n_jobs` to ask of it."""
+
+    backend: Any
+    n_jobs: int
 
 
-def count_workers(executor: Any) -> int:
-    """Count the fits that an executor runs at once, or guess if it doesn't say."""
-    check_executor(executor)
-    if isinstance(executor, Executor):
-        return int(getattr(executor, "_max_workers", _USUAL_WORKERS))
-    return sum(executor.nthreads().values()) or _USUAL_WORKERS
+def configured_backend(budget: Budget) -> Any:
+    """Return the backend of a `joblib.parallel_config` around the call, or None.
+
+    Our own workers stand in for loky. Inside a fit or a task of joblib's, none was the user's wish.
+    """
+    if budget.serial or is_inside_fit():
+        return None
+    from joblib.parallel import LokyBackend, get_active_backend  # slow to import
+
+    backend, n_jobs = get_active_backend()
+    if type(backend) is LokyBackend or backend.nesting_level:
+        return None
+    if _is_dask(getattr(backend, "client", None)) and not getattr(backend, "submit_kwargs", None):
+        return backend.client  # joblib would scatter the data, which then dies with its worker
+    return _Joblib(backend, (n_jobs or -1) if budget.n_jobs == "auto" else int(budget.n_jobs))
 
 
-def run_on_executor(
-    executor: Any, job: Job, batches: Sequence[FitBatch], threads: int
-) -> Iterator[Fit]:
-    """Run the batches, and yield their fits in any order."""
-    run = _Run(job, batches, threads)
-    submit_all = _run_futures if isinstance(executor, Executor) else _run_dask
-    _runs[run.key] = run
-    try:
-        for position, answer in submit_all(executor, run):
-            yield from run.read(position, answer)
-    finally:
-        del _runs[run.key]
-    # Dask also blames the fits that only waited on a worker, so each is tried again by itself.
-    for suspect in (suspects := one_by_one(run.lost)):
-        if len(suspects) == 1:
-            yield lost_fit(suspect)
+def _is_dask(executor: Any) -> bool:
+    return hasattr(executor, "nthreads")
+
+
+class External:
+    """Runs a job's batches on an `executor`, with `threads` each."""
+
+    is_remote = True
+
+    def __init__(self, job: Job, executor: Any, threads: int):
+        self._job, self._executor, self._threads = job, executor, threads
+        self._submit: Callable[[Any, _Run], Iterator[tuple[int, bytes | None]]]
+        if isinstance(executor, Executor):
+            self._submit, count = _run_futures, getattr(executor, "_max_workers", None)
+        elif isinstance(executor, _Joblib):
+            self._submit, count = _run_joblib, executor.backend.effective_n_jobs(executor.n_jobs)
+        elif _is_dask(executor):
+            self._submit, count = _run_dask, sum(executor.nthreads().values())
         else:
-            yield from run_on_executor(executor, job, [suspect], threads)
+            raise TypeError(
+                "executor must be a concurrent.futures.Executor or a Dask Client, "
+                f"not {type(executor).__name__}."
+            )
+        self.n_workers = int(count or _USUAL_WORKERS)
+
+    def run(self, batches: Sequence[FitBatch], stage: Sequence[FitBatch]) -> Fits:
+        """Yield the fits of some batches of a `stage`, in any order."""
+        run = _Run(self._job, batches, self._threads)
+        _runs[run.key] = run
+        try:
+            for position, answer in self._submit(self._executor, run):
+                yield from run.read(position, answer)
+        finally:
+            del _runs[run.key]
+        # Dask also blames the fits that only waited on a worker, so each is tried again by itself.
+        for suspect in (suspects := one_by_one(run.lost)):
+            if len(suspects) == 1:
+                yield lost_fit(suspect)
+            else:
+                yield from self.run([suspect], stage)
+
+    def close(self) -> None:
+        """Leave the executor to the user."""
 
 
 class _Key(NamedTuple):
@@ -103,24 +137,24 @@ class _Run:
         self.key = _Key(_process[-1], uuid.uuid4().hex)
         self._job, self._batches, self._threads = job, batches, threads
         self.lost: list[FitBatch] = []
-        self._caller, self._context = Caller.here(), contextvars.copy_context()
+        self._caller, self._context = CallerState.here(), contextvars.copy_context()
         self._known: dict[int, list[Any]] = {}
         self._registry: dict[Any, Any] = {}
         self._answers: dict[int, list[Fit]] = {}
 
     @cached_property
     def _packed(self) -> tuple[Packed, list[Any]]:
-        return pack_job(self._job, self._caller, self._batches[0])
+        return pack_job(self._job, self._caller, self._batches)
 
-    def shipment(self) -> Shipment:
+    def packed_job(self) -> PackedJob:
         packed, buffers = self._packed
-        return Shipment(packed.data, [np.frombuffer(part.raw(), np.uint8) for part in buffers])
+        return PackedJob(packed.data, [np.frombuffer(part.raw(), np.uint8) for part in buffers])
 
-    def calls(self, shipment: Any) -> Iterator[tuple[Any, ...]]:
+    def calls(self, job: Any) -> Iterator[tuple[Any, ...]]:
         """Yield a function and its arguments for each batch."""
         for position in range(len(self._batches)):
             request = _Lazy(partial(self._request, position))
-            yield _work, tuple(self.key), position, shipment, request, self._threads
+            yield _work, tuple(self.key), position, job, request, self._threads
 
     def lose(self, position: int) -> None:
         """Note a batch whose worker died."""
@@ -144,30 +178,45 @@ class _Run:
 
 
 def _work(
-    key: tuple[str, str], position: int, shipment: Shipment, request: bytes, threads: int
+    key: tuple[str, str], position: int, job: PackedJob, request: bytes, threads: int
 ) -> tuple[int, bytes | None]:
     """Run a batch. In the caller's own process, use the originals and leave the fits there."""
     if key[0] != _process[-1]:
-        return position, shipment.serve(request, threads)
+        return position, job.serve(request, threads)
     if (run := _runs.get(_Key(*key))) is not None:
         run.run_here(position)
     return position, None
 
 
 def _run_futures(executor: Executor, run: _Run) -> Iterator[tuple[int, bytes | None]]:
-    calls = run.calls(_Lazy(run.shipment))
+    calls = run.calls(_Lazy(run.packed_job))
     pending: set[Future[Any]] = set()
     try:
         while True:
             pending |= {executor.submit(*call) for call in islice(calls, _IN_FLIGHT - len(pending))}
             if not pending:
                 return
-            done, pending = wait(pending, return_when=FIRST_COMPLETED)
+            done, pending = wait(pending, WAKE_SECONDS, FIRST_COMPLETED)
             while done:
                 yield done.pop().result()
     finally:
         for future in pending:
             future.cancel()
+
+
+def _run_joblib(chosen: _Joblib, run: _Run) -> Iterator[tuple[int, bytes | None]]:
+    import joblib
+
+    streams = getattr(chosen.backend, "supports_return_generator", False)
+    parallel = joblib.Parallel(chosen.n_jobs, return_as="generator_unordered" if streams else "list")
+    calls = run.calls(_Lazy(run.packed_job))
+    answers = parallel(joblib.delayed(function)(*arguments) for function, *arguments in calls)
+    try:
+        for answer in answers:  # noqa: UP028 (`yield from` would close it, with a warning)
+            yield answer
+    finally:
+        with warnings.catch_warnings(action="ignore"):  # that some tasks were cancelled
+            getattr(answers, "close", tuple)()
 
 
 def _run_dask(client: Any, run: _Run) -> Iterator[tuple[int, bytes | None]]:
@@ -177,7 +226,7 @@ def _run_dask(client: Any, run: _Run) -> Iterator[tuple[int, bytes | None]]:
     # its worker, but the scheduler can run a task again.
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")
-        data = client.submit(_itself, _Lazy(run.shipment), key=f"cvkernel-data-{run.key.run}")
+        data = client.submit(_itself, _Lazy(run.packed_job), key=f"cvkernel-data-{run.key.run}")
     # Left alone, Dask would queue every fit on the one worker that has the data.
     places = cycle(
         [worker for worker, count in client.nthreads().items() for _ in range(count)] or [None]

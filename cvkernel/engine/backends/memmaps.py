@@ -25,7 +25,7 @@ class _View(NamedTuple):
 
 
 def reduce_mapped(array: Array) -> Any:
-    """Pickle any view of a memmap as its place in the file, or else return NotImplemented."""
+    """Pickle any view of a memmap as its place in the file, if that holds the same values."""
     whole = array
     while isinstance(whole.base, np.ndarray):
         whole = whole.base
@@ -39,7 +39,7 @@ def reduce_mapped(array: Array) -> Any:
         )
         if _has_same_bytes(array, _open(view)):
             return _open, (view,)
-    return NotImplemented
+    return np.asarray(array).__reduce_ex__(5) if isinstance(array, np.memmap) else NotImplemented
 
 
 def _version(status: os.stat_result) -> tuple[int, ...]:

@@ -12,21 +12,28 @@ import random
 import sys
 import threading
 from collections.abc import Callable, Sequence
-from types import FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 import cloudpickle
 import numpy as np
 
 from cvkernel.contract.learner import Learner
-from cvkernel.engine.user_code import is_installed
+from cvkernel.contract.shortcut import Shortcut
+from cvkernel.engine.agreement import AgreementCheck
+from cvkernel.engine.backends.memmaps import reduce_mapped
+from cvkernel.engine.user_code import OWN_PACKAGES, home_of, is_installed, is_own_function, patches_on
 from cvkernel.kernels.threads import after_fork
-from cvkernel.storage.pickles import reduce_catboost
+from cvkernel.storage.pickles import ModelPickler
 
 GLOBAL_GENERATORS: tuple[Any, ...] = (random.random.__self__, np.random.rand.__self__)  # type: ignore[attr-defined]
 """Each fit seeds these, so `from random import gauss` must not take a copy along."""
+PATCHES = object()
+"""Is packed as the user's functions that were set on the libraries met so far, with their places."""
 
-Reducer = Callable[[Any], Any]
+_NOT_PATCHED = {"sys", "warnings", *OWN_PACKAGES}
+"""Hooks that show errors and warnings belong to the caller."""
+_GENERATORS = (random.Random, np.random.RandomState, np.random.Generator)
 _CachedFunction: type = type(functools.cache(len))
 _SET_BY_IMPORT = ("__builtins__", "__loader__", "__spec__")
 _registry_lock = [threading.Lock()]
@@ -46,23 +53,35 @@ def is_users(name: str) -> bool:
     return sys.modules.get(name) is not None and not is_installed(name.partition(".")[0])
 
 
+def has_user_code(value: Any) -> bool:
+    """Tell whether a value leads to any function or class of the user's, or can't be pickled."""
+    pickler = _Pickler(io.BytesIO(), GLOBAL_GENERATORS, [], False, True)
+    try:
+        pickler.dump(value)
+    except Exception:
+        return True
+    return pickler.has_user_code
+
+
 def pack(
     value: Any,
     known: Sequence[Any],
     *,
     buffers: list[pickle.PickleBuffer] | None = None,
-    reducer: Reducer | None = None,
-    by_value: Callable[[str], bool] = is_users,
+    for_workers: bool = False,
+    by_value: bool = True,
 ) -> Packed:
     """Pickle `value`, with references for the objects that both sides hold in their `known` list.
 
-    The memory of arrays goes to `buffers`, if given. `reducer` is asked first about each object.
-    `by_value` tells by a module's name whether its code is sent along.
+    The memory of arrays goes to `buffers`, if given. `for_workers` on this machine, a memmap goes
+    by its file, and what would behave differently in another process is refused.
     """
     file = io.BytesIO()
-    pickler = _Pickler(file, known, buffers, reducer, by_value)
+    pickler = _Pickler(file, known, buffers, for_workers, by_value)
     # The lists fill up while `value` is written, and so are whole when their turn comes.
     pickler.dump((value, pickler.sent, pickler.class_attributes))
+    if pickler.has_user_code and pickler.has_generator:  # a library's estimator copies its own
+        raise pickle.PicklingError("each worker would draw the same numbers from its copy")
     return Packed(file.getvalue(), [*known, *pickler.sent], frozenset(pickler.modules))
 
 
@@ -85,28 +104,30 @@ def _cached(function: Callable[..., Any], parameters: dict[str, Any]) -> Any:
     return functools.lru_cache(**parameters)(function)
 
 
-class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+class _Pickler(ModelPickler):
     def __init__(
         self,
         file: io.BytesIO,
         known: Sequence[Any],
         buffers: list[pickle.PickleBuffer] | None,
-        reducer: Reducer | None,
-        by_value: Callable[[str], bool],
+        for_workers: bool,
+        by_value: bool,
     ):
         super().__init__(file, 5, None if buffers is None else buffers.append)
         self._positions = {id(item): position for position, item in enumerate(known)}
-        self._reducer, self._by_value = reducer, by_value
+        self._for_workers, self._by_value = for_workers, by_value
+        self._classes: set[type] = set()
         self.sent: list[Any] = []
         self.class_attributes: list[tuple[type, list[str]]] = []
         self.modules: set[str] = set()
+        self.has_user_code = self.has_generator = False
 
     def reducer_override(self, item: Any) -> Any:
         if (position := self._positions.get(id(item))) is not None:
             return _known, (position,)
-        if self._reducer and (reduced := self._reducer(item)) is not NotImplemented:
-            return reduced
-        if isinstance(item, Learner):
+        if item is PATCHES:
+            return list, (self._patches(),)
+        if isinstance(item, Learner | Shortcut | AgreementCheck):
             self.sent.append(item)
         elif isinstance(item, ModuleType):
             return self._reduce_module(item)
@@ -114,11 +135,24 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return self._reduce_code(item)
         elif type(item) is functools.cached_property:  # which holds a lock before Python 3.12
             return functools.cached_property, (item.func,), {"attrname": item.attrname}
-        return reduce_catboost(item)
+        elif self._for_workers:
+            self.has_generator |= isinstance(item, _GENERATORS)
+            if isinstance(item, np.ndarray):
+                return reduce_mapped(item)
+            if type(item) is CodeType and "hash" in item.co_names and item.co_name != "__hash__":
+                raise pickle.PicklingError("each process has its own hashes of text")
+        return super().reducer_override(item)
+
+    def _patches(self) -> list[tuple[Any, str, Any]]:
+        packages = {name.partition(".")[0] for name in self.modules} - _NOT_PATCHED
+        loaded = [module for name, module in sys.modules.copy().items()
+                  if name.partition(".")[0] in packages and isinstance(module, ModuleType)]
+        classes = [cls for cls in self._classes if is_installed(str(cls.__module__))]
+        return [(owner, *patch) for owner in (*loaded, *classes) for patch in patches_on(owner)]
 
     def _reduce_module(self, module: ModuleType) -> Any:
         name = module.__name__
-        if sys.modules.get(name) is module and not self._by_value(name):
+        if sys.modules.get(name) is module and not (self._by_value and is_users(name)):
             self.modules.add(name)
             return importlib.import_module, (name,)
         self.sent.append(module)
@@ -127,7 +161,10 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
     def _reduce_code(self, code: Any) -> Any:
         name = code.__module__ or ""
-        if not self._by_value(name):
+        is_patch = is_own_function(code) and is_users(home_of(code))
+        is_own = self._by_value and (is_users(name) or (is_patch and name in sys.modules))
+        self.has_user_code |= is_own
+        if not is_own:
             self.modules.update({name} & sys.modules.keys())
             reduced = super().reducer_override(code)
         elif isinstance(code, type | FunctionType):
@@ -136,7 +173,9 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             reduced = _cached, (code.__wrapped__, code.cache_parameters())
         if reduced is not NotImplemented:
             self.sent.append(code)
-            if isinstance(code, type) and self._by_value(name):
+        if isinstance(code, type):
+            self._classes.update(code.__mro__)
+            if is_own and reduced is not NotImplemented:
                 self.class_attributes.append((code, list(vars(code))))
         return reduced
 

@@ -1,49 +1,181 @@
-"""What is known beforehand about where some batches run best."""
+"""Decide where a run's fits go, from what its learners declare and at most one timed fit.
 
+docs/large-data.md has the table that this implements.
+"""
+
+import time
+from collections import deque
 from collections.abc import Sequence
-from typing import NamedTuple
+from contextlib import closing
+from threading import Event
 
 from cvkernel.contract.job import Job
-from cvkernel.contract.learner import Learner
 from cvkernel.data import containers
 from cvkernel.data.rows import count_bytes
+from cvkernel.engine.backends.allocation import Allocation, Budget, allocate
+from cvkernel.engine.backends.local import Fits, Threads, is_thread_safe, run_here
+from cvkernel.engine.backends.pickling import has_user_code
+from cvkernel.engine.backends.rng_lock import generators_are_taken
+from cvkernel.engine.backends.workers import Workers, count_warm_workers
 from cvkernel.engine.batches import FitBatch
+from cvkernel.engine.fitting import Fit
+from cvkernel.limits import process_settings
 
+_TINY_SECONDS = (0.004, 0.0015)
+"""Quicker fits are mostly Python, and would only queue for the GIL. Above 1 MB, more is C."""
+_START_SECONDS, _SEND_SECONDS, _TRIP_SECONDS = 2.0, 0.02, 0.002
+"""What workers cost: to start them, to send them a job, and to have each fit made there."""
+_SMALL_BYTES = 1 << 16
+"""On data this small, no C call is long enough to keep the caller from hearing Ctrl-C."""
+_MEDIUM_BYTES = 1 << 22
+"""On more data, a fit may take too long to be made twice."""
 _LARGE_BYTES = 1 << 25
-"""A fit on a matrix this large spends its time in compiled code, which releases the GIL."""
+"""A fit on a matrix this large spends its time in compiled code."""
+_MANY_ROUNDS = 4
 
 
-class Placement(NamedTuple):
-    """Whether batches `may_move` to worker processes, and what speaks for that.
+class ThisMachine:
+    """Runs a job's batches on the calling thread, on other threads or in worker processes."""
 
-    If a fit `holds_gil`, or the lock on the generators, a second thread gains nothing.
-    """
+    forgone_seconds = 0.0
+    """What workers would have saved earlier runs. It counts towards starting them."""
 
-    is_safe: bool
-    may_move: bool
-    holds_gil: bool
-    interruptible: bool
+    def __init__(self, job: Job, budget: Budget, n_candidates: int):
+        self._job, self._budget, self._n_candidates = job, budget, n_candidates
+        self._n_bytes = count_bytes(job.X)
+        self._workers = Workers(job)
+        self._uses_workers: bool | None = None
+        self._is_tiny: bool | None = None
+        self.n_workers, self.is_remote = budget.cores, False
+
+    def run(self, batches: Sequence[FitBatch], stage: Sequence[FitBatch]) -> Fits:
+        """Yield the fits of some batches of a `stage`, in any order."""
+        # The cores are shared out for the whole stage, so that a resumed fit gets the same.
+        allocation = allocate(self._job, stage, self._budget)
+        groups: dict[bool, deque[FitBatch]] = {}
+        for batch in batches:
+            groups.setdefault(self._stays(batch), deque()).append(batch)
+        with process_settings(allocation.threads):
+            for stays, waiting in groups.items():
+                yield from self._run_group(waiting, allocation, stays)
+
+    def close(self) -> None:
+        """Let go of the workers."""
+        self._workers.close()
+
+    def _stays(self, batch: FitBatch) -> bool:
+        """Tell whether a batch gains nothing from a process of its own."""
+        learners, X = batch.learners.values(), self._job.X
+        if self._job.one_at_a_time or any(learner.exclusive for learner in learners):
+            return True
+        if not is_thread_safe(batch):
+            return False
+        if self._n_bytes > _LARGE_BYTES and getattr(X, "ndim", 0) == 2:
+            return not containers.is_pandas(X) or _releases_gil(batch)
+        return _releases_gil(batch)
+
+    def _run_group(self, waiting: deque[FitBatch], allocation: Allocation, stays: bool) -> Fits:
+        learners = [learner for batch in waiting for learner in batch.learners.values()]
+        is_safe = all(learner.thread_safe for learner in learners)
+        interruptible = all(learner.interruptible for learner in learners)
+        here = allocation if is_safe else allocation._replace(width=1, peak=1)
+        has_room = allocation.width > 1 and len(waiting) > 1
+        with closing(Threads(self._job, here, interruptible=interruptible)) as threads:
+
+            def run_locally(batches: deque[FitBatch]) -> Fits:
+                # A lone fit is faster on the caller, whose OpenMP pool is already there to use.
+                is_alone = (here.width == 1 or len(batches) == 1) and not threads.n_unfinished
+                can_stop = interruptible or self._n_bytes < _SMALL_BYTES or self._budget.serial
+                return self._run_locally(batches, here, None if is_alone and can_stop else threads)
+
+            if not stays and self._uses_workers is None:
+                is_asked = has_room and self._budget.n_jobs != "auto"
+                if is_asked or (not is_safe and generators_are_taken()):
+                    self._uses_workers = True
+                elif has_room and not is_safe and has_user_code(learners[0]):
+                    self._uses_workers, fits = self._suits_user_code(
+                        waiting, allocation, run_locally(deque([waiting[0]]))
+                    )
+                    yield from fits
+                elif has_room:
+                    self._uses_workers = self._repays(waiting, allocation, threads, is_safe)
+            if not stays and self._uses_workers:
+                with closing(self._workers.run(waiting, allocation)) as outcomes:
+                    for outcome in outcomes:
+                        if isinstance(outcome, FitBatch):
+                            yield from run_locally(deque([outcome]))
+                        else:
+                            yield outcome
+            started = time.perf_counter()
+            yield from run_locally(waiting)
+            if has_room and not (stays or self._uses_workers or self._is_tiny):
+                ThisMachine.forgone_seconds += (time.perf_counter() - started) / 2
+
+    def _run_locally(
+        self, waiting: deque[FitBatch], allocation: Allocation, threads: Threads | None
+    ) -> Fits:
+        """Use the `threads`, if any, unless the fits are tiny."""
+        tiny = _TINY_SECONDS[self._n_bytes > 1e6]
+        if threads and waiting and self._is_tiny is None and not threads.n_unfinished:
+            threads.start([waiting.popleft()])
+            self._is_tiny = threads.finishes_within(tiny)
+        if threads and self._is_tiny:
+            yield from threads.fits()
+        while waiting and (threads is None or self._is_tiny):
+            started = time.perf_counter()
+            yield from run_here(self._job, waiting.popleft(), allocation.threads, Event())
+            self._is_tiny = time.perf_counter() - started < 2 * tiny
+        if threads:
+            threads.start(waiting)
+            yield from threads.fits()
+
+    def _start_seconds(self, width: int) -> float:
+        is_warm = count_warm_workers() >= width
+        return 0.0 if is_warm else max(_START_SECONDS - ThisMachine.forgone_seconds, 0.0)
+
+    def _count_batches(self, waiting: Sequence[FitBatch]) -> int:
+        """Estimate the batches of the whole run, whose first stage this is."""
+        n_fits = self._n_candidates * len(self._job.folds)
+        return max(len(waiting), n_fits // len(waiting[0].wanted))
+
+    def _break_even(self, waiting: Sequence[FitBatch], width: int, n_repeated: int) -> float:
+        """Return the seconds per batch from which workers end the run sooner than one thread."""
+        n_batches = self._count_batches(waiting)
+        n_saved = n_batches - n_repeated + n_batches // -width
+        cost = self._start_seconds(width) + _SEND_SECONDS
+        return _TRIP_SECONDS + cost / n_saved if n_saved > 0 else float("inf")
+
+    def _repays(
+        self, waiting: deque[FitBatch], allocation: Allocation, threads: Threads, is_safe: bool
+    ) -> bool:
+        """Time the first batch, but only until the answer is known. It ends here either way."""
+        width = allocation.width
+        is_short = self._count_batches(waiting) < _MANY_ROUNDS * width
+        if is_safe and is_short and self._start_seconds(width):
+            return False  # threads gain something too, and would stand idle for the timing
+        limit, started = self._break_even(waiting, width, 0), time.perf_counter()
+        threads.start([waiting.popleft()])
+        has_finished = threads.finishes_within(limit)
+        self._is_tiny = has_finished and time.perf_counter() - started < _TINY_SECONDS[0]
+        return not has_finished
+
+    def _suits_user_code(
+        self, waiting: deque[FitBatch], allocation: Allocation, first: Fits
+    ) -> tuple[bool, list[Fit]]:
+        """Choose one place for all fits. Return it, and the `first` fits if they were made here."""
+        is_cheap = self._n_candidates > 1 or not self._start_seconds(allocation.width)
+        if self._n_bytes >= (_SMALL_BYTES if is_cheap else _MEDIUM_BYTES):
+            return True, []
+        started = time.perf_counter()
+        fits = list(first)
+        is_long = time.perf_counter() - started > self._break_even(waiting, allocation.width, 1)
+        if is_long and not any(fit.error for fit in fits) and self._workers.accept(waiting):
+            return True, []
+        waiting.popleft()
+        return False, fits
 
 
-def place(job: Job, batches: Sequence[FitBatch], is_safe: bool) -> Placement:
-    """Keep to threads the fits that are known to need no more, and shortcuts, which share work."""
-    learners = {learner for batch in batches for learner in batch.learners.values()}
-    interruptible = all(learner.interruptible for learner in learners)
-    if any(learner.exclusive for learner in learners):
-        return Placement(is_safe, False, False, interruptible)
-    if not is_safe:
-        return Placement(is_safe, True, True, interruptible)
-    is_matrix = containers.is_sparse(job.X) or getattr(job.X, "ndim", 0) == 2
-    is_large = is_matrix and not containers.is_pandas(job.X) and count_bytes(job.X) > _LARGE_BYTES
-    is_plain = all(batch.shortcut is None for batch in batches)
-    may_move = is_plain and not is_large and all(map(_is_scikit, learners))
-    return Placement(is_safe, may_move, may_move and any(map(_reads_text, learners)), interruptible)
-
-
-def _is_scikit(learner: Learner) -> bool:
-    return learner.first is not None or type(learner.model).__module__.startswith("sklearn.")
-
-
-def _reads_text(learner: Learner) -> bool:
-    step = learner.first
-    return step is not None and type(step.model).__module__.startswith("sklearn.feature_extraction")
+def _releases_gil(batch: FitBatch) -> bool:
+    if batch.shortcut is not None:
+        return batch.shortcut.releases_gil
+    return all(learner.releases_gil for learner in batch.learners.values())

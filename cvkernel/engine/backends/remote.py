@@ -2,11 +2,10 @@
 
 import pickle
 import sys
-import threading
 import traceback
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -15,18 +14,19 @@ from typing import Any, NamedTuple
 from cvkernel.contract.adapter import FitError
 from cvkernel.contract.job import Job
 from cvkernel.engine.backends.library_settings import Settings, applied, imported, read_settings
+from cvkernel.engine.backends.local import run_here
 from cvkernel.engine.backends.pickling import (
     GLOBAL_GENERATORS,
+    PATCHES,
     Packed,
-    Reducer,
     is_users,
     pack,
     unpack,
 )
-from cvkernel.engine.backends.rng_lock import Claim, is_thread_safe
-from cvkernel.engine.batches import FitBatch, run_batch
+from cvkernel.engine.backends.rng_lock import global_generators
+from cvkernel.engine.batches import FitBatch
 from cvkernel.engine.fitting import Fit
-from cvkernel.limits import process_settings, thread_settings
+from cvkernel.limits import process_settings
 
 Raised = tuple[str, type[Warning], str, int]
 """A warning's text, category, file and line."""
@@ -34,20 +34,20 @@ Raised = tuple[str, type[Warning], str, int]
 _raised: ContextVar[list[Raised]] = ContextVar("cvkernel_warnings")
 
 
-class Caller(NamedTuple):
+class CallerState(NamedTuple):
     """The library settings and warning filters that a run started with."""
 
     settings: Settings
     filters: list[Any]
 
     @classmethod
-    def here(cls) -> "Caller":
+    def here(cls) -> "CallerState":
         """Read this thread's. `for_export` adds the rest, which is slower and rarely needed."""
         return cls(read_settings(per_thread=True), list(warnings.filters))
 
-    def for_export(self) -> "Caller":
+    def for_export(self) -> "CallerState":
         """Add the process's settings. Name libraries' warnings, which then cause no import."""
-        return Caller(
+        return CallerState(
             {**read_settings(per_thread=False), **self.settings},
             [
                 (action, text, kind if is_users(kind.__module__) else _name_of(kind), *place)
@@ -65,14 +65,14 @@ class Reply(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Shipment:
+class PackedJob:
     """A pickled job and its caller's state, with the memory of the arrays kept apart."""
 
     data: bytes
     buffers: Sequence[Any]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Shipment, (self.data, self.buffers)
+        return PackedJob, (self.data, self.buffers)
 
     @cached_property
     def _contents(self) -> tuple[Any, list[Any]]:
@@ -80,11 +80,11 @@ class Shipment:
 
     def serve(self, request: bytes, threads: int) -> bytes:
         """Run the batches in `request` as the caller would, and return the packed `Reply`."""
-        (job, caller, _), known = self._contents
+        (job, caller, _, patches), known = self._contents
         batches, known = unpack(request, known)
         while True:
             in_force = imported(caller.settings)
-            with process_settings(threads), _caught(caller.filters) as raised:
+            with _patched(patches), process_settings(threads), _caught(caller.filters) as raised:
                 fits = [run_on_worker(job, batch, threads, caller.settings) for batch in batches]
             if imported(caller.settings) == in_force:  # or a fit imported a library, unconfigured
                 break
@@ -92,25 +92,23 @@ class Shipment:
             if fit.error is not None:  # a traceback doesn't survive pickling, but a note does
                 fit.error.add_note("".join(traceback.format_tb(fit.error.__traceback__)))
         # What a fit has imported here goes back by name, and so becomes the caller's own.
-        return pack(Reply(fits, raised), known, by_value=lambda module: False).data
+        return pack(Reply(fits, raised), known, by_value=False).data
 
 
 def pack_job(
-    job: Job, caller: Caller, first: FitBatch, reducer: Reducer | None = None
+    job: Job, caller: CallerState, batches: Sequence[FitBatch], *, for_workers: bool = False
 ) -> tuple[Packed, list[pickle.PickleBuffer]]:
-    """Pack a `Shipment`'s parts. They include the `first` batch's code, which the rest refer to."""
+    """Pack a `PackedJob`'s parts, with the code and the shortcuts that the `batches` refer to."""
     buffers: list[pickle.PickleBuffer] = []
-    contents = replace(job), caller.for_export(), first.learners  # `replace` drops what is cached
-    return pack(contents, GLOBAL_GENERATORS, buffers=buffers, reducer=reducer), buffers
+    shared = batches[0].learners, [(b.shortcut, b.check) for b in batches if b.shortcut]
+    contents = replace(job), caller.for_export(), shared, PATCHES  # `replace` drops what is cached
+    return pack(contents, GLOBAL_GENERATORS, buffers=buffers, for_workers=for_workers), buffers
 
 
 def run_on_worker(job: Job, batch: FitBatch, threads: int, settings: Settings) -> list[Fit]:
     """Run a batch on a thread that isn't ours: another process's, or an executor's."""
-    claim = Claim(needed=not is_thread_safe(batch))
-    while not claim.acquire(0.1):
-        claim.keep_waiting()
-    with claim.held(), applied(settings), process_settings(threads), thread_settings(threads):
-        return list(run_batch(job, batch, threads, threading.Event()))
+    with applied(settings), process_settings(threads):
+        return list(run_here(job, batch, threads, run=None))
 
 
 def one_by_one(batches: Sequence[FitBatch]) -> list[FitBatch]:
@@ -137,6 +135,21 @@ def warn_again(raised: Sequence[Raised], registry: dict[Any, Any]) -> None:
     for text, kind, file, line in raised:
         message = kind.__new__(kind, text)  # its own constructor may take other arguments
         warnings.warn_explicit(message, kind, file, line, registry=registry)
+
+
+@contextmanager
+def _patched(patches: Sequence[tuple[Any, str, Any]]) -> Iterator[None]:
+    """Put the user's functions in the libraries' place, for one thread at a time."""
+    with ExitStack() as undo:
+        if patches:
+            undo.enter_context(global_generators(None))
+        for owner, name, function in patches:
+            if name in vars(owner):
+                undo.callback(setattr, owner, name, vars(owner)[name])
+            else:
+                undo.callback(delattr, owner, name)
+            setattr(owner, name, function)
+        yield
 
 
 def _name_of(kind: type) -> tuple[str, str]:

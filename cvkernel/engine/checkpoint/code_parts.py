@@ -24,7 +24,7 @@ from typing import Any
 
 import cloudpickle
 
-from cvkernel.engine.user_code import is_installed, is_library
+from cvkernel.engine.user_code import home_of, is_installed, is_library, is_own_function, patches_on
 
 _IMMUTABLE_TYPE = 1 << 8
 _CLASS_BOOKKEEPING = re.compile(
@@ -45,15 +45,6 @@ class Variable:
 
     name: str
     value: Any
-
-
-def is_own_function(value: Any) -> bool:
-    """Tell whether `value` is a function that no library defines. `__module__` may be borrowed."""
-    return type(value) is FunctionType and not is_installed(_home(value))
-
-
-def _home(function: FunctionType) -> str:
-    return str(function.__globals__.get("__name__"))
 
 
 def is_importable(value: Any) -> bool:
@@ -93,10 +84,10 @@ def function_parts(function: FunctionType) -> Iterator[Any]:
         yield from _globals_of(function)
         yield from _imports_of(function)
     else:
-        yield _home(function), function.__code__.co_qualname, version_of(_home(function))
+        yield home_of(function), function.__code__.co_qualname, version_of(home_of(function))
         if is_importable(function) and is_installed(function.__module__):
             return
-        if _home(function) == "functools" and hasattr(function, "registry"):
+        if home_of(function) == "functools" and hasattr(function, "registry"):
             yield function.registry  # the rest of a singledispatch function is a cache
             return
     yield function.__defaults__, function.__kwdefaults__, vars(function)
@@ -187,7 +178,7 @@ def class_parts(cls: type) -> Iterator[Any]:
     if is_library_class(cls):
         yield cls.__module__, version_of(cls.__module__)
         for base in cls.__mro__:
-            yield from _patches(base)
+            yield from patches_on(base)
         return
     yield type(cls), cls.__bases__
     for name, member in list(vars(cls).items()):
@@ -207,7 +198,7 @@ def module_parts(module: ModuleType) -> Iterator[Any]:
     yield name
     if is_installed(name) and sys.modules.get(name) is not None:
         yield version_of(name)
-        yield from _patches(module)
+        yield from patches_on(module)
     else:
         yield from _namespace(vars(module))
 
@@ -218,10 +209,3 @@ def _namespace(namespace: dict[str, Any]) -> Iterator[Any]:
         is_history = home == "__main__" and _NOTEBOOK_HISTORY.fullmatch(name)
         if not (is_history or _MODULE_BOOKKEEPING.fullmatch(name)):
             yield name, Variable(f"{home}.{name}", value)
-
-
-def _patches(owner: Any) -> Iterator[Any]:
-    """Yield the user's functions that were set on a library's class or module."""
-    for name, member in list(vars(owner).items()):
-        if is_own_function(member) and _home(member) in sys.modules:  # or else it is generated
-            yield name, member

@@ -17,12 +17,11 @@ from cvkernel.engine.checkpoint.code_parts import (
     code_parts,
     function_parts,
     is_library_class,
-    is_own_function,
     module_parts,
 )
 from cvkernel.engine.checkpoint.data_parts import SCALARS, data_parts, items_of
 from cvkernel.engine.checkpoint.object_parts import is_left_out, object_parts
-from cvkernel.engine.user_code import is_installed
+from cvkernel.engine.user_code import is_installed, is_own_function
 
 _SHORT = 256
 _NUMBERS = frozenset({int, float})

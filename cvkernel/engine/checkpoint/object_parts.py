@@ -18,7 +18,8 @@ import numpy as np
 
 from cvkernel.data.containers import is_instance
 from cvkernel.data.records import field_values
-from cvkernel.engine.checkpoint.code_parts import is_own_function, version_of
+from cvkernel.engine.checkpoint.code_parts import version_of
+from cvkernel.engine.user_code import is_own_function
 from cvkernel.folds.plan import FoldPlan
 
 _LOCKS = (type(threading.Lock()), type(threading.RLock()))

@@ -14,8 +14,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import cloudpickle
-
 from cvkernel.contract.job import ALL_ROWS, Job
 from cvkernel.contract.learner import Learner
 from cvkernel.data.records import field_values
@@ -26,7 +24,7 @@ from cvkernel.engine.checkpoint.keys import fit_inputs, model_inputs
 from cvkernel.engine.fitting import Fit, apply_model
 from cvkernel.record.models import FoldModel
 from cvkernel.storage.files import write_atomically
-from cvkernel.storage.pickles import reduce_catboost
+from cvkernel.storage.pickles import ModelPickler
 
 _FORMAT = 2
 
@@ -126,7 +124,7 @@ def _seal(file: Path, payload: bytes | memoryview) -> bytes:
     return digest.digest()
 
 
-class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+class _Pickler(ModelPickler):
     """Refers to the user's classes. Loading a copy would overwrite the live one's methods."""
 
     def __init__(self, stream: io.BytesIO, live: Sequence[Any]):
@@ -139,8 +137,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, type) and is_importable(value):
             return NotImplemented
-        reduced = reduce_catboost(value)
-        return super().reducer_override(value) if reduced is NotImplemented else reduced
+        return super().reducer_override(value)
 
 
 class _Unpickler(pickle.Unpickler):
