@@ -1,10 +1,19 @@
+import os
+
 import pytest
 
 
 @pytest.fixture(autouse=True)
-def _no_workers_for_quick_tests(monkeypatch):
-    """Each test has its own environment, and so would start worker processes of its own."""
-    monkeypatch.setattr("cvkernel.engine.backends.dispatcher._PATIENCE_SECONDS", 5.0)
+def _auto_stays_here(monkeypatch):
+    """Many tests watch fits from this process, and none may depend on how long one took."""
+    monkeypatch.setattr("cvkernel.engine.backends.placement._SEND_SECONDS", 1e6)
+    monkeypatch.setattr("cvkernel.engine.backends.placement._UNTIMED_BYTES", (1e12, 1e12))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_pyfunc_call():
+    """pytest names each test in the environment, and another environment needs other workers."""
+    os.environ.pop("PYTEST_CURRENT_TEST", None)
 
 
 @pytest.fixture

@@ -48,6 +48,7 @@ class AdapterLearner(Learner):
             outputs=Learner.outputs if own("outputs") is None else frozenset(adapter.outputs),
             pairwise=bool(own("pairwise")),
             thread_safe=bool(own("thread_safe")),
+            holds_gil=bool(own("holds_gil")),
             interruptible=bool(own("interruptible")),
             exclusive=bool(own("exclusive")),
             threads=own("threads"),

@@ -37,6 +37,7 @@ class Learner(ABC):
     outputs: frozenset[Output] = frozenset(("values", "proba"))
     pairwise: bool = False
     thread_safe: bool = False
+    holds_gil: bool = False
     interruptible: bool = False
     exclusive: bool = False
     threads: int | None = None

@@ -61,7 +61,7 @@ class Shortcut:
     """A way to answer the fits of some candidates, `members`, together.
 
     `run(adapters, folds)` gets some or all of those members, with all folds if `joins_folds`, or
-    else with one fold at a time.
+    else with one fold at a time. If it `holds_gil` for much of that, it may run in other processes.
 
     Examples
     --------
@@ -77,6 +77,7 @@ class Shortcut:
     members: tuple[int, ...]
     run: Callable[[Sequence[Any], FoldSet], Iterable[Answer]]
     joins_folds: bool = False
+    holds_gil: bool = False
 
     def among(self, positions: Sequence[int]) -> "Shortcut":
         """Number the members as in a longer list, of which those asked about are at `positions`."""

@@ -15,7 +15,7 @@ from cvkernel.data.predictions import Output
 from cvkernel.data.rows import count_rows, require_same_order, sliceable
 from cvkernel.data.schema import conform, schema_of, with_text
 from cvkernel.data.targets import Target, TaskHint, encode_target, predicts_classes, with_positive
-from cvkernel.engine.backends.scheduler import read_budget
+from cvkernel.engine.backends.allocation import read_budget
 from cvkernel.engine.extra_rows import with_extra_rows
 from cvkernel.engine.prepare import Run, make_learners, prepare
 from cvkernel.engine.runner import Runner

@@ -15,7 +15,7 @@ from cvkernel.contract.learner import Learner
 from cvkernel.data.columns import as_weights, require_length, require_rows
 from cvkernel.data.rows import count_rows, sliceable
 from cvkernel.data.targets import Target, encode_target
-from cvkernel.engine.backends.scheduler import Budget, read_budget
+from cvkernel.engine.backends.allocation import Budget, read_budget
 from cvkernel.engine.prepare import Run, make_learners, prepare
 from cvkernel.engine.runner import Runner
 from cvkernel.folds.make import read_groups
@@ -101,7 +101,7 @@ def scored_run(
 def open_runner(run: Run, n_jobs: int | None, verbose: int) -> Runner:
     """Return the run's runner. One job means one fit at a time, unrestrained."""
     n_jobs = joblib.effective_n_jobs(None) if n_jobs is None else n_jobs
-    budget = Budget(read_budget("auto").cores, serial=True) if n_jobs == 1 else read_budget(n_jobs)
+    budget = Budget(read_budget("auto").cores, 1) if n_jobs == 1 else read_budget(n_jobs)
     job = replace(run.job, one_at_a_time=budget.serial)
     return Runner(job, len(run.learners), budget, progress=bool(verbose))
 

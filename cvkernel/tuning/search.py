@@ -13,8 +13,6 @@ from cvkernel.contract.learner import Learner
 from cvkernel.contract.plugins import adapt
 from cvkernel.data.options import require_choice, require_count
 from cvkernel.data.rows import count_rows
-from cvkernel.engine.backends.executors import count_workers
-from cvkernel.engine.backends.scheduler import read_budget
 from cvkernel.engine.evaluate import with_defaults
 from cvkernel.engine.options import Options, read_run
 from cvkernel.engine.progress import Progress
@@ -29,6 +27,9 @@ from cvkernel.tuning.sampling.study import open_study, probes
 from cvkernel.tuning.sampling.trials import Sampler, cohort_size
 from cvkernel.tuning.stages import Stages
 from cvkernel.tuning.standings import Standings
+
+_MANY_TRIALS = 100
+"""What to expect of a search that only its timeout ends."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -139,9 +140,8 @@ def run_search(
     n_trials = len(listed) if space is None else options.n_trials
     # Only the winner predicts the test rows, so the leaders keep their models until the end.
     job = replace(run.job, X_test=None, final="average", keep_models=True)
-    runner = replace(options, progress=False).runner(job, 1)
-    remote = 0 if options.executor is None else count_workers(options.executor)
-    workers = remote or read_budget(options.n_jobs).cores
+    runner = replace(options, progress=False).runner(job, n_trials or _MANY_TRIALS)
+    workers = runner.backend.n_workers
     study = space and open_study(options.study, board.scorer, job.seed)
     progress = Progress(options.progress, n_trials and n_trials * board.n_folds)
     stages = Stages(
@@ -149,7 +149,7 @@ def run_search(
         runner,
         progress,
         Race(board, workers, drops=drops),
-        remote=remote if drops or space else 0,
+        remote=workers if runner.backend.is_remote and (drops or space) else 0,
         deadline=deadline,
         cancelled=cancelled,
     )

@@ -75,6 +75,7 @@ class TunedModel:
         self.name, self.task = f"Tuned {base.name}", keywords.get("task") or base.task
         self.pairwise, self.exclusive = base.pairwise, base.exclusive
         self.thread_safe = all(learner.thread_safe for learner in learners)
+        self.holds_gil = base.holds_gil
 
     def _options(self, defaults: dict[str, Any]) -> SearchOptions:
         return search_options(self.candidates, defaults | self.keywords)

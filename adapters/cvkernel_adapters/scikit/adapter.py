@@ -25,6 +25,7 @@ from cvkernel_adapters.scikit.conventions import FitContext
 from cvkernel_adapters.scikit.estimator_api import AsEstimator
 from cvkernel_adapters.scikit.pipelines import pipeline, target
 from cvkernel_adapters.scikit.template import Template
+from cvkernel_adapters.scikit.threads import releases_gil
 from cvkernel_adapters.scikit.wrappers import inner_folds, weights
 
 
@@ -120,6 +121,11 @@ class SklearnAdapter(EstimatorAdapter):
     def thread_safe(self) -> bool:
         """Whether every part is known to use no shared generator."""
         return self._template.thread_safe
+
+    @property
+    def holds_gil(self) -> bool:
+        """Whether a fit runs Python for much of its time."""
+        return not releases_gil(self.model)
 
     @property
     def exclusive(self) -> bool:

@@ -24,6 +24,7 @@ from cvkernel_adapters.scikit.wrappers import inner_folds, members, weights
 from cvkernel_adapters.scikit.wrappers.proxy import MemberProxy, needs_proxy
 
 _FORESTS = "sklearn.ensemble._forest"
+_TEXT = "sklearn.feature_extraction"
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +44,11 @@ class Template:
     def thread_safe(self) -> bool:
         """Whether every component is known to use no shared generator."""
         return is_thread_safe(self.components)
+
+    @property
+    def reads_text(self) -> bool:
+        """Whether a component splits text into words, which is all Python."""
+        return any(type(part).__module__.startswith(_TEXT) for part in self.components)
 
     @cached_property
     def boosters(self) -> list[Learner]:

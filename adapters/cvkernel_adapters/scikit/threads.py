@@ -1,4 +1,4 @@
-"""Tell whether fits of an estimator on several threads give what they would one at a time."""
+"""Tell whether fits of an estimator on several threads are safe, and whether they are faster."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -11,6 +11,7 @@ _GLOBAL_GENERATOR = {"LinearSVC", "LinearSVR"}
 _PURE_FUNCTIONS = {"f_classif", "f_regression", "r_regression", "chi2", "make_column_selector"}
 _DECIDING = {"solver", "probability", "random_state"}
 _KNOWN_PACKAGES = ("sklearn.", "scipy.stats.", "cvkernel.")
+_COMPILED = ("SVC", "SVR", "NuSV", "OneClassSVM", "HistGradient", "KNeighbors", "RadiusNeighbors")
 
 
 def is_thread_safe(parts: Sequence[Any]) -> bool:
@@ -19,6 +20,11 @@ def is_thread_safe(parts: Sequence[Any]) -> bool:
     liblinear and libsvm's probabilities do, and other people's code might.
     """
     return bool(parts) and all(map(_is_safe_part, parts))
+
+
+def releases_gil(model: Any) -> bool:
+    """Tell whether a model fits and predicts in compiled code that lets other threads run."""
+    return settings.is_scikit(model) and type(model).__name__.startswith(_COMPILED)
 
 
 def _is_safe_part(part: Any) -> bool:

@@ -208,7 +208,9 @@ def _run_joblib(chosen: _Joblib, run: _Run) -> Iterator[tuple[int, bytes | None]
     import joblib
 
     streams = getattr(chosen.backend, "supports_return_generator", False)
-    parallel = joblib.Parallel(chosen.n_jobs, return_as="generator_unordered" if streams else "list")
+    parallel = joblib.Parallel(
+        chosen.n_jobs, return_as="generator_unordered" if streams else "list"
+    )
     calls = run.calls(_Lazy(run.packed_job))
     answers = parallel(joblib.delayed(function)(*arguments) for function, *arguments in calls)
     try:

@@ -22,14 +22,20 @@ from cvkernel.contract.learner import Learner
 from cvkernel.contract.shortcut import Shortcut
 from cvkernel.engine.agreement import AgreementCheck
 from cvkernel.engine.backends.memmaps import reduce_mapped
-from cvkernel.engine.user_code import OWN_PACKAGES, home_of, is_installed, is_own_function, patches_on
+from cvkernel.engine.user_code import (
+    OWN_PACKAGES,
+    home_of,
+    is_installed,
+    is_own_function,
+    patches_on,
+)
 from cvkernel.kernels.threads import after_fork
 from cvkernel.storage.pickles import ModelPickler
 
 GLOBAL_GENERATORS: tuple[Any, ...] = (random.random.__self__, np.random.rand.__self__)  # type: ignore[attr-defined]
 """Each fit seeds these, so `from random import gauss` must not take a copy along."""
 PATCHES = object()
-"""Is packed as the user's functions that were set on the libraries met so far, with their places."""
+"""Is packed as the user's functions that were set on the libraries met so far, and where."""
 
 _NOT_PATCHED = {"sys", "warnings", *OWN_PACKAGES}
 """Hooks that show errors and warnings belong to the caller."""
@@ -145,8 +151,11 @@ class _Pickler(ModelPickler):
 
     def _patches(self) -> list[tuple[Any, str, Any]]:
         packages = {name.partition(".")[0] for name in self.modules} - _NOT_PATCHED
-        loaded = [module for name, module in sys.modules.copy().items()
-                  if name.partition(".")[0] in packages and isinstance(module, ModuleType)]
+        loaded = [
+            module
+            for name, module in sys.modules.copy().items()
+            if name.partition(".")[0] in packages and isinstance(module, ModuleType)
+        ]
         classes = [cls for cls in self._classes if is_installed(str(cls.__module__))]
         return [(owner, *patch) for owner in (*loaded, *classes) for patch in patches_on(owner)]
 

@@ -27,8 +27,8 @@ _START_SECONDS, _SEND_SECONDS, _TRIP_SECONDS = 2.0, 0.02, 0.002
 """What workers cost: to start them, to send them a job, and to have each fit made there."""
 _SMALL_BYTES = 1 << 16
 """On data this small, no C call is long enough to keep the caller from hearing Ctrl-C."""
-_MEDIUM_BYTES = 1 << 22
-"""On more data, a fit may take too long to be made twice."""
+_UNTIMED_BYTES = (1 << 22, _SMALL_BYTES)
+"""On more data, the user's code goes to workers untimed: in any run, or if that costs little."""
 _LARGE_BYTES = 1 << 25
 """A fit on a matrix this large spends its time in compiled code."""
 _MANY_ROUNDS = 4
@@ -70,9 +70,11 @@ class ThisMachine:
             return True
         if not is_thread_safe(batch):
             return False
-        if self._n_bytes > _LARGE_BYTES and getattr(X, "ndim", 0) == 2:
-            return not containers.is_pandas(X) or _releases_gil(batch)
-        return _releases_gil(batch)
+        is_matrix = getattr(X, "ndim", 0) == 2 and not containers.is_pandas(X)
+        if is_matrix and self._n_bytes > _LARGE_BYTES:
+            return True
+        parts = learners if batch.shortcut is None else [batch.shortcut]
+        return not any(part.holds_gil for part in parts)
 
     def _run_group(self, waiting: deque[FitBatch], allocation: Allocation, stays: bool) -> Fits:
         learners = [learner for batch in waiting for learner in batch.learners.values()]
@@ -164,7 +166,7 @@ class ThisMachine:
     ) -> tuple[bool, list[Fit]]:
         """Choose one place for all fits. Return it, and the `first` fits if they were made here."""
         is_cheap = self._n_candidates > 1 or not self._start_seconds(allocation.width)
-        if self._n_bytes >= (_SMALL_BYTES if is_cheap else _MEDIUM_BYTES):
+        if self._n_bytes >= _UNTIMED_BYTES[is_cheap]:
             return True, []
         started = time.perf_counter()
         fits = list(first)
@@ -173,9 +175,3 @@ class ThisMachine:
             return True, []
         waiting.popleft()
         return False, fits
-
-
-def _releases_gil(batch: FitBatch) -> bool:
-    if batch.shortcut is not None:
-        return batch.shortcut.releases_gil
-    return all(learner.releases_gil for learner in batch.learners.values())

@@ -19,6 +19,7 @@ from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from contextlib import suppress
 from multiprocessing.connection import Connection
+from multiprocessing.util import Finalize
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -206,6 +207,8 @@ class _Worker:
         self.origin, self.used = _origin(), time.monotonic()
         self._lifeline = multiprocessing.Pipe(duplex=False)
         self._pool = self._start()
+        # A child of `multiprocessing` waits for its own children before loky would end them.
+        self.kill = Finalize(None, self._kill, exitpriority=20)
 
     def _start(self) -> Any:
         from joblib.externals import loky  # slow to import
@@ -224,7 +227,7 @@ class _Worker:
             future = self._pool.submit(*call)
         return future
 
-    def kill(self) -> None:
+    def _kill(self) -> None:
         """End the process and its children, in the middle of a fit if need be."""
         self._pool.shutdown(kill_workers=True)
 

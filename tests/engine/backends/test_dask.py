@@ -6,12 +6,14 @@ from pathlib import Path
 from unittest import mock
 
 import dask
+import joblib
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
 from sklearn.ensemble import RandomForestRegressor
 
 import cvkernel as cvk
+from cvkernel.kernels.threads import machine_cores, usable_cores
 from tests.engine.adapters import Logged
 
 X = np.random.default_rng(0).normal(size=(300, 4))
@@ -20,7 +22,7 @@ Y = X.sum(axis=1)
 
 @pytest.fixture(autouse=True)
 def _own_environment():
-    """A local cluster sets OMP_NUM_THREADS=1 here, which would leave later tests one core."""
+    """A local cluster leaves its workers' variables in this process."""
     with mock.patch.dict(os.environ):
         yield
 
@@ -66,6 +68,23 @@ def test_data_travels_per_worker_and_not_per_fold(client, fit_log):
     assert remote.table["mean_mae"].equals(local.table["mean_mae"])
     with pytest.raises(cvk.FitError, match="InvalidParameterError"):
         cvk.evaluate(RandomForestRegressor(-1), X, Y, executor=client)
+
+
+def test_joblibs_dask_backend_gets_the_fits_and_later_runs_keep_their_cores(client):
+    def run():
+        forest = RandomForestRegressor(2, random_state=0)
+        scoring = {"r2": "r2", "pid": lambda *given: os.getpid()}
+        return cvk.cross_validate(forest, X, Y, scoring=scoring)
+
+    expected = run()
+    for options in ({}, {"retries": 1}):  # which only joblib itself can pass on
+        with joblib.parallel_config(backend="dask", **options):
+            found = run()
+        assert set(found["test_pid"]) <= set(client.run(os.getpid).values())
+        np.testing.assert_array_equal(found["test_r2"], expected["test_r2"])
+    assert os.environ["OMP_NUM_THREADS"] == "1"
+    assert usable_cores() == machine_cores()
+    assert set(client.run(usable_cores).values()) == {1}
 
 
 def test_a_run_survives_a_killed_worker(client, fit_log):

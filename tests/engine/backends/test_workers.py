@@ -1,14 +1,19 @@
 """A fit in another process sees what the caller sees, or it runs in the caller's."""
 
+import _thread
+import functools
 import importlib
 import multiprocessing
 import os
 import signal
+import statistics
+import subprocess
 import sys
 import threading
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from random import gauss
@@ -16,18 +21,18 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 import sklearn
 from hypothesis import given
 from hypothesis.extra.numpy import basic_indices
 from numpy.random import normal
-from sklearn.feature_extraction.text import HashingVectorizer
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import SGDClassifier
 from sklearn.pipeline import make_pipeline
 
 import cvkernel as cvk
 from cvkernel.engine.backends.memmaps import reduce_mapped
-from cvkernel.engine.backends.processes import Processes
 from cvkernel.kernels.threads import allowed_cores
 
 pytestmark = pytest.mark.skipif(allowed_cores() < 2, reason="needs two cores")
@@ -57,14 +62,12 @@ class Model(Base):
 
 @dataclass
 class Probe:
-    """Its fitted model is what `look(fold)` gave. It is slow in the caller, to let workers in."""
+    """Its fitted model is what `look(fold)` gave."""
 
     look: Any
-    caller: int = os.getpid()
     task = "regression"
 
     def fit(self, fold):
-        time.sleep(0.1 if os.getpid() == self.caller else 0)
         return os.getpid(), self.look(fold)
 
     def predict(self, fitted, X):
@@ -72,35 +75,24 @@ class Probe:
 
 
 def probe(look, X=X, n_jobs=2, **options):
-    """Return each fold's finding, and whether any was made in another process."""
-    os.environ.pop("PYTEST_CURRENT_TEST", None)  # which would call for new workers in each test
-    y = np.zeros(len(X))
-    result = cvk.evaluate(Probe(look, os.getpid()), X, y, cv=3, n_jobs=n_jobs, **options)
+    """Return each fold's finding, and whether they were made in another process."""
+    result = cvk.evaluate(Probe(look), X, np.zeros(len(X)), cv=3, n_jobs=n_jobs, **options)
     pids, found = zip(*result.models, strict=True)
-    return list(found), set(pids) != {os.getpid()}
+    assert os.getpid() not in pids or set(pids) == {os.getpid()}
+    return list(found), os.getpid() not in pids
 
 
 def in_workers(look, X=X):
-    """Return the findings of the first run that a worker was ready for."""
-    deadline = time.monotonic() + 120
-    while time.monotonic() < deadline:
-        found, has_moved = probe(look, X)
-        if has_moved:
-            return found
-    raise AssertionError("no fit ran in a worker")
-
-
-def beside_workers(look, X=X):
-    """Return the findings of a run that had workers at hand, and must have kept from using them."""
-    in_workers(lambda fold: None, X)
-    found, has_moved = probe(look, X)
-    assert not has_moved
+    found, is_away = probe(look, X)
+    assert is_away
     return found
 
 
-@pytest.fixture(autouse=True)
-def _workers_at_once(monkeypatch):
-    monkeypatch.setattr("cvkernel.engine.backends.dispatcher._PATIENCE_SECONDS", 0.0)
+def beside_workers(look, X=X):
+    """Return the findings of a run that asked for workers, and must have kept from using them."""
+    found, is_away = probe(look, X)
+    assert not is_away
+    return found
 
 
 @pytest.fixture(scope="module")
@@ -240,20 +232,30 @@ def test_only_a_failure_that_also_happens_here_counts():
         probe(lambda fold: 1 / (fold.seed != last))
 
 
-def test_text_pipelines_move_and_give_the_same_models(monkeypatch):
-    in_workers(lambda fold: None)
-    replies = []
-    run = Processes.run
-    monkeypatch.setattr(Processes, "run", lambda *args: replies.append(run(*args)) or replies[-1])
+def test_a_patch_on_a_library_travels_and_does_not_linger(elsewhere):
+    def look(fold):
+        return statistics.fmean([1]), SGDClassifier().get_params()["alpha"]
+
+    get_params = SGDClassifier.get_params
+
+    @functools.wraps(statistics.fmean)
+    def fmean(values):
+        return 100
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(statistics, "fmean", fmean)
+        patch.setattr(SGDClassifier, "get_params", lambda self: get_params(self) | {"alpha": 7})
+        assert elsewhere(look) == [(100, 7)] * 3
+    assert elsewhere(look) == [(1, 1e-4)] * 3
+
+
+@pytest.mark.parametrize("share_work", [False, True])
+def test_text_pipelines_give_the_same_models_in_workers(share_work):
     words = np.random.default_rng(0).integers(0, 300, (1500, 30))
     texts, y = [" ".join(f"w{word}" for word in row) for row in words], words[:, 0] < 150
-    model = make_pipeline(HashingVectorizer(n_features=512), SGDClassifier())
-    expected = cvk.evaluate(model, texts, y, n_jobs=1, share_work=False).oof_decision
-    deadline = time.monotonic() + 120
-    while not replies and time.monotonic() < deadline:
-        found = cvk.evaluate(model, texts, y, n_jobs=2, share_work=False).oof_decision
-    assert replies and all(replies)
-    np.testing.assert_array_equal(found, expected)
+    model = make_pipeline(CountVectorizer(), SGDClassifier(random_state=np.random.RandomState(0)))
+    here, away = (cvk.evaluate(model, texts, y, n_jobs=n, share_work=share_work) for n in (1, 2))
+    np.testing.assert_array_equal(away.oof_decision, here.oof_decision)
 
 
 def test_a_memmap_is_read_as_the_caller_reads_it(tmp_path):
@@ -324,7 +326,7 @@ def test_a_forked_child_starts_its_own_workers():
         target=lambda: sys.exit(os.getpid() not in in_workers(parent))
     )
     child.start()
-    child.join(150)
+    child.join(60)
     child.kill()
     assert child.exitcode == 0
     assert probe(parent)[1]
@@ -333,17 +335,58 @@ def test_a_forked_child_starts_its_own_workers():
 def test_a_worker_that_dies_is_reported():
     caller = os.getpid()
     with pytest.raises(cvk.FitError, match="worker process died in fold"):
-        in_workers(lambda fold: os.getpid() == caller or os.kill(os.getpid(), signal.SIGTERM))
+        in_workers(lambda fold: os.getpid() == caller or os._exit(1))
 
 
 def test_a_worker_that_dies_costs_a_search_one_candidate():
     caller = os.getpid()
-    in_workers(lambda fold: None)
     looks = [lambda fold: None] * 5
-    looks[2] = lambda fold: os.getpid() == caller or os.kill(os.getpid(), signal.SIGTERM)
+    looks[2] = lambda fold: os.getpid() == caller or os._exit(1)
     with pytest.warns(UserWarning, match="1 candidates failed.*worker process died"):
-        found = cvk.search(Probe(None), {"look": looks}, X, Y, cv=3, n_jobs=2)
+        found = cvk.search(Probe(None), {"look": looks}, X, Y, cv=2, n_jobs=2)
     assert (found.table["status"] == "failed").tolist() == [False, False, True, False, False]
+
+
+def test_workers_end_with_their_parent_and_leave_no_file(tmp_path):
+    script = """
+import os, time, numpy as np, cvkernel as cvk
+def fit(fold):
+    os.write(1, b"%d\\n" % os.getpid())
+    time.sleep(600)
+cvk.evaluate(fit, np.eye(9), np.arange(9.0) / 2, n_jobs=2)
+"""
+    env = os.environ | {"TMPDIR": str(tmp_path)}
+    command = [sys.executable, "-c", script]
+    with subprocess.Popen(command, env=env, stdout=subprocess.PIPE) as parent:
+        workers = [psutil.Process(int(parent.stdout.readline())) for _ in range(2)]
+        assert list(tmp_path.glob("cvkernel-*"))
+        parent.kill()
+        try:
+            parent.communicate(timeout=60)  # which waits for all who hold the pipe
+        finally:
+            for worker in workers:
+                with suppress(psutil.NoSuchProcess):
+                    worker.kill()
+    assert not list(tmp_path.glob("cvkernel-*"))
+
+
+def test_ctrl_c_ends_the_fits_in_workers_and_the_next_run_is_unharmed(tmp_path):
+    def endless(fold):
+        (tmp_path / str(os.getpid())).touch()
+        time.sleep(600)
+
+    def press_ctrl_c():
+        while len(list(tmp_path.iterdir())) < 2:
+            time.sleep(0.05)
+        _thread.interrupt_main()
+
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    threading.Thread(target=press_ctrl_c, daemon=True).start()
+    with pytest.raises(KeyboardInterrupt):
+        probe(endless)
+    signal.signal(signal.SIGINT, before)
+    assert not any(psutil.pid_exists(int(file.name)) for file in tmp_path.iterdir())
+    assert in_workers(lambda fold: 1) == [1] * 3
 
 
 def test_the_environment_and_the_working_directory_are_the_callers(tmp_path, monkeypatch):

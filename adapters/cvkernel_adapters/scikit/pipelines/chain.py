@@ -32,6 +32,7 @@ class ChainLearner(OuterLearner):
             "is_seeded": whole.is_seeded,
             "has_shortcuts": whole.has_shortcuts,
             "thread_safe": rest.thread_safe and (template is None or template.thread_safe),
+            "holds_gil": rest.holds_gil or (template is not None and template.reads_text),
             "exclusive": rest.exclusive or (template is not None and template.exclusive),
             "threads": rest.threads or (None if template is None else template.threads),
             "interruptible": False,

@@ -59,9 +59,20 @@ def match(learners: Sequence[Learner], folds: FoldSet) -> list[Shortcut]:
                 and is_proved(declaration, members, folds)
             ):
                 work = partial(_run, index, declaration.runner(members, folds))
-                found.append(Shortcut(declaration.name, (*places,), work, declaration.joins_folds))
+                how = declaration.joins_folds, _holds_gil(declaration, members[0].learner)
+                found.append(Shortcut(declaration.name, (*places,), work, *how))
                 left = {place: learner for place, learner in left.items() if place not in places}
     return found
+
+
+def _holds_gil(declaration: Declaration, learner: Learner) -> bool:
+    """Tell whether a shortcut ends in the last model's own fit, and that holds the GIL."""
+    while learner.first is not None:
+        learner = learner.first.rest
+    ends = [declaration]
+    if declaration.leaves_rest:
+        ends = [d for d in DECLARATIONS if not d.leaves_rest and d.take(learner)]
+    return learner.holds_gil and all(end in prefixes.DECLARATIONS for end in ends)
 
 
 def _run(index: int, run: Run, learners: Sequence[Learner], folds: FoldSet) -> Iterable[Answer]:

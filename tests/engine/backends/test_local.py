@@ -29,7 +29,6 @@ from cvkernel.contract.capabilities import learner_of
 from cvkernel.contract.job import Job
 from cvkernel.contract.seeds import derive_seed
 from cvkernel.engine.backends.allocation import Budget, allocate, read_budget
-from cvkernel.engine.backends.dispatcher import Dispatcher
 from cvkernel.engine.batches import make_batches
 from cvkernel.kernels.threads import machine_cores, map_threads, usable_cores
 from cvkernel.limits import cgroup_limits
@@ -78,6 +77,8 @@ def test_settings_are_left_as_found():
 @several_cores
 def test_a_fit_on_another_thread_can_still_limit_blas():
     class Limiter(MeanAdapter):
+        thread_safe = True
+
         def fit(self, fold):
             with threadpoolctl.threadpool_limits(1, "blas"):
                 pools = threadpoolctl.threadpool_info()
@@ -129,43 +130,36 @@ def test_the_last_folds_share_the_whole_machine(monkeypatch):
     assert cvk.evaluate(Meeting(), X, VALUES, cv=len(seeds)).models == [1] * len(seeds)
 
 
-def test_no_fit_is_lost_if_the_first_ends_before_the_dispatcher_begins(monkeypatch):
-    dispatch = Dispatcher._dispatch
-    monkeypatch.setattr(Dispatcher, "_dispatch", lambda *args: time.sleep(0.1) or dispatch(*args))
-
-    class Slow(MeanAdapter):
-        def fit(self, fold):
-            time.sleep(0.02)
-            return 1.0
-
-    assert cvk.evaluate(Slow(), X[:50], VALUES[:50]).models == [1] * 5
-
-
-def test_tiny_fits_stay_on_the_callers_thread(monkeypatch):
-    monkeypatch.setattr("cvkernel.engine.backends.scheduler._TINY_SECONDS", (60, 60))
+def test_after_a_tiny_fit_the_rest_stay_on_the_callers_thread(monkeypatch):
+    monkeypatch.setattr("cvkernel.engine.backends.placement._TINY_SECONDS", (60, 60))
 
     class Where(MeanAdapter):
+        thread_safe = True
+
         def fit(self, fold):
             return float(threading.current_thread() is threading.main_thread())
 
-    assert cvk.evaluate(Where(), X[:50], VALUES[:50]).models == [1] * 5
+    assert cvk.evaluate(Where(), X, VALUES).models[1:] == [1] * 4
 
 
 @pytest.mark.parametrize(
     ("n_folds", "budget", "n_bytes", "own", "expected"),
     [
-        (5, Budget(2), 1, {}, (2, 1, 2)),
-        (5, Budget(2, whole_machine=True), 1, {}, (2, 1, 3)),
-        (10, Budget(8, whole_machine=True), 1, {}, (8, 1, 10)),
-        (5, Budget(16, whole_machine=True), 1, {}, (5, 3, 5)),
-        (5, Budget(8), 10**14, {}, (1, 8, 1)),
-        (5, Budget(8, whole_machine=True), 1, {"threads": 4}, (2, 4, 2)),
-        (5, Budget(8), 10**14, {"threads": 2}, (1, 2, 1)),
-        (5, Budget(8), 1, {"exclusive": True}, (1, 8, 1)),
-        (5, Budget(8), 1, {"exclusive": True, "threads": 2}, (1, 2, 1)),
+        (5, Budget(2, 2), 1, {}, (2, 1, 2)),
+        (5, Budget(2, -1), 1, {}, (2, 1, 3)),
+        (10, Budget(8, -1), 1, {}, (8, 1, 10)),
+        (5, Budget(16, -1), 1, {}, (5, 3, 5)),
+        (5, Budget(8, 8), 10**14, {}, (1, 8, 1)),
+        (5, Budget(8, -1), 1, {"threads": 4}, (2, 4, 2)),
+        (5, Budget(8, 8), 10**14, {"threads": 2}, (1, 2, 1)),
+        (5, Budget(8, 8), 1, {"exclusive": True}, (1, 8, 1)),
+        (5, Budget(8, 8), 1, {"exclusive": True, "threads": 2}, (1, 2, 1)),
     ],
 )
-def test_cores_are_shared_out_by_the_job_and_the_memory(n_folds, budget, n_bytes, own, expected):
+def test_cores_are_shared_out_by_the_job_and_the_memory(
+    n_folds, budget, n_bytes, own, expected, monkeypatch
+):
+    monkeypatch.setattr("cvkernel.engine.backends.allocation.machine_cores", lambda: budget.cores)
     job = Job(np.broadcast_to(np.int8(0), (10, n_bytes)), None, cvk.make_folds(10, n_folds), ())
     learner = learner_of(MeanAdapter()).changed(**own)
     assert allocate(job, make_batches(job, {0: learner}, job.folds, True), budget) == expected
