@@ -30,6 +30,7 @@ from cvkernel.engine.user_code import (
     patches_on,
 )
 from cvkernel.kernels.threads import after_fork
+from cvkernel.metrics.scorer import Scorer
 from cvkernel.storage.pickles import ModelPickler
 
 GLOBAL_GENERATORS: tuple[Any, ...] = (random.random.__self__, np.random.rand.__self__)  # type: ignore[attr-defined]
@@ -141,6 +142,8 @@ class _Pickler(ModelPickler):
             return self._reduce_code(item)
         elif type(item) is functools.cached_property:  # which holds a lock before Python 3.12
             return functools.cached_property, (item.func,), {"attrname": item.attrname}
+        elif type(item) is Scorer and item.built_in is None:  # its own pickle goes by name
+            return functools.partial(Scorer, **vars(item)), ()
         elif self._for_workers:
             self.has_generator |= isinstance(item, _GENERATORS)
             if isinstance(item, np.ndarray):
