@@ -13,7 +13,7 @@ from sklearn import model_selection
 from sklearn.datasets import make_classification
 from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import AdaBoostClassifier
-from sklearn.linear_model import LogisticRegression
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, LinearSVC
@@ -37,7 +37,7 @@ def pid(model, X, y):
     [
         (SVC(), True),
         (make_pipeline(StandardScaler(), LGBMClassifier(n_estimators=2, verbose=-1)), True),
-        (LogisticRegression(), True),
+        (KNeighborsClassifier(), True),
         (AdaBoostClassifier(n_estimators=2), False),
         (make_pipeline(StandardScaler(), LinearSVC()), False),
     ],
