@@ -3,17 +3,18 @@
 import copy
 import dataclasses
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from cvkernel.contract.fold import TrainingFold
+from cvkernel.contract.fold import TrainingFold, WatchedFold
 from cvkernel.contract.learner import Fitted, Importances, Learner, OuterLearner
 from cvkernel.contract.seeds import global_seed
 from cvkernel.contract.shortcut import Answer, FoldSet, Shortcut
 from cvkernel.data.predictions import Output
+from cvkernel.data.records import field_values
 from cvkernel.data.targets import Task
 
 
@@ -159,23 +160,35 @@ class CopyingLearner(OuterLearner):
     ) -> list[str]:
         return _direct(_copy(self.adapter)).check(X, task, weighted, params)
 
-    def _seeded(self, fold: TrainingFold) -> AbstractContextManager[None]:
-        return nullcontext() if self.thread_safe else global_seed(fold.seed)
+    @contextmanager
+    def _fitting(self, fold: TrainingFold) -> Iterator[TrainingFold]:
+        """Seed the global generators, and refuse a fit that drops the weights or the parameters."""
+        given = {"sample_weight"} if fold.sample_weight is not None else set()
+        if fold.params and getattr(self.adapter, "for_fit_params", None) is None:
+            given.add("params")
+        fields: dict[str, Any] = {**field_values(fold), "unread": given}
+        with nullcontext() if self.thread_safe else global_seed(fold.seed):
+            yield WatchedFold(**fields) if given else fold
+        if given and not fold.cancelled.is_set():
+            raise ValueError(
+                f"The fit never read fold.{min(given)}, so the model ignores what you passed. "
+                f"Apply it there. To fit without it on purpose, write `_ = fold.{min(given)}`."
+            )
 
     def fit(self, fold: TrainingFold) -> OwnFit:
         twin = _direct(_copy(self.adapter))
-        with self._seeded(fold):
-            return OwnFit(twin.adapter, twin.fit(fold))
+        with self._fitting(fold) as rows:
+            return OwnFit(twin.adapter, twin.fit(rows))
 
     def refit(self, fold: TrainingFold, stopped: OwnFit) -> OwnFit:
         twin, fitted = self.inner_fit(stopped)
-        with self._seeded(fold):
-            return OwnFit(twin.adapter, twin.refit(fold, fitted))
+        with self._fitting(fold) as rows:
+            return OwnFit(twin.adapter, twin.refit(rows, fitted))
 
     def fit_each_stop(self, fold: TrainingFold) -> list[Fitted]:
         twin = _direct(_copy(self.adapter))
-        with self._seeded(fold):
-            return [OwnFit(_copy(twin.adapter), fitted) for fitted in twin.fit_each_stop(fold)]
+        with self._fitting(fold) as rows:
+            return [OwnFit(_copy(twin.adapter), fitted) for fitted in twin.fit_each_stop(rows)]
 
     def save_fitted(self, fitted: OwnFit, folder: Path) -> None:
         _direct(fitted.adapter).save_fitted(fitted.fitted, folder)

@@ -145,3 +145,23 @@ class TrainingFold:
             return np.asarray(y)
         labels = encode_labels(y, "y")
         return np.searchsorted(self.classes, labels.classes)[labels.codes]
+
+
+@dataclass(frozen=True, eq=False)
+class WatchedFold(TrainingFold):
+    """Takes each attribute's name out of `unread` as it is read. A copy reads them all."""
+
+    unread: set[str] = field(default_factory=set)
+
+    def __getattribute__(self, name: str) -> Any:
+        unread = super().__getattribute__("__dict__").get("unread", set())
+        unread -= unread if name == "__dict__" else {name}
+        return super().__getattribute__(name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Be a plain fold in any model that keeps it and is saved."""
+        return (
+            object.__new__,
+            (TrainingFold,),
+            {k: v for k, v in vars(self).items() if k != "unread"},
+        )

@@ -28,12 +28,14 @@ class Learner(ABC):
     `adapter` is there to be saved and named. `model` is the unfitted model that each fit copies,
     if one of our own adapters does so. A pipeline has its `first` step. Unless it `is_seeded`, a
     fit leaves unset seeds to the global generators, as scikit-learn does. `fixed_labels` are those
-    that it predicts whatever `y` holds, as an outlier detector does.
+    that it predicts whatever `y` holds, as an outlier detector does. If the `task_is_guessed`, what
+    the user declares overrules it.
     """
 
     adapter: Any
     name: str
     task: TaskHint | None = None
+    task_is_guessed: bool = False
     outputs: frozenset[Output] = frozenset(("values", "proba"))
     pairwise: bool = False
     thread_safe: bool = False

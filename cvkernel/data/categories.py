@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from cvkernel.data.columns import first_cell
+from cvkernel.data.rows import Rows
 from cvkernel.kernels.jit import Array
 
 _FEW_ROWS = 20
@@ -67,7 +68,7 @@ def _digest(text: str) -> str:
 
 
 def known_categories(
-    column: "pd.Series[Any]", folds: Iterable[tuple[Array, Array]]
+    column: "pd.Series[Any]", folds: Iterable[tuple[Array, Rows]]
 ) -> tuple[list[str], float] | None:
     """Return the categories' digests, and the largest share of a fold's values that were new.
 
@@ -90,7 +91,7 @@ def require_known(column: "pd.Series[Any]", digests: list[str], usual: float, na
         return
     (codes, distinct), known = column.factorize(), set(digests)
     is_new = np.array([*(_digest(spell(v)) not in known for v in distinct.tolist()), False])[codes]
-    share = np.count_nonzero(is_new) / max(np.count_nonzero(codes >= 0), 1)
+    share = np.count_nonzero(is_new) / max(int((codes >= 0).sum()), 1)
     if np.count_nonzero(is_new) >= _FEW_ROWS and share > _MOST + usual:
         raise ValueError(
             f"{name} has an unknown category in {share:.0%} of its values, first "

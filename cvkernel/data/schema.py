@@ -20,7 +20,7 @@ from cvkernel.data.number_text import (
     read_values,
     spell_numbers,
 )
-from cvkernel.data.rows import count_rows, parts_of, sliceable, with_parts
+from cvkernel.data.rows import Rows, count_rows, parts_of, sliceable, with_parts
 from cvkernel.data.wording import listed
 from cvkernel.kernels.jit import Array
 
@@ -67,7 +67,7 @@ def schema_of(X: Any) -> Schema:
 
 
 def with_text(
-    schema: Schema, X: Any, readings: Readings | None, folds: Iterable[tuple[Array, Array]]
+    schema: Schema, X: Any, readings: Readings | None, folds: Iterable[tuple[Array, Rows]]
 ) -> Schema:
     """Add what the text of a table holds. `readings` is None if the model reads that itself."""
     found = (readings or read_text_columns(X)).columns

@@ -18,7 +18,9 @@ from cvkernel.folds.layouts import ById, Layout, Pairs, Partition, join_rows
 from cvkernel.folds.plan import FoldPlan
 from cvkernel.folds.time.timeline import Timeline
 from cvkernel.kernels.jit import Array
+from cvkernel.stats.audit.features import identical_rows, readable
 
+_FEW_COPIES = 10
 _X, _Y, _WEIGHTS = "extra_rows[0]", "extra_rows[1]", "extra_rows[2]"
 
 
@@ -57,6 +59,7 @@ def with_extra_rows(job: Job, extra_rows: Any, schema: Schema) -> Job:
     )
     if containers.is_pandas(X) and containers.is_pandas(y) and job.X.index.equals(job.y.index):
         y = y.set_axis(X.index)  # a step may align the two by label
+    _refuse_copies(X, truth, job.plan.n_rows)
     return replace(
         job,
         X=X,
@@ -69,6 +72,23 @@ def with_extra_rows(job: Job, extra_rows: Any, schema: Schema) -> Job:
         plan=_extended(job.plan, count),
         n_extra=count,
     )
+
+
+def _refuse_copies(X: Any, truth: Array, n_rows: int) -> None:
+    """Refuse far more copies of scored rows, with their targets, than chance would give."""
+    if containers.is_dataset(X) or truth.dtype.kind not in "biuf":
+        return
+    kinds = identical_rows(readable({"X": X, "y": truth}))[0].astype(np.int64)
+    counts, extra = np.bincount(kinds[:n_rows], minlength=len(kinds)), np.unique(kinds[n_rows:])
+    copies = np.count_nonzero(counts[extra] == 1)
+    # A new row meets a unique one as often as rows come in pairs (Good, 1953).
+    by_chance = (len(kinds) - n_rows) * 2 * (np.count_nonzero(counts == 2) + 1) / n_rows
+    if copies > _FEW_COPIES + 3 * by_chance:
+        first = np.flatnonzero(counts[kinds[n_rows:]] == 1)[0]
+        raise ValueError(
+            f"extra_rows repeat {copies:,} rows of X with their targets, first at row {first}, so "
+            "those would be scored by a model that has trained on them. Leave them out."
+        )
 
 
 def _encoded(y: Any, target: Target) -> Array:

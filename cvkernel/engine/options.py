@@ -186,6 +186,8 @@ def _shared_index(index: Any, X: Any, beside: dict[str, Any], n_rows: int) -> An
 
 def _task_hint(learner: Learner, task: TaskHint | None, scorers: list[Scorer]) -> TaskHint | None:
     own = learner.task
+    if learner.task_is_guessed:
+        return task or task_hint(scorers) or own
     if task is None:
         by_metrics = task_hint(scorers)
         return "ranking" if (own, by_metrics) == ("regression", "ranking") else own or by_metrics

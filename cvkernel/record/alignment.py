@@ -15,7 +15,8 @@ from cvkernel.kernels.jit import Array
 from cvkernel.kernels.labels import look_up
 from cvkernel.kernels.metrics.probability import inspect_probabilities
 
-_ROUNDING = 1e-3
+_ROUNDING = 0.01
+"""By how much a row's probabilities may miss a sum of 1, as they do in half precision."""
 
 
 def align(
@@ -34,7 +35,9 @@ def align(
         shape = (n_rows, len(seen))
     values = proba = decision = None
     if "proba" in raw:
-        proba = _probabilities(raw["proba"], shape, multilabel)
+        is_single = not multilabel and shape[1] == 2 and np.size(raw["proba"]) == n_rows
+        said = _both_columns(raw["proba"], target) if is_single else raw["proba"]
+        proba = _probabilities(said, shape, multilabel)
         values = None if "values" in raw else likeliest(proba, multilabel, cut=0.5)
     if "decision" in raw:
         single = not multilabel and shape[1] == 2 and np.size(raw["decision"]) == n_rows
@@ -72,6 +75,11 @@ def _numbers(raw: Any, shape: tuple[int, ...], what: str) -> Array:
     array = np.asarray(raw.toarray() if containers.is_sparse(raw) else raw)
     if len(shape) == 1 and array.shape == (*shape, 1):
         array = array[:, 0]
+    if array.shape[1:] == shape[1:] and array.ndim and len(array) < shape[0]:
+        raise ValueError(
+            f"{len(array):,} {what} came back for {shape[0]:,} rows. A step may drop rows from the "
+            "fit, as a resampler of imbalanced-learn does, but not from those that are scored."
+        )
     if array.shape != shape:
         is_wider = what == "predictions" and array.size > np.prod(shape)
         advice = ' For several values per target, such as quantiles, pass task="custom".' * int(
@@ -87,6 +95,19 @@ def _numbers(raw: Any, shape: tuple[int, ...], what: str) -> Array:
     return array.copy()  # a model may fill the same array again
 
 
+def _both_columns(raw: Any, target: Target) -> Array:
+    """Read one column as the probability of the greater of two classes."""
+    column = np.ravel(raw)
+    if column.dtype.kind != "f":
+        raise ValueError(f"the probabilities are labels of type {column.dtype}, and no floats.")
+    if target.pos_code == 0:
+        raise ValueError(
+            "one column of probabilities could be of pos_label or of the greater class. Return a "
+            "column for each class."
+        )
+    return np.column_stack([1 - column, column])
+
+
 def _probabilities(raw: Any, shape: tuple[int, ...], multilabel: bool) -> Array:
     proba = _numbers(raw, shape, "probabilities")
     outside, gap = inspect_probabilities(proba)
@@ -97,8 +118,20 @@ def _probabilities(raw: Any, shape: tuple[int, ...], multilabel: bool) -> Array:
             )
         proba = proba.clip(0, 1)
     if gap > _ROUNDING and not multilabel:
-        raise ValueError(f"a row's probabilities miss a sum of 1 by {gap:.4g}.")
+        _require_rounding(proba)
     return proba
+
+
+def _require_rounding(proba: Array) -> None:
+    """Refuse sums that are far from 1, unless one of two kinds of rounding explains them."""
+    gaps = np.abs(proba.sum(axis=1) - 1)
+    in_percent = np.isclose(proba, proba.round(2), 0, 1e-7).all(axis=1)
+    is_explained = in_percent & (gaps <= min(0.005 * proba.shape[1] + 1e-6, 0.2))
+    # float32 rounds huge log-likelihoods to multiples of 1/64 or more, and so their differences.
+    steps = 64 * np.log(np.sort(proba, axis=1)[:, -2:].clip(1e-30).astype(float))
+    is_explained |= (np.abs(steps - steps.round()) < 1e-4).all(axis=1) & (proba.dtype == np.float32)
+    if (worst := gaps[~is_explained].max(initial=0)) > _ROUNDING:
+        raise ValueError(f"a row's probabilities miss a sum of 1 by {worst:.4g}.")
 
 
 def _codes(raw: Any, n_rows: int, classes: Array) -> Array:

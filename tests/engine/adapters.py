@@ -3,7 +3,7 @@
 import os
 import time
 import uuid
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -32,7 +32,7 @@ class Recorder:
         return self
 
     def fit(self, fold):
-        self.folds.append(fold)
+        self.folds.append(fold := replace(fold))  # a copy counts as reading all of it
         return fold
 
     def predict(self, fold, X):
@@ -59,6 +59,7 @@ class Logged:
     task = "regression"
 
     def fit(self, fold):
+        _ = fold.sample_weight, fold.params
         log = Path(os.environ["FIT_LOG"])
         if os.environ.get("FAIL_AFTER") and len(list(log.iterdir())) >= int(
             os.environ["FAIL_AFTER"]

@@ -131,7 +131,7 @@ def test_a_failed_fit_raises_with_its_fold_and_cause(n_jobs):
 @pytest.mark.parametrize(
     ("output", "message"),
     [
-        (lambda n: np.full(n, 0.5), r"shape \(3,\), but \(3, 2\)"),
+        (lambda n: np.full((n, 3), 0.5), r"shape \(3, 3\), but \(3, 2\)"),
         (lambda n: np.full((n + 1, 2), 0.5), "shape"),
         (lambda n: np.full((n, 2), np.nan), "NaN"),
         (lambda n: np.tile([-1, 2], (n, 1)), "outside 0..1"),

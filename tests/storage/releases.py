@@ -170,7 +170,7 @@ def results():
             adapters.LightGBMAdapter(lightgbm(LGBMRegressor), offset="b"), "numbers", AMOUNTS
         ),
         "extra rows": run(
-            LogisticRegression(), "numbers", LABELS, extra_rows=(NUMBERS, LABELS), pos_label="no"
+            LogisticRegression(), "numbers", LABELS, extra_rows=(-NUMBERS, LABELS), pos_label="no"
         ),
         "packed models": run(
             LGBMRegressor(n_estimators=1, num_leaves=2),

@@ -88,6 +88,7 @@ def notebook(code, **variables):
 
 CELL = """
 def least_squares(fold):
+    _ = fold.sample_weight
     assert fold.X.shape[1] == X.shape[1]
     slopes = np.linalg.lstsq(fold.X, fold.y, rcond=None)[0]
     return lambda rows: rows.to_numpy() @ slopes
@@ -105,6 +106,7 @@ def dense():
 class Tuned:
     task = "regression"
     def fit(self, fold):
+        _ = fold.sample_weight
         from sklearn.linear_model import Ridge
         return cvk.search(Ridge(), {"alpha": [1, 9]}, fold.X, fold.y_as_given, groups=fold.groups)
     def predict(self, fitted, rows):
@@ -173,7 +175,7 @@ RESULTS = {
         LassoCV(cv=2), d.X, d.amounts, d, cv=cvk.make_time_folds(d.times, 2), groups=None
     ),
     "extra rows": lambda d: run(
-        Ridge(), d.X, d.amounts, d, extra_rows=(d.X, d.amounts), final="refit", keep_models=False
+        Ridge(), d.X, d.amounts, d, extra_rows=(-d.X, d.amounts), final="refit", keep_models=False
     ),
     "lightgbm": lambda d: run(trees(early_stopping_round=2), d.table, d.labels, d, cv=4),
     "offset": lambda d: run(

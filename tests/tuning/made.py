@@ -1,5 +1,6 @@
 """Small models whose best hyperparameters are known."""
 
+import copy
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,7 +23,7 @@ class Offset:
     task = "regression"
 
     def fit(self, fold):
-        FITS.append((self.shift, fold))
+        FITS.append((self.shift, copy.copy(fold)))  # which counts as reading all of it
         if self.shift > self.fails_above:
             raise ArithmeticError("too far")
         if len(FITS) == self.interrupts_at:

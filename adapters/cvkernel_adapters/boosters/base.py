@@ -5,6 +5,7 @@ import json
 import time
 from abc import abstractmethod
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from itertools import filterfalse
 from pathlib import Path
@@ -24,6 +25,7 @@ from cvkernel_adapters.boosters.forms import Fitter, Form, forms_to_try, in_form
 from cvkernel_adapters.boosters.offsets import Shifted, locate, split_offset
 from cvkernel_adapters.boosters.rows import Inputs, by_query, copy_rows, split_stops, without_offset
 from cvkernel_adapters.boosters.settings import BoosterSettings, Settings
+from cvkernel_adapters.scikit.callbacks import reset
 from cvkernel_adapters.scikit.estimator_api import BuiltInLearner
 
 
@@ -78,6 +80,8 @@ class BoosterAdapter(BoosterSettings):
         params, fit_params = copy.deepcopy(self.params), dict(fold.params)
         for name in fit_params.keys() & {"callbacks", "eval_metric"}:
             fit_params[name] = copy.deepcopy(fit_params[name])
+        for callback in fit_params.get("callbacks") or ():
+            reset(callback)
         if self.conventions.seed and self.setting(self.seed_names) is None:
             params[self.seed_names[0]] = fold.seed
         params |= self.aliased(self.thread_names, fold.threads)
@@ -248,7 +252,28 @@ class BoosterAdapter(BoosterSettings):
         """Fit on the whole training fold, for the rounds that the `stopped` fit found."""
         rounds = max(self.best_iteration(stopped) - stopped.start_rounds, 1)
         changes = self.pinned(stopped) | self.aliased(self.round_names, rounds)
-        return self.fit_without_stopping(fold, own_fit, changes)
+        own, passed = (
+            self._without_stopping(side).get("callbacks") or []
+            for side in (self.params, fold.params)
+        )
+
+        def fit_with(callbacks: list[Any]) -> Boosted:
+            kept = {"callbacks": [each for each in [*own, *passed] if each in callbacks]}
+            rows = replace(fold, params=fold.params | kept) if passed else fold
+            return self.fit_without_stopping(rows, own_fit, changes | kept if own else changes)
+
+        def can_run(callback: Any) -> bool:
+            with suppress(Exception):
+                return bool(fit_with([callback]))
+            return False
+
+        try:
+            return fit_with([*own, *passed])
+        except Exception:
+            if not (own or passed):
+                raise
+        # They all ran in the fit that stopped, so one that fails now needs the stop rows' scores.
+        return fit_with(list(filter(can_run, [*own, *passed])))
 
     def fit_without_stopping(
         self, fold: TrainingFold, fitter: Fitter, changes: Settings | None = None

@@ -171,6 +171,7 @@ class LightGBMAdapter(BoosterAdapter):
             self._fit_class_settings(params, fold, inputs.has_own_labels)
         if inputs.stops:
             fit_params |= self._stop_params(inputs.stops)
+            _for_each_stop_set(fit_params, fold, inputs)
         if self.ranks(fold):
             fit_params["group"] = np.bincount(query_ids(fold))
             if inputs.stops:
@@ -221,6 +222,8 @@ class LightGBMAdapter(BoosterAdapter):
         patiences = [self.params[name] for name in self.stop_names if self.params.get(name)]
         is_dart = "dart" in map(self.params.get, ("boosting_type", "boosting", "boost"))
         usual = type(lightgbm.early_stopping(1))
+        if fold.params.get("eval_names"):  # by which the sets could not be told apart
+            return None
         if is_dart or len(patiences) + len(own) != 1 or any(type(c) is not usual for c in own):
             return None
         stopper = (
@@ -307,6 +310,16 @@ class LightGBMAdapter(BoosterAdapter):
         """Load LightGBM's text format, which gives a `Booster`."""
         kind = lightgbm.LGBMClassifier if is_classifier else lightgbm.LGBMRegressor
         return kind(), lightgbm.Booster(model_str=file.read_text("utf-8"))
+
+
+def _for_each_stop_set(fit_params: Settings, fold: TrainingFold, inputs: Inputs) -> None:
+    """Give every set the class weights that the user wrote for one, and for the labels of `y`."""
+    if not (given := fit_params.get("eval_class_weight")):
+        return
+    weights = given[0]
+    if isinstance(weights, Mapping) and not inputs.has_own_labels:
+        weights = dict(enumerate(weights_of_present(fold, weights)))
+    fit_params["eval_class_weight"] = [weights] * len(inputs.stops)
 
 
 def _layout(X: Any, threads: int) -> str:

@@ -13,6 +13,7 @@ from cvkernel.data.targets import TaskHint
 from cvkernel_adapters.boosters.fitted import overrides
 from cvkernel_adapters.boosters.tables import Columns, Declared
 from cvkernel_adapters.scikit.base import EstimatorAdapter
+from cvkernel_adapters.scikit.callbacks import reset
 
 Settings = dict[str, Any]
 
@@ -52,6 +53,8 @@ class BoosterSettings(EstimatorAdapter):
         """Read the model's parameters, and build an unfitted one from them."""
         self.model, self.name = model, type(model).__name__
         self.params: Settings = self.read_params(model)
+        for callback in self.params.get("callbacks") or ():
+            reset(callback)
         self.model = self.build(copy.deepcopy(self.params))
         self.stops_early = self.is_set_to_stop(self.params)
 

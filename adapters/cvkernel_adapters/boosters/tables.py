@@ -176,6 +176,8 @@ def learn_columns(
         if i in declared.categorical and role not in ("raw", "ordered"):
             role = "category"
         levels = _levels(column, role)
+        if respells and column.dtype != "category" and (bare := _without_padding(levels)):
+            levels, is_unchanged = bare, False
         if role in ("category", "ordered", "raw"):
             is_spelt_alike = all(type(level) in (str, int) for level in levels)
             is_unchanged = is_unchanged and reads_text and is_spelt_alike and not column.hasnans
@@ -210,6 +212,15 @@ def _levels(column: "pd.Series[Any]", role: Role) -> list[Any]:
     distinct = pd.Series(column.unique()).dropna().tolist() or [MISSING]
     is_numeric = all(isinstance(value, int | float) for value in distinct)
     return sorted(distinct, key=None if is_numeric else spell)
+
+
+def _without_padding(levels: list[Any]) -> list[str]:
+    """Return the categories as one each, if some differ only by the spaces around them."""
+    bare = {spell(level).strip() for level in levels}
+    is_clear = len(bare) < len(levels) and len({"".join(t.split()).lower() for t in bare}) == len(
+        bare
+    )
+    return sorted(bare) if is_clear else []
 
 
 def _role(column: "pd.Series[Any]") -> Role:

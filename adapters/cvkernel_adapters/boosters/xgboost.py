@@ -161,7 +161,9 @@ class XGBoostAdapter(BoosterAdapter):
     ) -> list[str]:
         """Also refuse an infinity in a table, of which XGBoost would not name the column."""
         is_checked = self.conventions.guard and self.is_exact and containers.is_table(X)
-        for name, column in as_pandas(X).select_dtypes("floating").items() if is_checked else ():
+        for name, column in as_pandas(X).items() if is_checked else ():
+            if column.dtype.kind != "f":
+                continue
             values = column.to_numpy(float, na_value=np.nan)
             if (bad := beyond_float32(values) & (values != self.model.missing)).any():
                 advice = "XGBoost can't take it. Make it a missing value, or clip it."

@@ -52,6 +52,7 @@ class SklearnAdapter(EstimatorAdapter):
     def learner(self) -> Learner:
         """Give the model inside a pipeline or a target transformer its own adapter."""
         whole = _SklearnLearner(self)
+        whole.task_is_guessed = self._declared is None
         if self._tags and self._tags.estimator_type == "outlier_detector":
             whole.fixed_labels = (-1, 1)
         if self.context.is_routed:  # then the model's own fit decides which step gets what
@@ -85,17 +86,21 @@ class SklearnAdapter(EstimatorAdapter):
         return get_tags(self.model) if isinstance(self.model, BaseEstimator) else None
 
     @property
+    def _declared(self) -> str | None:
+        """The estimator's type. scikit-learn itself no longer reads the old attribute for it."""
+        kind: str | None = self._tags and self._tags.estimator_type
+        if settings.is_scikit(self.model) or (self._tags and not self.conventions.adapt):
+            return kind
+        return kind or getattr(self.model, "_estimator_type", None)
+
+    @property
     def task(self) -> TaskHint | None:
-        """What the estimator says it is."""
-        kind = (
-            self._tags.estimator_type
-            if self._tags
-            else getattr(self.model, "_estimator_type", None)
-        )
-        if kind == "regressor":
+        """What the estimator says it is, or else "classification" if it has probabilities."""
+        if (kind := self._declared) == "regressor":
             return "regression"
+        may_guess = kind is None and (self.conventions.adapt or not self._tags)
         is_classifier = kind == "classifier" or (
-            kind is None and hasattr(self.model, "predict_proba") and not self._is_undecided
+            may_guess and hasattr(self.model, "predict_proba") and not self._is_undecided
         )
         return "classification" if is_classifier else None
 
@@ -161,7 +166,7 @@ class SklearnAdapter(EstimatorAdapter):
         self, X: Any, task: Task | None, weighted: bool, params: Mapping[str, Any]
     ) -> list[str]:
         """Refuse a model that can't predict, can't take the weights, or would leak."""
-        self._template.refuse_offsets(params)
+        self._template.refuse_offsets(X, params)
         if not self.conventions.guard:
             return []
         if "values" not in self.outputs:
@@ -223,7 +228,7 @@ class SklearnAdapter(EstimatorAdapter):
 
     def predict_fitted(self, fitted: Any, X: Any) -> Array:
         """Return values, or probabilities."""
-        if self.task == "classification" and "proba" in self.outputs:
+        if self._declared == "classifier" and "proba" in self.outputs:
             return np.asarray(self.respond(fitted, X, ["proba"])["proba"])
         with sklearn.config_context(**self.context.config):
             return np.asarray(fitted.predict(X))

@@ -17,7 +17,11 @@ from cvkernel_adapters.scikit.fitted_model import as_estimator as as_estimator
 from cvkernel_adapters.scikit.settings import is_booster, is_estimator
 from cvkernel_adapters.shortcuts.matching.matcher import match
 
-_OWN_STOP_ROWS = {"eval_set", "eval_X", "eval_y", "X_val", "y_val"}
+_OWN_STOP_ROWS = {
+    *("eval_set", "eval_X", "eval_y", "eval_sample_weight", "eval_init_score", "eval_group"),
+    *("eval_qid", "sample_weight_eval_set", "base_margin_eval_set"),
+    *("X_val", "y_val", "sample_weight_val"),
+}
 
 
 class EstimatorLearner(BuiltInLearner):

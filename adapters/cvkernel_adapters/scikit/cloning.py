@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import re
 from collections.abc import Mapping
 from functools import cache
 from typing import Any
@@ -65,6 +66,8 @@ def _rebuilt(model: Any) -> Any:
                 setattr(module, _TRAINED_MARK, True)
         twin = kind(**given)
         _require_kept(twin, given)
+        if UNLISTED not in getattr(model, "__dict__", {}):  # else it passed before the search
+            _require_whole(model, twin, given)
     state = getattr(model, "__dict__", {})
     for name in state.keys() & {"_sklearn_output_config", "_metadata_request"}:
         setattr(twin, name, clone(state[name], safe=False))
@@ -95,6 +98,30 @@ def _require_kept(twin: Any, given: Mapping[str, Any]) -> None:
                 f"{type(twin).__name__} can't be copied for each fold, since its constructor "
                 f"changes {name}. Store the argument as it is, and change it in fit."
             )
+
+
+def _require_whole(model: Any, twin: Any, given: Mapping[str, Any]) -> None:
+    """Refuse a copy without an argument that the constructor took, and `get_params` leaves out."""
+    kind, state = type(model), getattr(model, "__dict__", {})
+    arguments = inspect.signature(kind.__init__).parameters
+    names = set(arguments)
+    if any(each.kind is each.VAR_KEYWORD for each in arguments.values()):  # which may be any
+        bases = (base for base in kind.__mro__ if inspect.isfunction(base.__init__))  # type: ignore[misc]
+        names.update(*(inspect.signature(base.__init__).parameters for base in bases))  # type: ignore[misc]
+        names.update(() if looks_fitted(model) else (n for n in state if n[0] != "_" != n[-1]))
+    names -= given.keys()
+    for key in sorted(key for key in state if key.removeprefix("_") in names):
+        # What differs between any two new ones, such as an id, is no setting.
+        if _shown(model, key) != (copied := _shown(twin, key)) == _shown(kind(**given), key):
+            raise TypeError(
+                f"{kind.__name__} can't be copied for each fold: get_params leaves out {key}, so a "
+                f"copy has {copied:.60} for {_shown(model, key):.60}. Name it in the constructor "
+                "and in get_params, or build the model in a function of the fold."
+            )
+
+
+def _shown(model: Any, name: str) -> str:
+    return re.sub(" at 0x[0-9a-fA-F]+", "", repr(vars(model).get(name)))
 
 
 def set_params(model: Any, params: Mapping[str, Any]) -> None:

@@ -85,7 +85,9 @@ class Adapted(BaseEstimator):  # type: ignore[misc]
 
     def _scores(self, method: str, X: Any) -> Array:
         if (output := METHOD_OUTPUTS[method]) in self._learner.outputs:
-            return np.asarray(self._learner.respond(self.fitted, X, [output])[output])
+            said = np.asarray(self._learner.respond(self.fitted, X, [output])[output])
+            is_single = output == "proba" and said.ndim == 1
+            return np.column_stack([1 - said, said]) if is_single else said
         return np.asarray(getattr(self.model, method)(self.convert(X)))
 
     def __sklearn_is_fitted__(self) -> bool:

@@ -67,9 +67,9 @@ def fit_converted(
         kept[i] = [
             kept[i][j] for j in np.sort(np.argsort(-counts, kind="stable")[: model.max_bins])
         ]
-        frame.isetitem(i, frame.iloc[:, i].cat.set_categories(kept[i]))
-    for i in set(np.flatnonzero(frame.isna().all())).difference(columns.categorical):
-        frame.isetitem(int(i), np.zeros(len(frame)))  # it finds no bins in a column of gaps
+        frame.isetitem(i, frame.iloc[:, i].cat.set_categories(kept[i]).array)
+    for i in set(np.flatnonzero(frame.isna().all()).tolist()).difference(columns.categorical):
+        frame.isetitem(i, np.zeros(len(frame)))  # it finds no bins in a column of gaps
     columns = replace(columns, categories=kept)
     stop = {"X_val": columns.apply(params["X_val"])} if "X_val" in params else {}
     model.categorical_features = "from_dtype"

@@ -1,18 +1,22 @@
 """What is the same for all that is fitted through its own method: a step, or a whole estimator."""
 
 import copy
+import inspect
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from typing import Any
 
 from cvkernel.contract.fold import TrainingFold
+from cvkernel.contract.job import per_row_params
 from cvkernel.contract.learner import Learner
 from cvkernel.data import containers
 from cvkernel.data.columns import require_columns
 from cvkernel.data.kinds import column_kinds
 from cvkernel.data.number_text import Readings
+from cvkernel.data.rows import count_rows
 from cvkernel.data.targets import Task
 from cvkernel_adapters.boosters.offsets import refuse_offset_params
 from cvkernel_adapters.scikit import settings, trained
@@ -23,6 +27,7 @@ from cvkernel_adapters.scikit.threads import is_thread_safe
 from cvkernel_adapters.scikit.wrappers import inner_folds, members, weights
 from cvkernel_adapters.scikit.wrappers.proxy import MemberProxy, needs_proxy
 
+_NEW_ROW_METHODS = ("predict", "predict_proba", "decision_function", "transform")
 _FORESTS = "sklearn.ensemble._forest"
 _TEXT = "sklearn.feature_extraction"
 
@@ -78,10 +83,22 @@ class Template:
             notes += self._check_boosters(X, params)
         return notes
 
-    def refuse_offsets(self, params: Mapping[str, Any]) -> None:
-        """Refuse an offset for a booster inside, also where scikit-learn would drop it unseen."""
+    def refuse_offsets(self, X: Any, params: Mapping[str, Any]) -> None:
+        """Refuse a value per row that predictions need too, also where scikit-learn drops it."""
         if params and any(map(settings.is_booster, self.components)):
             refuse_offset_params(params)
+        if X is None:
+            per_row = {name for name, value in params.items() if getattr(value, "shape", ())}
+        else:
+            per_row = set(per_row_params(params, count_rows(X))) if params else set()
+        for path, part, method in product(sorted(per_row), self.components, _NEW_ROW_METHODS):
+            name, own = path.rpartition("__")[2], getattr(part, method, None)
+            if own and name != "sample_weight" and name in inspect.signature(own).parameters:
+                raise ValueError(
+                    f"{type(part).__name__}.{method} takes {name} too, but the scored rows would "
+                    "go without it. Make it a column of X, and pass that to both methods in "
+                    "a function of the fold."
+                )
 
     def read_text(self, X: Any, params: Mapping[str, Any]) -> Readings | None:
         """Tell how the text in `X` is read for the first booster inside that is sure to get it."""

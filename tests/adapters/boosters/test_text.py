@@ -218,6 +218,13 @@ def test_a_category_in_another_case_is_that_category(name, wrap):
         served.predict(PLANS.assign(amount=PLANS["amount"].str[:3]))
 
 
+@all_boosters
+def test_spaces_around_some_cells_make_no_new_category(name):
+    padded = PLANS.assign(amount=PLANS["amount"].mask(ROWS % 4 == 0, " " + PLANS["amount"] + " "))
+    found, expected = (cvk.evaluate(any_booster(name), t, Y, cv=PLAN) for t in (padded, PLANS))
+    np.testing.assert_array_equal(found.oof_proba, expected.oof_proba)
+
+
 def test_unknown_categories_are_refused_only_far_beyond_the_validation_rows_share():
     model, new = classifier("lightgbm", 2), PLANS.assign(amount="Weekly")
     result = cvk.evaluate(model, PLANS, Y, cv=PLAN)

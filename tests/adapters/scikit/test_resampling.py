@@ -60,6 +60,7 @@ class Witness:
     task, stops_early = "classification", True
 
     def fit(self, fold):
+        _ = fold.sample_weight
         return fold
 
     def predict(self, fold, X):

@@ -2,6 +2,8 @@
 
 import numpy as np
 from hypothesis import strategies as st
+from scipy import sparse
+from sklearn.base import BaseEstimator
 
 import cvkernel as cvk
 from cvkernel.contract.plugins import adapt
@@ -70,6 +72,24 @@ def shortcuts_used(model, grid, X, y, tolerance=1e-8, **options):
     return {fit.shortcut for fit in shared}
 
 
+def assert_same_state(left, right, tolerance, path="model"):
+    """Assert that two fitted models hold the same values, in any attribute at any depth."""
+    if isinstance(left, BaseEstimator) and type(left).__module__.startswith("sklearn."):
+        left, right = vars(left), vars(right)
+    if isinstance(left, list | tuple):
+        left, right = dict(enumerate(left)), dict(enumerate(right))
+    if sparse.issparse(left):
+        left, right = left.toarray(), right.toarray()
+    if isinstance(left, dict):
+        assert left.keys() == right.keys(), path
+        for key in left.keys() - {"_stop_words_id"}:
+            assert_same_state(left[key], right[key], tolerance, f"{path}.{key}")
+    elif isinstance(left, np.ndarray | float | np.floating) and np.asarray(left).dtype.kind == "f":
+        np.testing.assert_allclose(left, right, tolerance, tolerance, err_msg=path)
+    elif isinstance(left, np.ndarray | int | np.integer | str | set):
+        assert str(left) == str(right) or np.array_equal(left, right), path
+
+
 def assert_no_leak(model, grid, X, y, other_X=None, tolerance=1e-9, **options):
     """Assert that fold 0's models ignore its validation rows, and that fold 1's don't.
 
@@ -87,5 +107,7 @@ def assert_no_leak(model, grid, X, y, other_X=None, tolerance=1e-9, **options):
         left, right = (finest_output(fit.model.native, X) for fit in fits)
         if np.abs(left - right).max() > tolerance * np.abs(left).max():
             changed.add(fits[0].fold)
+        if fits[0].fold == 0:
+            assert_same_state(*(fit.model.native for fit in fits), 1e3 * tolerance)
     assert changed == {1, 2}
     return {fit.shortcut for fit in after}

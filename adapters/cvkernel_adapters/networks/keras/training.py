@@ -18,6 +18,7 @@ from cvkernel_adapters.networks.keras.feeding import Batches
 from cvkernel_adapters.networks.keras.introspection import custom_objects, layers_of, signature
 from cvkernel_adapters.networks.keras.session import BACKEND
 from cvkernel_adapters.networks.keras.units import InUserUnits
+from cvkernel_adapters.scikit.callbacks import reset
 
 _PASSED_ON = ("initial_epoch", "validation_freq", "verbose")
 # These act between epochs, and on nothing but the variables.
@@ -34,11 +35,12 @@ _last_twin: WeakKeyDictionary[Any, tuple[Any, Any]] = WeakKeyDictionary()
 
 
 def fresh_callbacks(callbacks: Any) -> list[Any]:
-    """Copy callbacks, without any model that they were used on."""
+    """Copy callbacks, without any model that they were used on, or its scores."""
     given = _listed(callbacks)
     if strange := [each for each in given if not isinstance(each, stock.Callback)]:
         raise TypeError(f"callbacks must be Keras callbacks, but has {strange[0]!r:.60}.")
-    return copy.deepcopy(given, {id(getattr(each, "_model", None)): None for each in given})
+    copies = copy.deepcopy(given, {id(getattr(each, "_model", None)): None for each in given})
+    return list(map(reset, copies))
 
 
 def _listed(callbacks: Any) -> list[Any]:

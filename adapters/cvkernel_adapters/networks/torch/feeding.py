@@ -4,7 +4,7 @@ import copy
 import inspect
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
 from functools import cached_property, partial
 from typing import Any, Literal, Protocol
 
@@ -105,8 +105,11 @@ def _item(items: Any, row: int) -> Any:
 
 def _selected(batch: Any, entries: Entries | None) -> Any:
     """Keep some entries of a batch. New rows may come without the others."""
-    if entries is None or not (isinstance(batch, Mapping) or type(batch) in (tuple, list)):
+    if entries is None:
         return batch
+    if not (isinstance(batch, Mapping) or type(batch) in (tuple, list)):
+        is_named = all(isinstance(key, str) for key in entries)
+        return _blanked(batch, fields_of(batch).keys() - entries) if is_named else batch
     parts = dict(batch) if isinstance(batch, Mapping) else dict(enumerate(batch))
     if missing := [key for key in entries if key not in parts]:
         raise ValueError(
@@ -115,6 +118,26 @@ def _selected(batch: Any, entries: Entries | None) -> Any:
     if isinstance(batch, Mapping):
         return {key: parts[key] for key in entries}
     return parts[entries[0]] if len(entries) == 1 else tuple(parts[place] for place in entries)
+
+
+def fields_of(batch: Any) -> dict[str, Any]:
+    """Return what a batch object holds by name, as a named tuple, a dataclass or a graph does."""
+    if isinstance(batch, np.ndarray | Tensor | PackedSequence) or containers.is_pandas(batch):
+        return {}
+    for method in ("_asdict", "to_dict"):
+        if hasattr(batch, method):
+            return dict(getattr(batch, method)())
+    names = [*getattr(batch, "__dict__", ()), *getattr(batch, "__slots__", ())]
+    return {name: getattr(batch, name, None) for name in names if not name.startswith("__")}
+
+
+def _blanked(batch: Any, names: set[str]) -> Any:
+    if isinstance(batch, tuple):
+        return batch._replace(**dict.fromkeys(names))  # type: ignore[attr-defined]
+    twin = copy.copy(batch)
+    for name in names:
+        (object.__setattr__ if is_dataclass(twin) else setattr)(twin, name, None)
+    return twin
 
 
 def _augmenting(take: Callable[[Array], Any], augment: Augment | None) -> Callable[[Array], Any]:

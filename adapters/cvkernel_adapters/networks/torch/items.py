@@ -10,7 +10,14 @@ from cvkernel.contract.fold import TrainingFold
 from cvkernel.data import containers
 from cvkernel.data.rows import count_rows, take_rows
 from cvkernel.kernels.jit import Array
-from cvkernel_adapters.networks.torch.feeding import Entries, Reader, Signature, Source, leaves
+from cvkernel_adapters.networks.torch.feeding import (
+    Entries,
+    Reader,
+    Signature,
+    Source,
+    fields_of,
+    leaves,
+)
 
 _TARGET_NAMES = frozenset({"label", "labels", "target", "targets"})
 _ROWS_READ, _CLASSES_READ, _ROWS_READ_TWICE = 64, 8, 32
@@ -41,7 +48,9 @@ def input_entries(module: nn.Module, source: Source, fold: TrainingFold) -> Entr
     rows = _telling_rows(fold)
     batch, y = source.batch(rows), fold.encode(fold.y)[rows]
     if not isinstance(batch, Mapping) and type(batch) not in (tuple, list):
-        return None
+        fields = fields_of(batch)
+        kept = [k for k in fields if not _holds_target(fields[k], y, fold.classes is not None)]
+        return tuple(kept) if len(kept) < len(fields) else None
     parts = dict(batch) if isinstance(batch, Mapping) else dict(enumerate(batch))
     held = [key for key in parts if _holds_target(parts[key], y, fold.classes is not None)]
     if not held and not containers.is_dataset(fold.X):  # other rows are taken to be inputs
@@ -98,6 +107,9 @@ def _holds_target(part: Any, y: Array, is_classes: bool) -> bool:
     """Tell whether an entry of a batch is `y` in any unit, or has one value for each class."""
     if isinstance(part, Mapping):
         return any(_holds_target(inner, y, is_classes) for inner in part.values())
+    arrays = (each for each in fields_of(part).values() if isinstance(each, np.ndarray | Tensor))
+    if any(_holds_target(each, y, is_classes) for each in arrays):
+        return True
     if isinstance(part, tuple | list) and any(isinstance(inner, Tensor) for inner in part):
         return any(_holds_target(inner, y, is_classes) for inner in part)
     is_text = isinstance(part, tuple | list) and all(isinstance(inner, str) for inner in part)

@@ -85,6 +85,7 @@ class PipelineLearner(ChainLearner):
         for step in self.steps:
             if step.template is None:
                 continue
+            step.template.refuse_offsets(X, params_of(step.name, params))
             notes += step.template.check(X, task, params_of(step.name, params))
             if not (is_resampler(step.model) and traces_rows(step.model)):
                 X = None

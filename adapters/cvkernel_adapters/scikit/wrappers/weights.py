@@ -34,7 +34,15 @@ def _gets_all_params(model: Any) -> Any:
     """Return the estimator that a wrapper passes any fit parameter on to, if it has one."""
     if known_fit(model) == "TransformedTargetRegressor":
         return model.regressor
-    return model.estimator if is_search(model) or known_fit(model) == "RFE" else None
+    return model.estimator if _searches(model) or known_fit(model) == "RFE" else None
+
+
+def _searches(model: Any) -> bool:
+    """Tell whether it is any library's search that leaves `sample_weight` to its estimator."""
+    has_space = any(hasattr(model, name) for name in (*settings.SPACES, "param_space"))
+    is_other = has_space and settings.is_estimator(getattr(model, "estimator", None))
+    is_open = is_other and takes_keyword(model.fit, "step__sample_weight")
+    return is_search(model) or (is_open and not has_fit_parameter(model, "sample_weight"))
 
 
 def _members(model: Any) -> list[Any]:

@@ -86,6 +86,8 @@ def fold_rows(data: SharedRows, y: Array, number: int) -> FoldRows | None:
     if weights is not None and not (weights.min() >= 0 and 0 < weights.sum() < np.inf):
         return None
     if data.target.classes is None:
+        if weights is not None and not weights.all():
+            return None  # a plain fit may overflow on a row of no weight, and gets NaN for it
         own = y[train]
         mass = len(own) if weights is None else weights.sum(dtype=np.float64)
         mean = float(np.average(own, weights=weights))

@@ -88,7 +88,7 @@ def test_models_have_the_attributes_of_a_plain_fit(model, y, features):
     assert_same_attributes(model, features, y)
     bare = clone(model).set_params(fit_intercept=False)
     pipeline = scaled(bare, with_mean=features is not SPARSE)
-    assert_same_attributes(pipeline, features, y, sample_weight=WEIGHTS)
+    assert_same_attributes(pipeline, features, y, sample_weight=WEIGHTS + (model is not LOGISTIC))
 
 
 @each_model
@@ -108,6 +108,13 @@ def test_candidates_may_differ_in_weights_penalty_and_scaling(y, weights):
     }
     options = {"cv": 2, "sample_weight": weights, "scoring": ["accuracy", "neg_log_loss"]}
     assert shortcuts_used(scaled(LOGISTIC), grid, X + 3, y, **options) == IN_STEP
+
+
+def test_a_regression_with_rows_of_no_weight_takes_the_plain_path():
+    features = np.where(WEIGHTS[:, None] == 0, 9999, X)
+    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+        options = {"cv": 2, "sample_weight": WEIGHTS}
+        assert shortcuts_used(PoissonRegressor(), [{}], features, AMOUNTS, **options) == {None}
 
 
 def test_candidates_may_differ_in_power_and_stop_rule():

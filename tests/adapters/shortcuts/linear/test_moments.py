@@ -218,6 +218,15 @@ def test_leave_one_out_is_in_closed_form(model):
     assert used == {"closed-form leave-one-out"}
 
 
+@pytest.mark.parametrize(
+    "model", [LinearRegression(), LinearRegression(fit_intercept=False), Ridge()]
+)
+def test_leave_one_out_models_hold_nothing_of_their_own_row(model):
+    X, y = make("plain", n_rows=30)
+    options = {"cv": cvk.LeaveOneOut(), "sample_weight": 1 + np.arange(30) % 3}
+    assert assert_same_attributes(model, {}, X + 1, y, **options) == {"closed-form leave-one-out"}
+
+
 def test_a_descent_that_is_cut_short_warns_and_stops_at_the_same_step():
     X, y = make("collinear", size=1)
     model = Lasso(1e-4, max_iter=3)

@@ -1,6 +1,7 @@
 """Leave-one-out for ridge and least squares: take each row out of the solution on all rows."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,10 @@ from cvkernel_adapters.scikit import settings
 from cvkernel_adapters.shortcuts.linear.moments.cells import Cells
 from cvkernel_adapters.shortcuts.linear.moments.driver import name_scores
 from cvkernel_adapters.shortcuts.linear.moments.fold_models import make_template, unfitted
-from cvkernel_adapters.shortcuts.linear.moments.least_squares import normal_equations
+from cvkernel_adapters.shortcuts.linear.moments.least_squares import (
+    NormalEquations,
+    normal_equations,
+)
 from cvkernel_adapters.shortcuts.linear.moments.ridge import SOLVER, penalised
 from cvkernel_adapters.shortcuts.linear.moments.solver import Solution, Statistics
 from cvkernel_adapters.shortcuts.linear.moments.statistics import Source, fits_task, has_every_class
@@ -78,9 +82,26 @@ def _run(members: Sequence[Member], folds: FoldSet) -> Iterator[Answer]:
                     model = settings.copy_of(blank)
                     if is_seeded:
                         model.random_state = derive_seed(folds.job.seed, fold)
-                    shared.fill(model, {"coef_": slopes[i], "intercept_": intercepts[i]})
+                    learnt = {"coef_": slopes[i], "intercept_": intercepts[i]}
+                    if "singular_" in full.learnt:
+                        learnt["singular_"] = _singular_without(
+                            X[i], weights[i], whole, equations, model
+                        )
+                    shared.fill(model, learnt)
                     said = name_scores(scores[i][:, None], rows, (), template.dtype)
                     yield Answer(member, fold, model, said)
+
+
+def _singular_without(
+    row: Array, weight: float, whole: Statistics, equations: NormalEquations, model: Any
+) -> Array:
+    """Return the singular values of the other rows, about their own mean."""
+    centred, rest = (
+        row - equations.means[: len(row)],
+        1 - model.fit_intercept * weight / whole.moments.mass,
+    )
+    gram = equations.gram - weight / rest * np.outer(centred, centred)
+    return np.asarray(np.sqrt(np.abs(np.linalg.eigvalsh(gram)))[::-1])
 
 
 def _without_each(
