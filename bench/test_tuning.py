@@ -1,17 +1,17 @@
 """Tuning against Optuna alone, a full grid and FLAML, judged on rows that no search saw.
 
-BENCH_TABLES, BENCH_SEEDS, BENCH_ROWS and BENCH_SECONDS set the size. Each search runs once.
+BENCH_TABLES, BENCH_SEEDS and BENCH_ROWS set the size. Each search runs once, on one core, and is
+timed by the CPU. With BENCH_CORES=2 it is timed by the clock instead. A peer's searches are kept in
+the folder BENCH_CACHE, if that is set.
 """
 
 import os
 import time
 import timeit
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from multiprocessing import get_context
-from statistics import geometric_mean, mean
+from statistics import geometric_mean, mean, stdev
 
-import numpy as np
+import joblib
 import optuna
 import pytest
 
@@ -19,9 +19,12 @@ import cvkernel as cvk
 from bench.harness import FIGURES
 from bench.tables import SEEDS, TABLES, booster, split
 
-ROWS = int(os.environ.get("BENCH_ROWS", 2000))
-SECONDS = float(os.environ.get("BENCH_SECONDS", 60))
+ROWS = int(os.environ.get("BENCH_ROWS", 1000))
+CORES = int(os.environ.get("BENCH_CORES", 1))
+RUNS = [(table, ROWS, seed) for seed in SEEDS for table in TABLES]
 STUDIES = {}
+clock = time.process_time if CORES == 1 else time.perf_counter
+kept = joblib.Memory(os.environ.get("BENCH_CACHE"), verbose=0).cache
 
 
 def draw(name, trial):
@@ -39,32 +42,44 @@ def draw(name, trial):
     return params | {share: trial.suggest_float(share, 0.4, 1)}
 
 
-def ours(name, candidates, data, plan, seed, **options):
-    model, metric, started = booster(name, data), data.metric, time.perf_counter()
-    found = cvk.search(
-        model, candidates, data.X, data.y, cv=plan, scoring=metric, seed=seed, **options
-    )
-    return found.best_params, time.perf_counter() - started
+def threads(name, count):
+    return {"thread_count" if name == "CatBoost" else "n_jobs": count}
 
 
-def faster_threads(name, data):
+def true_loss(name, data, params):
+    """Refit each side's winner the same way."""
+    return data.true_loss(booster(name, data, **params, **threads(name, 1)).fit(data.X, data.y))
+
+
+def ours(name, candidates, run, n_folds=5, **options):
+    """Return a search's seconds and its winner's true loss."""
+    data, seed = split(*run), run[2]
+    options |= {"cv": cvk.make_folds(len(data.y), n_folds, seed=seed), "scoring": data.metric}
+    model, started = booster(name, data), clock()
+    found = cvk.search(model, candidates, data.X, data.y, seed=seed, n_jobs=CORES, **options)
+    return clock() - started, true_loss(name, data, found.best_params)
+
+
+def faster_threads(name, data, cores):
     """Give the peer one thread or all, whichever fits this table sooner."""
 
-    def seconds(threads):
-        model = booster(name, data, n_estimators=50, **threads)
+    def seconds(option):
+        model = booster(name, data, n_estimators=50, **option)
         return min(timeit.repeat(lambda: model.fit(data.X, data.y), number=1, repeat=2))
 
-    return min([{"thread_count" if name == "CatBoost" else "n_jobs": 1}, {}], key=seconds)
+    return min((threads(name, count) for count in {1, cores}), key=seconds)
 
 
-def optuna_alone(name, n_trials, data, plan, seed):
+@kept
+def optuna_alone(name, n_trials, run, cores=CORES):
     """A longer search goes on from a shorter one, which it would only repeat."""
-    threads = faster_threads(name, data)
+    data, seed = split(*run), run[2]
+    plan, option = cvk.make_folds(len(data.y), 5, seed=seed), faster_threads(name, data, cores)
 
     def objective(trial):
         params, losses = draw(name, trial), []
         for fold, (train, valid) in enumerate(plan):
-            model = booster(name, data, **params, **threads).fit(data.X[train], data.y[train])
+            model = booster(name, data, **params, **option).fit(data.X[train], data.y[train])
             losses.append(data.loss(model, data.X[valid], data.y[valid]))
             trial.report(mean(losses), fold)
             if trial.should_prune():
@@ -73,44 +88,58 @@ def optuna_alone(name, n_trials, data, plan, seed):
 
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     sampler, pruner = optuna.samplers.TPESampler(seed=seed), optuna.pruners.MedianPruner()
-    key = name, data.name, seed
-    study, seconds = STUDIES.get(key) or (optuna.create_study(sampler=sampler, pruner=pruner), 0)
-    started = time.perf_counter()
+    new = optuna.create_study(sampler=sampler, pruner=pruner)
+    study, seconds = STUDIES.get((name, run), (new, 0))
+    started = clock()
     study.optimize(objective, n_trials - len(study.trials))
-    STUDIES[key] = study, seconds + time.perf_counter() - started
-    return study.best_params, STUDIES[key][1]
+    STUDIES[name, run] = study, seconds + clock() - started
+    return STUDIES[name, run][1], true_loss(name, data, study.best_params)
 
 
-def compare(work, name, sides, goal, n_folds=5):
-    """Run our side and the peer's on each table and seed, and refit both winners the same way."""
-    ours(name, {"n_estimators": [2, 3]}, split(TABLES[0], 200, 0), 2, 0, race=True)  # warms up
+def excess_text(excesses):
+    error = stdev(excesses) / len(excesses) ** 0.5
+    return f"true loss {mean(excesses):+.2%} ± {error:.2%}, over {len(excesses)} runs"
+
+
+def compare(name, own, peer):
+    """Return our speed-up, and by how much each of our winners is worse."""
+    for candidates in ("auto", partial(draw, name)):  # warms up both tasks
+        for table in TABLES[:2]:
+            ours(name, candidates, (table, 60, 0), n_folds=2, n_trials=2)
     speedups, excesses = [], []
-    for table in TABLES:
-        for seed in SEEDS:
-            data, seconds, losses = split(table, ROWS, seed), [], []
-            plan = cvk.make_folds(ROWS, n_folds, seed=seed)
-            for side in sides:
-                params, took = side(data, plan, seed)
-                seconds.append(took)
-                losses.append(data.true_loss(booster(name, data, **params).fit(data.X, data.y)))
-            speedups.append(seconds[1] / seconds[0])
-            excesses.append(losses[0] / losses[1] - 1)
-            print(f"{table}, seed {seed}: {np.round(seconds, 2)} s, loss {excesses[-1]:+.2%}")
-    speedup, excess = geometric_mean(speedups), mean(excesses)
-    measured = f"{speedup:.2f}×, true loss {excess:+.2%}, over {len(speedups)} runs"
-    FIGURES.append((work, measured, f"{goal:g}×, within 0.5%", speedup >= goal and excess <= 0.005))
+    for run in RUNS:
+        (our_time, our_loss), (their_time, their_loss) = own(run), peer(run)
+        speedups.append(their_time / our_time)
+        excesses.append(our_loss / their_loss - 1)
+        print(f"{run}: {our_time:.2f} s and {their_time:.2f} s, loss {excesses[-1]:+.2%}")
+    return geometric_mean(speedups), excesses
 
 
-@pytest.mark.parametrize(
-    ("name", "n_trials", "goal"),
-    [("LightGBM", 40, 3), ("LightGBM", 100, 3), ("XGBoost", 40, 2), ("CatBoost", 40, 2)],
-)
-def test_against_optuna(name, n_trials, goal):
-    sides = (
-        partial(ours, name, partial(draw, name), n_trials=n_trials),
-        partial(optuna_alone, name, n_trials),
-    )
-    compare(f"{n_trials} trials of {name}, against Optuna's median pruner", name, sides, goal)
+def record(work, speedup, excesses, goal):
+    is_met = speedup >= goal and mean(excesses) <= 0.005
+    measured = f"{speedup:.2f}×, {excess_text(excesses)}"
+    FIGURES.append((work, measured, f"{goal:g}×, within 0.5%", is_met))
+
+
+SEARCHES = [("LightGBM", 40), ("LightGBM", 100), ("XGBoost", 40), ("CatBoost", 40)]
+
+
+@pytest.mark.parametrize(("name", "n_trials"), SEARCHES)
+def test_auto_against_optuna(name, n_trials):
+    """One number of trials must match the peer on average. No run stops by its own true loss."""
+    for budget in (8, 16, 32, 64):
+        own = partial(ours, name, "auto", n_trials=budget)
+        speedup, excesses = compare(name, own, partial(optuna_alone, name, n_trials))
+        record(f'{budget} trials of "auto" for {name}, against {n_trials}', speedup, excesses, 6)
+        if mean(excesses) <= 0.005:
+            break
+
+
+@pytest.mark.parametrize(("name", "n_trials"), SEARCHES)
+def test_own_space_against_optuna(name, n_trials):
+    own = partial(ours, name, partial(draw, name), n_trials=n_trials)
+    found = compare(name, own, partial(optuna_alone, name, n_trials))
+    record(f"{n_trials} trials of {name}, against Optuna's median pruner", *found, 3.5)
 
 
 def test_a_raced_grid():
@@ -119,42 +148,40 @@ def test_a_raced_grid():
         "num_leaves": [4, 8, 16, 48],
         "min_child_samples": [5, 20, 80],
     }
-    sides = [partial(ours, "LightGBM", grid, race=race) for race in (True, False)]
-    compare("Racing 48 LightGBM models over ten folds", "LightGBM", sides, 3.5, n_folds=10)
+    sides = (partial(ours, "LightGBM", grid, n_folds=10, race=race) for race in (True, False))
+    record("Racing 48 LightGBM models over ten folds", *compare("LightGBM", *sides), 3.5)
 
 
-def our_auto(data, seed):
-    options = {"scoring": data.metric, "timeout": SECONDS, "final": "refit", "seed": seed}
+def our_auto(seconds, run):
+    data = split(*run)
+    options = {"scoring": data.metric, "timeout": seconds, "final": "refit", "seed": run[2]}
     found = cvk.search(booster("LightGBM", data), "auto", data.X, data.y, n_jobs=1, **options)
-    return data.true_loss(found)
+    return seconds, data.true_loss(found)
 
 
-def flaml_auto(data, seed):
-    peer = pytest.importorskip("flaml").AutoML()
+@kept
+def flaml_auto(seconds, run):
+    data, peer = split(*run), pytest.importorskip("flaml").AutoML()
     peer.fit(
         data.X,
         data.y,
         task="classification" if data.is_binary else "regression",
         metric=data.metric,
         estimator_list=["lgbm"],
-        time_budget=SECONDS,
+        time_budget=seconds,
         n_jobs=1,
-        seed=seed,
+        seed=run[2],
         verbose=0,
     )
-    return data.true_loss(peer)
+    return seconds, data.true_loss(peer)
 
 
-def test_against_flaml():
-    """Both sides search at once, on a core each. A second thread slows LightGBM at this size."""
-    excesses = []
-    with ProcessPoolExecutor(2, get_context("spawn")) as pool:
-        for table in TABLES:
-            for seed in SEEDS:
-                data = split(table, ROWS, seed)
-                own, peer = (pool.submit(side, data, seed) for side in (our_auto, flaml_auto))
-                excesses.append(own.result() / peer.result() - 1)
-                print(f"{table}, seed {seed}: loss {excesses[-1]:+.2%}")
-    work = f'"auto" for {SECONDS:g} s, against FLAML\'s LightGBM'
-    measured = f"true loss {mean(excesses):+.2%}, over {len(excesses)} runs"
-    FIGURES.append((work, measured, "no worse", mean(excesses) <= 0))
+@pytest.mark.parametrize("seconds", [10, 60])
+def test_against_flaml(seconds, monkeypatch):
+    """Both sides have one thread, and read the CPU's time for their budget."""
+    pytest.importorskip("flaml")
+    for name in ("time", "monotonic"):
+        monkeypatch.setattr(time, name, time.process_time)
+    excesses = compare("LightGBM", partial(our_auto, seconds), partial(flaml_auto, seconds))[1]
+    work = f'"auto" for {seconds} s, against FLAML\'s LightGBM'
+    FIGURES.append((work, excess_text(excesses), "no worse", mean(excesses) <= 0))

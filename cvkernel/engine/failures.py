@@ -1,6 +1,7 @@
 """Say which fit failed, and which columns may be the cause."""
 
 import re
+import sys
 from typing import Any
 
 import numpy as np
@@ -23,8 +24,15 @@ _COMPLAINTS = (
 )
 
 
-def failure(run: Run, fit: Fit) -> FitError:
+def is_pruning(error: Exception) -> bool:
+    """Tell whether a callback has ended an Optuna trial, which is no failure."""
+    return isinstance(error, getattr(sys.modules.get("optuna"), "TrialPruned", ()))
+
+
+def failure(run: Run, fit: Fit) -> Exception:
     """Describe a failed fit, with the original error as its cause."""
+    if fit.error is not None and is_pruning(fit.error):
+        return fit.error
     learner = run.learners[fit.candidate]
     where = "the refit on all rows" if fit.fold == ALL_ROWS else f"fold {fit.fold}"
     message = f"{learner.label} failed in {where}: {type(fit.error).__name__}: {fit.error}"

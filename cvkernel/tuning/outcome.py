@@ -25,7 +25,10 @@ from cvkernel.tuning.table import shown_candidates, tabulate
 def final_result(stages: Stages, *, is_sampled: bool) -> SearchResult:
     """Finish the winner, with its refit and its test rows, or say why there is none."""
     board = stages.board
-    errors = [board.errors[c] for c in shown_candidates(board) if c in board.errors]
+    failed = board.errors.keys() - board.ruled_out.keys()
+    errors = [board.errors[c] for c in shown_candidates(board) if c in failed]
+    if not board.best and board.ruled_out and not errors:
+        raise FitError(f"Every trial was {' or '.join(sorted({*board.ruled_out.values()}))}.")
     if not board.best and not errors:
         raise FitError("No candidate was tried on all folds.")
     if not board.best:

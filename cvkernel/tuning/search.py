@@ -21,7 +21,7 @@ from cvkernel.tuning.candidates import read_candidates, require_few
 from cvkernel.tuning.outcome import final_result, partial_result
 from cvkernel.tuning.racing import Race
 from cvkernel.tuning.result import SearchResult
-from cvkernel.tuning.sampling.auto import auto_ranges
+from cvkernel.tuning.sampling.auto import auto_portfolio, auto_ranges
 from cvkernel.tuning.sampling.spaces import Space, is_sampled, read_space
 from cvkernel.tuning.sampling.study import open_study, probes
 from cvkernel.tuning.sampling.trials import Sampler, cohort_size
@@ -64,6 +64,10 @@ class SearchOptions(Options):
             require_few(require_count(self.n_trials, "n_trials", 1))
         elif timeout is None:
             raise ValueError("Sampling needs a budget. Pass n_trials, or timeout in seconds.")
+
+    def portfolio(self, base: Learner, n_rows: int) -> list[dict[str, Any]]:
+        """Return the trials to start from."""
+        return auto_portfolio(base, n_rows) if isinstance(self.candidates, str) else []
 
     def read(self, base: Learner, n_rows: int) -> tuple[Space | None, list[dict[str, Any]]]:
         """Return the space with some draws to check, or None with all the candidates."""
@@ -161,7 +165,9 @@ def run_search(
                     board.enter(params, learner, run.notes[learner])
                 stages.run(range(len(listed)))
             else:
-                Sampler(stages, base, space, study).run(n_trials or math.inf, cohort_size(workers))
+                first = options.portfolio(base.given(options.fit_params), count_rows(X))
+                sampler = Sampler(stages, base, space, study, options.study is not None, first)
+                sampler.run(n_trials or math.inf, cohort_size(workers))
             return final_result(stages, is_sampled=space is not None)
         except BaseException as error:
             with suppress(Exception):  # which would hide why the search ended

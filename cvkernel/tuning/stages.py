@@ -66,6 +66,11 @@ class Stages:
         self._count_ended(cohort)
         self._ensure_a_winner(cohort)
 
+    def run_uncounted(self, cohort: Sequence[int]) -> None:
+        """Run candidates that the progress bar's total doesn't include."""
+        self._counted.update({self.board.trial_of[c]: self.board.n_folds for c in cohort})
+        self.run(cohort)
+
     def _running(self, candidates: Sequence[int]) -> list[int]:
         board = self.board
         left = (c for c in candidates if board.done[c] < board.n_folds)
@@ -145,7 +150,7 @@ class Stages:
 
     def _count(self, trial: int, count: int = 1) -> None:
         """A trial that is back in the race has been counted in full."""
-        count = min(count, self.board.n_folds - self._counted[trial])
+        count = max(min(count, self.board.n_folds - self._counted[trial]), 0)
         self._counted[trial] += count
         self.progress.advance(count)
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from cvkernel.contract.adapter import FitError
 from cvkernel.contract.learner import Learner
-from cvkernel.engine.failures import failure
+from cvkernel.engine.failures import failure, is_pruning
 from cvkernel.engine.fitting import Fit
 from cvkernel.engine.prepare import Run
 from cvkernel.engine.scores import ScoreTable
@@ -48,6 +48,8 @@ class Standings:
         self._waiting: dict[int, list[Fit]] = defaultdict(list)
         self.shortcuts: dict[int, str] = {}
         self.errors: dict[int, Exception] = {}
+        self.ruled_out: dict[int, str] = {}
+        """The status of each candidate whose error is the verdict of a study, and no fault."""
         self.dropped: set[int] = set()
         self.best: list[int] = []
         """The best candidates that ran all folds, best first, and at most one of a trial."""
@@ -106,7 +108,9 @@ class Standings:
         candidate = fit.candidate
         if fit.shortcut is not None:
             self.shortcuts.setdefault(candidate, fit.shortcut)
-        if fit.error is not None:
+        if fit.error is not None and is_pruning(fit.error):
+            self.rule_out([candidate], "pruned", fit.error)
+        elif fit.error is not None:
             self.fail(candidate, failure(self.run, fit))
         self._waiting[candidate].append(fit)
         if len(self._waiting[candidate]) == len(stage):
@@ -125,6 +129,14 @@ class Standings:
             (error.__cause__ or error).__traceback__ = None
         self.errors.setdefault(candidate, error)
         self.fits.pop(candidate, None)
+
+    def rule_out(self, candidates: Sequence[int], status: str, reason: Exception) -> None:
+        """Keep candidates from winning, even if they have run all folds."""
+        for candidate in candidates:
+            self.fail(candidate, reason)
+            self.ruled_out.setdefault(candidate, status)
+        if not set(self.best).isdisjoint(candidates):
+            self._rank([*filter(self.is_complete, range(len(self.params)))])
 
     def drop(self, candidate: int) -> None:
         """Note that a candidate has lost the race."""
@@ -166,14 +178,17 @@ class Standings:
         """Go by the first stage's standings, which the order of later fits can't change."""
         self._first_standing.setdefault(candidate, self._order(candidate))
         if self.is_complete(candidate):
-            by_trial: dict[int, int] = {}
-            for other in sorted([*self.best, candidate], key=self._order):
-                by_trial.setdefault(self.trial_of[other], other)
-            self.best = list(by_trial.values())[: self._kept]
+            self._rank([*self.best, candidate])
         running = [c for c in self.fits if not self.is_complete(c)]
         running.sort(key=self._first_standing.__getitem__)
         wanted = {*self.best, *running[:_KEPT_RUNNING]}
         self.fits = {other: fits for other, fits in self.fits.items() if other in wanted}
+
+    def _rank(self, complete: list[int]) -> None:
+        by_trial: dict[int, int] = {}
+        for candidate in sorted(complete, key=self._order):
+            by_trial.setdefault(self.trial_of[candidate], candidate)
+        self.best = list(by_trial.values())[: self._kept]
 
     def _order(self, candidate: int) -> tuple[float, ...]:
         return *self.standing(candidate), candidate

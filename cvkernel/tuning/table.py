@@ -64,7 +64,7 @@ def parameter_columns(candidates: list[dict[str, Any]]) -> dict[str, Any]:
 
 def _status(board: Standings, candidate: int) -> str:
     if candidate in board.errors:
-        return "failed"
+        return board.ruled_out.get(candidate, "failed")
     if board.is_complete(candidate):
         return "complete"
     return "dropped" if candidate in board.dropped else "stopped"

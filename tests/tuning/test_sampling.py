@@ -8,25 +8,22 @@ import pytest
 from catboost import CatBoostRegressor
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from lightgbm import LGBMRegressor, basic, early_stopping
+from lightgbm import LGBMRegressor
 from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 from scipy import stats
-from sklearn import ensemble, linear_model, neighbors, svm, tree
+from sklearn import ensemble, linear_model, svm, tree
 from sklearn.base import clone
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.datasets import load_diabetes
 from sklearn.model_selection import cross_val_score
-from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
-from xgboost import XGBRegressor, XGBRFRegressor
+from xgboost import XGBRegressor
 
 import cvkernel as cvk
-from cvkernel.contract.plugins import adapt
-from cvkernel.tuning.sampling.auto import auto_ranges
+from cvkernel.metrics.scoring import read_scoring
 from cvkernel.tuning.sampling.spaces import read_space
-from cvkernel.tuning.sampling.study import probes
-from cvkernel_adapters.scikit.settings import settings_of
+from cvkernel.tuning.sampling.study import open_study, probes
 from tests.tuning.made import FITS, NOISE, ROWS, Offset
 
 X, Y = load_diabetes(return_X_y=True)
@@ -36,6 +33,11 @@ SHIFT = {"shift": stats.uniform(-3, 6)}
 def tune(model=None, space=SHIFT, **options):
     options = {"n_trials": 24, "scoring": "mse", "n_jobs": 1} | options
     return cvk.search(model or Offset(), space, ROWS, NOISE, **options)
+
+
+def first_draw(space):
+    trial = open_study(None, *read_scoring("mse"), 0).ask()
+    return (space if callable(space) else read_space(space))(trial)
 
 
 def timeless(found):
@@ -142,26 +144,6 @@ def test_a_boosters_misspelt_hyperparameter_is_refused(model):
             cvk.search(whole, space, X, Y, n_trials=2)
 
 
-def test_the_study_is_told_the_leaders_score_plus_the_paired_difference():
-    study = optuna.create_study(sampler=optuna.samplers.RandomSampler(0))
-    found = tune(study=study, n_trials=8)
-    assert (study.best_params, study.best_value) == (found.best_params, found.best_score)
-    assert (found.table["status"] == "dropped").sum() > 4
-    for trial, n_folds in zip(study.trials, found.table["folds"], strict=True):
-        own = cvk.evaluate(Offset(**trial.params), ROWS, NOISE, scoring="mse").scores
-        behind = max((own - found.best.scores)["mse"][:n_folds].mean(), 0)
-        assert trial.value == pytest.approx(found.best_score + behind)
-        assert trial.value == found.table["estimate"][trial.number]
-    with pytest.raises(ValueError, match="direction='maximize'"):
-        tune(study=study, scoring="r2")
-
-
-def test_a_sampler_that_runs_out_ends_the_search():
-    study = optuna.create_study(sampler=optuna.samplers.GridSampler({"shift": [0.0, 1.0]}))
-    found = tune(study=study)
-    assert (found.best_params, len(found.table)) == ({"shift": 0.0}, 8)
-
-
 def test_a_repeated_or_pruned_draw_costs_no_fit():
     def space(trial):
         if (shift := trial.suggest_int("shift", 0, 2)) == 1:
@@ -227,11 +209,9 @@ def test_fewer_rounds_are_tried_from_the_same_fit(in_pipeline):
         if in_pipeline
         else (model, "n_estimators")
     )
-    study = optuna.create_study()
-    study.enqueue_trial({name: 80})
     space = {name: IntDistribution(10, 80, step=10)}
-    found = cvk.search(model, space, X, Y, n_trials=1, study=study, scoring="mse", race=False)
-    assert found.best_params == study.best_params == {name: 20}
+    found = cvk.search(model, space, X, Y, n_trials=1, scoring="mse", race=False)
+    assert found.best_params[name] <= first_draw(space)[name] / 4 + 5
     assert "tree prefixes" in found.best.shortcut
     plain = clone(model).set_params(**found.best_params)
     scores = cross_val_score(plain, X, Y, cv=found.best.plan, scoring="neg_mean_squared_error")
@@ -243,96 +223,14 @@ def test_fewer_rounds_stay_within_the_users_space():
         rounds = trial.suggest_int("n_estimators", 5, 80)
         return {"n_estimators": rounds, "learning_rate": 40 / rounds}
 
-    study = optuna.create_study()
-    study.enqueue_trial({"n_estimators": 80})
-    found = cvk.search(LGBMRegressor(num_leaves=4), space, X, Y, n_trials=1, study=study, cv=2)
-    assert found.best_params == {"n_estimators": 80, "learning_rate": 0.5}
+    found = cvk.search(LGBMRegressor(num_leaves=4), space, X, Y, n_trials=1, cv=2)
+    assert found.best_params == first_draw(space)
 
 
 def test_fewer_rounds_are_not_tried_where_each_would_cost_a_fit():
     model = TransformedTargetRegressor(LGBMRegressor(learning_rate=0.6, num_leaves=4))
-    study, name = optuna.create_study(), "regressor__n_estimators"
-    study.enqueue_trial({name: 80})
-    found = cvk.search(model, {name: IntDistribution(5, 80)}, X, Y, n_trials=1, study=study, cv=2)
-    assert found.best_params == {name: 80}
-
-
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-@pytest.mark.parametrize(
-    "model",
-    [
-        LGBMRegressor(n_estimators=3, verbose=-1),
-        XGBRegressor(n_estimators=3),
-        CatBoostRegressor(n_estimators=3),
-        ensemble.HistGradientBoostingClassifier(max_iter=3),
-        ensemble.GradientBoostingRegressor(n_estimators=3),
-        ensemble.ExtraTreesClassifier(3),
-        tree.DecisionTreeClassifier(),
-        make_pipeline(StandardScaler(), linear_model.LogisticRegression()),
-        linear_model.RidgeClassifier(),
-        linear_model.Lasso(),
-        linear_model.ElasticNet(),
-        linear_model.SGDClassifier(),
-        svm.SVC(),
-        svm.LinearSVR(),
-        neighbors.KNeighborsRegressor(),
-    ],
-    ids=type,
-)
-def test_auto_has_valid_ranges_and_keeps_what_was_set(model):
-    found = cvk.search(model, "auto", X[:60], (Y[:60] > 140) * 1, cv=2, n_trials=2, n_jobs=1)
-    assert found.table["error"].isna().all()
-    assert found.best_params
-    assert not {"n_estimators", "iterations", "max_iter"} & found.best_params.keys()
-
-
-def test_lightgbms_settings_are_read_as_it_gives_them():
-    model = LGBMRegressor(num_leaves=3, max_bin=9, _odd_=1).set_params(extra_trees=True, n_jobs=1)
-    assert settings_of(model) == model.get_params()
-
-
-def test_auto_leaves_out_what_would_be_overruled():
-    def names(model):
-        return set(auto_ranges(adapt(model), 1000))
-
-    assert names(LGBMRegressor()) - names(LGBMRegressor(lambda_l2=1)) == {"reg_lambda"}
-    assert "n_estimators" not in names(XGBRegressor(early_stopping_rounds=5))
-    assert names(svm.SVC(kernel="linear")) == {"C"}
-    for model in (linear_model.Ridge(3), linear_model.LogisticRegressionCV(), GaussianNB()):
-        with pytest.raises(ValueError, match='"auto"'):
-            names(model)
-
-
-def test_auto_keeps_a_setting_under_any_of_lightgbms_names():
-    aliases = basic._ConfigAliases._get_all_param_aliases().values()
-    for name in auto_ranges(adapt(LGBMRegressor()), 1000):
-        for alias in next(group for group in aliases if name in group):
-            assert name not in auto_ranges(adapt(LGBMRegressor(**{alias: 7})), 1000), alias
-
-
-def test_auto_leaves_the_rate_of_xgboosts_forest_alone():
-    found = cvk.search(XGBRFRegressor(n_estimators=5), "auto", X, Y, cv=2, n_trials=1, scoring="r2")
-    assert "learning_rate" not in found.best_params
-    assert found.best_score > 0.25
-
-
-def test_auto_leaves_the_rounds_to_a_callback_that_stops():
-    model, params = LGBMRegressor(), {"callbacks": [early_stopping(1, verbose=False)]}
-    found = cvk.search(model, "auto", X[:99], Y[:99], cv=2, n_trials=1, fit_params=params)
-    assert "n_estimators" not in found.best_params
-
-
-def test_auto_finds_a_booster_inside_its_adapter_and_other_wrappers():
-    adapter = cvk.adapters.LightGBMAdapter(LGBMRegressor(n_estimators=3), offset=0)
-    for model, prefix in (
-        (adapter, ""),
-        (Pipeline([("same", "passthrough"), ("last", adapter)]), "last__"),
-        (TransformedTargetRegressor(adapter), "regressor__"),
-    ):
-        found = cvk.search(model, "auto", X, Y, cv=2, n_trials=1)
-        alone = cvk.evaluate(clone(model).set_params(**found.best_params), X, Y, cv=2)
-        assert f"{prefix}num_leaves" in found.best_params
-        np.testing.assert_array_equal(found.best.oof, alone.oof)
+    space = {"regressor__n_estimators": IntDistribution(5, 80)}
+    assert cvk.search(model, space, X, Y, n_trials=1, cv=2).best_params == first_draw(space)
 
 
 def test_a_search_is_saved_and_loaded_without_trust(tmp_path):

@@ -53,7 +53,15 @@ def _refuse_shared_files(callbacks: Sequence[Any]) -> None:
 
 def _check_setting(owner: Any, name: str, value: Any) -> list[str]:
     where = f"The {name} of {type(owner).__name__}"
-    if cloning.is_trainable(value):
+    if type(value).__name__ == "Study" and settings.comes_from(value, "optuna"):
+        # Each fold copies a study, but the copies of one in a database or a file are one study.
+        if type(value._storage).__name__ != "InMemoryStorage" or value.get_trials(deepcopy=False):
+            raise ValueError(
+                f"{where} is an Optuna study that all folds would share, so a fold could choose by "
+                "trials that were fitted on its scored rows. Leave it out, or pass a new study "
+                "that has no storage."
+            )
+    elif cloning.is_trainable(value):
         if cloning.was_trained(value):
             raise ValueError(
                 f"{where} is a network that has been trained, and each fold would start from its "

@@ -1,6 +1,8 @@
-"""The ranges that `"auto"` stands for. docs/search.md lists them."""
+"""The ranges that `"auto"` stands for, and its first trials. docs/search.md lists the ranges."""
 
-from collections.abc import Mapping
+import json
+import math
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from cvkernel.contract.capabilities import is_built_in
@@ -60,7 +62,7 @@ _SPACES: dict[str, dict[str, Range | list[Any]]] = {
         "colsample_bynode": Range(0.1, 1.0, False),
     },
     "CatBoost": {
-        "iterations": Range(200, 1000),
+        "iterations": Range(50, 1000),
         "learning_rate": _RATE,
         "depth": Range(3, 8, False),
         "l2_leaf_reg": Range(0.5, 30.0),
@@ -86,7 +88,8 @@ _SPACES: dict[str, dict[str, Range | list[Any]]] = {
     "LogisticRegression LinearSVC LinearSVR": {"C": _C},
     "Ridge RidgeClassifier": {"alpha": Range(1e-4, 1e4)},
     "Lasso PoissonRegressor GammaRegressor TweedieRegressor HuberRegressor": {"alpha": _ALPHA},
-    "ElasticNet": {"alpha": _ALPHA, "l1_ratio": _SHARE},
+    "ElasticNet MultiTaskElasticNet": {"alpha": _ALPHA, "l1_ratio": _SHARE},
+    "MultiTaskLasso": {"alpha": _ALPHA},
     "SGDClassifier SGDRegressor": {"alpha": Range(1e-7, 0.1)},
     "SVC SVR": {"C": Range(1e-2, 1e3), "gamma": Range(1e-5, 10.0)},
     "KNeighborsClassifier KNeighborsRegressor": {
@@ -95,18 +98,32 @@ _SPACES: dict[str, dict[str, Range | list[Any]]] = {
         "p": [1, 2],
     },
 }
-_BY_CLASS = {name: space for names, space in _SPACES.items() for name in names.split()}
+RANGES = {name: space for names, space in _SPACES.items() for name in names.split()}
 _LIBRARIES = ("sklearn", "lightgbm", "xgboost", "catboost")
+PORTFOLIOS = Path(__file__).with_name("portfolios.json")
+"""Settings that between them suit many tables, by class. bench/portfolios.py writes the file."""
+
+_IGNORED: tuple[tuple[dict[str, tuple[Any, ...]], str], ...] = (
+    ({"kernel": ("linear", "precomputed")}, "gamma"),
+    ({"penalty": (None,)}, "C"),
+    ({"penalty": (None,), "learning_rate": ("constant", "invscaling", "adaptive")}, "alpha"),
+    ({"booster": ("gblinear",)}, "max_depth min_child_weight subsample colsample_bytree"),
+    ({"boosting_type": ("rf", "random_forest")}, "learning_rate"),
+    ({"boosting": ("rf", "random_forest")}, "learning_rate"),
+)
+"""The hyperparameters that do nothing while some settings each have one of some values."""
 
 
 def auto_ranges(learner: Learner, n_rows: int) -> dict[str, Any]:
     """Return the ranges for a model or a pipeline's last step, but for what the user has set."""
     model, prefix = _innermost(learner.adapter)
-    ranges, fixed = _known_ranges(model, learner.name)
+    kind, fixed = _known_class(model, learner.name)
+    ranges, given = RANGES[kind], model.get_params(deep=False)
     if learner.stops_early:
         fixed.update(ROUNDS)
-    if getattr(model, "kernel", None) in ("linear", "precomputed"):
-        fixed.add("gamma")
+    for when, ignored in _IGNORED:
+        if all(name in given and given[name] in values for name, values in when.items()):
+            fixed.update(ignored.split())
     if "metric" in fixed:
         fixed.add("p")
     for names in map(str.split, _ALIASES):
@@ -121,14 +138,31 @@ def auto_ranges(learner: Learner, n_rows: int) -> dict[str, Any]:
             low, high, log = values
             if name == "n_neighbors":  # the first of five time folds trains on a sixth of the rows
                 high = max(min(high, n_rows // 8), low)
-            kind = kinds.IntDistribution if isinstance(low, int) else kinds.FloatDistribution
-            found[prefix + name] = kind(low, high, log=log)
+            if name in ("num_leaves", "max_leaf_nodes") and (given["max_depth"] or 0) > 0:
+                high = min(high, 2 ** given["max_depth"])  # no tree could have more
+            between = kinds.IntDistribution if isinstance(low, int) else kinds.FloatDistribution
+            if low < high or name == "n_neighbors":
+                found[prefix + name] = between(low, high, log=log)
     if not found:
         raise ValueError(
             f'"auto" keeps what you set on the model, which leaves nothing to search. Leave one of '
             f"{', '.join(ranges)} at its default."
         )
     return found
+
+
+def auto_portfolio(learner: Learner, n_rows: int) -> list[dict[str, Any]]:
+    """Return the settings to try first, as far as they are searched, and within their ranges."""
+    model, prefix = _innermost(learner.adapter)
+    ranges, kind = auto_ranges(learner, n_rows), _known_class(model, learner.name)[0]
+    trials = (
+        {
+            name: min(settings[name.removeprefix(prefix)], getattr(allowed, "high", math.inf))
+            for name, allowed in ranges.items()
+        }
+        for settings in json.loads(PORTFOLIOS.read_text()).get(kind, ())
+    )
+    return [*{repr(params): params for params in trials}.values()]
 
 
 def _innermost(model: Any, prefix: str = "") -> tuple[Any, str]:
@@ -142,10 +176,10 @@ def _innermost(model: Any, prefix: str = "") -> tuple[Any, str]:
     return model, prefix
 
 
-def _known_ranges(model: Any, label: str) -> tuple[Mapping[str, Range | list[Any]], set[str]]:
-    """Return the ranges of the nearest known class, and the settings that aren't its defaults."""
+def _known_class(model: Any, label: str) -> tuple[str, set[str]]:
+    """Return the name of the nearest known class, and the settings that aren't its defaults."""
     bases = [base for base in type(model).__mro__ if base.__module__.startswith(_LIBRARIES)]
-    known = [base.__name__ for base in bases if base.__name__ in _BY_CLASS]
+    known = [base.__name__ for base in bases if base.__name__ in RANGES]
     if not known or bases[0].__name__.endswith("CV"):
         raise ValueError(
             f'"auto" has no ranges for {label}. It knows boosters, forests, trees, linear models, '
@@ -154,4 +188,4 @@ def _known_ranges(model: Any, label: str) -> tuple[Mapping[str, Range | list[Any
     defaults = bases[0]().get_params(deep=False)
     given = model.get_params(deep=False)
     fixed = {name for name, value in given.items() if repr(value) != repr(defaults.get(name))}
-    return _BY_CLASS[known[0]], fixed
+    return known[0], fixed

@@ -2,6 +2,7 @@
 
 import math
 import numbers
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from cvkernel.extras import import_extra
+from cvkernel.record.parameters import plain
 from cvkernel.tuning.candidates import is_distribution, require_values
 
 Space = Callable[[Any], Mapping[str, Any]]
@@ -33,12 +35,12 @@ def read_space(ranges: Mapping[str, Any]) -> Space:
 
 def _read_range(name: str, values: Any) -> Callable[[Any], Any]:
     if not is_distribution(values):
-        return partial(_choice, name, require_values(name, values))
+        return _read_choices(name, require_values(name, values))
     if not hasattr(values, "to_internal_repr"):
         return _read_scipy(name, values)
     kinds = import_extra("optuna.distributions", "optuna")
     if isinstance(values, kinds.CategoricalDistribution):
-        return partial(_choice, name, values.choices)
+        return _read_choices(name, values.choices)
     draw = _whole if isinstance(values, kinds.IntDistribution) else _real
     return partial(draw, name, values.low, values.high, log=values.log, step=values.step)
 
@@ -63,7 +65,8 @@ def _read_scipy(name: str, values: Any) -> Callable[[Any], Any]:
     if is_logarithmic and math.isclose(median, math.sqrt(low * high)):  # unless it was shifted
         return partial(_real, name, float(low), float(high), log=True)
     is_discrete = hasattr(family, "pmf") and not hasattr(family, "pdf")
-    return partial(_by_quantile, name, quantile, is_discrete)
+    record = _whole if is_discrete and not hasattr(family, "xk") else _real
+    return partial(_by_quantile, name, quantile, record, is_discrete)
 
 
 def _real(name: str, low: float, high: float, trial: Any, **scale: Any) -> Any:
@@ -74,15 +77,46 @@ def _whole(name: str, low: int, high: int, trial: Any, **scale: Any) -> Any:
     return trial.suggest_int(name, low, high, **scale)
 
 
-def _by_quantile(name: str, quantile: Callable[[float], Any], is_discrete: bool, trial: Any) -> Any:
-    value = float(quantile(trial.suggest_float(f"{name} (quantile)", _TAIL, 1 - _TAIL)))
-    return int(value) if is_discrete and value.is_integer() else value
+def _by_quantile(
+    name: str,
+    quantile: Callable[[float], Any],
+    record: Callable[..., Any],
+    is_discrete: bool,
+    trial: Any,
+) -> Any:
+    """Optuna lacks the distribution, so it draws a quantile, and is then shown the value."""
+    if (value := _fixed(trial).get(name)) is None:
+        value = quantile(trial.suggest_float(f"{name} (quantile)", _TAIL, 1 - _TAIL))
+    value = int(value) if is_discrete and float(value).is_integer() else float(value)
+    record(name, value, value, trial)
+    return value
 
 
-def _choice(name: str, values: Sequence[Any], trial: Any) -> Any:
-    """Optuna stores only plain values, and takes 1 for 1.0. Others are drawn by position."""
-    plain = [value.item() if isinstance(value, np.generic) else value for value in values]
-    is_storable = all(value is None or isinstance(value, str | numbers.Real) for value in plain)
-    if is_storable and len(set(plain)) == len(plain):
-        return trial.suggest_categorical(name, plain)
-    return values[trial.suggest_categorical(f"{name} (position)", range(len(values)))]
+def _read_choices(name: str, values: Sequence[Any]) -> Callable[[Any], Any]:
+    """Optuna stores only plain values, and takes 1 for 1.0. Others get a text for a label."""
+    values = [value.item() if isinstance(value, np.generic) else value for value in values]
+    labels = [
+        value if value is None or isinstance(value, str | numbers.Real) else str(plain(value))
+        for value in values
+    ]
+    counts = Counter(labels)
+    labels = [own if counts[own] == 1 else f"{own} #{place}" for place, own in enumerate(labels)]
+    return partial(_choice, name, dict(zip(labels, values, strict=True)))
+
+
+def _choice(name: str, by_label: Mapping[Any, Any], trial: Any) -> Any:
+    if name in (fixed := _fixed(trial)):
+        wanted = fixed[name]
+        # A storage keeps a queued trial as JSON, in which a tuple is a list and a key is text.
+        same = [label for label, value in by_label.items() if value is wanted] or [
+            label for label, value in by_label.items() if repr(plain(value)) == repr(plain(wanted))
+        ]
+        if len(same) == 1:
+            trial._fixed_params = trial._fixed_params | {name: same[0]}
+    return by_label[trial.suggest_categorical(name, [*by_label])]
+
+
+def _fixed(trial: Any) -> dict[str, Any]:
+    """Return what was queued for a trial, or is fixed by its sampler. Neither is public."""
+    sampler = getattr(getattr(trial, "study", None), "sampler", None)
+    return {**getattr(sampler, "_fixed_params", {}), **getattr(trial, "_fixed_params", {})}

@@ -1,10 +1,12 @@
-"""Open the Optuna study that samples a search."""
+"""Open and read the Optuna study that samples a search."""
 
 import logging
 import warnings
 from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import Any
+
+import numpy as np
 
 from cvkernel.extras import import_extra
 from cvkernel.metrics.scorer import Scorer
@@ -58,8 +60,41 @@ def draw(space: Space, trial: Any) -> dict[str, Any] | None:
     return dict(params)
 
 
+def is_feasible(trial: Any) -> bool:
+    """Tell whether a finished trial meets the constraints that it or its sampler has set."""
+    kept = trial.system_attrs
+    limits = (kept[key] for key in kept if key.partition(":")[0] == "constraints")
+    return all(limit is None or np.all(np.less_equal(limit, 0)) for limit in limits)
+
+
+def best_trial(study: Any) -> Any:
+    """Return the best trial that meets the constraints, or None."""
+    complete = study.get_trials(deepcopy=False, states=[optuna().trial.TrialState.COMPLETE])
+    pick = min if study.direction.name == "MINIMIZE" else max
+    return pick(filter(is_feasible, complete), key=lambda trial: trial.value, default=None)
+
+
+def redraw(space: Space, earlier: Any) -> tuple[Any, dict[str, Any] | None]:
+    """Repeat an earlier trial outside its study. It has no parameters if the space has changed."""
+    study = _scratch_study()
+    study.enqueue_trial(earlier.params, user_attrs=earlier.user_attrs)
+    trial = study.ask()
+    try:
+        params = draw(space, trial)
+    except ValueError:  # a choice that is gone
+        return trial, None
+    is_same = all(
+        name in earlier.params or own.single() for name, own in trial.distributions.items()
+    )
+    return trial, params if is_same else None
+
+
+def _scratch_study() -> Any:
+    return optuna().create_study(study_name=_NAME, sampler=optuna().samplers.RandomSampler(0))
+
+
 def probes(space: Space) -> list[dict[str, Any]]:
     """Draw some candidates that are only checked, so that a fault in any branch shows at once."""
-    study = optuna().create_study(study_name=_NAME, sampler=optuna().samplers.RandomSampler(0))
+    study = _scratch_study()
     drawn: Iterator[dict[str, Any] | None] = (draw(space, study.ask()) for _ in range(_N_PROBES))
     return [params for params in drawn if params is not None] or [{}]
