@@ -1,6 +1,5 @@
 """The everyday runs, through our calls and through scikit-learn's names, against scikit-learn."""
 
-import time
 from functools import cache, partial
 
 import numpy as np
@@ -37,12 +36,9 @@ def by_its_names(library, n_jobs, work, X, y):
 
 @cache
 def warm_workers():
-    """Start both sides' worker processes, which ours do in the background."""
-    X, y = reviews()
-    model, started = steps(HashingVectorizer(), SGDClassifier()), time.perf_counter()
-    model_selection.cross_val_score(model, X, y, n_jobs=-1)
-    while time.perf_counter() - started < 10:
-        cvk.evaluate(model, X, y)
+    """Start both sides' worker processes."""
+    for library in (model_selection, cvk):
+        library.cross_val_score(steps(HashingVectorizer(), SGDClassifier()), *reviews(), n_jobs=-1)
 
 
 def calls(work):
