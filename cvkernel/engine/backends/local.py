@@ -21,6 +21,8 @@ from cvkernel.limits import thread_settings
 WAKE_SECONDS = 0.2
 """On Windows, a wait without a timeout doesn't hear Ctrl-C."""
 _POLITE_SECONDS, _GRACE_SECONDS = 0.3, 1.2
+_MOST_UNREAD = 80
+"""Fits that the caller has yet to take. Those of one fold's batch all have room."""
 
 Fits = Generator[Fit, None, None]
 
@@ -47,7 +49,7 @@ class Threads:
     def __init__(self, job: Job, allocation: Allocation, *, interruptible: bool):
         self._job, self._allocation, self._interruptible = job, allocation, interruptible
         self._waiting: deque[FitBatch] = deque()
-        self._values: Queue[Fit | BaseException | None] = Queue(maxsize=32)
+        self._values: Queue[Fit | BaseException | None] = Queue(_MOST_UNREAD)
         self._threads: set[threading.Thread] = set()
         self._lock, self._cancelled = threading.Lock(), threading.Event()
         self._has_finished_one = threading.Event()
@@ -127,6 +129,8 @@ class Threads:
 
     def _put(self, value: Fit | BaseException | None) -> bool:
         while not self._cancelled.is_set():
+            if self._values.full():  # so the batch can't finish while the caller only waits
+                self._has_finished_one.set()
             with suppress(Full):
                 self._values.put(value, timeout=WAKE_SECONDS)
                 return True
