@@ -5,7 +5,7 @@ import ctypes
 import threading
 import time
 from collections import deque
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing, nullcontext, suppress
 from queue import Empty, Full, Queue
 
@@ -41,13 +41,17 @@ def run_here(job: Job, batch: FitBatch, threads: int, run: threading.Event | Non
 
 
 class Threads:
-    """Runs batches on daemon threads, while the caller stays free to hear Ctrl-C. Close it.
+    """Can run these `batches` on daemon threads, so that the caller hears Ctrl-C. Close it.
 
     A fit that can't be interrupted then holds up neither the caller nor its exit.
     """
 
-    def __init__(self, job: Job, allocation: Allocation, *, interruptible: bool):
-        self._job, self._allocation, self._interruptible = job, allocation, interruptible
+    def __init__(self, job: Job, batches: Iterable[FitBatch], allocation: Allocation):
+        learners = {learner for batch in batches for learner in batch.learners.values()}
+        self.is_safe = all(learner.thread_safe for learner in learners)
+        self.interruptible = all(learner.interruptible for learner in learners)
+        self.allocation = allocation if self.is_safe else allocation._replace(width=1, peak=1)
+        self._job = job
         self._waiting: deque[FitBatch] = deque()
         self._values: Queue[Fit | BaseException | None] = Queue(_MOST_UNREAD)
         self._threads: set[threading.Thread] = set()
@@ -55,13 +59,14 @@ class Threads:
         self._has_finished_one = threading.Event()
         self._n_running = self.n_unfinished = 0
 
-    def start(self, batches: Iterable[FitBatch]) -> None:
-        """Begin with some more batches."""
-        for batch in batches:
-            self._waiting.append(batch)
-            self.n_unfinished += 1
-        self._context, self._settings = contextvars.copy_context(), read_settings(per_thread=True)
-        self._fill()
+    def start(self, batches: Sequence[FitBatch]) -> None:
+        """Begin with some of the batches."""
+        if batches:
+            self._context = contextvars.copy_context()
+            self._settings = read_settings(per_thread=True)
+            self.n_unfinished += len(batches)
+            self._waiting += batches
+            self._fill()
 
     def finishes_within(self, seconds: float) -> bool:
         """Wait for the first batch, but no longer than this."""
@@ -88,14 +93,14 @@ class Threads:
             threads = list(self._threads) if self.n_unfinished else []
         abandoned.update(threads)
         _join(threads, _POLITE_SECONDS)
-        for thread in [] if self._interruptible else filter(threading.Thread.is_alive, threads):
+        for thread in [] if self.interruptible else filter(threading.Thread.is_alive, threads):
             ctypes.pythonapi.PyThreadState_SetAsyncExc(  # raised at its next line of Python
                 ctypes.c_ulong(thread.ident or 0), ctypes.py_object(SystemExit)
             )
         _join(threads, _GRACE_SECONDS)
 
     def _take(self) -> FitBatch | None:
-        room = self._allocation.at_once(self._n_running + len(self._waiting))
+        room = self.allocation.at_once(self._n_running + len(self._waiting))
         if not self._waiting or self._n_running >= room or self._cancelled.is_set():
             return None
         self._n_running += 1
@@ -110,7 +115,7 @@ class Threads:
                 thread.start()
 
     def _work(self, batch: FitBatch | None) -> None:
-        threads = self._allocation.threads
+        threads = self.allocation.threads
         try:
             with applied(self._settings):
                 while batch is not None:

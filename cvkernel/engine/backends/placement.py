@@ -77,59 +77,76 @@ class ThisMachine:
         return not any(part.holds_gil for part in parts)
 
     def _run_group(self, waiting: deque[FitBatch], allocation: Allocation, stays: bool) -> Fits:
-        learners = [learner for batch in waiting for learner in batch.learners.values()]
-        is_safe = all(learner.thread_safe for learner in learners)
-        interruptible = all(learner.interruptible for learner in learners)
-        here = allocation if is_safe else allocation._replace(width=1, peak=1)
-        has_room = allocation.width > 1 and len(waiting) > 1
-        with closing(Threads(self._job, here, interruptible=interruptible)) as threads:
-
-            def run_locally(batches: deque[FitBatch]) -> Fits:
-                # A lone fit is faster on the caller, whose OpenMP pool is already there to use.
-                is_alone = (here.width == 1 or len(batches) == 1) and not threads.n_unfinished
-                can_stop = interruptible or self._n_bytes < _SMALL_BYTES or self._budget.serial
-                return self._run_locally(batches, here, None if is_alone and can_stop else threads)
-
-            if not stays and self._uses_workers is None:
-                is_asked = has_room and self._budget.n_jobs != "auto"
-                if is_asked or (not is_safe and generators_are_taken()):
-                    self._uses_workers = True
-                elif has_room and not is_safe and has_user_code(learners[0]):
-                    self._uses_workers, fits = self._suits_user_code(
-                        waiting, allocation, run_locally(deque([waiting[0]]))
-                    )
-                    yield from fits
-                elif has_room:
-                    self._uses_workers = self._repays(waiting, allocation, threads, is_safe)
-            if not stays and self._uses_workers:
+        has_choice = not stays and allocation.width > 1 and len(waiting) > 1
+        with closing(Threads(self._job, waiting, allocation)) as threads:
+            if self._uses_workers is None and not (stays or threads.is_safe):
+                self._uses_workers = generators_are_taken() or None
+            if self._uses_workers is None and has_choice:
+                self._uses_workers, fits = self._decide(waiting, allocation.width, threads)
+                yield from fits
+            if self._uses_workers and not stays:
                 with closing(self._workers.run(waiting, allocation)) as outcomes:
                     for outcome in outcomes:
                         if isinstance(outcome, FitBatch):
-                            yield from run_locally(deque([outcome]))
+                            yield from self._run_here(deque([outcome]), threads)
                         else:
                             yield outcome
             started = time.perf_counter()
-            yield from run_locally(waiting)
-            if has_room and not (stays or self._uses_workers or self._is_tiny):
+            yield from self._run_here(waiting, threads)
+            if has_choice and not (self._uses_workers or self._is_tiny):
                 ThisMachine.forgone_seconds += (time.perf_counter() - started) / 2
 
-    def _run_locally(
-        self, waiting: deque[FitBatch], allocation: Allocation, threads: Threads | None
-    ) -> Fits:
-        """Use the `threads`, if any, unless the fits are tiny."""
-        tiny = _TINY_SECONDS[self._n_bytes > 1e6]
-        if threads and waiting and self._is_tiny is None and not threads.n_unfinished:
+    def _run_here(self, waiting: deque[FitBatch], threads: Threads) -> Fits:
+        """Use the calling thread for fits that are tiny or alone, and else the `threads`."""
+        tiny, allocation = _TINY_SECONDS[self._n_bytes > 1e6], threads.allocation
+        # A lone fit is faster on the caller, whose OpenMP pool is already there to use.
+        is_alone = (allocation.width == 1 or len(waiting) == 1) and not threads.n_unfinished
+        hears_ctrl_c = threads.interruptible or self._n_bytes < _SMALL_BYTES
+        on_caller = self._budget.serial or (is_alone and hears_ctrl_c)
+        if waiting and self._is_tiny is None and not on_caller:
             threads.start([waiting.popleft()])
             self._is_tiny = threads.finishes_within(tiny)
-        if threads and self._is_tiny:
+        if self._is_tiny:
             yield from threads.fits()
-        while waiting and (threads is None or self._is_tiny):
+        while waiting and (on_caller or self._is_tiny):
             started = time.perf_counter()
             yield from run_here(self._job, waiting.popleft(), allocation.threads, Event())
             self._is_tiny = time.perf_counter() - started < 2 * tiny
-        if threads:
-            threads.start(waiting)
-            yield from threads.fits()
+        threads.start(waiting)
+        yield from threads.fits()
+
+    def _decide(
+        self, waiting: deque[FitBatch], width: int, threads: Threads
+    ) -> tuple[bool, list[Fit]]:
+        """Tell whether to use workers, and return any fits that were timed for that."""
+        if self._budget.n_jobs != "auto" or self._n_bytes > _LARGE_BYTES:
+            return True, []
+        if not threads.is_safe and has_user_code(waiting[0].learners):
+            return self._decide_for_user_code(waiting, width, threads)
+        is_short = self._count_batches(waiting) < _MANY_ROUNDS * width
+        if threads.is_safe and is_short and self._start_seconds(width):
+            return False, []  # threads gain something too, and would stand idle for the timing
+        # The first batch is timed only until the answer is known. It ends here either way.
+        limit, started = self._break_even(waiting, width, 0), time.perf_counter()
+        threads.start([waiting.popleft()])
+        has_finished = threads.finishes_within(limit)
+        self._is_tiny = has_finished and time.perf_counter() - started < _TINY_SECONDS[0]
+        return not has_finished, []
+
+    def _decide_for_user_code(
+        self, waiting: deque[FitBatch], width: int, threads: Threads
+    ) -> tuple[bool, list[Fit]]:
+        """All fits run in one place, so workers make the timed one again."""
+        is_cheap = self._n_candidates > 1 or not self._start_seconds(width)
+        if self._n_bytes >= _UNTIMED_BYTES[is_cheap]:
+            return True, []
+        limit, started = self._break_even(waiting, width, 1), time.perf_counter()
+        fits = list(self._run_here(deque([waiting[0]]), threads))
+        is_long = time.perf_counter() - started > limit
+        if is_long and not any(fit.error for fit in fits) and self._workers.accept(waiting):
+            return True, []
+        waiting.popleft()
+        return False, fits
 
     def _start_seconds(self, width: int) -> float:
         is_warm = count_warm_workers() >= width
@@ -146,32 +163,3 @@ class ThisMachine:
         n_saved = n_batches - n_repeated + n_batches // -width
         cost = self._start_seconds(width) + _SEND_SECONDS
         return _TRIP_SECONDS + cost / n_saved if n_saved > 0 else float("inf")
-
-    def _repays(
-        self, waiting: deque[FitBatch], allocation: Allocation, threads: Threads, is_safe: bool
-    ) -> bool:
-        """Time the first batch, but only until the answer is known. It ends here either way."""
-        width = allocation.width
-        is_short = self._count_batches(waiting) < _MANY_ROUNDS * width
-        if is_safe and is_short and self._start_seconds(width):
-            return False  # threads gain something too, and would stand idle for the timing
-        limit, started = self._break_even(waiting, width, 0), time.perf_counter()
-        threads.start([waiting.popleft()])
-        has_finished = threads.finishes_within(limit)
-        self._is_tiny = has_finished and time.perf_counter() - started < _TINY_SECONDS[0]
-        return not has_finished
-
-    def _suits_user_code(
-        self, waiting: deque[FitBatch], allocation: Allocation, first: Fits
-    ) -> tuple[bool, list[Fit]]:
-        """Choose one place for all fits. Return it, and the `first` fits if they were made here."""
-        is_cheap = self._n_candidates > 1 or not self._start_seconds(allocation.width)
-        if self._n_bytes >= _UNTIMED_BYTES[is_cheap]:
-            return True, []
-        started = time.perf_counter()
-        fits = list(first)
-        is_long = time.perf_counter() - started > self._break_even(waiting, allocation.width, 1)
-        if is_long and not any(fit.error for fit in fits) and self._workers.accept(waiting):
-            return True, []
-        waiting.popleft()
-        return False, fits

@@ -12,7 +12,7 @@ from lightgbm import LGBMClassifier
 from sklearn import model_selection
 from sklearn.datasets import make_classification
 from sklearn.dummy import DummyClassifier
-from sklearn.ensemble import AdaBoostClassifier
+from sklearn.ensemble import AdaBoostClassifier, GradientBoostingClassifier
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -64,6 +64,13 @@ def test_the_users_own_code_runs_wholly_in_one_place(send_seconds, stays, monkey
         return lambda X: np.full(len(X), float(where))
 
     assert set(cvk.evaluate(fit, X, X[:, 0], cv=8).oof == HERE) == {stays}
+
+
+def test_a_timed_batch_may_have_more_fits_than_the_caller_has_read(monkeypatch):
+    monkeypatch.setattr("cvkernel.engine.backends.local._MOST_UNREAD", 2)
+    grid = {"n_estimators": range(1, 40)}
+    model = GradientBoostingClassifier(max_depth=1, random_state=0)
+    assert len(cvk.search(model, grid, X[:100], Y[:100], cv=10).table) == 39
 
 
 def test_runs_that_would_have_gained_count_towards_starting_workers(monkeypatch):
