@@ -321,6 +321,7 @@ def _serve(file: _JobFile, request: bytes, threads: int) -> bytes:
         with at_most(file.blas_threads, "blas"):
             reply = _open(file).serve(request, threads)
     finally:
+        print(end="", flush=True)  # what a fit has printed would be lost with a killed worker
         imported = [name for name in sys.modules.keys() - before if is_users(name)]
         if is_from_disk := any(getattr(sys.modules[name], "__file__", None) for name in imported):
             for name in imported:
