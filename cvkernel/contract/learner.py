@@ -59,6 +59,10 @@ class Learner(ABC):
         kind = type(self.adapter).__name__
         return kind if self.name == kind else f"{kind}({self.name})"
 
+    def stages(self) -> list["Learner"]:
+        """List this learner, and the one that starts after each of its steps."""
+        return [self] if self.first is None else [self, *self.first.rest.stages()]
+
     def changed(self, **fields: Any) -> Self:
         """Return a copy with other values in these fields."""
         twin = copy.copy(self)

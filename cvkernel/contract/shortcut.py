@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from cvkernel.contract.fold import TrainingFold
-from cvkernel.contract.job import Job
+from cvkernel.contract.job import ALL_ROWS, Job
 from cvkernel.data.predictions import Output
 from cvkernel.data.rows import take_rows
 
@@ -37,6 +37,17 @@ class FoldSet:
         """Return `X` for the rows that a fold scores, or None for the fit on all rows."""
         valid = self.job.split(fold)[1]
         return None if valid is None else take_rows(self.job.X, valid)
+
+    def scored_training_inputs(self, fold: int) -> Any:
+        """Return `X` for a fold's training rows if their outputs are scored too, and else None."""
+        if fold == ALL_ROWS or not self.scores_training_rows:
+            return None
+        return take_rows(self.job.X, self.job.split(fold)[0])
+
+    @property
+    def scores_training_rows(self) -> bool:
+        """Whether an answer's `train` would be of use."""
+        return bool(self.job.train_scorers and self.job.needs and not self.job.n_extra)
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,23 +16,25 @@ _TRIED_ROWS = 4
 
 
 class AgreementCheck:
-    """Tries each candidate's first model. After one fails, no fit of that shortcut is trusted.
+    """Tries a model of the first few candidates, and then of ever fewer, as a try costs a call.
 
-    All batches of a shortcut share one, and each process has its own.
+    After one fails, no fit of that shortcut is trusted. All batches of a shortcut share
+    one, and each process has its own.
     """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._passed: set[int] = set()
+        self._seen: set[int] = set()
         self._has_failed = False
 
     def require(self, job: Job, model: FoldModel, fit: Fit, valid: Rows | None) -> None:
         """Raise unless the fit can be trusted."""
         with self._lock:
-            if not self._has_failed and fit.candidate not in self._passed and valid is not None:
-                self._has_failed = True  # also if the model raises
-                self._has_failed = not _agrees(job, model, fit, valid)
-                self._passed.add(fit.candidate)
+            if not self._has_failed and fit.candidate not in self._seen and valid is not None:
+                self._seen.add(fit.candidate)
+                if len(self._seen).bit_count() == 1:
+                    self._has_failed = True  # also if the model raises
+                    self._has_failed = not _agrees(job, model, fit, valid)
             if self._has_failed:
                 raise ArithmeticError("its model predicts something else than it did")
 

@@ -76,8 +76,9 @@ def run_batch(job: Job, batch: FitBatch, threads: int, cancelled: threading.Even
             del left[fit.candidate, fit.fold]
             yield fit
     except Exception as error:
+        name = repr(batch.shortcut.name) if batch.shortcut.name else "after a pipeline's step"
         fault = (
-            f"The shortcut {batch.shortcut.name!r} failed, so its fits were made one by one. "
+            f"The shortcut {name} failed, so its fits were made one by one. "
             f"{type(error).__name__}: {error}"
         )
     for candidate, fold in left:
@@ -103,7 +104,8 @@ def _share(
                 candidate,
                 answer.fold,
                 fit_time=time.perf_counter() - started,
-                shortcut=", ".join(dict.fromkeys([shortcut.name, *answer.also])),
+                shortcut=", ".join(filter(None, dict.fromkeys([shortcut.name, *answer.also])))
+                or None,
             )
             fit.note_training(learner, answer.fitted)
             seen, valid = rows_of(answer.fold)

@@ -1,23 +1,30 @@
 """`cross_val_predict`."""
 
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 
+from cvkernel.contract.job import Job
+from cvkernel.contract.learner import Learner, find_shortcuts
+from cvkernel.contract.shortcut import FoldSet
 from cvkernel.data import containers
 from cvkernel.data.columns import as_array
 from cvkernel.data.options import require_choice
+from cvkernel.data.predictions import Output
 from cvkernel.engine.prepare import prepare
 from cvkernel.kernels.jit import Array
 from cvkernel.metrics.scoring import from_model_scorer
 from cvkernel.record.alignment import pad_class_columns
 from cvkernel.sklearn_api.call import as_learner, make_job, open_runner
 from cvkernel.sklearn_api.metadata import function_metadata
+from cvkernel_adapters.scikit.settings import is_scikit
 
 _METHODS = ("predict", "predict_proba", "predict_log_proba", "decision_function")
+_OUTPUTS: dict[str, Output] = {"predict": "values", "predict_proba": "proba"}
 
 
 def cross_val_predict(
@@ -58,7 +65,12 @@ def cross_val_predict(
     classes = None if method == "predict" or y is None else _classes(job.target, y)
     output = from_model_scorer(method, partial(_output, method, classes))
     run = prepare(job, learners, [output])
-    parts = [None] * len(job.plan)
+    if (wanted := _shared_output(job, learners, method)) is not None:
+        stored = replace(run.job, needs=((wanted,),), model_scorers=(), fallback_scorers=(output,))
+        run = replace(run, job=stored)
+    has_labels = wanted == "values" and learner.task != "regression"
+    labels = np.unique(job.targets_as_given(slice(0, n_rows))) if has_labels else None
+    parts: list[Any] = [None] * len(job.plan)
     with (
         closing(open_runner(run, n_jobs, verbose)) as runner,
         closing(runner.fits(run.learners, job.folds)) as fits,
@@ -66,8 +78,21 @@ def cross_val_predict(
         for fit in fits:
             if fit.error is not None:
                 raise fit.error
-            parts[fit.fold] = fit.model_scores[method]
+            if fit.valid is None or wanted is None:
+                parts[fit.fold] = fit.model_scores[method]
+            else:
+                found = fit.valid.arrays[wanted]
+                parts[fit.fold] = found if labels is None else labels[found]
     return _join(parts, rows)
+
+
+def _shared_output(job: Job, learners: list[Learner], method: str) -> Output | None:
+    """Name the output that stands for a method, if a shortcut may have it at hand."""
+    wanted, learner = _OUTPUTS.get(method), learners[0]
+    is_plain = job.target is not None and np.ndim(job.y) == 1 and wanted in learner.outputs
+    if is_plain and is_scikit(learner.stages()[-1].model):
+        return wanted if any(find_shortcuts(learners, FoldSet(job, job.folds))) else None
+    return None
 
 
 def _classes(target: Any, y: Any) -> Any:

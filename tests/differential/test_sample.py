@@ -33,7 +33,7 @@ def test_the_comparison_can_fail(monkeypatch):
     )
     assert compare(draw) == "equal"
     monkeypatch.setattr(
-        SklearnAdapter, "predict", lambda _, fitted, X: fitted.predict(X) * 1.000001
+        SklearnAdapter, "predict_fitted", lambda _, fitted, X: fitted.predict(X) * 1.000001
     )
     with pytest.raises(AssertionError, match="stored values differ"):
         compare(draw)

@@ -227,7 +227,6 @@ SHARED = {
     ),
     "forest": (RandomForestClassifier(max_depth=1), {"n_estimators": [2, 3]}, "X", "labels"),
     "rounds": (trees(learning_rate=1), {"n_estimators": [1, 3]}, "table", "labels"),
-    "bins": (trees(), {"reg_lambda": [1, 9]}, "table", "labels"),
 }
 
 

@@ -17,6 +17,7 @@ SPACES = ("param_grid", "param_distributions", "search_spaces", "candidates")
 """The settings in which a search lists alternatives."""
 IMMUTABLE = frozenset({type(None), bool, int, float, str, np.float64, np.int64})
 
+_OTHER_PARAMS = {"lightgbm.sklearn": "_other_params", "xgboost.sklearn": "kwargs"}
 _SEEDS = ("random_state", "random_seed", "seed")
 _THREADED = ("sklearn.ensemble._forest", "sklearn.neighbors")
 
@@ -48,12 +49,15 @@ def is_booster(model: Any) -> bool:
 
 def settings_of(estimator: Any) -> dict[str, Any]:
     """Return an estimator's own parameters. An unfitted one of scikit-learn's stores just those."""
-    # So do LightGBM's own classes, whose get_params reads three signatures each time.
-    is_lightgbm = type(estimator).__module__ == "lightgbm.sklearn"
-    if not (is_lightgbm or is_scikit(estimator)):
+    # So do LightGBM's and XGBoost's own classes, whose get_params reads three signatures each time.
+    others = _OTHER_PARAMS.get(type(estimator).__module__)
+    if not (others or is_scikit(estimator)):
         return dict(estimator.get_params(deep=False))
     own = {name: value for name, value in vars(estimator).items() if name[0] != "_" != name[-1]}
-    return own | estimator._other_params if is_lightgbm else own
+    if others:
+        own.pop(others, None)
+        own |= getattr(estimator, others, {})
+    return own
 
 
 def items_of(value: Any) -> list[tuple[Any, Any]]:

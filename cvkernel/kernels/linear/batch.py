@@ -12,7 +12,7 @@ FIT = np.dtype(
         *lbfgs.FIELDS,
         *((name, np.int64) for name in ("sample", "scaling", "shift", "twin")),
         *((name, np.float64) for name in ("power", "penalty", "mass")),
-        *((name, np.bool_) for name in ("has_intercept", "is_float32")),
+        *((name, np.bool_) for name in ("has_intercept", "is_float32", "is_sparse")),
     ],
     align=True,
 )

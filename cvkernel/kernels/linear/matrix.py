@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 
 from cvkernel.kernels.jit import Array, as_kernel_input, frozen, kernel, summing_kernel
 from cvkernel.kernels.linear.products import Csr, Dense
@@ -13,6 +14,9 @@ from cvkernel.kernels.threads import map_chunks
 
 _CHUNK_VALUES = 1 << 19
 _LEAST_DENSE = 3
+_SPARSE_COST, _FULL_COST = 10, 1.5
+"""Beside a cell of an array, the cost of a sparse entry, and of a cell of the fullest columns."""
+_SAMPLED_ROWS, _LEAST_WIDTH, _MOST_ENTRIES = 255, 32, 1 << 26
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +52,32 @@ class Matrix:
         places[columns] = np.arange(len(columns))
         return _frozen_csr(*_move_columns(self.rows, places, dense), columns, dense)
 
+    @cached_property
+    def less_modes(self) -> "tuple[Matrix, Array] | None":
+        """An array as sparse rows plus a value per column, if passes over those are much quicker.
+
+        Dummies are so, also once they are scaled.
+        """
+        n_rows, width = self.source.shape
+        if not self.is_dense or width < _LEAST_WIDTH:
+            return None
+        sample = self.source[np.linspace(0, n_rows - 1, _SAMPLED_ROWS).astype(np.intp)]
+        modes = np.sort(sample, axis=0)[_SAMPLED_ROWS // 2].astype(np.float64)
+        shares = (sample != modes).mean(axis=0)
+        cost = np.where(shares > 0.5, _FULL_COST, _SPARSE_COST * shares).mean()
+        if cost > 0.5 or n_rows * shares.sum() > _MOST_ENTRIES:
+            return None
+        parts = map_chunks(
+            lambda rows: _differences(self.rows, rows.start, rows.stop, modes),
+            n_rows,
+            self.chunk_rows,
+        )
+        data, indices, sizes = map(np.concatenate, zip(*parts, strict=True))
+        rows = scipy.sparse.csr_matrix(
+            (data, indices, np.append(0, sizes.cumsum())), (n_rows, width)
+        )
+        return Matrix(rows), modes
+
     @property
     def chunk_rows(self) -> int:
         """How many rows are worth a call on another thread."""
@@ -75,6 +105,24 @@ class Matrix:
 
 def _frozen_csr(*parts: Array) -> Csr:
     return Csr(*map(as_kernel_input, parts))
+
+
+@kernel
+def _differences(X: Dense, first: int, end: int, modes: Array) -> tuple[Array, Array, Array]:
+    """Return the values, columns and row sizes of some rows less `modes`, without the zeros."""
+    sizes, size = np.zeros(end - first, np.int64), 0
+    for row in range(first, end):
+        values, own = X.values[row], 0
+        for j in range(len(modes)):
+            own += values[j] != modes[j]
+        sizes[row - first], size = own, size + own
+    data, indices, size = np.empty(size), np.empty(size, np.int32), 0
+    for row in range(first, end):
+        values = X.values[row]
+        for j in range(len(modes)):
+            if values[j] != modes[j]:
+                data[size], indices[size], size = values[j] - modes[j], j, size + 1
+    return data, indices, sizes
 
 
 @kernel

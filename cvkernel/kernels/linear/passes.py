@@ -9,7 +9,7 @@ from cvkernel.kernels.linear.lbfgs import FAILED, GRADIENT, POINT, RUNNING, adva
 from cvkernel.kernels.linear.products import Csr, Dense
 from cvkernel.kernels.linear.simd import helper
 
-HELPERS_DIGEST = "a0795dcf7bdf"
+HELPERS_DIGEST = "9994fca65300"
 """Numba's cache sees edits to this file alone, so a test ties this to the files that it calls."""
 
 _LARGEST_LOSS = (1e150, 1e19)
@@ -49,9 +49,27 @@ def _join_spans(batch: Batch, number: int, offsets: Array) -> None:
         more = batch.sums[span, number]
         for j in range(sums.size):
             sums.flat[j] += more.flat[j]
-    for k in range(len(sums) if len(offsets) else 0):
+    if batch.fits[number].is_sparse:
+        for k in range(sums.shape[1]):
+            for j in range(len(offsets)):
+                sums[j, k] -= offsets[j] * sums[-1, k]
+    else:
+        for k in range(len(sums)):
+            for j in range(len(offsets)):
+                sums[k, j] -= offsets[j] * sums[k, -1]
+
+
+@helper
+def _offset_intercepts(slopes: Array, offsets: Array, is_sparse: bool) -> None:
+    if not is_sparse:
+        for k in range(len(slopes)):
+            slopes[k, -1] -= dot(offsets, slopes[k])
+    elif slopes.shape[1] == 1:
+        slopes[-1, 0] -= dot(offsets, slopes.reshape(slopes.size))
+    else:
         for j in range(len(offsets)):
-            sums[k, j] -= offsets[j] * sums[k, -1]
+            for k in range(slopes.shape[1]):
+                slopes[-1, k] -= offsets[j] * slopes[j, k]
 
 
 @helper
@@ -84,8 +102,7 @@ def move(batch: Batch) -> int:
         fit.status = advance(fit, vectors, loss) if is_tame else FAILED
         for j in range(len(point)):
             slopes[j] = _rounded(point[j], is_float32) * factors[j]
-        for k in range(batch.slopes.shape[1] if len(offsets) else 0):
-            batch.slopes[number, k, -1] -= dot(offsets, batch.slopes[number, k])
+        _offset_intercepts(batch.slopes[number], offsets, fit.is_sparse)
     return _find_twins(batch)
 
 

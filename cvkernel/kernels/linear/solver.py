@@ -3,7 +3,7 @@
 import math
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -74,6 +74,10 @@ def solve(
 
     Problems with the same sample and scaling share most work if they are next to each other.
     """
+    if X.less_modes is not None:
+        X, modes = X.less_modes
+        moved = {each.scaling: _less(each.scaling, modes) for each in problems}
+        problems = [replace(each, scaling=moved[each.scaling]) for each in problems]
     (n_rows, width), n_values = X.source.shape, X.source.size
     samples = Samples(samples.n_classes, *map(as_kernel_input, samples[1:]))
     n_outputs = samples.n_classes if samples.n_classes > 2 else 1
@@ -105,6 +109,12 @@ def solve(
     return [solution for batch in batches for solution in batch]
 
 
+def _less(scaling: Scaling | None, modes: Array) -> Scaling:
+    if scaling is None:
+        return Scaling(-modes, np.ones(len(modes)))
+    return Scaling(scaling.shift - modes, scaling.scale)
+
+
 def _aligned(*shape: int) -> Array:
     room = np.empty(math.prod(shape) + 8)
     return room[-room.ctypes.data % 64 // 8 :][: len(room) - 8].reshape(shape)
@@ -123,12 +133,13 @@ def _start(
     n_fits, width = len(problems), X.source.shape[1]
     scalings = list(dict.fromkeys(problem.scaling for problem in problems))
     factors = np.empty((len(scalings), is_slope.size))
-    shifts, offsets = np.zeros((2, len(scalings) + 1, width if X.is_dense else 0))
+    is_shifted = X.is_dense or any(each and each.shift.any() for each in scalings)
+    shifts, offsets = np.zeros((2, len(scalings) + 1, width * is_shifted))
     for place, scaling in enumerate(scalings):
         scale = np.ones(width) if scaling is None else scaling.scale
         factors[place] = X.packed(np.tile(1 / scale, (n_outputs, 1)), 1).ravel()
-        if scaling is not None and X.is_dense:
-            if scaling.has_large_offset:
+        if scaling is not None and is_shifted:
+            if X.is_dense and scaling.has_large_offset:
                 shifts[place + 1] = scaling.shift
             else:
                 offsets[place] = scaling.shift
@@ -137,6 +148,7 @@ def _start(
         fits[name] = [getattr(problem, name) for problem in problems]
     fits["scaling"] = [scalings.index(problem.scaling) for problem in problems]
     fits["shift"] = (fits["scaling"] + 1) * shifts.any(axis=1)[fits["scaling"] + 1]
+    fits["is_sparse"] = not X.is_dense
     fits["twin"] = _first_twins(problems)
     fits["has_intercept"] = [problem.intercept is not None for problem in problems]
     vectors, slopes = _aligned(n_fits, N_VECTORS, is_slope.size), _aligned(n_fits, *is_slope.shape)

@@ -27,9 +27,7 @@ from sklearn.svm import SVC
 from xgboost import XGBRegressor
 
 import cvkernel as cvk
-from cvkernel_adapters.shortcuts.linear import glm
 from cvkernel_adapters.shortcuts.matching import matcher, proof
-from cvkernel_adapters.shortcuts.svm import shared_kernel
 from tests.adapters.shortcuts.agreement import make, shortcuts_used
 from tests.adapters.shortcuts.first_steps import documents
 
@@ -44,10 +42,8 @@ ROUNDS = {"n_estimators": [3, 6]}
 
 
 @pytest.fixture(autouse=True)
-def nothing_is_proved_yet(monkeypatch):
+def nothing_is_proved_yet(monkeypatch, at_any_size):
     monkeypatch.setattr(proof, "_verdicts", {})
-    monkeypatch.setattr(glm, "_LEAST_WORK", 0)
-    monkeypatch.setattr(shared_kernel, "_LEAST_WORK", 0)
 
 
 @pytest.fixture
@@ -72,6 +68,7 @@ def after_fit(monkeypatch, kind, change):
     [
         (make_pipeline(StandardScaler(), PCA(3), Ridge()), [{}], (X, Y), 3),
         (Ridge(), [{}], (X, np.c_[Y, -Y]), cvk.LeaveOneOut()),
+        (Ridge(), [{}], (np.tile(X, 30), Y), 3),
         (Lasso(0.01), [{}], (X, Y), 3),
         (PLSRegression(), [{}], (X, Y), 3),
         (LinearDiscriminantAnalysis(), [{}], (X, CLASSES), 3),

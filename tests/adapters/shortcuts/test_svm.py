@@ -9,7 +9,7 @@ from sklearn import model_selection
 from sklearn.decomposition import PCA
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
-from sklearn.svm import SVC, SVR
+from sklearn.svm import SVC, SVR, NuSVC, NuSVR
 
 import cvkernel as cvk
 from cvkernel_adapters.shortcuts.svm import shared_kernel
@@ -66,6 +66,24 @@ def test_fold_models_have_the_attributes_of_a_real_fit(n_classes):
     assert assert_same_attributes(model, grid, X, y, cv=3, final="refit", n_jobs=2) == SHARED
 
 
+@pytest.mark.parametrize(
+    ("model", "grid", "n_classes", "scoring"),
+    [
+        (NuSVR(), {"nu": [0.3, 0.6], "C": [1, 5]}, 0, "r2"),
+        (NuSVC(), {"nu": [0.3, 0.6]}, 3, "accuracy"),
+        (SVC(kernel="sigmoid"), {"coef0": [-1, 0.5]}, 3, "top_k_accuracy"),
+        (SVC(), {"decision_function_shape": ["ovo", "ovr"]}, 4, "accuracy"),
+        (SVC(probability=True), {"C": [1, 5], "kernel": ["rbf", "poly"]}, 2, "log_loss"),
+        (SVC(probability=True, random_state=1), {"C": [1, 5]}, 3, "log_loss"),
+    ],
+)
+def test_other_machines_kernels_and_outputs(model, grid, n_classes, scoring):
+    options = {"cv": 3, "scoring": scoring}
+    assert shortcuts_used(model, grid, *data(n_classes), 1e-6, **options) == SHARED
+    if model.kernel != "sigmoid":  # whose diagonal is rounded, which may break a tie between steps
+        assert assert_same_attributes(model, grid, *data(n_classes), **options) == SHARED
+
+
 def test_time_folds_repeats_and_steps():
     X, y = data(3)
     model = make_pipeline(StandardScaler(), PCA(3), SVC())
@@ -114,13 +132,13 @@ def test_scikit_learn_s_names():
 
 def test_what_is_not_sure_takes_the_plain_path():
     X, y = data(2)
-    assert cvk.evaluate(SVC(kernel="sigmoid"), X, y).shortcut is None
+    assert cvk.evaluate(SVC(max_iter=50), X, y).shortcut is None
     assert cvk.evaluate(SVC(), X, y, sample_weight=np.arange(len(y)) % 2).shortcut is None
     assert cvk.evaluate(SVC(gamma=1), X + 1e4, y).shortcut is None
 
 
 def test_few_support_vectors_or_little_memory_take_the_plain_path(monkeypatch):
-    X, y = data(2, n_rows=1000)
+    X, y = data(2, n_rows=2000)
     assert cvk.evaluate(SVC(), X + 20 * (y == "b")[:, None], y, cv=2).shortcut is None
     y = np.random.default_rng(0).permutation(y)
     assert cvk.evaluate(SVC(), X, y, cv=2).shortcut in SHARED

@@ -130,8 +130,6 @@ def _steps(whole: Learner, template: Template, last: Learner) -> list[PipelineSt
     earlier = pipeline.steps[:-1] or [("", "passthrough")]
     for place, (name, model) in reversed(list(enumerate(earlier, template.position))):
         rest = ChainLearner(steps[0], steps[0].template, whole) if steps else last
-        if is_resampler(model):  # a shortcut takes the rows that it is given for those of the fold
-            rest = rest.changed(has_shortcuts=False)
         own = None if is_skipped(model) else Template(model, template.context)
         before = None if steps else pipeline.steps[-1][0]
         steps.insert(0, PipelineStep(model, place, rest, name, own, pipeline.memory, before))

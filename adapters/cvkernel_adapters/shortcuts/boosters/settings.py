@@ -1,5 +1,6 @@
 """The settings of LightGBM, XGBoost and CatBoost with which more rounds change no earlier tree."""
 
+from dataclasses import replace
 from typing import Any
 
 from cvkernel_adapters.shortcuts.matching.declaration import (
@@ -7,6 +8,7 @@ from cvkernel_adapters.shortcuts.matching.declaration import (
     Takes,
     any_value,
     count,
+    number,
     one_of,
     only,
     seed,
@@ -30,6 +32,15 @@ def _is_named(value: Any) -> bool:
     return all(name is None or isinstance(name, str) for name in names)
 
 
+def _ignored_by_lightgbm(model: Any) -> list[str]:
+    """Rows are sampled only with a frequency, and a tree's depth may limit its leaves already."""
+    samples = model.subsample_freq or getattr(model, "bagging_freq", None)
+    is_full = count(model.max_depth) and count(model.num_leaves)
+    is_full = is_full and model.num_leaves >= 2 ** int(model.max_depth)
+    is_valid = number(1e-9, 1)(model.subsample)
+    return ["subsample"] * (is_valid and not samples) + ["num_leaves"] * bool(is_full)
+
+
 LIGHTGBM = _takes(
     "lightgbm.LGBM",
     "n_estimators",
@@ -46,6 +57,7 @@ LIGHTGBM = _takes(
     **dict.fromkeys(("random_state", "seed"), seed),
     **only(boosting_type="gbdt"),
 )
+LIGHTGBM = replace(LIGHTGBM, ignores=_ignored_by_lightgbm)
 XGBOOST = _takes(
     "xgboost.XGB",
     "n_estimators",

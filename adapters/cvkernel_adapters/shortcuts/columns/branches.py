@@ -102,7 +102,8 @@ def fit_branches(shared: Branches, model: Any, split: Split) -> Transformed | No
     _adopt(model, shared.shell, branches, widths)
     model.sparse_output_ = is_sparse
     valid = None if split.valid is None else _stack([p.valid for p in done.values()], is_sparse)
-    return Transformed(model, _stack(blocks, is_sparse), valid)
+    is_known = not any(isinstance(columns, _Unread) for columns in shared.columns.values())
+    return Transformed(model, _stack(blocks, is_sparse), valid, is_repeatable=is_known)
 
 
 def _fit_branch(columns: _Columns, branch: Any, split: Split) -> Transformed | None:

@@ -8,6 +8,7 @@ from cvkernel_adapters.shortcuts.linear.moments import (
     leave_one_out,
     pls,
     ridge,
+    wide_ridge,
 )
 from cvkernel_adapters.shortcuts.linear.moments.driver import from_moments
 from cvkernel_adapters.shortcuts.linear.moments.pca import PCA, PREFIXES
@@ -15,8 +16,9 @@ from cvkernel_adapters.shortcuts.linear.moments.scaler import SCALER
 from cvkernel_adapters.shortcuts.matching.declaration import Declaration
 
 DECLARATIONS: tuple[Declaration, ...] = (
-    leave_one_out.DECLARATION,
+    *leave_one_out.DECLARATIONS,
     from_moments(SCALER, PCA, ridge.SOLVER),
+    from_moments(SCALER, wide_ridge.SOLVER),
     from_moments(SCALER, PCA, lasso.SOLVER),
     from_moments(SCALER, PCA, discriminant.SOLVER),
     from_moments(SCALER, pls.SOLVER),

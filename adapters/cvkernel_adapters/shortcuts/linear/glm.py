@@ -14,6 +14,7 @@ from cvkernel_adapters.shortcuts.matching.declaration import (
     Declaration,
     Member,
     Takes,
+    any_value,
     count,
     flag,
     number,
@@ -45,11 +46,15 @@ _SOLVER = {"fit_intercept": flag, "tol": number(), "max_iter": count}
 _LBFGS = only(solver="lbfgs") | QUIET | {"warm_start": flag}
 _LOGISTIC = Takes(
     ("sklearn.LogisticRegression",),
-    _SOLVER | {"C": number(1e-100, np.inf), "class_weight": _is_class_weight},
+    _SOLVER
+    | {"C": number(1e-100, np.inf), "class_weight": _is_class_weight}
+    | {"penalty": one_of("deprecated", "l2", None)},
     _LBFGS
-    | only(dual=False, multi_class="deprecated", n_jobs=None, intercept_scaling=1)
-    | {"penalty": one_of("deprecated", "l2"), "l1_ratio": one_of(None, 0, 0.0)}
+    | only(dual=False)
+    | any_value("n_jobs intercept_scaling")
+    | {"l1_ratio": one_of(None, 0, 0.0), "multi_class": one_of("deprecated", "auto")}
     | {"random_state": seed},
+    ignores=lambda model: ["C"] * (getattr(model, "penalty", "") is None),
 )
 _REGRESSOR = Takes(
     ("sklearn.PoissonRegressor", "sklearn.GammaRegressor", "sklearn.TweedieRegressor"),

@@ -18,6 +18,8 @@ from cvkernel_adapters.shortcuts.linear.glm_inputs import FoldRows
 from cvkernel_adapters.shortcuts.matching.dense import probabilities
 
 _POWERS = {"PoissonRegressor": 1, "GammaRegressor": 2}
+_CHECKED = ("power", "link", "penalty", "l1_ratio", "n_jobs", "intercept_scaling", "multi_class")
+"""The settings that pick a loss, or that a release may refuse or warn of."""
 
 
 def is_classifier(model: Any) -> bool:
@@ -55,7 +57,8 @@ def problem_of(
     if not mass > 0:
         return None
     if is_classifier(model):
-        penalty, power, start = 1 / (model.C * mass), 0.0, 0.0
+        is_penalised = getattr(model, "penalty", "l2") is not None
+        penalty, power, start = is_penalised / (model.C * mass), 0.0, 0.0
     else:
         penalty, power = model.alpha, _power(model)
         is_in_range = fold.mean > 0 and (fold.lowest > 0 if power >= 2 else fold.lowest >= 0)
@@ -113,8 +116,8 @@ def _blank_model(kind: type, dtype: Any, **settings: Any) -> dict[str, Any]:
 
 
 def _blank_of(model: Any, dtype: Any) -> dict[str, Any]:
-    loss = {name: getattr(model, name) for name in ("power", "link") if hasattr(model, name)}
-    return _blank_model(model.__class__, dtype, **loss)
+    own = {name: getattr(model, name) for name in _CHECKED if hasattr(model, name)}
+    return _blank_model(model.__class__, dtype, **own)
 
 
 def mark_fitted(part: Any, attributes: dict[str, Any], width: int, names: Array | None) -> Any:

@@ -74,6 +74,8 @@ class Takes:
     change from release to release. A model with `others` is not taken, unless those are allowed.
     `classes=None` takes any estimator, for a shortcut that calls the estimator's own methods.
 
+    `ignores` names the settings that change nothing in a model, given its others.
+
     To be compared with a real fit, a model gets each of the `trials` in turn, of which it takes the
     settings that it has. They make it small, and make members that have work to share.
     """
@@ -84,6 +86,7 @@ class Takes:
     optional: bool = False
     others: Allowed = nothing
     trials: Sequence[Mapping[str, Any]] = ({},)
+    ignores: Callable[[Any], Collection[str]] | None = None
 
     def accepts(self, model: Any) -> bool:
         """Tell whether a model is of an exact class, with allowed settings and no hook."""
@@ -96,11 +99,20 @@ class Takes:
             for name, value in parameters(model).items()
         )
 
+    def ignored(self, model: Any) -> Collection[str]:
+        """Name the settings that have no effect on a model."""
+        return () if self.ignores is None else self.ignores(model)
+
+    def in_effect(self, model: Any) -> dict[str, Any]:
+        """Return a model's other settings."""
+        ignored = self.ignored(model)
+        return {name: value for name, value in parameters(model).items() if name not in ignored}
+
     def family(self, model: Any) -> Any:
         """Return what the members of one shortcut have in common."""
         if self.classes is None or model is None:
             return key_of(model)
-        fixed = {name: v for name, v in parameters(model).items() if name not in self.vary}
+        fixed = {name: v for name, v in self.in_effect(model).items() if name not in self.vary}
         return type(model), key_of(fixed)
 
 

@@ -30,11 +30,15 @@ class Split(NamedTuple):
 
 
 class Transformed(NamedTuple):
-    """A `step` fitted on a fold, with its output for the training and the validation rows."""
+    """A `step` fitted on a fold, with its output for the training and the validation rows.
+
+    If it `is_repeatable`, the fitted step would make the same of the training rows again.
+    """
 
     step: Any
     train: Any
     valid: Any
+    is_repeatable: bool = True
 
 
 Read = Callable[[Any, Any], Any]
@@ -87,8 +91,8 @@ class FirstStep:
             done = self.fit(shared, step, split)
         if done is not None:
             fold = replace(fold, X=done.train)
-            yield from fit_rest(group, folds, number, [done.step], fold, done.valid)
+            is_scored = folds.scores_training_rows and done.is_repeatable and done.valid is not None
+            scored = done.train if is_scored else None
+            yield from fit_rest(group, folds, number, [done.step], fold, done.valid, scored)
         elif len(group) > 1:  # the step's own fit can still serve all of them
-            (plain,) = shared_step.DECLARATIONS
-            assert plain.run is not None
-            yield from plain.run(group, replace(folds, numbers=[number]))
+            yield from shared_step.run(group, replace(folds, numbers=[number]))

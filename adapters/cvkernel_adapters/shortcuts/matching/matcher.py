@@ -1,6 +1,7 @@
 """Give each candidate to the first shortcut that takes it."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -14,10 +15,21 @@ from cvkernel_adapters.shortcuts.columns import shared_columns
 from cvkernel_adapters.shortcuts.linear import from_moments, glm
 from cvkernel_adapters.shortcuts.matching import shared_step
 from cvkernel_adapters.shortcuts.matching.declaration import Declaration, Member, Run
+from cvkernel_adapters.shortcuts.matching.draws import order_matters
+from cvkernel_adapters.shortcuts.matching.ignored import answer_once
 from cvkernel_adapters.shortcuts.matching.proof import is_proved
 from cvkernel_adapters.shortcuts.svm import shared_kernel
 from cvkernel_adapters.shortcuts.text import shared_counts
 from cvkernel_adapters.shortcuts.trees import prefixes
+
+
+def _leads_to_a_shortcut(members: Sequence[Member], folds: FoldSet) -> bool:
+    return any(
+        declaration.least == 1 and not declaration.leaves_rest and declaration.take(stage)
+        for stage in members[0].learner.stages()[1:]
+        for declaration in DECLARATIONS
+    )
+
 
 DECLARATIONS: tuple[Declaration, ...] = (
     *from_moments.DECLARATIONS,
@@ -28,7 +40,9 @@ DECLARATIONS: tuple[Declaration, ...] = (
     *booster_prefixes.DECLARATIONS,
     *shared_counts.DECLARATIONS,
     *shared_columns.DECLARATIONS,
-    *shared_step.DECLARATIONS,
+    shared_step.DECLARATION,
+    # A step that no other candidate has shares nothing itself, and so goes unnamed.
+    replace(shared_step.DECLARATION, name="", least=1, suits=_leads_to_a_shortcut),
 )
 """Those that take a model to its end come first, and then those that leave the rest of it."""
 
@@ -44,12 +58,12 @@ def match(learners: Sequence[Learner], folds: FoldSet) -> list[Shortcut]:
     if folds.job.params or not _PLAIN_CONFIG.items() <= sklearn.get_config().items():
         return []
     left = {place: learner for place, learner in enumerate(learners) if not learner.stops_early}
-    found = []
+    found, is_grouped = [], len(left) > 1 and not order_matters(left.values(), folds.job)
     for index, declaration in enumerate(DECLARATIONS):
         families: dict[Any, dict[int, Member]] = {}
         for place, learner in left.items() if len(left) >= declaration.least else ():
             if (member := declaration.take(learner)) is not None:
-                family = declaration.family(member) if len(left) > 1 else None
+                family = declaration.family(member) if is_grouped else place
                 families.setdefault(family, {})[place] = member
         for places in families.values():
             members = list(places.values())
@@ -77,4 +91,5 @@ def _holds_gil(declaration: Declaration, learner: Learner) -> bool:
 
 def _run(index: int, run: Run, learners: Sequence[Learner], folds: FoldSet) -> Iterable[Answer]:
     # A declaration holds functions that can't be pickled, so a worker finds it by its place.
-    return run([m for m in map(DECLARATIONS[index].take, learners) if m is not None], folds)
+    members = [m for m in map(DECLARATIONS[index].take, learners) if m is not None]
+    return answer_once(DECLARATIONS[index], run, members, folds)

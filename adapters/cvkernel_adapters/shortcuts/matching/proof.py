@@ -33,6 +33,7 @@ from cvkernel_adapters.shortcuts.matching.declaration import (
     parameters,
 )
 from cvkernel_adapters.shortcuts.matching.dense import precision
+from cvkernel_adapters.shortcuts.matching.ignored import answer_once
 from cvkernel_adapters.shortcuts.matching.shared_rows import SharedRows, shared_rows
 
 TESTED = {"sklearn": "1.9.1", "lightgbm": "4.7.0", "xgboost": "3.2.0", "catboost": "1.2.10"}
@@ -99,7 +100,7 @@ def _equals_real_fits(declaration: Declaration, member: Member, rows: SharedRows
     learners = _trial_learners(declaration, member)
     members = [taken for taken in map(declaration.take, learners) if taken is not None]
     folds, new_rows = _trial_data(rows, has_own_rows=declaration.leaves_rest)
-    answers = list(declaration.runner(members, folds)(members, folds))
+    answers = list(answer_once(declaration, declaration.runner(members, folds), members, folds))
     for answer in answers:
         learner = members[answer.member].learner
         (names, outputs), (real_names, real_outputs) = (

@@ -41,10 +41,14 @@ class Once(Generic[_Value]):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Prepared(FoldSet):
-    """One `fold` and its `valid` rows after some steps. `job.X` is still the input to those."""
+    """One `fold` and its `valid` rows after some steps. `job.X` is still the input to those.
+
+    The steps may have changed the fold's rows. `train` has the original ones, if they are scored.
+    """
 
     fold: TrainingFold
     valid: Any
+    train: Any = None
     is_shared: bool = True
 
     def training(self, fold: int, *, stops_early: bool = False) -> TrainingFold:
@@ -56,6 +60,10 @@ class Prepared(FoldSet):
     def scored_inputs(self, fold: int) -> Any:
         """Return the prepared validation rows, likewise."""
         return self._own(self.valid)
+
+    def scored_training_inputs(self, fold: int) -> Any:
+        """Return the training rows as the steps hand them on to a prediction."""
+        return self._own(self.train)
 
     def _own(self, data: Any) -> Any:
         if data is None or not self.is_shared:
@@ -72,6 +80,7 @@ def fit_rest(
     steps: Sequence[Any],
     fold: TrainingFold,
     valid: Any,
+    train: Any = None,
     *,
     is_reused: bool = False,
 ) -> Iterator[Answer]:
@@ -86,17 +95,26 @@ def fit_rest(
         folds.cancelled,
         fold=fold,
         valid=valid,
-        is_shared=is_reused or len(members) > 1,
+        train=train,
+        is_shared=is_reused or len(members) > 1 or train is fold.X,
     )
     job, rests = folds.job, [member.rest for member in members if member.rest is not None]
 
     def complete(answer: Answer) -> Answer:
-        rest, said = rests[answer.member], answer.valid
-        if said is None and valid is not None and job.target is not None and job.needs:
-            outputs = job.outputs(rest.outputs)
-            said = rest.answer(answer.fitted, data.scored_inputs(number), job.target.task, outputs)
-        whole = members[answer.member].assemble([*steps, answer.fitted], fold.classes)
-        return replace(answer, fitted=whole, valid=said)
+        rest = rests[answer.member]
+
+        def ask(said: Any, inputs: Callable[[int], Any]) -> Any:
+            if said is not None or job.target is None or not job.needs:
+                return said
+            X, outputs = inputs(number), job.outputs(rest.outputs)
+            return None if X is None else rest.answer(answer.fitted, X, job.target.task, outputs)
+
+        return replace(
+            answer,
+            fitted=members[answer.member].assemble([*steps, answer.fitted], fold.classes),
+            valid=ask(answer.valid, data.scored_inputs),
+            train=ask(answer.train, data.scored_training_inputs),
+        )
 
     left = dict.fromkeys(range(len(rests)))
     for shortcut in find_shortcuts(rests, data):

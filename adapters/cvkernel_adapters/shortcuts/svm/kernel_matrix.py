@@ -35,6 +35,8 @@ class Kernel(NamedTuple):
         """Return a model's kernel, with the `gamma` that it has on one training fold."""
         if model.kernel == "poly":
             return cls("poly", gamma, int(model.degree), float(model.coef0))
+        if model.kernel == "sigmoid":
+            return cls("sigmoid", gamma, 0, float(model.coef0))
         return cls(model.kernel, gamma * (model.kernel == "rbf"))
 
     def is_sound(self, X: Array) -> bool:
@@ -42,13 +44,13 @@ class Kernel(NamedTuple):
         longest = float(squared_norms(X).max())
         if self.kind == "rbf":
             return self.gamma * longest < _WORST_EXPONENT
-        base = self.gamma * longest + self.coef0 if self.degree else longest
+        base = (self.gamma or 1) * longest + abs(self.coef0)
         return bool(max(self.degree, 1) * np.log10(1 + base) < _LARGEST_LOG)
 
     def _sides(self, X: Array) -> tuple[Array, Array]:
         """Return rows as left and as right factors, whose product `_finish` makes the values."""
         if self.kind != "rbf":
-            return X, X * (self.gamma if self.degree else 1)
+            return X, X * (self.gamma or 1)
         # With two more columns on each side, one product gives the whole exponent.
         norms, ones = squared_norms(X), np.ones(len(X))
         return np.c_[X, ones, norms], self.gamma * np.c_[2 * X, -norms, -ones]
@@ -56,10 +58,12 @@ class Kernel(NamedTuple):
     def _finish(self, products: Array) -> Array:
         if self.kind == "rbf":
             return exponentiate(products)
-        if self.degree:
-            products += self.coef0
-            return reduce(np.multiply, [products] * self.degree)
-        return products
+        if self.kind == "linear":
+            return products
+        products += self.coef0
+        if self.kind == "sigmoid":
+            return np.asarray(np.tanh(products, out=products))
+        return reduce(np.multiply, [products] * self.degree)
 
     def matrix(self, X: Array) -> Array:
         """Return the values between all pairs of rows, each computed once."""

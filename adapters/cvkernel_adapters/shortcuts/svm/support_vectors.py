@@ -20,16 +20,20 @@ from cvkernel_adapters.shortcuts.svm.kernel_matrix import Kernel
 _TIE = 1e-9
 
 
+def is_calibrated(model: Any) -> bool:
+    """Tell whether libsvm fits probabilities, for which it draws from one shared generator."""
+    return model.probability not in (False, "deprecated")
+
+
 @dataclass(frozen=True, eq=False)
 class SupportVectorFold:
-    """A training fold and its `valid` rows, if those are to be predicted.
+    """A training fold.
 
     libsvm groups the rows by class and keeps their order otherwise. So they are put in that `order`
     at once, which changes no step, and lets it read runs of the matrix.
     """
 
     fold: TrainingFold
-    valid: Array | None
 
     @cached_property
     def order(self) -> Array:
@@ -67,9 +71,10 @@ class SupportVectorFold:
 
     def fit(self, kernel: Kernel, models: Sequence[Any]) -> list[bool]:
         """Fit unfitted models that have this kernel, and say which now are."""
-        if not all(kernel.is_sound(X) for X in (self.X, self.valid) if X is not None):
+        if not kernel.is_sound(self.X):
             return [False] * len(models)
-        return map_threads(partial(self._fit, kernel.matrix(self.X)), models)
+        fit = partial(self._fit, kernel.matrix(self.X))
+        return list(map(fit, models)) if is_calibrated(models[0]) else map_threads(fit, models)
 
     def _fit(self, matrix: Array, model: Any) -> bool:
         if self.fold.cancelled.is_set():
@@ -87,10 +92,10 @@ class SupportVectorFold:
         return True
 
     def respond(
-        self, kernel: Kernel, models: Sequence[Any], outputs: Collection[Output]
+        self, kernel: Kernel, models: Sequence[Any], X: Array | None, outputs: Collection[Output]
     ) -> list[dict[Output, Any] | None]:
-        """Predict the validation rows for fitted models. None leaves that to the model itself."""
-        if self.valid is None or not models:
+        """Predict some rows for fitted models. None leaves that to the model itself."""
+        if X is None or not models or "proba" in outputs or not kernel.is_sound(X):
             return [None] * len(models)
         is_used = np.zeros(len(self.X), bool)
         for model in models:
@@ -115,7 +120,7 @@ class SupportVectorFold:
             pairs = sums[..., second - 1, first] + sums[..., first, second] + intercepts
             return _count_votes(pairs, n_groups)
 
-        found = kernel.map_blocks(decide, self.valid, self._given[used])
+        found = kernel.map_blocks(decide, X, self._given[used])
         return [_name(model, found[:, i], outputs) for i, model in enumerate(models)]
 
 
@@ -132,6 +137,8 @@ def _name(model: Any, found: Array, outputs: Collection[Output]) -> dict[Output,
     if not hasattr(model, "classes_"):
         return {"values": found[:, 0]}
     if found[:, -1].min() < _TIE:  # rounding would cast that vote
+        return None
+    if model.decision_function_shape == "ovo" and ("decision" in outputs or model.break_ties):
         return None
     votes, margins = np.split(found[:, :-1], 2, axis=1)
     scores = votes + margins / (3 * (np.abs(margins) + 1))

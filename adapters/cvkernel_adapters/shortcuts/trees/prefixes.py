@@ -19,6 +19,7 @@ from cvkernel_adapters.shortcuts.matching.declaration import (
     one_of,
     only,
 )
+from cvkernel_adapters.shortcuts.matching.rest import Prepared
 
 NAME = "tree prefixes"
 _PER_TREE = ("estimators_", "_predictors", "train_score_", "oob_improvement_", "oob_scores_")
@@ -90,7 +91,8 @@ def _is_seeded(members: Sequence[Member], folds: FoldSet) -> bool:
 
 def _never_stops(members: Sequence[Member], folds: FoldSet) -> bool:
     is_off = members[0].models[0].early_stopping is False
-    return _is_seeded(members, folds) and (is_off or count_rows(folds.job.X) <= _STOPS_BY_ITSELF)
+    X = folds.fold.X if isinstance(folds, Prepared) else folds.job.X
+    return _is_seeded(members, folds) and (is_off or count_rows(X) <= _STOPS_BY_ITSELF)
 
 
 def _takes(families: str, size: str, allowed: str, **limited: Any) -> tuple[Takes]:

@@ -157,7 +157,7 @@ def test_a_memmap_is_read_in_place_or_left_alone(tmp_path):
     for order, expected in (("C", IN_STEP), ("F", {None})):
         np.save(tmp_path / f"{order}.npy", np.asarray(X, order=order))
         mapped = np.load(tmp_path / f"{order}.npy", mmap_mode="r")
-        assert shortcuts_used(scaled(LOGISTIC), [{}], mapped, BINARY, cv=2) == expected
+        assert shortcuts_used(LOGISTIC, [{}], mapped, BINARY, cv=2) == expected
 
 
 @pytest.mark.parametrize(

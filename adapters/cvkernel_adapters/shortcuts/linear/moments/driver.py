@@ -25,7 +25,6 @@ from cvkernel_adapters.shortcuts.matching.shared_rows import SharedRows, shared_
 _MOST_SCORES = 1 << 25
 _LEAST_FOR_ONE_FIT = 100_000
 """With fewer values than this, a lone fit is as quick as its template."""
-_WIDTH_PER_FIT = 30
 _WIDTH_FOR_THREADS = 100
 
 _Fits = dict[int, dict[int, tuple[Chain, Any]]]
@@ -46,16 +45,15 @@ def from_moments(*solvers: Solver) -> Declaration:
 
 
 def suits(solver: Solver, members: Sequence[Member], folds: FoldSet) -> bool:
-    """Tell whether the data is a tall dense matrix, on which moments save time."""
+    """Tell whether the data is a dense matrix, on which moments save time."""
     rows = shared_rows(folds)
     if rows is None or not fits_task(members[0], rows) or float_type(rows.X) is None:
         return False
     (n_rows, width), n_fits = rows.X.shape, len(members) * len(folds.numbers)
     return (
         (solver.takes_weights or rows.weights is None)
-        and (solver.diagonal or 2 * width < n_rows)
+        and solver.gains(n_rows, width, len(members), len(folds.numbers))
         and (n_fits > 1 or n_rows * width >= _LEAST_FOR_ONE_FIT)
-        and (not solver.is_narrow or width <= _WIDTH_PER_FIT * n_fits)
         and least_cells(rows) <= Source(rows, solver).room
         and not Source(rows, solver).drifts()
     )
@@ -158,7 +156,7 @@ def _answer(
         zip(numbers, on_threads(fit, numbers) if is_wide else map(fit, numbers), strict=True)
     )
     outputs, dtype = job.outputs(family.members[0].learner.outputs), family.templates[-1].dtype
-    scores_train = job.train_scorers and job.needs and not (job.n_extra or source.rows.is_prepared)
+    scores_train = source.rows.folds.scores_training_rows and not source.rows.is_prepared
     found = (_score_both_sides if scores_train else _score_valid_rows)(family, fits)
     for fold, sides in found:
         for position, (member, (_, fitted)) in enumerate(fits[fold].items()):

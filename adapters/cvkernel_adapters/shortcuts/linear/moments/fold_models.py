@@ -21,19 +21,16 @@ class Template:
     state: dict[str, Any]
     dtype: np.dtype[Any]
 
-    def with_values(self, learnt: Mapping[str, Any]) -> "Template":
-        """Replace some attributes. Each value takes the type and form of the one it replaces."""
-        state = self.state
-        own = {name: _like(state[name], v) for name, v in learnt.items() if name in state}
-        return Template(state | own, self.dtype)
-
     def fill(self, model: Any, learnt: Mapping[str, Any]) -> Any:
         """Make an unfitted model a fitted one."""
-        vars(model).update(self.with_values(learnt).state)
+        state = self.state
+        own = {name: like(state[name], v) for name, v in learnt.items() if name in state}
+        vars(model).update(state, **own)
         return model
 
 
-def _like(example: Any, value: Any) -> Any:
+def like(example: Any, value: Any) -> Any:
+    """Give a value the type and form of an example."""
     if isinstance(example, np.ndarray):
         array = np.asarray(value, example.dtype)
         return array.ravel() if example.ndim == 1 else array

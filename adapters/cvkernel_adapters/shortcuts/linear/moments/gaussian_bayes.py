@@ -64,4 +64,5 @@ SOLVER = Solver(
     _scores,
     by_class=True,
     diagonal=True,
+    gains=lambda *_: True,
 )

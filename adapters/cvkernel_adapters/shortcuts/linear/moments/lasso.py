@@ -12,6 +12,7 @@ from cvkernel_adapters.shortcuts.linear.moments.solver import (
     Solution,
     Solver,
     Statistics,
+    is_narrow,
     linear_solution,
 )
 from cvkernel_adapters.shortcuts.matching.declaration import (
@@ -30,6 +31,7 @@ _UNUSED_GENERATOR = np.random.RandomState(0)
 
 def _descend(model: Any, n_rows: int, gram: Array, right: Array, norm: float) -> Any:
     """Descend from zero. With a Gram matrix, that takes only the shape of X and the norm of y."""
+    is_unused = model.selection == "cyclic" and model.random_state is not None
     with sklearn.config_context(skip_parameter_validation=True):
         return model.path(
             np.broadcast_to(0.0, (n_rows, len(gram))),
@@ -44,7 +46,7 @@ def _descend(model: Any, n_rows: int, gram: Array, right: Array, norm: float) ->
             tol=model.tol,
             max_iter=model.max_iter,
             selection=model.selection,
-            random_state=model.random_state if model.selection == "random" else _UNUSED_GENERATOR,
+            random_state=_UNUSED_GENERATOR if is_unused else model.random_state,
         )
 
 
@@ -91,5 +93,5 @@ SOLVER = Solver(
         },
     ),
     _solve,
-    is_narrow=True,
+    gains=is_narrow,
 )

@@ -7,7 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cvkernel.kernels.jit import Array
-from cvkernel_adapters.shortcuts.linear.moments.solver import Solution, Solver, Statistics
+from cvkernel_adapters.shortcuts.linear.moments.solver import (
+    Solution,
+    Solver,
+    Statistics,
+    is_narrow,
+)
 from cvkernel_adapters.shortcuts.matching.declaration import Takes, count, flag, number
 
 _LEAST_VARIANCE = 1e-20
@@ -125,5 +130,5 @@ SOLVER = Solver(
     ),
     _solve,
     takes_weights=False,
-    is_narrow=True,
+    gains=is_narrow,
 )

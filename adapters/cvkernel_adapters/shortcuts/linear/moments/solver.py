@@ -26,6 +26,7 @@ class Precision(NamedTuple):
 
 
 DOUBLE, SINGLE = Precision(2.0**-52, 1e6, 2e7), Precision(2.0**-23, 1e4, 1e4)
+_WIDTH_PER_FIT = 30
 
 
 class Projection(NamedTuple):
@@ -65,7 +66,7 @@ class Statistics:
     The `moments` are of `width` features followed by the targets, or else of each class's features.
     They are weighted, and `unweighted` has those of all classes as a transformer sees them. `apply`
     takes slopes and intercepts, and scores the training rows beside their targets. It is None if
-    nobody will look at the fitted model.
+    nobody will look at the fitted model. `read` copies out those rows, their targets and weights.
     """
 
     moments: Moments
@@ -73,6 +74,7 @@ class Statistics:
     width: int
     precision: Precision
     apply: Callable[[Array, Array], Array] | None = None
+    read: Callable[[], tuple[Array, Array, Array | None]] | None = None
 
     @property
     def n_rows(self) -> int:
@@ -88,6 +90,7 @@ class Statistics:
             unweighted=moments if self.unweighted is self.moments else step.carry(self.unweighted),
             width=self.width if step.axes is None else len(step.axes),
             apply=self.apply and partial(_apply_after, step, self.apply),
+            read=self.read and partial(_read_after, step, self.read),
         )
 
     def is_tame(self) -> bool:
@@ -106,6 +109,13 @@ def _apply_after(
     step: Projection, apply: Callable[[Array, Array], Array], slopes: Array, intercepts: Array
 ) -> Array:
     return apply(*step.fold_into(slopes, intercepts))
+
+
+def _read_after(step: Projection, read: Callable[[], Any]) -> tuple[Array, Array, Array | None]:
+    X, targets, weights = read()
+    X -= step.shift
+    X *= 1 / step.scales
+    return X if step.axes is None else X @ step.axes.T, targets, weights
 
 
 class Solution(NamedTuple):
@@ -151,13 +161,22 @@ def apply_slopes(slopes: Array, intercepts: Array, X: Array) -> Array:
     return scores
 
 
+def is_tall(n_rows: int, width: int, n_members: int, n_folds: int) -> bool:
+    """Tell whether the products of the columns are small beside the table."""
+    return 2 * width < n_rows
+
+
+def is_narrow(n_rows: int, width: int, n_members: int, n_folds: int) -> bool:
+    """Tell whether those also repay their cost, for a model whose own fit doesn't form them."""
+    return 2 * width < n_rows and width <= _WIDTH_PER_FIT * n_members * n_folds
+
+
 @dataclass(frozen=True, eq=False)
 class Solver:
     """Solves the models that it `takes`, several at once. None leaves one to the plain path.
 
-    It may want the moments `by_class`, and only their `diagonal`. A model whose own fit forms no
-    Gram matrix `is_narrow`: it gains only up to some width. No setting that may vary decides which
-    attributes a fitted model has.
+    It may want the moments `by_class`, and only their `diagonal`. It `gains` on some shapes
+    of job. No setting that may vary decides which attributes a fitted model has.
     """
 
     takes: Takes
@@ -166,4 +185,4 @@ class Solver:
     by_class: bool = False
     diagonal: bool = False
     takes_weights: bool = True
-    is_narrow: bool = False
+    gains: Callable[[int, int, int, int], bool] = is_tall

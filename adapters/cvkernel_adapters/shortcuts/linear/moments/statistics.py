@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from cvkernel.data import containers
-from cvkernel.data.rows import Rows
+from cvkernel.data.rows import Rows, take_rows
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.linear.moments import Moments, drifts_in_float32, merge
 from cvkernel.kernels.threads import chunks
@@ -130,6 +130,7 @@ class Source:
                 self.X.shape[1],
                 SINGLE if self.dtype == np.float32 else DOUBLE,
                 partial(self._apply, fold) if is_seen else None,
+                partial(self._read, fold),
             )
             if statistics.is_tame() and (self.solver.by_class or has_every_class(self.rows, fold)):
                 found[fold] = statistics
@@ -147,6 +148,10 @@ class Source:
         )
         places = chunks(n_sets, n_groups) if solver.by_class else range(n_sets)
         return cells.join([found.pick(place) for place in places], merge)
+
+    def _read(self, fold: int) -> tuple[Array, Array, Array | None]:
+        train = self.rows.split(fold)[0]
+        return read_rows(self.X, train), self.targets(train), take_rows(self.rows.weights, train)
 
     def _apply(self, fold: int, slopes: Array, intercepts: Array) -> Array:
         def score(X: Array, rows: Array) -> Array:
