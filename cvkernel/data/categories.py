@@ -6,7 +6,9 @@ An export may not name a category that its model doesn't need by name, so digest
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -18,6 +20,7 @@ from cvkernel.kernels.jit import Array
 
 _FEW_ROWS = 20
 _MOST = 0.5
+_takes_any = ContextVar("takes_any", default=False)
 
 
 def spell(value: Any) -> str:
@@ -85,9 +88,19 @@ def known_categories(
     return sorted({_digest(spell(value)) for value in distinct.tolist()}), float(share)
 
 
+@contextmanager
+def any_categories() -> Iterator[None]:
+    """Let a result that is part of a fold's model, as a tuned one is, take all that it is given."""
+    token = _takes_any.set(True)
+    try:
+        yield
+    finally:
+        _takes_any.reset(token)
+
+
 def require_known(column: "pd.Series[Any]", digests: list[str], usual: float, name: str) -> None:
     """Refuse rows whose categories are mostly unknown, and far more often than is `usual`."""
-    if len(column) < _FEW_ROWS:
+    if len(column) < _FEW_ROWS or _takes_any.get():
         return
     (codes, distinct), known = column.factorize(), set(digests)
     is_new = np.array([*(_digest(spell(v)) not in known for v in distinct.tolist()), False])[codes]

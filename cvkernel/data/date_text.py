@@ -67,9 +67,16 @@ def _formats(cell: str) -> Iterable[str]:
             yield template.format(*(f for f in fields if f != "d" or n_numbers == len(fields)))
 
 
+def has_clear_century(texts: "pd.Series[str]", form: str) -> bool:
+    """Tell whether any short years keep their order, away from where 68 is 2068 and 69 is 1969."""
+    if "%y" not in form:
+        return True
+    return "%d" in form and bool(parse_dates(texts, form).dt.year.between(1980, 2049).all())
+
+
 def clock_of_format(form: str) -> str:
     """Tell what dates in this format count from, in the words of `clock_of`."""
-    if not (form.startswith(ISO) or "%Y" in form):
+    if not (form.startswith(ISO) or "%y" in form.lower()):
         return "text"  # times of day, which pandas puts on a day in 1900
     return f"dates {'with' if '%z' in form.lower() else 'without'} a time zone"
 

@@ -15,7 +15,14 @@ import pandas as pd
 
 from cvkernel.data import containers
 from cvkernel.data.columns import refuse_cells
-from cvkernel.data.date_text import DATE, FULL_DATE, PERIOD, formats_of, parse_dates
+from cvkernel.data.date_text import (
+    DATE,
+    FULL_DATE,
+    PERIOD,
+    formats_of,
+    has_clear_century,
+    parse_dates,
+)
 from cvkernel.data.kinds import column_at, column_kinds, pandas_kind
 from cvkernel.data.rows import take_rows
 from cvkernel.kernels.jit import Array
@@ -35,7 +42,7 @@ _AMOUNT = re.compile(
     r"(?:\d{1,3}(?:(?:,\d\d)*[\s,.'’٬_]\d{3})+|\d+|(?=[.,]\d))(?:[.,٫]\d+)?(?:[eE][+-]?\d+)?"
     r"(?P<unit>\D{0,8})"
 )
-_MEASURED = re.compile(rf"\d[.,٫]\d|{_CURRENCY}|%")
+_MEASURED = re.compile(rf"\d[.,٫](?!0(?!\d))\d|{_CURRENCY}|%")
 _TEXT_TYPE = re.compile(r"(object|str|(large_)?string(_view)?)(\[.*)?")
 
 
@@ -63,10 +70,14 @@ class Reading:
 
 @dataclass(frozen=True)
 class Readings:
-    """A table's column `names`, and by position the reading of each that is not plainly text."""
+    """A table's column `names`, and by position the reading of each that is not plainly text.
+
+    The model itself reads the `raw` columns, as documents or as vectors.
+    """
 
     names: tuple[Any, ...] = ()
     columns: dict[int, Reading] = field(default_factory=dict)
+    raw: tuple[int, ...] = ()
 
 
 def read_text_columns(X: Any) -> Readings:
@@ -125,9 +136,13 @@ def _read(column: "pd.Series[Any]") -> Reading | None:
     if pandas_kind(column) != "text":
         return None
     try:
-        return _read_cells(*column.factorize())
+        reading = _read_cells(*column.factorize())
     except (TypeError, UnicodeError):  # lists or arrays in the cells, or broken characters
         return None
+    is_doubtful = reading is not None and reading.verdict == "unclear"
+    if is_doubtful and column.count() <= min(FEW_VALUES, _STRAY_SHARE * len(column)):
+        return Reading("codes")  # too few values to learn from, however they are read
+    return reading
 
 
 def _read_cells(codes: Any, distinct: Any) -> Reading | None:
@@ -216,7 +231,7 @@ def _read_dates(
         if misfits[form].empty
     }
     formats, cell = tuple(form for _, form in sorted(by_order.items())), cells.iloc[0]
-    if len(formats) == 1 and "%y" not in formats[0]:
+    if len(formats) == 1 and has_clear_century(cells, formats[0]):
         return Reading("dates", strays, formats=formats)
     if formats:
         doubt = f"dates that don't say their {'order' if len(formats) > 1 else 'century'}"

@@ -80,11 +80,11 @@ def with_text(
     categories = {
         i: known
         for i, kind in enumerate(schema.kinds)
-        if kind == "text" and i not in formats
+        if kind == "text" and i not in formats and i not in readings.raw
         if (known := known_categories(column_at(X, i), splits))
     }
     formats = {i: form for i, form in formats.items() if form or i in numbers}
-    return replace(schema, formats=formats, categories=categories)
+    return replace(schema, number_texts=tuple(numbers), formats=formats, categories=categories)
 
 
 def respelt(X: Any, new: Any, schema: Schema) -> list[str]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from cvkernel.contract.learner import Learner
+from cvkernel.data.categories import any_categories
 from cvkernel.data.predictions import Output, Predictions
 from cvkernel.data.rows import Rows, as_indices, count_rows, take_columns, take_rows
 from cvkernel.data.targets import Target
@@ -34,6 +35,7 @@ class FoldModel:
         """Return the rows of `X` as this model takes them."""
         return take_columns(take_rows(X, rows), self.columns)
 
+    @any_categories()
     def predict(
         self, X: Any, rows: Rows, target: Target, outputs: Collection[Output]
     ) -> Predictions:

@@ -44,7 +44,8 @@ def settle_text(adapter: BoosterSettings, X: Any, params: Mapping[str, Any]) -> 
     declared = adapter.declared(features, params)
     found = decide_text(adapter, features, read_text_columns(features), declared)
     names = (*found.names[:position], adapter.offset, *found.names[position:])
-    return Readings(names, {i + (i >= position): own for i, own in found.columns.items()})
+    columns = {i + (i >= position): own for i, own in found.columns.items()}
+    return Readings(names, columns, tuple(i + (i >= position) for i in found.raw))
 
 
 def _check_task(adapter: BoosterSettings, task: Task | None, params: Mapping[str, Any]) -> None:

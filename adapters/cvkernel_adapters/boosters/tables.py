@@ -146,7 +146,7 @@ def decide(X: Any, readings: Readings, declared: Declared, parses: bool) -> Read
         for i, reading in readings.columns.items()
         if i not in declared.categorical and i not in declared.raw
     }
-    refuse_unclear(X, readings := replace(readings, columns=found))
+    refuse_unclear(X, readings := replace(readings, columns=found, raw=tuple(declared.raw)))
     return readings
 
 

@@ -238,6 +238,31 @@ def test_unknown_categories_are_refused_only_far_beyond_the_validation_rows_shar
     cvk.evaluate(model, PLANS, Y, cv=PLAN, extra_rows=(new.assign(noise=0.5), Y))
 
 
+def test_a_tuned_model_scores_a_fold_whose_category_is_new():
+    table = PLANS.assign(amount=PLANS["amount"].mask(ROWS >= 250, "Weekly"))
+    tuned = cvk.TunedModel(classifier("lightgbm", 2), {"max_depth": [1, 2]})
+    assert cvk.evaluate(tuned, table, Y, cv=[(ROWS[:250], ROWS[250:])]).pooled.notna().all()
+
+
+def test_documents_and_vectors_are_no_categories():
+    table = pd.DataFrame({"note": PLANS["amount"], "vector": list(X[:, :2]), "noise": X[:, 0]})
+    words = {"dictionaries": [{"dictionary_id": "Word", "occurrence_lower_bound": "1"}]}
+    model = CatBoostRegressor(
+        2, text_features=["note"], embedding_features=["vector"], **words, feature_calcers=["BoW"]
+    )
+    result = cvk.evaluate(model, table, Y, cv=2, X_test=table.assign(note="One year"))
+    assert len(result.test_pred) == len(table)
+
+
+def test_extra_rows_may_have_as_numbers_what_x_has_as_text():
+    more = CLEAN.assign(noise=0.5), Y
+    found, expected = (
+        cvk.evaluate(classifier("lightgbm", 3), table, Y, cv=PLAN, extra_rows=more)
+        for table in (as_loaded(), CLEAN)
+    )
+    np.testing.assert_array_equal(found.oof_proba, expected.oof_proba)
+
+
 def test_columns_of_release_0_2_read_new_rows_as_they_did():
     old = Columns(["n", "c", "d"], ["number", "category", "date"], [[], ["Red"], []], False)
     found = old.apply(pd.DataFrame({"n": ["1,5", "2.5"], "c": ["red", "Red"], "d": "2024-01-05"}))
