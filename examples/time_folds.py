@@ -43,7 +43,7 @@ def main(path=None):
 
     past, later = slice(len(y) * 9 // 10), slice(len(y) * 9 // 10, None)
     errors = {}
-    for final in ("last", "average"):
+    for final in ("refit", "last", "average"):
         plan = cvk.make_time_folds(times[past])
         result = cvk.evaluate(model, X[past], y[past], cv=plan, X_test=X[later], final=final)
         errors[final] = cvk.metrics.mean_absolute_error(y[later], result.test_pred)

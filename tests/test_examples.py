@@ -43,7 +43,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*xlrd")
 )
 def test_with_no_argument(example, capsys):
     example.main()
-    assert "mean ± std" in capsys.readouterr().out
+    assert "95% interval" in capsys.readouterr().out
 
 
 def test_memmap():

@@ -13,7 +13,7 @@ from cvkernel.kernels.jit import Array
 from cvkernel.kernels.threads import chunks
 from cvkernel.metrics.names import built_in_name
 from cvkernel.metrics.regression.deviations import weighted_median
-from cvkernel.metrics.scorer import Scorer, mean_known
+from cvkernel.metrics.scorer import Scorer, joint_score, mean_known, tolerant
 from cvkernel.record.scored_rows import ScoredRows
 
 _MOST_FOLDS = 200
@@ -36,7 +36,7 @@ class Baseline:
         self._rows, self._target = scored_rows, scored_rows.target
 
     def score(self, scorer: Scorer) -> float:
-        """Return the mean fold score of the best constant."""
+        """Score the best constant, with the folds combined as they are for a model."""
         scores = self._scores(scorer, list(self._constants(scorer)))
         return scores[_best(scorer, scores)] if scores else math.nan
 
@@ -49,7 +49,7 @@ class Baseline:
 
     def _scores(self, scorer: Scorer, constants: list[tuple[Output, Array]]) -> list[float]:
         with warnings.catch_warnings(action="ignore"):
-            return [self._score(scorer, *constant) for constant in constants]
+            return [self._score(tolerant(scorer), *constant) for constant in constants]
 
     def _constants(self, scorer: Scorer) -> Iterator[tuple[Output, Array]]:
         """Yield the constants to try, with an entry per fold."""
@@ -61,7 +61,7 @@ class Baseline:
             yield "values", self._means
             yield "values", self._medians
             if built_in_name(scorer) not in _BEST_AT_MEAN_OR_MEDIAN:
-                level = self._best_quantile(scorer)
+                level = self._best_quantile(tolerant(scorer))
                 yield "values", self._by_fold(lambda y, weights: _quantile(y, weights, level))
         elif "proba" in scorer.needs:
             yield "proba", self._means
@@ -76,15 +76,13 @@ class Baseline:
     def _score(self, scorer: Scorer, output: Output, constants: Array) -> float:
         """Score a block of folds at a time, since a row per class can be far more than is free."""
         sizes, scores = np.diff(self._rows.order[1]), []
+        if self._rows.basis(scorer) != "mean":
+            predictions = Predictions(**{output: constants.repeat(sizes, axis=0)})
+            return joint_score(scorer, self._rows.jointly(scorer, predictions))
         step = max(_BLOCK_CELLS // (int(sizes.max()) * constants[0].size), 1)
         for block in chunks(len(sizes), step):
             predictions = Predictions(**{output: constants[block].repeat(sizes[block], axis=0)})
-            try:
-                scores.append(
-                    scorer(self._rows.scored_folds(range(len(sizes))[block], predictions))
-                )
-            except (ValueError, AttributeError, ArithmeticError):  # as a deviance refuses a zero
-                return math.nan
+            scores.append(scorer(self._rows.scored_folds(range(len(sizes))[block], predictions)))
         return mean_known(np.concatenate(scores))
 
     def _best_quantile(self, scorer: Scorer) -> float:
@@ -95,10 +93,7 @@ class Baseline:
         def merit(level: float) -> float:
             constant = _quantile(sample.truth, None, level)
             values = np.broadcast_to(constant, sample.truth.shape).copy()
-            try:
-                score = sign * float(scorer(replace(sample, predictions=Predictions(values)))[0])
-            except (ValueError, AttributeError, ArithmeticError):
-                return -math.inf
+            score = sign * float(scorer(replace(sample, predictions=Predictions(values)))[0])
             return score if score == score else -math.inf
 
         levels = np.linspace(0, 1, 101)

@@ -10,11 +10,11 @@ from cvkernel.analysis.compare.leaderboard import rank_records
 from cvkernel.analysis.importances import feature_importances
 from cvkernel.analysis.notebook_text import number
 from cvkernel.analysis.slices.scores import score_slices
+from cvkernel.analysis.summary import BASES
 from cvkernel.analysis.table_figures import MOST_LINES, plot_leaderboard, plot_slices
 from cvkernel.analysis.uncertainty.intervals import interval
 from cvkernel.data.options import require_count
 from cvkernel.folds.time.captions import period_names
-from cvkernel.metrics.scorer import mean_known
 from cvkernel.plots import calibration, curves, errors, scores
 from cvkernel.plots.text import shorten, shorten_all
 from cvkernel.record.run import Record
@@ -54,8 +54,8 @@ class ResultPlots:
             ends = None
         name = scores.direction(scorer.name, scorer.greater_is_better)
         title = self._name + " (optimistic)" * self.record.training.optimistic
-        mean, periods = mean_known(values), period_names(self.record.plan)
-        text = f"mean {number(mean)}"
+        (basis, mean), periods = self.record.estimate(scorer), period_names(self.record.plan)
+        text = f"{BASES.get(basis, basis)} {number(mean)}"
         return scores.fold_scores(values, mean, text, ends, name, title, ax, periods)
 
     def roc(
@@ -81,7 +81,7 @@ class ResultPlots:
 
         Past the 30 commonest, classes are drawn as one. A multilabel task has a line per label.
         """
-        table, down, across = figure_data.confusion(self.record)
+        table, down, across = figure_data.confusion(self.record.labelled)
         sides = ("", "label") if self.record.task == "multilabel" else ("predicted", "true")
         return errors.confusion(table, down, across, (self._name, *sides), normalize, ax)
 

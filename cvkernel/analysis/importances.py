@@ -1,67 +1,68 @@
 """Feature importances over the folds: the models' own, or by shuffling held-out columns."""
 
 import math
+import numbers
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from cvkernel.analysis.blend.weights import sample_rows
 from cvkernel.analysis.shuffling import shufflers
+from cvkernel.analysis.uncertainty.intervals import lacks_pairs
 from cvkernel.data.columns import require_length
 from cvkernel.data.options import as_rng, require_choice, require_count
+from cvkernel.data.predictions import Predictions, concatenate
 from cvkernel.data.rows import count_rows, sliceable, take_rows
 from cvkernel.data.schema import conform
-from cvkernel.metrics.scorer import Scored, Scorer
+from cvkernel.kernels.jit import Array
+from cvkernel.kernels.threads import segments_of, single_segment
+from cvkernel.metrics.scorer import Scored, Scorer, count_pairs, mean_known, tolerant
 from cvkernel.record.mixing import at_threshold
 from cvkernel.record.models import FoldModel
 from cvkernel.record.predictor import Predictor
 from cvkernel.record.run import Record
+from cvkernel.record.scored_rows import NO_PAIRS
 from cvkernel.record.thresholded import presented
 
-
-class TooSlowError(ValueError):
-    """Shuffling every feature would take longer than was allowed."""
+_LEAST_ROWS = 1000
 
 
 def feature_importances(
     record: Record,
-    method: str | None = None,
+    method: str = "permutation",
     *,
     metric: Any = None,
     X: Any = None,
     repeats: int = 3,
     seed: int = 0,
-    most_seconds: float = math.inf,
+    max_seconds: float | None = 60,
 ) -> pd.DataFrame:
-    """Tabulate the importances, greatest first. Naming a `metric` asks for permutation.
-
-    That is given up at once if its first feature shows that it needs over `most_seconds` of CPU.
-    """
-    require_choice(method, "method", ("model", "permutation", None))
+    """Tabulate the importances, greatest first."""
+    require_choice(method, "method", ("model", "permutation"))
+    if max_seconds is not None and not (isinstance(max_seconds, numbers.Real) and max_seconds > 0):
+        raise ValueError(f"max_seconds must be a positive number or None, not {max_seconds!r:.40}.")
     if not record.predictors_by_fold:
         if record.weights is not None and record.predictor is not None:
             raise ValueError("This blend can't predict fold by fold. Ask each of its members.")
         raise ValueError(f"Importances need the fold models, but {record.no_models}.")
-    if method == "model" and metric is not None:
+    if method == "permutation":
+        count, rng = require_count(repeats, "repeats", 1), as_rng(seed)
+        table = _permuted(record, record.scorer_for(metric), X, count, rng, max_seconds or math.inf)
+    elif metric is not None:
         raise ValueError('The models\' own importances take no metric. Use method="permutation".')
-    found = None if method == "permutation" or metric is not None else _own(record)
-    if found is None and method == "model":
+    elif (found := _own(record)) is None:
         raise ValueError(
             f'{record.training.model} has no importances of its own. Use method="permutation".'
         )
-    if found is None:
-        scorer = record.by_fold(metric)[0]
-        repeats = require_count(repeats, "repeats", 1)
-        found = _permuted(record, scorer, X, repeats, as_rng(seed), most_seconds)
-        change = "drop" if scorer.greater_is_better else "rise"
-        found.attrs["measure"] = f"{change} in {scorer.name} when shuffled"
-    table = pd.DataFrame({"mean": found.mean(), "std": found.std()}).rename_axis("feature")
-    table = table.sort_values("mean", ascending=False, kind="stable")
-    table.attrs.update(measure=found.attrs["measure"], model=record.training.model)
+    else:
+        table = pd.DataFrame({"mean": found.mean(), "std": found.std()})
+        table.attrs = found.attrs
+    table = table.rename_axis("feature").sort_values("mean", ascending=False, kind="stable")
+    table.attrs["model"] = record.training.model
     return table
 
 
@@ -97,67 +98,115 @@ def _permuted(
     X: Any,
     repeats: int,
     rng: np.random.RandomState,
-    most_seconds: float,
+    max_seconds: float,
 ) -> pd.DataFrame:
-    """Return a row per fold: what the score loses when each feature is shuffled within the fold."""
+    """Find what the score loses when each feature is shuffled among the held-out rows.
+
+    One shuffle is timed, to find how many repeats fit the budget. If none does, rows are sampled.
+    """
+    X, positions = _checked_rows(record, scorer, X), np.arange(len(record.scored.truth))
+    while True:
+        held_out, gains = _held_out(record, scorer, X, positions)
+        names, shuffles = zip(*shufflers(held_out), strict=True)
+        # The same orders for each feature, so that their differences are less noisy.
+        orders = [rng.permutation(count_rows(held_out)) for _ in range(repeats)]
+        intact, started = gains(held_out, True), time.process_time()
+        gains(shuffles[0](orders[0]), False)
+        seconds = max(time.process_time() - started, 1e-9) * len(names)
+        if seconds <= max_seconds:
+            break
+        if len(positions) < 2 * _LEAST_ROWS:
+            raise ValueError(
+                f"Shuffling each of {len(names):,} features would take about {seconds:,.0f} "
+                'seconds. Pass max_seconds=None to feature_importances, or method="model".'
+            )
+        size = max(int(0.5 * len(positions) * max_seconds / seconds), _LEAST_ROWS)
+        positions = sample_rows(positions, size, record.scored.target.queries)
+    orders = orders[: int(min(max_seconds / seconds, repeats))]
+    with np.errstate(invalid="ignore"):
+        losses = pd.DataFrame(
+            [
+                np.mean([intact - gains(f(order), False) for order in orders], axis=0)
+                for f in shuffles
+            ],
+            _index(names),
+        )
+    table = pd.DataFrame({"mean": losses[0], "std": losses.iloc[:, 1:].std(axis=1)})
+    change = "drop" if scorer.greater_is_better else "rise"
+    measure = f"{change} in {scorer.name} when shuffled"
+    table.attrs.update(measure=measure, rows=count_rows(held_out), repeats=len(orders))
+    return table
+
+
+def _checked_rows(record: Record, scorer: Scorer, X: Any) -> Any:
     if (X := record.X if X is None else X) is None:
-        raise ValueError("Permutation importance needs the training data. Pass it as X=.")
+        raise ValueError(
+            'Permutation importance needs the training data. Pass it as X=, or use method="model".'
+        )
     if any(model.columns is not None for model in record.fold_models):
         raise ValueError("A precomputed kernel has no features to shuffle.")
+    if lacks_pairs(record, scorer):
+        raise ValueError(f"Shuffling can't be judged by {scorer.name}: {NO_PAIRS}.")
     require_length(count_rows(X), "X", record.plan.n_rows, "The plan")
-    rows, bounds = record.scored_rows.order
-    if np.diff(bounds).max() < 2:
-        raise ValueError("Each fold scores one row, so there is nothing to shuffle. Use k folds.")
     schema = None if record.predictor is None else record.predictor.schema
-    X = sliceable(X) if schema is None else conform(X, schema, "X")
+    return sliceable(X) if schema is None else conform(X, schema, "X")
 
-    def folds() -> Iterator["pd.Series[float]"]:
-        parts = zip(record.predictors_by_fold, record.scored.segments(), strict=True)
-        for fold, (predictor, part) in enumerate(parts):
-            valid, predictor = (
-                rows[bounds[fold] : bounds[fold + 1]],
-                replace(predictor, schema=None),
+
+def _held_out(
+    record: Record, scorer: Scorer, X: Any, positions: Array
+) -> tuple[Any, Callable[[Any, bool], Array]]:
+    """Return the rows at some positions among the scored ones, and a function to score them.
+
+    It gives the estimate and then any fold scores, with the sign that makes greater better.
+    """
+    scored, basis = record.scored.keep(positions), record.scored_rows.basis(scorer)
+    rows, places = np.unique(record.scored_rows.order[0][positions], return_inverse=True)
+    folds = record.scored.bounds.searchsorted(positions[scored.bounds[:-1]], "right") - 1
+    predictors = [replace(record.predictors_by_fold[fold], schema=None) for fold in folds]
+    weights = {"rows": np.diff(scored.bounds), "pairs": count_pairs(scored)}.get(basis)
+
+    def gains(data: Any, is_intact: bool) -> Array:
+        def inputs() -> Iterator[Any]:
+            return (take_rows(data, places[fold]) for fold in segments_of(scored.bounds))
+
+        if is_intact or scorer.model_scorer is None:
+            said = concatenate(
+                [p.predict(X, scored.target) for p, X in zip(predictors, inputs(), strict=True)]
             )
-            held_out, gain = take_rows(X, valid), partial(_gain, record, scorer, predictor, part)
-            _require_same_rows(predictor, part, held_out)
-            names, shuffles = zip(*shufflers(held_out), strict=True)
-            # The same orders for each feature, so that their differences are less noisy.
-            orders = [rng.permutation(len(valid)) for _ in range(repeats)]
-            intact, started, losses = gain(held_out), time.process_time(), []
-            for shuffle in shuffles:
-                losses.append(intact - np.mean([gain(shuffle(order)) for order in orders]))
-                seconds = (time.process_time() - started) * len(names) * len(record.plan)
-                if fold == 0 and len(losses) == 1 and seconds > most_seconds:
-                    raise TooSlowError("Shuffling each feature would take a while.")
-            yield pd.Series(losses, _index(names))
+        if is_intact:
+            _require_same_rows(said, scored.predictions)
+        if scorer.model_scorer is not None:
+            calls = zip(predictors, scored.segments(), inputs(), strict=True)
+            scores = np.array([_model_score(record, scorer, *call) for call in calls])
+            return np.append(mean_known(scores, weights), scores)
+        if record.threshold is not None:
+            said = at_threshold(said, record.threshold, scored.target)
+        bounds = single_segment(len(positions)) if basis == "pooled" else scored.bounds
+        scores = tolerant(scorer)(replace(scored, predictions=said, bounds=bounds))
+        scores = scores if scorer.greater_is_better else -scores
+        return np.append(mean_known(scores, weights), scores)
 
-    return pd.concat(folds(), axis=1).T
+    return take_rows(X, rows), gains
 
 
-def _require_same_rows(predictor: Predictor, part: Scored, X: Any) -> None:
+def _require_same_rows(again: Predictions, first: Predictions) -> None:
     """Refuse an `X` that was changed or reordered, by whether it gives the stored predictions."""
-    output, stored = list(part.predictions.arrays.items())[-1]
-    again = predictor.predict(X, part.target).arrays[output]
+    output, stored = list(first.arrays.items())[-1]
     if stored.dtype.kind not in "biuf":  # a custom task's objects, which may have no equality
         return
     atol = 1e-3 * float(np.abs(stored[np.isfinite(stored)]).max(initial=0))
-    if np.isclose(again, stored, rtol=0, atol=atol, equal_nan=True).mean() < 0.9:
+    if np.isclose(again.arrays[output], stored, rtol=0, atol=atol, equal_nan=True).mean() < 0.9:
         raise ValueError(
             "X no longer gives the stored predictions, so it was changed or reordered. Pass the "
             "rows that were evaluated, in their order, as X=."
         )
 
 
-def _gain(record: Record, scorer: Scorer, predictor: Predictor, part: Scored, X: Any) -> float:
-    target = part.target
-    if scorer.model_scorer is not None:
-        weights = {} if part.weights is None else {"sample_weight": part.weights}
-        [model] = predictor.members
-        assert isinstance(model, FoldModel)
-        estimator = presented(model, target, record.threshold, predictor.calibrator)
-        return float(scorer.model_scorer(estimator, X, target.decode(part.truth), **weights))
-    predictions = predictor.predict(X, target)
-    if record.threshold is not None:
-        predictions = at_threshold(predictions, record.threshold, target)
-    score = float(scorer(replace(part, predictions=predictions))[0])
-    return score if scorer.greater_is_better else -score
+def _model_score(
+    record: Record, scorer: Scorer, predictor: Predictor, part: Scored, X: Any
+) -> float:
+    [model], target = predictor.members, part.target
+    assert isinstance(model, FoldModel) and scorer.model_scorer is not None
+    weights = {} if part.weights is None else {"sample_weight": part.weights}
+    estimator = presented(model, target, record.threshold, predictor.calibrator)
+    return float(scorer.model_scorer(estimator, X, target.decode(part.truth), **weights))

@@ -1,8 +1,8 @@
 """Which stored predictions may be used to fit a threshold or blend weights for each fold."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice, pairwise
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -17,13 +17,13 @@ _Fitted = TypeVar("_Fitted")
 
 
 def fit_each_fold(
-    scored_rows: ScoredRows, fit: Callable[[Rows], _Fitted], *, threads: bool
+    scored_rows: ScoredRows, fit: Callable[..., _Fitted], *others: Iterable[Any], threads: bool
 ) -> list[_Fitted]:
-    """Call `fit` with each fold's barred positions: on `threads` if allowed, and worth it."""
+    """Call `fit` with each fold's barred positions and `others`, on `threads` if worth it."""
     run = map_threads if threads and scored_rows.order[1][-1] > _THREADED_ROWS else map
-    barred, found = _barred_positions(scored_rows), list[_Fitted]()
+    barred, found = zip(_barred_positions(scored_rows), *others, strict=True), list[_Fitted]()
     while batch := list(islice(barred, 16)):
-        found += run(fit, batch)
+        found += run(lambda own: fit(*own), batch)
     return found
 
 

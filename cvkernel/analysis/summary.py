@@ -1,7 +1,9 @@
 """The summary of a result: scores, intervals, a constant baseline, and what to be wary of."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator
+from functools import cache
 
 import numpy as np
 
@@ -10,54 +12,70 @@ from cvkernel.analysis.notebook_text import Report, name_folds, number, report
 from cvkernel.analysis.uncertainty.intervals import interval
 from cvkernel.data.targets import lookalike_classes
 from cvkernel.folds.time.captions import time_notes
-from cvkernel.metrics.scorer import mean_known
 from cvkernel.record.info import is_tuned_on_its_folds
-from cvkernel.record.run import Record
+from cvkernel.record.run import Record, Training
 from cvkernel.stats.intervals import NoIntervalError
 
 _FINALS = {
     "last": "the last fold's model",
     "refit": "a refit on all rows",
 }
+BASES = {"pooled": "pooled", "pairs": "within folds", "rows": "weighted by rows"}
+_WHY = {
+    "pooled": "all rows are scored at once",
+    "pairs": "each counts by its pairs of rows. Pooling would compare rows that different "
+    "models scored, which is biased",
+    "rows": "each counts by its rows",
+}
 
 
 def summarise(record: Record) -> Report:
     """Build the summary."""
-    constants = Baseline(record.scored_rows)
+    baseline_of, sizes = cache(Baseline), np.diff(record.scored.bounds)
     table = [["metric", "mean ± std", "pooled", "95% interval", "constant"]]
     notes = list(_run_notes(record))
-    without: dict[str, list[str]] = {}
+    remarks: dict[tuple[str, str], list[str]] = defaultdict(list)
     for scorer in record.scorers:
-        name, scores = scorer.name, record.fold_scores[scorer.name]
-        known = scores[~np.isnan(scores)]
-        mean, baseline = mean_known(scores), constants.score(scorer)
-        spread = f" ± {number(float(known.std(ddof=1)))}" if len(known) > 1 else ""
+        name, scores, skipped = scorer.name, record.fold_scores[scorer.name], record.skipped(scorer)
+        known, (basis, score), baseline = scores[~np.isnan(scores)], record.estimate(scorer), np.nan
+        if len(skipped) < len(scores):
+            baseline = baseline_of(record.without(skipped).scored_rows).score(scorer)
+        lead = number(score) + (f" ± {number(float(known.std(ddof=1)))}" if len(known) > 1 else "")
+        if basis != "mean":
+            table[0][1], lead = (
+                "score",
+                "none" if math.isnan(score) else f"{number(score)} {BASES[basis]}",
+            )
+            span = " to ".join(dict.fromkeys(f"{size:,}" for size in (sizes.min(), sizes.max())))
+            folds = f"Folds of {span} row{'s' * (span != '1')}"
+            remarks[f"{folds} are too small or uneven for a mean of", _WHY[basis]].append(str(name))
+        elif (
+            len(undefined := np.setdiff1d(np.flatnonzero(np.isnan(scores)), skipped))
+            and not record.training.withheld
+        ):
+            rest = " The mean is over the other folds." if len(known) else ""
+            where = name_folds(undefined.tolist())
+            notes.append(f"{name} is undefined (NaN) in {where}: {scorer.undefined}.{rest}")
         try:
             found = interval(record, name, 0.95, None)
             ends = f"{number(found.low)} to {number(found.high)}"
         except NoIntervalError as reason:
             ends = "none"
-            without.setdefault(reason.why, []).append(str(name))
-        if record.training.optimistic:
-            name = f"{name} (optimistic)"
+            remarks["No interval for", reason.why].append(str(name))
         table.append(
             [
-                str(name),
-                number(mean) + spread,
-                number(record.pooled_scores[scorer.name]),
+                f"{name}{' (optimistic)' * record.training.optimistic}",
+                lead,
+                number(record.pooled_scores[name]) + " (biased)" * (basis == "pairs"),
                 ends,
                 "none" if math.isnan(baseline) else number(baseline),
             ]
         )
-        if len(known) < len(scores) and not record.training.withheld:
-            where = name_folds(np.flatnonzero(np.isnan(scores)).tolist())
-            rest = " The mean is over the other folds." if len(known) else ""
-            notes.append(f"{scorer.name} is undefined (NaN) in {where}: {scorer.undefined}.{rest}")
-        level = math.isclose(mean, baseline)
-        if level or (mean < baseline if scorer.greater_is_better else mean > baseline):
+        level = math.isclose(score, baseline)
+        if level or (score < baseline if scorer.greater_is_better else score > baseline):
             verdict = "no better than" if level else "worse than"
-            notes.append(f"By {scorer.name}, the model is {verdict} a constant baseline.")
-    notes += [f"No interval for {', '.join(names)}: {why}." for why, names in without.items()]
+            notes.append(f"By {name}, the model is {verdict} a constant baseline.")
+    notes += [f"{start} {', '.join(names)}: {why}." for (start, why), names in remarks.items()]
     if record.task == "custom":
         table = [row[:-1] for row in table]  # which has no constant baseline
     title = f"{record.training.model}: {task_name(record)}"
@@ -102,9 +120,35 @@ def _run_notes(record: Record) -> Iterator[str]:
         yield f"{unscored:,} rows are never scored, and are missing in oof."
     if rounds := [count for count in training.best_iterations if count is not None]:
         yield f"Early stopping kept {min(rounds):,} to {max(rounds):,} iterations."
+    if exhausted := _out_of_rounds(training):
+        yield (
+            f"Early stopping ran out of rounds in {name_folds(exhausted)}, before it ran out of "
+            "patience. Allow more rounds or epochs, and the scores may improve."
+        )
     if training.resumed:
         yield f"{training.resumed:,} of {len(record.plan):,} folds were resumed from a checkpoint."
     if record.shortcut:
         yield f"Shared work: {record.shortcut}."
     if training.final in _FINALS:
-        yield f"New rows are predicted by {_FINALS[training.final]}."
+        stopping = training.origin.get("options", {}).get("early_stopping")
+        but = " but those that it stopped on" * bool(
+            stopping
+            and not stopping["refit"]
+            and stopping["rule"] == "holdout"
+            and training.final == "refit"
+        )
+        yield f"New rows are predicted by {_FINALS[training.final]}{but}."
+
+
+def _out_of_rounds(training: Training) -> list[int]:
+    """Find the fits that reached their limit, from the curves, which any adapter can record.
+
+    Patience ends a fit a fixed number of rounds after its best one. So the longest fits met a limit
+    if they differ in their best round, or if that was their last.
+    """
+    pairs = enumerate(zip(training.histories, training.best_iterations, strict=False))
+    runs = {fold: (max(map(len, h.values())), best) for fold, (h, best) in pairs if h and best}
+    limit = max((length for length, _ in runs.values()), default=0)
+    longest = {fold: best for fold, (length, best) in runs.items() if length == limit}
+    bests = set(longest.values())
+    return [*longest] if len(bests) > 1 or limit in bests else []

@@ -71,6 +71,15 @@ def slice_name(label: Any) -> str:
     return "(missing)" if pd.isna(label) is True else str(label)
 
 
+def slice_names(table: pd.DataFrame) -> list[str]:
+    """Name the slices, and mark any whose interval is over the rows of its one group."""
+    marks = table.get("interval_over", [None] * len(table))
+    return [
+        slice_name(label) + " (over its rows)" * (mark == "rows")
+        for label, mark in zip(table.index, marks, strict=True)
+    ]
+
+
 def plot_slices(
     record: Record, scorer: Scorer, table: pd.DataFrame, top: int, ax: "Axes | None"
 ) -> "Axes":
@@ -81,7 +90,7 @@ def plot_slices(
     title += f" by {shorten(', '.join(map(str, keys)))}" * bool(keys)
     title += f": the worst {top:,} of {len(table):,}" * (len(table) > top)
     return scores.slices(
-        list(map(slice_name, shown.index)),
+        slice_names(shown),
         shown[["rows", "score", "low", "high", "constant"]].to_numpy(float),
         record.pooled_by(scorer),
         scores.direction(scorer.name, scorer.greater_is_better),

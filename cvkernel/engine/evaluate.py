@@ -83,8 +83,8 @@ def evaluate(
         its rounds from a partner fold, and anything else from a holdout as `EarlyStopping` does.
         "scored_fold" stops on the fold that is scored, which makes the scores optimistic.
     final
-        What predicts new rows: the "average" of the fold models, the "last" one (the default for
-        time folds), or a "refit" on all rows.
+        What predicts new rows: the "average" of the fold models, the "last" one, or a "refit" on
+        all rows, which is the default for time folds.
     seed
         Seeds the folds and the stop rows. Each fold, and each part of the model whose seed is
         unset, gets its own seed from it.

@@ -13,6 +13,7 @@ from cvkernel.engine.partners import uses_partners
 from cvkernel.engine.prepare import Run
 from cvkernel.engine.scores import ScoreTable
 from cvkernel.record.averaging import Average
+from cvkernel.record.digests import digests_of
 from cvkernel.record.origin import origin_of
 from cvkernel.record.predictor import Predictor
 from cvkernel.record.run import Record, Training
@@ -45,7 +46,8 @@ class Gatherer:
         """Return the result, once every fit is in."""
         run, job = self._run, self._run.job
         fits = [self.fits[fold] for fold in range(len(job.plan))]
-        table = ScoreTable(replace(run, learners={0: self._learner}))
+        scorers = tuple(map(self._scored_rows.for_folds, run.scorers))
+        table = ScoreTable(replace(run, learners={0: self._learner}, scorers=scorers))
         [stage] = filter(
             None, (table.add(replace(fit, candidate=0), range(len(fits))) for fit in fits)
         )
@@ -78,7 +80,12 @@ class Gatherer:
             ],
             resumed=sum(fit.resumed for fit in fits),
             optimistic=job.stopping == "scored_fold" and learner.stops_early,
-            origin=origin_of(learner, job, by_partners=uses_partners(job, learner)),
+            origin=origin_of(
+                learner,
+                job,
+                (f.model.native for f in fits if f.model),
+                by_partners=uses_partners(job, learner),
+            ),
         )
         record = Record(
             self._scored_rows,
@@ -89,6 +96,7 @@ class Gatherer:
             train_scores={name: scores[0] for name, scores in table.train.items()},
             test=final[0].test if self._average is None else self._average.mean(),
             test_index=containers.copy_of_index(job.X_test),
+            test_digests={} if job.X_test is None else digests_of(X, job.X_test),
             fold_models=tuple(fit.model for fit in fits if fit.model and job.keep_models),
             predictor=predictor,
             no_models="it was made with keep_models=False",

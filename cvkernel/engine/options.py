@@ -140,7 +140,7 @@ def read_run(
         params=params,
         X_test=None if options.X_test is None else conform(options.X_test, schema, "X_test"),
         stopping=options.early_stopping,
-        final=options.final or ("last" if plan.is_forward else "average"),
+        final=options.final or ("refit" if plan.is_forward else "average"),
         seed=seed,
         keep_models=options.keep_models,
     )

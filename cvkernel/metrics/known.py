@@ -55,6 +55,27 @@ def known_metric(function: Callable[..., Any]) -> tuple[Kind, bool] | None:
     return kind, name.endswith(("_score", "_corrcoef"))
 
 
+def known_traits(function: Callable[..., Any], kind: Kind | None = None) -> dict[str, Any]:
+    """Return the fields of a `Scorer` that follow from its function, or else from its `kind`."""
+    if (known := known_metric(function)) is None:
+        return {"scope": "pairs" if kind == "score" else "set"}
+    name, bound = getattr(function, "func", function).__name__, getattr(function, "keywords", {})
+    by_class = bound.get("average", "binary") == "binary" or known[0] == "score"
+    has_label = "pos_label" in inspect.signature(function).parameters and known[0] != "proba"
+    is_of_order = name in (
+        "roc_auc_score",
+        "average_precision_score",
+        "gini",
+        "pearson",
+        "spearman",
+    )
+    return {
+        "scope": "pairs" if is_of_order else "set",
+        "needs_positive": has_label and by_class and bound.get("pos_label") is None,
+        "takes_log": "log_loss" in name,
+    }
+
+
 def for_two_classes(function: Callable[..., Any], target: Target) -> tuple[Callable[..., Any], int]:
     """Return a function that knows the positive class, and the class whose score it must get.
 

@@ -11,7 +11,7 @@ from cvkernel.data.options import require_choice, takes_keyword
 from cvkernel.data.predictions import Output
 from cvkernel.data.targets import Task
 from cvkernel.kernels.jit import Array
-from cvkernel.metrics.known import Kind, for_two_classes, known_metric
+from cvkernel.metrics.known import Kind, for_two_classes, known_metric, known_traits
 from cvkernel.metrics.queries import numbered_queries
 from cvkernel.metrics.scorer import Scored, Scorer, each_segment
 
@@ -152,4 +152,5 @@ def scorer_of(metric: Metric) -> Scorer:
         takes_weights=takes_keyword(metric.function, "sample_weight"),
         columns=columns,
         on_rows=on_rows,
+        **known_traits(metric.function, metric.kind),
     )

@@ -66,11 +66,11 @@ def _overlaps(name: str, terms: overlap.Terms, undefined: str) -> Iterator[Score
         margins = counts.row_margins(scored.truth, scored.first_of("values"))
         return _row_mean(counts.overlap(margins, terms, 0.0)[0][:, 0], scored)
 
-    yield _counting(name, binary, ("binary",), undefined)
+    yield replace(_counting(name, binary, ("binary",), undefined), needs_positive=True)
     for average in ("micro", "macro", "weighted"):
         scorer = _counting(f"{name}_{average}", partial(of_margins, average), _CLASSES, undefined)
         yield replace(scorer, by_segment=partial(averaged, average))
-    yield Scorer(f"{name}_samples", by_row, tasks=("multilabel",), limits=_SHARE)
+    yield Scorer(f"{name}_samples", by_row, tasks=("multilabel",), limits=_SHARE, scope="row")
 
 
 def _rates() -> Iterator[Scorer]:
@@ -78,8 +78,9 @@ def _rates() -> Iterator[Scorer]:
         label = positive if is_positive else 1 - positive
         return counts.overlap(margins[:, :, label : label + 1], overlap.RECALL, fill)[0][:, 0]
 
-    yield _counting("sensitivity", partial(of_class, True), ("binary",), "no row is positive")
-    yield _counting("specificity", partial(of_class, False), ("binary",), "no row is negative")
+    for name, side in (("sensitivity", "positive"), ("specificity", "negative")):
+        rate = partial(of_class, side == "positive")
+        yield replace(_counting(name, rate, ("binary",), f"no row is {side}"), needs_positive=True)
 
 
 def _accuracy(scored: Scored) -> Array:
@@ -90,7 +91,7 @@ def _accuracy(scored: Scored) -> Array:
 
 def _agreements() -> Iterator[Scorer]:
     accuracy = _counting("accuracy", lambda m, *_: agreement.accuracy_of(m), _CLASSES)
-    yield replace(accuracy, by_segment=_accuracy)
+    yield replace(accuracy, by_segment=_accuracy, scope="row")
     yield _counting("balanced_accuracy", lambda m, *_: agreement.balanced_accuracy_of(m), _SINGLE)
     constant = "the true or the predicted class never varies"
     yield _counting(
@@ -151,6 +152,7 @@ def _rankings() -> Iterator[Scorer]:
         ("binary", "multilabel"),
         limits=_SHARE,
         undefined="a class is missing from its rows",
+        scope="pairs",
     )
     yield ranking
     yield replace(
@@ -162,7 +164,11 @@ def _rankings() -> Iterator[Scorer]:
         undefined=f"{regression_scorers.CONSTANT} within it",
     )
     yield replace(
-        ranking, name="average_precision", by_segment=each_segment(precision), tasks=_CLASSES
+        ranking,
+        name="average_precision",
+        by_segment=each_segment(precision),
+        tasks=_CLASSES,
+        needs_positive=True,
     )
     yield replace(
         ranking,
@@ -170,6 +176,7 @@ def _rankings() -> Iterator[Scorer]:
         by_segment=top_two,
         tasks=("multiclass",),
         undefined=WEIGHTLESS,
+        scope="row",
     )
     for scheme in ("ovr", "ovo"):
         for suffix, average in (("", "macro"), ("_weighted", "weighted")):
@@ -211,9 +218,8 @@ def _all() -> Iterator[Scorer]:
         ("log_loss", "neg_log_loss", partial(_probability_loss, probability.row_log_loss)),
         ("brier", "neg_brier_score", _brier),
     ):
-        yield from as_loss(
-            Scorer(name, function, ("proba",), _CLASSES, undefined=WEIGHTLESS), negated
-        )
+        loss = Scorer(name, function, ("proba",), _CLASSES, undefined=WEIGHTLESS, scope="row")
+        yield from as_loss(replace(loss, takes_log=name == "log_loss"), negated)
     yield from regression_scorers.plain()
     yield from queries.plain()
 

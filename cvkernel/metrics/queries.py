@@ -57,6 +57,7 @@ def _scorer(name: str, kind: int, k: int | None = None) -> Scorer:
         limits=(0.0, 1.0),
         undefined=WEIGHTLESS,
         floor=_RELEVANCE,
+        scope="row",
     )
 
 

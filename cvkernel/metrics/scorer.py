@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
@@ -78,6 +78,10 @@ class Scored:
             None if self.rows is None else self.rows[rows],
         )
 
+    def keep(self, positions: Array) -> "Scored":
+        """Return the rows at rising `positions`, each in its segment. Empty segments go."""
+        return self.take(positions, np.unique(positions.searchsorted(self.bounds)))
+
     def only(self, *outputs: Output) -> "Scored":
         """Keep just the first of `outputs` that the model gave, so that no other is copied."""
         output = self._output(outputs)
@@ -111,6 +115,9 @@ class Scorer:
     `floor` limits the targets. A user's `Metric` has its per-row `columns`, and `on_rows`, which
     prepares one segment to be scored with many different predictions.
     `built_in` is its own name if it is one of ours, whatever the user has called it.
+
+    Its `scope` is "row" if it is a mean over rows or queries, "pairs" if it judges how rows are
+    ordered, and "set" otherwise. One that `takes_log` has no bound at a probability of zero.
     """
 
     name: str
@@ -127,6 +134,13 @@ class Scorer:
     columns: Mapping[str, Any] = field(default_factory=dict)
     on_rows: Callable[[Scored], Callable[[Array], Any]] | None = None
     built_in: str | None = None
+    scope: Literal["row", "pairs", "set"] = "set"
+    needs_positive: bool = False
+    takes_log: bool = False
+
+    def compares_rows(self, target: Target) -> bool:
+        """Tell whether it orders any two rows, and not only those of one query."""
+        return self.scope == "pairs" and target.queries is None
 
     def is_served_by(self, outputs: Collection[Output], has_classes: bool = True) -> bool:
         """Tell whether it can score one of `outputs`. Without classes, values serve as scores."""
@@ -162,6 +176,24 @@ def each_segment(score: Callable[[Scored], Any]) -> Callable[[Scored], Array]:
     return by_segment
 
 
+def tolerant(scorer: Scorer) -> Scorer:
+    """Let a user's function fail, as NaN, on rows that we chose or predictions that we made up."""
+    if scorer.built_in or scorer.by_segment is None:
+        return scorer
+
+    def attempt(part: Scored) -> float:
+        try:
+            return float(scorer(part)[0])
+        except Exception:
+            return math.nan
+
+    def by_segment(scored: Scored) -> Array:
+        with warnings.catch_warnings(action="ignore"):
+            return np.array([*map(attempt, scored.segments())])
+
+    return replace(scorer, by_segment=by_segment)
+
+
 def as_loss(scorer: Scorer, negated_name: str | None) -> Iterator[Scorer]:
     """Yield a positive loss, and scikit-learn's negated form of it."""
     yield replace(scorer, greater_is_better=False, limits=(0.0, math.inf))
@@ -171,7 +203,37 @@ def as_loss(scorer: Scorer, negated_name: str | None) -> Iterator[Scorer]:
         )
 
 
-def mean_known(scores: Array) -> float:
-    """Average the scores that are not NaN."""
-    known = scores[~np.isnan(scores)]
-    return float(known.mean()) if len(known) else float("nan")
+def mean_known(scores: Array, weights: Array | None = None) -> float:
+    """Average the scores that are not NaN, and have some weight."""
+    known = ~np.isnan(scores) if weights is None else ~np.isnan(scores) & (weights > 0)
+    if not known.any():
+        return math.nan
+    if weights is None:
+        return float(scores[known].mean())
+    return float(np.average(scores[known], weights=weights[known]))
+
+
+def count_pairs(scored: Scored) -> Array:
+    """Weigh each segment's pairs of rows. With classes, only pairs that differ in class count."""
+    truth, starts, classes = scored.truth, scored.bounds[:-1], scored.target.classes
+    weights = np.ones(len(truth)) if scored.weights is None else scored.weights
+    mass = np.add.reduceat(weights, starts)
+    if scored.target.task == "multilabel":
+        marked = np.add.reduceat(truth * weights[:, None], starts)
+        return np.asarray((marked * (mass[:, None] - marked)).sum(axis=1))
+    if classes is None:
+        return np.asarray((mass**2 - np.add.reduceat(weights**2, starts)) / 2)
+    by_class = count_classes(scored, weights)
+    return np.asarray((by_class.sum(axis=1) ** 2 - np.square(by_class).sum(axis=1)) / 2)
+
+
+def count_classes(scored: Scored, weights: Array | None = None) -> Array:
+    """Count the rows of each class, in a line per segment."""
+    plain = replace(scored, predictions=Predictions(scored.truth))
+    return plain.count(weights, margins=True)[:, counts.ACTUAL]
+
+
+def joint_score(scorer: Scorer, scored: Scored) -> float:
+    """Average over the segments, which a metric of order weighs by their pairs of rows."""
+    by_pairs = scorer.compares_rows(scored.target)
+    return mean_known(scorer(scored), count_pairs(scored) if by_pairs else None)

@@ -20,6 +20,7 @@ from cvkernel.data.targets import Target, Task, TaskHint
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.threads import single_segment
 from cvkernel.metrics import bridge
+from cvkernel.metrics.known import known_traits
 from cvkernel.metrics.metric import Metric, scorer_of
 from cvkernel.metrics.names import BUILT_IN, built_in_name
 from cvkernel.metrics.scorer import Scored, Scorer, each_segment
@@ -31,6 +32,10 @@ _DEFAULTS: dict[Task, tuple[str, ...]] = {
     "multilabel": ("f1_micro", "f1_macro"),
     "regression": ("mae", "rmse", "r2"),
     "ranking": ("ndcg", "ndcg@10", "map", "mrr"),
+}
+_NO_AND_YES = {
+    *(("0", "1"), ("-1", "1"), ("0.0", "1.0"), ("-1.0", "1.0"), ("false", "true"), ("f", "t")),
+    *(("no", "yes"), ("n", "y"), ("negative", "positive"), ("neg", "pos")),
 }
 
 
@@ -68,18 +73,25 @@ def read_metric(metric: Any, hint: TaskHint | None = None, y: Any = None) -> Sco
             raise ValueError(f"Unknown metric {metric!r}.{suggest(metric, hint, y)}")
         scorer = read_metric(bridge.named_scorer(metric))
         if "likelihood" in metric:
-            scorer = replace(scorer, by_segment=partial(_positive_last, scorer))
+            scorer = replace(
+                scorer, by_segment=partial(_positive_last, scorer), needs_positive=True
+            )
         return replace(scorer, name=metric, tasks=bridge.tasks_of(metric))
     if not callable(metric):
         raise TypeError(f"A metric is a name, a Metric or a scorer, not {metric!r:.40}.")
     if hasattr(metric, "_response_method") and hasattr(metric, "_score_func"):
         methods = metric._response_method
         methods = [methods] if isinstance(methods, str) else methods
+        traits = known_traits(
+            metric._score_func, "score" if "decision_function" in methods else None
+        )
+        traits["needs_positive"] = False  # it has its own pos_label
         return Scorer(
             getattr(metric._score_func, "__name__", "score"),
             each_segment(partial(bridge.replay, metric)),
             tuple(METHOD_OUTPUTS[method] for method in methods),
             takes_weights=takes_keyword(metric._score_func, "sample_weight"),
+            **traits,
         )
     name = getattr(metric, "__name__", "score")
     try:
@@ -139,6 +151,8 @@ def check_scorers(
     for scorer in scorers:
         name = scorer.name
         _check_task(scorer, target.task)
+        if scorer.needs_positive:
+            require_positive(target, f"The metric {name!r}")
         _check_columns(scorer, len(target.truth), index)
         if scorer.needs and not scorer.is_served_by(outputs, target.has_classes):
             wanted = "probabilities" + " or decision values" * ("decision" in scorer.needs)
@@ -158,6 +172,18 @@ def check_scorers(
         if scorer.floor is not None and (low := scorer.floor.bars(target.truth)).any():
             advice = f"The metric {name!r} needs targets {scorer.floor}."
             refuse_rows(target.truth, low, "y", "too low", advice)
+
+
+def require_positive(target: Target, what: str) -> None:
+    """Refuse two classes of which neither the user nor their names have made one positive."""
+    if target.task != "binary" or target.classes is None or target.pos_code is not None:
+        return
+    labels = target.classes.tolist()
+    if tuple(str(label).strip().casefold() for label in labels) not in _NO_AND_YES:
+        raise ValueError(
+            f"{what} needs a positive class, but the labels {labels} don't say which that is. "
+            "Pass pos_label= to the run, or bind it to the function of a Metric or a scorer."
+        )
 
 
 def _check_task(scorer: Scorer, task: Task) -> None:
@@ -185,27 +211,39 @@ def _check_columns(scorer: Scorer, n_rows: int, index: Any) -> None:
 
 
 def rehearse(scorers: Sequence[Scorer], target: Target, weights: Array | None) -> None:
-    """Try the user's own metrics on a few perfect predictions, so that a slip costs no fits."""
-    own = [s for s in scorers if not built_in_name(s) and {"values", "proba"} & set(s.needs)]
-    if not own or target.task == "custom":  # whose predictions need not look like its targets
+    """Try the user's own metrics on made-up predictions, so that a slip in one costs no fits."""
+    if target.task == "custom":  # whose predictions need not look like its targets
         return
-    truth = target.truth[:100]
-    marks = truth if target.classes is None else truth[:, None] == np.arange(len(target.classes))
-    stand_in = Predictions(truth, marks.astype(float) if target.has_classes else None)
-    part = Scored(
-        target.take(slice(100)),
-        None if weights is None else weights[:100],
-        stand_in,
-        single_segment(len(truth)),
-        rows=np.arange(len(truth)),
-    )
-    for scorer in own:
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                scorer(part)
-        except (TypeError, AttributeError, NameError) as error:
+    for scorer in scorers:
+        if built_in_name(scorer) or not {"values", "proba"} & set(scorer.needs):
+            continue
+        slips = (_slip(scorer, _trial(target, weights, size)) for size in (100, 2000))
+        if next(slips) and (error := next(slips)):
             raise TypeError(
                 f"The metric {scorer.name!r} fails on NumPy arrays: {error!r}"
             ) from error
-        except (ValueError, ArithmeticError, LookupError):
-            continue  # these few rows may not suit it
+
+
+def _trial(target: Target, weights: Array | None, size: int) -> Scored:
+    """Draw some rows, with predictions like a fair model's: a third are another row's target."""
+    rng, n_rows = np.random.default_rng(size), len(target.truth)
+    rows = rng.choice(n_rows, min(size, n_rows), replace=False)
+    said = target.truth[np.where(rng.random(len(rows)) < 1 / 3, np.roll(rows, 1), rows)]
+    guess = Predictions(said.astype(float))
+    if target.has_classes:
+        marks = said if target.classes is None else said[:, None] == np.arange(len(target.classes))
+        proba = (marks + rng.uniform(0.01, 0.9, marks.shape)) / 2
+        totals = 1 if target.classes is None else proba.sum(axis=1, keepdims=True)
+        guess = Predictions(said, proba / totals)
+    own = None if weights is None else weights[rows]
+    return Scored(target.take(rows), own, guess, single_segment(len(rows)), rows=rows)
+
+
+def _slip(scorer: Scorer, trial: Scored) -> Exception | None:
+    """Return an error that points to a fault in the code. Any other may be the trial's fault."""
+    with warnings.catch_warnings(action="ignore"), suppress(Exception):
+        try:
+            scorer(trial)
+        except (TypeError, AttributeError, NameError) as error:
+            return error
+    return None

@@ -14,6 +14,7 @@ _UNKNOWN: Origin = {
     "seed": None,
     "options": {},
     "search": None,
+    "tuning": None,
     "blend": None,
     "blend_metric": None,
     "members": None,

@@ -13,6 +13,7 @@ from cvkernel.contract.function import FunctionAdapter
 from cvkernel.contract.job import Job
 from cvkernel.contract.learner import Learner
 from cvkernel.record.parameters import parameters_of, plain
+from cvkernel.record.tuning import is_search, tuning_of
 
 Origin = dict[str, Any]
 
@@ -34,15 +35,25 @@ def stamp(packages: Iterable[str] = ()) -> Origin:
     }
 
 
-def origin_of(learner: Learner, job: Job, *, by_partners: bool) -> Origin:
-    """Describe a model's run, in which it may have stopped early `by_partners`."""
+def origin_of(
+    learner: Learner, job: Job, models: Iterable[Any] = (), *, by_partners: bool
+) -> Origin:
+    """Describe a model's run, in which it may have stopped early `by_partners`.
+
+    The fold `models`, if they were kept, tell what any search inside them chose.
+    """
     adapter, n_rows = learner.adapter, job.plan.n_rows - job.n_extra
     params = parameters_of(adapter.function if isinstance(adapter, FunctionAdapter) else adapter)
     attributes = getattr(adapter, "__dict__", {})
     if attributes.get("offset") is not None:  # a booster's adapter gives only the model's own
         params.setdefault("offset", attributes["offset"])
-    return stamp(_packages([attributes.get("model", adapter), *params.values()])) | {
+    parts = [attributes.get("model", adapter), *params.values()]
+    tuning = tuning_of(models) if any(map(is_search, [adapter, *parts])) else None
+    searched = tuple(f"__{name}" for name in (tuning or {}).get("chosen", ()))
+    params |= {name: "<tuned>" for name in params if name.endswith(searched)}
+    return stamp(_packages(parts)) | {
         "params": plain_values(params, n_rows),
+        "tuning": tuning,
         "seed": job.seed,
         "options": {
             "final": job.final,

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -13,9 +13,19 @@ from cvkernel.folds.plan import FoldPlan
 from cvkernel.kernels.folds.split import row_range
 from cvkernel.kernels.gather import gather
 from cvkernel.kernels.jit import Array
-from cvkernel.kernels.threads import segments_of
-from cvkernel.metrics.scorer import Scored
+from cvkernel.kernels.threads import segments_of, single_segment
+from cvkernel.metrics.scorer import Scored, Scorer, count_classes, tolerant
 from cvkernel.record.averaging import Average
+
+Basis = Literal["mean", "pooled", "pairs", "rows"]
+"""How folds make one score: their mean, all rows at once, or a mean weighted by pairs or rows."""
+_FEW_ROWS = 10
+_FEW_OF_A_CLASS = 3
+_UNEVEN = 4
+NO_PAIRS = (
+    "the folds hold no rows that it can compare, and pooling rows that different models scored "
+    "would bias it. Use stratified folds of several rows each"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,13 +68,58 @@ class ScoredRows:
         mask[self.order[0]] = True
         return mask
 
+    @cached_property
+    def has_small_folds(self) -> bool:
+        """Whether the usual fold is too small for a metric that is not a mean over rows."""
+        return self._are_small(self.order[1])
+
+    def _are_small(self, bounds: Array) -> bool:
+        blank, size = replace(self.blank, bounds=bounds), np.median(np.diff(bounds))
+        classes, truth = self.target.classes, blank.truth
+        if size < max(_FEW_ROWS, 0 if classes is None else _FEW_OF_A_CLASS * len(classes)):
+            return True
+        if self.target.has_classes:
+            return bool(np.median(count_classes(blank).min(axis=1)) < _FEW_OF_A_CLASS)
+        if self.target.task != "regression":
+            return False
+        least, most = (end.reduceat(truth, bounds[:-1]) for end in (np.minimum, np.maximum))
+        return bool(np.mean(least == most) > 0.5)  # as when a fold is one subject
+
+    def basis(self, scorer: Scorer) -> Basis:
+        """Tell how the folds must be combined to estimate a metric. The predictions have no say."""
+        sizes = np.diff(self.order[1])
+        is_uneven = sizes.max() > _UNEVEN * sizes.min()
+        if scorer.by_segment is None:
+            return "rows" if is_uneven else "mean"
+        if is_uneven or (len(sizes) > 1 and scorer.scope != "row" and self.has_small_folds):
+            return "pairs" if scorer.compares_rows(self.target) else "pooled"
+        return "mean"
+
+    def for_folds(self, scorer: Scorer) -> Scorer:
+        """Let a user's function fail on single folds, where its pooled score is the estimate."""
+        return (
+            tolerant(scorer) if not scorer.built_in and self.basis(scorer) == "pooled" else scorer
+        )
+
     def scored(self, predictions: Predictions) -> Scored:
         """Pair predictions, which are in fold order, with their targets."""
         return replace(self.blank, predictions=predictions)
 
     def pooled(self, predictions: Predictions) -> Scored:
         """As `scored`, with each repeat as one segment."""
-        return replace(self.blank, predictions=predictions, bounds=self.repeat_bounds)
+        return replace(self.blank, predictions=predictions, bounds=self._pools)
+
+    @cached_property
+    def _pools(self) -> Array:
+        """The repeats, unless each scores only a few of the rows, as in leave-two-out."""
+        bounds = self.repeat_bounds
+        if len(bounds) > 2 and np.diff(bounds).min() < self.mask.sum() and self._are_small(bounds):
+            return single_segment(int(bounds[-1]))
+        return bounds
+
+    def jointly(self, scorer: Scorer, predictions: Predictions) -> Scored:
+        """Prepare for `joint_score`. Only rows that one model scored may be put in order."""
+        return (self.scored if scorer.compares_rows(self.target) else self.pooled)(predictions)
 
     def scored_folds(self, folds: Sequence[int], predictions: Predictions) -> Scored:
         """As `scored`, for the predictions of some of the folds, in increasing order."""

@@ -26,7 +26,6 @@ from cvkernel.data.custom import require_averageable
 from cvkernel.data.predictions import Output, Predictions
 from cvkernel.folds.plan import FoldPlan
 from cvkernel.kernels.jit import Array, frozen
-from cvkernel.metrics.scorer import mean_known
 from cvkernel.record.info import info_of
 from cvkernel.record.models import FoldModel
 from cvkernel.record.run import Record
@@ -279,21 +278,28 @@ class CVResult:
 
     def feature_importances(
         self,
-        method: str | None = None,
+        method: str = "permutation",
         *,
         metric: Any = None,
         X: Any = None,
         repeats: int = 3,
         seed: int = 0,
+        max_seconds: float | None = 60,
     ) -> pd.DataFrame:
         """Tabulate each feature's `mean` importance and its `std` over the folds.
 
-        `method` is "model" for the models' own figures (the default where they have any), or
-        "permutation" for what `metric` loses when the column is shuffled among the held-out rows.
-        Giving a `metric` chooses that, and a loaded result needs `X` again for it.
+        That is what `metric` loses when the column is shuffled among the held-out rows, or with
+        `method="model"` the models' own figure. A loaded result needs `X` again for shuffling.
+        To stay within `max_seconds` of CPU time, it takes fewer `repeats`, and then fewer rows.
         """
         return feature_importances(
-            self.record, method, metric=metric, X=X, repeats=repeats, seed=seed
+            self.record,
+            method,
+            metric=metric,
+            X=X,
+            repeats=repeats,
+            seed=seed,
+            max_seconds=max_seconds,
         )
 
     @property
@@ -352,10 +358,9 @@ class CVResult:
         return present(predictions, output, self.record.scored_rows.target, index, mask)
 
     def __repr__(self) -> str:
-        means = ", ".join(
-            f"{name} {mean_known(s):.4g}" for name, s in self.record.fold_scores.items()
-        )
-        return f"<CVResult: {means}; {self.plan}>"
+        record = self.record
+        scores = ", ".join(f"{s.name} {record.estimate(s)[1]:.4g}" for s in record.scorers)
+        return f"<CVResult: {scores}; {self.plan}>"
 
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()

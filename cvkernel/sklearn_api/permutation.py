@@ -7,13 +7,15 @@ from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from sklearn import model_selection
 
 from cvkernel.contract.job import Job
-from cvkernel.data.options import Seed, as_rng, require_count
+from cvkernel.data import containers
+from cvkernel.data.custom import are_same, as_entries, as_records
+from cvkernel.data.options import Seed, as_rng, require_choice, require_count
 from cvkernel.data.predictions import Predictions
 from cvkernel.data.rows import count_rows, sliceable, take_rows
 from cvkernel.engine.prepare import Run
@@ -22,7 +24,8 @@ from cvkernel.folds.make import read_groups
 from cvkernel.folds.plan import FoldPlan
 from cvkernel.folds.resolve import is_fold_count
 from cvkernel.folds.splitters.kfold import KFold
-from cvkernel.kernels.folds.shuffle import permute, shuffle_segments
+from cvkernel.kernels.folds.shuffle import permute as permuted_rows
+from cvkernel.kernels.folds.shuffle import shuffle_segments
 from cvkernel.kernels.folds.split import rows_by_id
 from cvkernel.kernels.jit import Array
 from cvkernel.metrics.scorer import Scored
@@ -50,11 +53,13 @@ def permutation_test_score(
     verbose: int = 0,
     scoring: Any = None,
     params: dict[str, Any] | None = None,
+    permute: Literal["rows", "groups"] = "rows",
 ) -> tuple[float, Array, float]:
     """Test a score against those for shuffled targets, with scikit-learn's arguments and shuffles.
 
     Returns the mean score over the folds, the same for each shuffle, and the p-value. Targets are
-    shuffled within any `groups`, which also go to a splitter.
+    shuffled within any `groups`, which also go to a splitter. If each group has one target, as a
+    patient has one diagnosis, `permute="groups"` shuffles those among the groups.
 
     Examples
     --------
@@ -70,14 +75,15 @@ def permutation_test_score(
         require_count(n_permutations, "n_permutations", 1),
         as_rng(random_state, "random_state"),
     )
+    require_choice(permute, "permute", ("rows", "groups"))
     if y is None:
         raise ValueError("permutation_test_score needs y, since that is what it shuffles.")
     metadata = function_metadata("permutation_test_score", estimator, cv, groups, params, scoring)
-    if groups is not None and (cv is None or is_fold_count(cv)):
+    if permute == "rows" and groups is not None and (cv is None or is_fold_count(cv)):
         metadata = replace(metadata, split={})  # here they say which targets are exchangeable
     learner = as_learner(estimator)
     X, y = sliceable(X, ["csr"]), sliceable(y, ["csr"])
-    shuffle = _shuffler(count_rows(y, "y"), groups, rng)
+    shuffle = _shuffler(y, groups, rng, whole=permute == "groups")
 
     job, learners = make_job(learner, X, y, cv, metadata, scoring)
     keeps_folds = _keeps_folds(cv, job)
@@ -124,12 +130,30 @@ def _keeps_folds(cv: Any, job: Job) -> bool:
     return isinstance(cv, FoldPlan) or not hasattr(cv, "split")
 
 
-def _shuffler(n_rows: int, groups: Any, rng: np.random.RandomState) -> Callable[[], Array]:
-    """Return a function that draws a new order of the rows, in which each stays in its group."""
-    if groups is None:
-        return partial(permute, n_rows, rng)
-    members = read_groups(groups, n_rows)
+def _shuffler(
+    y: Any, groups: Any, rng: np.random.RandomState, *, whole: bool
+) -> Callable[[], Array]:
+    """Return a function that draws whose target each row gets: its own group's, unless `whole`."""
+    n_rows = count_rows(y, "y")
+    if groups is None and whole:
+        raise ValueError('permute="groups" needs groups.')
+    members = read_groups(np.zeros(n_rows, int) if groups is None else groups, n_rows)
     rows, bounds = rows_by_id(members.codes, len(members.classes))
+    first, cells = rows[bounds[:-1]], y.toarray() if containers.is_sparse(y) else y
+    cells = as_records(cells) if containers.is_table(cells) else as_entries(cells)
+    if are_same(cells, cells[np.zeros(n_rows, int)]):
+        raise ValueError("All rows have the same target, so no shuffle can move one.")
+    if are_same(cells, cells[first[members.codes]]) != whole:
+        raise ValueError(
+            'permute="groups" needs one target per group, but y differs within a group.'
+            if whole
+            else "Each group has one target, so no shuffle within the groups can move one. Pass "
+            'permute="groups" to shuffle the targets among whole groups.'
+        )
+    if whole:
+        return lambda: first[permuted_rows(len(first), rng)][members.codes]
+    if groups is None:
+        return partial(permuted_rows, n_rows, rng)
 
     def shuffle() -> Array:
         shuffled, order = rows.astype(np.int32), np.empty(n_rows, np.intp)

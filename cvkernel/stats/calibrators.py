@@ -30,11 +30,12 @@ def fit_curve(
     method: Method, scores: Array, hits: Array, weights: Array | None, copies: float
 ) -> Curve:
     """Fit the probability of a hit. Weights are positive, and each row comes in `copies`."""
-    weights = np.ones(len(hits)) if weights is None else weights / weights.mean()
-    n_hits = np.count_nonzero(hits)
+    weights = np.ones(len(hits)) if weights is None else weights
+    # A weight is a number of rows. Fractions are scaled up until either side's usual row is one.
+    unit = min([1.0, *(weights[side].mean() for side in (hits, ~hits) if side.any())])
+    weights, n_hits = weights / unit, np.count_nonzero(hits)
     # Platt's targets stop short of 0 and 1, so that classes that are apart give no certainty.
-    miss, hit = 1 / ((len(hits) - n_hits) / copies + 2), 1 - 1 / (n_hits / copies + 2)
-    weights = weights / copies
+    miss, hit = 1 / (weights[~hits].sum() / copies + 2), 1 - 1 / (weights[hits].sum() / copies + 2)
     if not (finite := np.isfinite(scores)).all():  # from a model that never saw the class
         known = scores[finite] if finite.any() else np.zeros(1)
         scores = scores.clip(known.min(), known.max())
@@ -47,7 +48,7 @@ def fit_curve(
     intercept = math.log(share / (1 - share))
     if n_hits in (0, len(hits)) or scores.min() == scores.max():
         return (0.0,), (intercept,)
-    return _sigmoid(scores, targets, weights, intercept)
+    return _sigmoid(scores, targets, weights / copies, intercept)
 
 
 def apply_curve(method: Method, curve: Curve, scores: Array) -> Array:
@@ -59,7 +60,7 @@ def apply_curve(method: Method, curve: Curve, scores: Array) -> Array:
 
 def _sigmoid(scores: Array, targets: Array, weights: Array, intercept: float) -> Curve:
     """Fit a line in log odds. It ends well past the scores, as nothing is known beyond them."""
-    centre = float(scores.mean())
+    centre = float(np.average(scores, weights=weights))
     reach = 2.0 ** math.ceil(math.log2(1.5 * np.abs(scores - centre).max()))
     scaled = (scores - centre) / reach
     slope, intercept = _newton(scaled, targets, weights, np.array([1.0, intercept])).tolist()
@@ -100,11 +101,13 @@ def _isotonic(scores: Array, hits: Array, weights: Array, end_rows: int) -> tupl
     steps = isotonic_regression(np.add.reduceat(totals, runs) / mass, weights=mass)
     starts = runs[steps.blocks[:-1]]
     # An end step of one class gets a knot at its inner edge too, and so stays level up to there.
+    before = np.append(0, np.cumsum(weights))
     if len(starts) > 1:
-        edges = [runs[runs <= starts[1] - end_rows][-1:]] * bool(steps.x[0] == 0)
-        edges += [runs[runs >= starts[-1] + end_rows][:1]] * bool(steps.x[-1] == 1)
+        edges = [runs[before[runs] <= before[starts[1]] - end_rows][-1:]] * bool(steps.x[0] == 0)
+        edges += [runs[before[runs] >= before[starts[-1]] + end_rows][:1]] * bool(steps.x[-1] == 1)
         starts = np.unique(np.concatenate([starts, *edges]))
-    starts = starts[(starts == 0) | ((starts >= end_rows) & (starts <= len(scores) - end_rows))]
+    is_inside = np.minimum(before[starts], before[-1] - before[starts]) >= end_rows
+    starts = starts[(starts == 0) | is_inside]
     mass = np.add.reduceat(weights, starts)
     centres, heights = (np.add.reduceat(part, starts) / mass for part in (scores * weights, totals))
     return np.maximum.accumulate(centres), np.maximum.accumulate(heights)

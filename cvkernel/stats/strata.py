@@ -12,7 +12,7 @@ import numpy as np
 from cvkernel.data.labels import Labels
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.labels import look_up
-from cvkernel.metrics.scorer import Scored, Scorer
+from cvkernel.metrics.scorer import Scored, Scorer, tolerant
 
 _MOST_STRATA = 16
 _MOST_CELLS = 1 << 15
@@ -25,7 +25,7 @@ def share_effects(scorer: Scorer, scored: Scored, strata: Labels) -> Array:
     Rows are repeated, not weighted, so that any metric will do. Large inputs are sampled, and of
     many strata only some are tried, which then stand for the rest.
     """
-    width = scored.first_of(*scorer.needs)[0].size
+    width, scorer = scored.first_of(*scorer.needs)[0].size, tolerant(scorer)
     rows, most = np.arange(len(strata)), max(_MOST_CELLS // width, 2048)
     if len(rows) > most:
         rows = np.random.default_rng(0).integers(0, len(rows), most)

@@ -17,7 +17,7 @@ from cvkernel.kernels.jit import Array
 from cvkernel.metrics.classification.costs import cost_matrix, cost_scorer
 from cvkernel.metrics.names import BUILT_IN, built_in_name
 from cvkernel.metrics.scorer import Scorer
-from cvkernel.record.run import MetricTraits, Record, Training
+from cvkernel.record.run import Ingredients, MetricTraits, Record, Training
 from cvkernel.record.scored_rows import ScoredRows
 from cvkernel.storage.entries import pack, unpack
 from cvkernel.storage.zones import describe_zone, read_zone
@@ -29,12 +29,12 @@ _LAYOUTS: dict[str, Any] = {
     "backtest": Backtest,
     "pairs": Pairs,
 }
-_PLAIN_FIELDS = ("test_index", "no_models", "threshold", "train_scores")
+_PLAIN_FIELDS = ("test_index", "no_models", "threshold", "train_scores", "test_digests")
 """The fields of a `Record` that are stored as they are. A folder without one gets its default."""
 _KEYS = {
     *("layout", "folds", "scheme", "groups", "target", "sample_weight", "index", "predictions"),
     *("metrics", "training", "test", "blend_weights", "models", "fold_models", "predictor"),
-    *("timeline", "fold_predictors", "uncalibrated"),
+    *("timeline", "fold_predictors", "uncalibrated", "ingredients"),
     *_PLAIN_FIELDS,
     "search",
 }
@@ -73,6 +73,8 @@ def to_document(record: Record) -> dict[str, Any]:
         "training": field_values(record.training),
         "test": None if record.test is None else record.test.map(pack).arrays,
         "uncalibrated": record.uncalibrated and record.uncalibrated.map(pack).arrays,
+        "ingredients": (blend := record.ingredients)
+        and blend._asdict() | {"raw": [part.map(pack).arrays for part in blend.raw]},
         "blend_weights": None if record.weights is None else record.weights.to_dict(),
     } | {name: getattr(record, name) for name in _PLAIN_FIELDS}
 
@@ -105,7 +107,10 @@ def from_document(document: dict[str, Any]) -> Record:
     metrics, blend = document["metrics"], document["blend_weights"]
     _require(all(metric["folds"].shape == (len(plan),) for metric in metrics), "scores")
     scorers, n_scored = tuple(map(_scorer, metrics)), len(scored_rows.order[0])
-    raw = document.get("uncalibrated")
+    raw, parts = document.get("uncalibrated"), document.get("ingredients")
+    members = (
+        [_checked_predictions(part, target, n_scored) for part in parts["raw"]] if parts else []
+    )
     return Record(
         scored_rows,
         _checked_predictions(document["predictions"], target, n_scored),
@@ -120,6 +125,7 @@ def from_document(document: dict[str, Any]) -> Record:
         },
         test=document["test"] and _checked_predictions(document["test"], target),
         uncalibrated=raw and _checked_predictions(raw, target, n_scored),
+        ingredients=parts and Ingredients(**parts | {"raw": members}),
         weights=None if blend is None else pd.Series(blend, name="weight"),
         **{name: document[name] for name in _PLAIN_FIELDS if name in document},
     )

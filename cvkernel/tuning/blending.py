@@ -12,7 +12,7 @@ from cvkernel.analysis.second_stage import fit_each_fold
 from cvkernel.data.predictions import concatenate
 from cvkernel.data.rows import Rows
 from cvkernel.kernels.threads import segments_of
-from cvkernel.metrics.scorer import Scorer
+from cvkernel.metrics.scorer import Scorer, joint_score, tolerant
 from cvkernel.record.run import Record
 from cvkernel.tuning.standings import Standings
 from cvkernel.tuning.table import shown_candidates
@@ -66,6 +66,8 @@ def _choose(
     allowed[barred] = False
     rows, losses = np.flatnonzero(allowed), np.zeros(len(candidates))
     for place, candidate in enumerate(candidates) if len(rows) else ():
-        scored = board.scored(candidate, [0, board.n_folds - 1]).take(rows)
-        losses[place] = scorer(scored).item() * (-1 if scorer.greater_is_better else 1)
+        scored = board.scored(candidate, [0, board.n_folds - 1], scorer).keep(rows)
+        losses[place] = joint_score(tolerant(scorer), scored) * (
+            -1 if scorer.greater_is_better else 1
+        )
     return tuple(sorted(candidates[place] for place in losses.argsort(kind="stable")[:size]))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from cvkernel.analysis.uncertainty.intervals import resampling_units
-from cvkernel.metrics.scorer import mean_known
+from cvkernel.metrics.scorer import joint_score, mean_known, tolerant
 from cvkernel.stats.bootstrap import resampled_scores
 from cvkernel.tuning.standings import Standings
 
@@ -26,7 +26,7 @@ def corrected_score(board: Standings) -> float:
     draws = int(np.clip(min(2e7, 2e8 / len(complete)) // len(units), 20, 500))
     best, left_out = np.full(draws, -np.inf), np.full(draws, np.nan)
     for predictions in map(board.predictions.get, complete):
-        scored = board.scored_rows.pooled(predictions)
+        scored = board.scored_rows.jointly(scorer, predictions)
         merits = board.sign * resampled_scores(scorer, scored, units, n_units, draws, seed)
         if (wins := merits > best).any():
             scores = resampled_scores(scorer, scored, units, n_units, draws, seed, out_of_bag=True)
@@ -50,7 +50,9 @@ def raced_score(board: Standings, order: Sequence[int], picks: Sequence[tuple[in
         is_seen[units[bounds[min(earlier)] : bounds[max(earlier) + 1]]] = True
         fresh = np.flatnonzero(~is_seen[units[bounds[min(stage)] : bounds[max(stage) + 1]]])
         if len(fresh) and board.done[leader] >= end:
-            scores.append(board.scorer(board.scored(leader, stage).take(fresh)).item())
+            scores.append(
+                joint_score(tolerant(board.scorer), board.scored(leader, stage).keep(fresh))
+            )
             sizes.append(len(fresh))
     known = ~np.isnan(scores)
     if not known.any():

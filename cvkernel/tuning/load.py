@@ -26,6 +26,8 @@ def load(path: str | os.PathLike[str], *, trust: bool = False) -> CVResult | Any
     ...     cvk.load(folder).scores.equals(result.scores)
     True
     """
+    if trust is not True and trust:
+        raise TypeError(f"trust must be True or False, not {trust!r:.40}.")
     record, search = folder.load_with_search(path, trust)
     if search is None:
         return CVResult(record)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from cvkernel.contract.adapter import FitError
+from cvkernel.contract.job import ALL_ROWS
 from cvkernel.engine.failures import failure
 from cvkernel.engine.fitting import predict_test
 from cvkernel.engine.gathering import Gatherer
@@ -38,7 +39,7 @@ def final_result(stages: Stages, *, is_sampled: bool) -> SearchResult:
     if errors:
         warnings.warn(f"{len(errors):,} candidates failed. The first: {errors[0]}", stacklevel=4)
     for candidate in board.best[1:]:
-        _fit_missing(stages, candidate, _without_refit(board.run))
+        _fit_missing(stages, candidate, _for_members(board.run))
     return _result(stages, board.run, is_sampled)
 
 
@@ -55,6 +56,11 @@ def _without_refit(run: Run) -> Run:
         return run
     final = replace(run.job, final="last" if run.job.plan.is_forward else "average")
     return replace(run, job=final)
+
+
+def _for_members(run: Run) -> Run:
+    """A blend averages its members' fold models, but those of time folds lack the latest rows."""
+    return run if run.job.plan.is_forward else _without_refit(run)
 
 
 def _result(stages: Stages, run: Run, is_sampled: bool) -> SearchResult:
@@ -95,7 +101,8 @@ def _member(board: Standings, candidate: int) -> Record:
     """Return a candidate's record for a blend, with its fold models if they were all kept."""
     folds = {fit.fold for fit in board.fits.get(candidate, ())}
     if board.run.job.keep_models and folds.issuperset(range(board.n_folds)):
-        return _gather(board, candidate, _without_refit(board.run)).record
+        run = (_for_members if ALL_ROWS in folds else _without_refit)(board.run)
+        return _gather(board, candidate, run).record
     stored, run = board.predictions.get(candidate), _without_refit(board.run)
     learner = run.learners[candidate]
     origin = origin_of(learner, run.job, by_partners=uses_partners(run.job, learner))

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import cache, cached_property, partial
 
 import numpy as np
@@ -41,12 +40,10 @@ class Race:
     def lead(self, candidate: int, other: int, done: int) -> float:
         """Return by how much a candidate beats another on the first `done` folds, or NaN."""
         board, folds = self._board, self.order[:done]
-        lead = mean_known(self._fold_leads(candidate, other, folds))
-        if math.isnan(lead) and self._has_units(folds):  # such as R² of one row per fold
-            with suppress(ValueError):  # a metric's refusal
-                ours, theirs = (board.scorer(board.scored(c, folds)) for c in (candidate, other))
-                return float(board.sign * (ours.item() - theirs.item()))
-        return lead
+        if board.basis == "mean":
+            return mean_known(self._fold_leads(candidate, other, folds))
+        ours, theirs = (board.score(c, board.scorer, folds) for c in (candidate, other))
+        return board.sign * (ours - theirs)
 
     def estimate(self, candidate: int) -> float:
         """Return the mean score, or for a dropped one the best's plus their paired difference."""
@@ -63,12 +60,10 @@ class Race:
 
     def ranked(self, candidates: Sequence[int], done: int) -> list[int]:
         """Sort by the first `done` folds, best first. Those that tie keep their order."""
-        folds = self.order[:done]
-        scores = np.array([self._board.fold_merits(c)[folds] for c in candidates])
-        merits = np.array([*map(mean_known, scores)])
-        if np.isnan(merits).all():
-            merits = np.array([self.lead(c, candidates[0], done) for c in candidates])
-        return [candidates[i] for i in np.lexsort((-merits, np.isnan(scores).sum(axis=1)))]
+        board, folds = self._board, self.order[:done]
+        merits = board.sign * np.array([board.score(c, board.scorer, folds) for c in candidates])
+        gaps = np.isnan([board.fold_merits(c)[folds] for c in candidates]).sum(axis=1)
+        return [candidates[i] for i in np.lexsort((-merits, gaps * (board.basis != "pooled")))]
 
     def surplus(self, ranked: Sequence[int], done: int, most: int) -> list[int]:
         """List the candidates beyond the `most` best trials, once a fifth of the folds are in."""
@@ -90,7 +85,7 @@ class Race:
 
         def is_behind(candidate: int) -> bool:
             lead = self.lead(candidate, leader, done)
-            if not lead < 0:
+            if not lead < 0 or (not is_paired and self._board.basis == "pooled"):
                 return False
             if not is_paired:
                 return lead < -left * _fold_margin(self._fold_leads(candidate, leader, folds))
@@ -129,10 +124,7 @@ class Race:
     def _draws(self, candidate: int, folds: Sequence[int]) -> Array:
         board = self._board
         scored, seed = board.scored(candidate, folds), board.run.job.seed
-        try:
-            return resampled_scores(board.scorer, scored, *self._units_of(folds), _DRAWS, seed)
-        except ValueError:  # a metric's refusal
-            return np.full(_DRAWS, np.nan)
+        return resampled_scores(board.scorer, scored, *self._units_of(folds), _DRAWS, seed)
 
 
 def _draw_margin(leads: Array) -> float:

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from cvkernel.analysis.notebook_text import Report, number, report
+from cvkernel.analysis.summary import BASES
 from cvkernel.analysis.uncertainty.design import with_metric_traits
 from cvkernel.record.run import Record
 from cvkernel.results.result import CVResult
@@ -32,7 +33,8 @@ class SearchResult:
     table
         A row per candidate, in the order given or drawn: its `params`, the mean and standard
         deviation of each metric, its `rank`, and its `status`, which is "complete", "dropped",
-        "stopped" or "failed".
+        "stopped" or "failed". On small or uneven folds, the score that leads a result's summary
+        stands in for the mean, and there is no standard deviation.
     best_params, best
         The winner by the first metric, and its `CVResult`.
     is_sampled
@@ -56,7 +58,7 @@ class SearchResult:
 
     @property
     def best_score(self) -> float:
-        """The winner's mean score, which is optimistic because it was picked for being high."""
+        """The winner's score, which is optimistic because it was picked for being high."""
         return float(
             self.table[f"mean_{self.best.record.scorers[0].name}"].iloc[self.table["rank"].argmin()]
         )
@@ -142,7 +144,10 @@ class SearchResult:
             else f"or {number(self.corrected_score)} corrected for the selection"
         )
         lines = [str(self.best.plan), f"Best {name} {number(self.best_score)}, {verdict}"]
-        header = ["rank", f"{name}, mean ± std", "folds", "status", "parameters"]
+        record = self.best.record
+        how = BASES.get(record.scored_rows.basis(record.scorers[0]), "mean ± std")
+        how = how if table[f"std_{name}"].isna().all() else "mean ± std"  # as it was saved
+        header = ["rank", f"{name}, {how}", "folds", "status", "parameters"]
         return report(
             f"Search over {self.best.record.training.model}: {counts}",
             lines,

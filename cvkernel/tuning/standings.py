@@ -16,7 +16,8 @@ from cvkernel.engine.fitting import Fit
 from cvkernel.engine.prepare import Run
 from cvkernel.engine.scores import ScoreTable
 from cvkernel.kernels.jit import Array
-from cvkernel.metrics.scorer import Scored, mean_known
+from cvkernel.metrics.scorer import Scored, Scorer, count_pairs, joint_score, mean_known, tolerant
+from cvkernel.record.scored_rows import NO_PAIRS
 from cvkernel.tuning.prediction_store import PredictionStore
 
 _KEPT_RUNNING = 8
@@ -34,14 +35,19 @@ class Standings:
         self._notes: dict[Learner, list[str]] = {}
         self.run = replace(run, learners={}, notes=self._notes)
         self.scored_rows, self.scorer, self._kept = run.scored_rows, run.scorers[0], kept
-        self.table = ScoreTable(self.run, on_error=_nan_if_refused, counts_empty=True)
+        self.basis = self.scored_rows.basis(self.scorer)
+        if self.basis == "pairs" and not count_pairs(self.scored_rows.blank).any():
+            raise ValueError(f"A search can't be judged by {self.scorer.name}: {NO_PAIRS}.")
+        self._for_folds = tuple(map(self.scored_rows.for_folds, run.scorers))
+        scoring = replace(self.run, scorers=self._for_folds)
+        self.table = ScoreTable(scoring, on_error=_nan_if_refused, counts_empty=True)
         self.n_folds = len(run.job.plan)
         self.sign = 1 if self.scorer.greater_is_better else -1
         self.trials: list[list[int]] = []
         self.trial_of: list[int] = []
         self.params: list[dict[str, Any]] = []
         self.merits: list[float] = []
-        """The first metric's mean so far, with the sign that makes greater better."""
+        """The first metric's estimate so far, with the sign that makes greater better."""
         self.done: list[int] = []
         self._unscored: list[int] = []
         self._first_standing: dict[int, tuple[float, ...]] = {}
@@ -92,15 +98,31 @@ class Standings:
         merits: Array = self.sign * self.table.valid[self.scorer.name][candidate]
         return merits
 
-    def scored(self, candidate: int, folds: Sequence[int]) -> Scored:
-        """Return a candidate's predictions for a run of folds, as one segment."""
+    def score(self, candidate: int, scorer: Scorer, folds: Sequence[int] | None = None) -> float:
+        """Estimate a metric on a run of folds, by default all that the candidate has run."""
+        if folds is None:
+            first = self.predictions.first_fold(candidate)
+            folds = range(first, first + self.done[candidate])
+        if (basis := self.scored_rows.basis(scorer)) in ("pooled", "pairs"):
+            if len(folds) < self.n_folds:
+                return joint_score(tolerant(scorer), self.scored(candidate, folds, scorer))
+            whole = self.scored_rows.jointly(scorer, self.predictions.get(candidate))
+            return joint_score(scorer, replace(whole, lenient=scorer.of_margins is not None))
+        sizes = np.diff(self.scored_rows.order[1])[folds] if basis == "rows" else None
+        return mean_known(self.table.valid[scorer.name][candidate, folds], sizes)
+
+    def scored(self, candidate: int, folds: Sequence[int], scorer: Scorer | None = None) -> Scored:
+        """Return a candidate's predictions for a run of folds, ready for `joint_score`."""
+        scorer = scorer or self.scorer
         first, predictions = self.predictions.first_fold(candidate), self.predictions.get(candidate)
         bounds = self.scored_rows.order[1]
         start, stop = int(bounds[min(folds)]), int(bounds[max(folds) + 1])
+        is_apart = scorer.compares_rows(self.scored_rows.target)
+        edges = bounds[min(folds) : max(folds) + 2] - start if is_apart else None
         return replace(
-            self.scored_rows.blank.take(slice(start, stop)),
+            self.scored_rows.blank.take(slice(start, stop), edges),
             predictions=predictions.rows(slice(start - bounds[first], stop - bounds[first])),
-            lenient=self.scorer.of_margins is not None,
+            lenient=scorer.of_margins is not None,
         )
 
     def add(self, fit: Fit, stage: Sequence[int]) -> None:
@@ -150,7 +172,8 @@ class Standings:
             return
         self.predictions.add(candidate, min(folds), stage.predictions)
         self.done[candidate] += len(fits)
-        self._unscored[candidate] += int(np.isnan(self.fold_merits(candidate)[folds]).sum())
+        if self.basis != "pooled":
+            self._unscored[candidate] += int(np.isnan(self.fold_merits(candidate)[folds]).sum())
         try:
             merit = self._merit(candidate)
         except ValueError as refusal:
@@ -164,13 +187,17 @@ class Standings:
 
     def _merit(self, candidate: int) -> float:
         """Once all folds are in, raise what the candidate's own result would."""
-        merit = mean_known(self.fold_merits(candidate))
-        for scorer in self.run.scorers if self.is_complete(candidate) else ():
+        merit = self.sign * self.score(candidate, self.scorer)
+        if not self.is_complete(candidate):
+            return merit
+        for scorer, for_folds in zip(self.run.scorers, self._for_folds, strict=True):
             if np.isnan(self.table.valid[scorer.name][candidate]).any():
                 predictions = self.predictions.get(candidate)
-                scorer(self.scored_rows.scored(predictions))
+                for_folds(self.scored_rows.scored(predictions))
                 pooled = mean_known(scorer(self.scored_rows.pooled(predictions)))
-                if scorer is self.scorer and math.isnan(merit):  # such as R² of one row
+                if scorer is self.scorer and math.isnan(merit):  # no fold has a score
+                    if scorer.compares_rows(self.scored_rows.target):
+                        raise ValueError(f"{NO_PAIRS}.")
                     merit = self.sign * pooled
         return merit
 

@@ -26,7 +26,14 @@ def tabulate(board: Standings, race: Race) -> pd.DataFrame:
     for scorer in board.run.scorers:
         scores = board.table.valid[scorer.name][shown]
         mean, std = _mean_and_std(np.where((status == "failed")[:, None], np.nan, scores))
-        if scorer is board.scorer:  # where no fold has a score, the merit is the pooled one
+        if board.scored_rows.basis(scorer) != "mean":
+            has_run = [board.done[c] and c not in board.errors for c in shown]
+            mean[:] = [
+                board.score(c, scorer) if ok else np.nan
+                for c, ok in zip(shown, has_run, strict=True)
+            ]
+            std[:] = np.nan
+        elif scorer is board.scorer:  # where no fold has a score, the merit is the pooled one
             pooled = np.isnan(mean) & (status == "complete") & np.isfinite(merits)
             mean[pooled] = board.sign * merits[pooled]
         columns |= {f"mean_{scorer.name}": mean, f"std_{scorer.name}": std}

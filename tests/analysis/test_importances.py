@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -33,7 +35,7 @@ FRAME = pd.DataFrame(X, columns=["weak", "idle", "strong"], index=np.arange(200)
 )
 def test_the_models_own_importances_with_their_spread(model, read):
     result = cvk.evaluate(model, FRAME, Y)
-    table = result.feature_importances()
+    table = result.feature_importances("model")
     folds = pd.DataFrame(map(read, result.models), columns=FRAME.columns)
     assert table["mean"].to_dict() == pytest.approx(folds.mean().to_dict())
     assert table["std"].to_dict() == pytest.approx(folds.std().to_dict())
@@ -46,7 +48,7 @@ def test_a_feature_that_one_fold_lacks_is_matched_by_name():
     result = cvk.evaluate(make_pipeline(encoder, Ridge()), frame, [90.0] + [0.0, 1.0] * 20)
     sizes = [abs(model[-1].coef_[0]) for model in result.models if len(model[-1].coef_) == 3]
     assert len(sizes) == 4
-    found = result.feature_importances().loc["onehotencoder__town_aa", "mean"]
+    found = result.feature_importances("model").loc["onehotencoder__town_aa", "mean"]
     assert found == pytest.approx(sum(sizes) / 5)
 
 
@@ -136,13 +138,15 @@ def test_a_loaded_result_asks_for_the_data(tmp_path):
 
 def test_what_has_no_importances_says_why():
     near = cvk.evaluate(KNeighborsRegressor(), X, Y)
-    alone = cvk.evaluate(KNeighborsRegressor(), X[:9], Y[:9], cv=cvk.LeaveOneOut())
+    alone = cvk.evaluate(Ridge(), X[:9], Y[:9], cv=cvk.LeaveOneOut(), scoring="spearman")
     for call, reason in [
         (lambda: near.feature_importances("model"), "no importances of its own"),
         (lambda: near.feature_importances("shap"), "method must be one of"),
         (lambda: near.feature_importances(repeats=0), "repeats"),
         (lambda: near.feature_importances(X=X[:5]), "lengths must match"),
-        (alone.feature_importances, "nothing to shuffle"),
+        (alone.feature_importances, "no rows that it can compare"),
+        (lambda: near.feature_importances(max_seconds=0), "max_seconds must be"),
+        (lambda: near.feature_importances(max_seconds=1e-12), "Pass max_seconds=None"),
         (cvk.blend({"a": near, "b": near}).feature_importances, "needs the training data"),
         (cvk.from_predictions(Y, Y, near.plan).feature_importances, "predictions alone"),
     ]:
@@ -156,3 +160,42 @@ def test_a_blends_importances_are_those_of_its_members_mean():
     voting = cvk.evaluate(VotingRegressor(list(members.items())), FRAME, Y, scoring="mae")
     found = cvk.blend(runs, method="mean").feature_importances(X=FRAME)
     pd.testing.assert_frame_equal(found, voting.feature_importances())
+
+
+def test_noise_does_not_come_first_by_default(tmp_path):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"noise": rng.normal(size=600), "signal": rng.integers(0, 2, 600)})
+    model = LGBMRegressor(n_estimators=10, verbose=-1)
+    result = cvk.evaluate(model, frame, frame["signal"] + rng.normal(size=600))
+    assert result.feature_importances("model").index[0] == "noise"
+    assert result.feature_importances().index[0] == "signal"
+    page = result.report(tmp_path / "page.html").read_text("utf-8").partition("when shuffled")[2]
+    assert page.index("signal") < page.index("noise")
+
+
+@pytest.mark.parametrize("size", [1, 10], ids=["rows", "subjects"])
+def test_a_feature_that_is_constant_within_each_fold_counts(size):
+    data, groups = X[: 100 // size].repeat(size, axis=0), np.arange(100) // size
+    result = cvk.evaluate(
+        LinearRegression(), data, data[:, 2], cv=cvk.FoldPlan.from_ids(groups), scoring="rmse"
+    )
+    found = result.feature_importances(repeats=10)["mean"]
+    assert found[2] == pytest.approx(np.sqrt(2) * data[:, 2].std(), rel=0.1)
+    assert found[[0, 1]].abs().max() < 1e-9
+
+
+def test_the_time_budget_cuts_the_repeats_and_then_the_rows(monkeypatch):
+    clock = SimpleNamespace(now=0, process_time=lambda: clock.now)
+    monkeypatch.setattr("cvkernel.analysis.importances.time", clock)
+
+    class Timed(Linear):
+        def predict(self, fitted, X):
+            clock.now += len(X) / 1000
+            return super().predict(fitted, X)
+
+    result = cvk.evaluate(Timed(), np.tile(X, (50, 1)), np.tile(Y, 50), n_jobs=1)
+    whole = result.feature_importances(max_seconds=None)
+    for budget, rows, repeats in ((100, 10_000, 3), (70, 10_000, 2), (9.001, 1500, 2)):
+        table = result.feature_importances(max_seconds=budget)
+        assert (table.attrs["rows"], table.attrs["repeats"]) == (rows, repeats)
+        assert table["mean"].to_numpy() == pytest.approx(whole["mean"].to_numpy(), abs=0.15)

@@ -34,7 +34,9 @@ def boosted():
     y = labels(200)
     X = pd.DataFrame({MARKUP: probabilities(y), "other": probabilities(y, 0, 2)})
     model = LGBMClassifier(n_estimators=60, early_stopping_round=3, verbose=-1)
-    return cvk.evaluate(model, X, np.array(["$", MARKUP])[y], scoring={MARKUP: "accuracy"})
+    return cvk.evaluate(
+        model, X, np.array(["$", MARKUP])[y], scoring={MARKUP: "accuracy"}, pos_label=MARKUP
+    )
 
 
 def legend(ax):
@@ -261,9 +263,10 @@ def test_shortened_names_stay_apart(parts, padding):
 def test_importances_name_their_unit(model, unit, tmp_path):
     X = np.random.default_rng(0).normal(size=(90, 2))
     result = cvk.evaluate(model, X, X[:, 0], cv=2, scoring="mae")
-    assert result.plot.importances().get_xlabel().startswith(unit)
+    method = "permutation" if "shuffled" in unit else "model"
+    assert result.plot.importances(method=method).get_xlabel().startswith(unit)
     result.save(tmp_path / "saved")
-    loaded = cvk.load(tmp_path / "saved", trust=True).feature_importances(X=X)
+    loaded = cvk.load(tmp_path / "saved", trust=True).feature_importances(method, X=X)
     assert loaded.attrs["measure"] == unit
 
 

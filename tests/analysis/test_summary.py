@@ -6,12 +6,16 @@ from html import unescape
 
 import numpy as np
 import pytest
+from lightgbm import LGBMRegressor
+from sklearn.base import clone
 from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_score
 
 import cvkernel as cvk
 from cvkernel.analysis.notebook_text import number
-from tests.analysis.made import MARKUP, binary_result, labels
+from tests.analysis.made import MARKUP, binary_result, labels, probabilities
 
 
 def line_of(result, metric):
@@ -55,11 +59,13 @@ def test_the_baseline_is_the_best_dummy(metric, dummy):
 
 def test_the_notes_say_what_to_be_wary_of():
     assert "By roc_auc, the model is worse than a constant" in binary_result(signal=-2).summary()
-    y = np.arange(12) / 2
-    alone = cvk.from_predictions(y, y[::-1], cvk.LeaveOneOut(), scoring="r2")
-    assert line_of(alone, "r2")[3] == "none"
-    assert "r2 is undefined (NaN) in 12 folds" in alone.summary()
-    assert "No interval for r2: fewer than two folds have a score." in alone.summary()
+    y = np.append(np.zeros(10), np.arange(30) ** 2 / 2)
+    level = cvk.from_predictions(
+        y, y + 1, cvk.make_folds(40, 4, shuffle=False), scoring=["r2", "mae"]
+    )
+    assert line_of(level, "mae")[3] == "none"
+    assert "r2 is undefined (NaN) in fold 0" in level.summary()
+    assert "No interval for mae: every fold has the same score" in level.summary()
     result = binary_result()
     flattered = cvk.CVResult(
         replace(result.record, training=replace(result.record.training, optimistic=True))
@@ -119,3 +125,35 @@ def test_a_summary_of_many_classes_needs_less_memory_than_the_run():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 16 * 8000 * 800
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        LGBMRegressor(learning_rate=0.01, early_stopping_round=5, verbose=-1),
+        HistGradientBoostingRegressor(learning_rate=0.01, early_stopping=True, n_iter_no_change=5),
+    ],
+    ids=["LightGBM", "HistGradientBoosting"],
+)
+def test_early_stopping_says_when_it_ran_out_of_rounds(model):
+    X = np.random.default_rng(0).normal(size=(300, 3))
+    X, y = X[:, :2], X[:, 0] + X[:, 2] / 2
+    assert "ran out of rounds in folds 0, 1, 2, 3, 4" in cvk.evaluate(model, X, y).summary()
+    assert "ran out" not in cvk.evaluate(clone(model).set_params(learning_rate=0.5), X, y).summary()
+
+
+def test_a_metric_that_fails_on_what_we_make_up_breaks_nothing(tmp_path):
+    y = labels(200)
+    X = probabilities(y)[:, None]
+
+    def slope(truth, said):  # as a logistic fit fails on a constant, and on classes that are apart
+        if np.ptp(said) < 0.1 or said[truth == 1].min() > said[truth == 0].max():
+            raise RuntimeError("No slope.")
+        if len(np.unique(said)) < 0.9 * len(said):
+            raise AssertionError("Tied rows.")
+        return np.polyfit(said, truth, 1)[0]
+
+    result = cvk.evaluate(LogisticRegression(), X, y, scoring=cvk.Metric(slope, "proba", True))
+    assert line_of(result, "slope")[-1] == "none" != line_of(result, "slope")[-2]
+    assert result.score("slope", by=np.arange(200) % 2)["score"].notna().all()
+    assert result.report(tmp_path / "page.html").exists()

@@ -144,7 +144,7 @@ def test_leave_one_out_has_a_pooled_r2_only():
     )
     assert result.scores.isna().all(axis=None)
     assert result.pooled["r2"] == pytest.approx(metrics.r2_score(y, result.oof))
-    assert "does not vary" in result.summary()
+    assert "too small or uneven for a mean of r2" in result.summary()
 
 
 def test_repeats_are_averaged():
@@ -169,11 +169,13 @@ def test_repeats_are_averaged():
 @pytest.mark.parametrize(
     "y", [Y, np.array(["a", "b"])[Y], Y == 1], ids=["numbers", "text", "booleans"]
 )
-def test_unscored_rows_are_missing_and_the_last_model_predicts(cv, y):
+def test_unscored_rows_are_missing_and_a_refit_predicts(cv, y):
     result = cvk.evaluate(GaussianNB(), X, y, cv=cv, X_test=X[:5])
     assert result.oof_mask.tolist() == pd.notna(result.oof).tolist() == [False] * 25 + [True] * 125
     assert np.isnan(result.oof_proba[:25]).all()
-    np.testing.assert_array_equal(result.test_proba, result.models[-1].predict_proba(X[:5]))
+    np.testing.assert_allclose(result.test_proba, GaussianNB().fit(X, y).predict_proba(X[:5]))
+    last = cvk.evaluate(GaussianNB(), X, y, cv=cv, X_test=X[:5], final="last")
+    np.testing.assert_array_equal(last.test_proba, last.models[-1].predict_proba(X[:5]))
 
 
 def test_refit_without_keeping_the_fold_models():
@@ -232,8 +234,10 @@ def test_every_form_of_scoring():
     assert pickle.loads(pickle.dumps(result)).scores.equals(result.scores)
 
 
-def test_label_one_is_the_positive_class_as_in_scikit_learn():
-    result = cvk.evaluate(GaussianNB(), X, Y + 1, scoring=["precision", "average_precision"])
+def test_label_one_as_the_positive_class_scores_as_in_scikit_learn():
+    result = cvk.evaluate(
+        GaussianNB(), X, Y + 1, scoring=["precision", "average_precision"], pos_label=1
+    )
     for name in result.scores:
         np.testing.assert_allclose(
             result.scores[name],
@@ -342,15 +346,18 @@ def test_a_precomputed_kernel():
 
 def test_from_predictions_gives_the_same_result():
     plan, y = cvk.make_time_folds(np.arange(150)), pd.Series(np.array(["b", "a"])[Y])
-    result = cvk.evaluate(GaussianNB(), X, y, cv=plan, scoring=["f1", "roc_auc", "log_loss"])
-    for predictions in (result.oof_proba, result.oof_proba[["b", "a"]], result.oof_proba["b"]):
-        again = cvk.from_predictions(y, predictions, plan, scoring=list(result.scores))
-        pd.testing.assert_frame_equal(again.scores, result.scores)
-    assert (
-        cvk.from_predictions(y, result.oof, plan, scoring="f1").pooled["f1"] == result.pooled["f1"]
+    result = cvk.evaluate(
+        GaussianNB(), X, y, cv=plan, scoring=["f1", "roc_auc", "log_loss"], pos_label="b"
     )
+    for predictions in (result.oof_proba, result.oof_proba[["b", "a"]], result.oof_proba["b"]):
+        again = cvk.from_predictions(
+            y, predictions, plan, scoring=list(result.scores), pos_label="b"
+        )
+        pd.testing.assert_frame_equal(again.scores, result.scores)
+    labelled = cvk.from_predictions(y, result.oof, plan, scoring="f1", pos_label="b")
+    assert labelled.pooled["f1"] == result.pooled["f1"]
     margins = cvk.from_predictions(
-        y, 9 * result.oof_proba["b"] - 4.5, plan, scoring=["f1", "roc_auc"]
+        y, 9 * result.oof_proba["b"] - 4.5, plan, scoring=["f1", "roc_auc"], pos_label="b"
     )
     assert margins.pooled["f1"] == result.pooled["f1"]
     with pytest.raises(ValueError, match="missing"):

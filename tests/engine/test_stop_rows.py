@@ -14,7 +14,7 @@ ROWS = np.arange(400)
 def stopping(y, **options):
     """Return each fold's rows to fit on, to stop on, and to score."""
     recorder = Recorder(stops_early=True)
-    plan = cvk.evaluate(recorder, ROWS[: len(y)], y, n_jobs=1, **options).plan
+    plan = cvk.evaluate(recorder, ROWS[: len(y)], y, n_jobs=1, **{"final": "last"} | options).plan
     return [(fold.X, fold.stop.X, *pair) for fold, pair in zip(recorder.folds, plan, strict=True)]
 
 
@@ -72,7 +72,7 @@ def test_the_gap_also_comes_before_the_stop_rows(extra):
     recorder, plan = Recorder(stops_early=True), cvk.make_time_folds(times, 3, gap=28)
     extra_rows = (np.array([-1]), np.array([0.5])) if extra else None
     cvk.evaluate(recorder, times, ROWS + 0.5, cv=plan, n_jobs=1, extra_rows=extra_rows)
-    assert [fold.stop.X.min() - fold.X.max() - 1 for fold in recorder.folds] == [28] * 3
+    assert [fold.stop.X.min() - fold.X.max() - 1 for fold in recorder.folds] == [28] * 4
     for fold in recorder.folds:
         assert (fold.gap, -1 in fold.X) == (28, extra)
         inner = fold.time_folds(5)  # the first fold's are shorter than the gap

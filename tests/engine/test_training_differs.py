@@ -197,7 +197,7 @@ def test_a_fold_says_how_its_own_rows_would_be_scored():
         np.testing.assert_array_equal(fold.sample_weight[own], 2 * fold.score_weight[own])
 
 
-@pytest.mark.parametrize(("pos_label", "recall"), [(None, 1.0), ("fraud", 0.0)])
+@pytest.mark.parametrize(("pos_label", "recall"), [("sound", 1.0), ("fraud", 0.0)])
 def test_a_monitor_follows_the_positive_class(pos_label, recall):
     recorder = Recorder(stops_early=True)
     cvk.evaluate(recorder, X, LABELS, cv=2, pos_label=pos_label, n_jobs=1)

@@ -85,7 +85,7 @@ def test_months_in_any_form(times):
         assert masks(plan) == expected
     recorder = Recorder(stops_early=True)
     cvk.evaluate(recorder, months, months + 0.5, cv=plan, n_jobs=1)
-    assert [fold.stop.X.min() - fold.X.max() for fold in recorder.folds] == [2, 2, 2]
+    assert [fold.stop.X.min() - fold.X.max() for fold in recorder.folds] == [2, 2, 2, 2]
 
 
 def test_days_follow_the_local_clock_and_business_days_skip_weekends():
@@ -156,9 +156,9 @@ def test_pairs_are_treated_alike_in_any_row_order(order):
         recorder = Recorder(stops_early=True)
         result = cvk.evaluate(recorder, times, order + 0.5, cv=cv, n_jobs=1)
         latest = [fold.X.max() < fold.stop.X.min() for fold in recorder.folds]
-        assert latest == [cv is timed] * 3
+        assert latest == [cv is timed] * 4
         assert note in str(result.summary())
-        assert "last fold's model" in str(result.summary())
+        assert "a refit on all rows" in str(result.summary())
         with pytest.raises(ValueError, match="series in time"):
             result.interval(method="bootstrap")
 
@@ -178,7 +178,7 @@ def test_pairs_with_times_must_go_forward():
 def test_a_time_series_splitter_keeps_its_gap_before_the_stop_rows():
     recorder, rows = Recorder(stops_early=True), np.arange(200)
     result = cvk.evaluate(recorder, rows, rows + 0.5, cv=cvk.TimeSeriesSplit(2, gap=7), n_jobs=1)
-    assert [fold.stop.X.min() - fold.X.max() - 1 for fold in recorder.folds] == [7, 7]
+    assert [fold.stop.X.min() - fold.X.max() - 1 for fold in recorder.folds] == [7, 7, 7]
     assert "taken to be in time order" in str(result.summary())
 
 

@@ -25,7 +25,7 @@ X = np.zeros((30, 1))
 )
 @pytest.mark.filterwarnings("ignore")
 def test_every_suggestion_suits_the_task(model, classes, name, best):
-    y = np.arange(30) % classes + 1
+    y = np.arange(30) % classes + (classes > 2)
     with pytest.raises(ValueError, match="Unknown metric") as refusal:
         cvk.evaluate(model, X, y, scoring=name)
     suggested = re.findall("'(.*?)'", str(refusal.value))[1:]

@@ -2,6 +2,7 @@
 
 import inspect
 import pickle
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -64,6 +65,7 @@ def assert_same(name, *args, **options):
 @pytest.mark.parametrize("name", ["learning_curve", "validation_curve", "permutation_test_score"])
 def test_signatures(name):
     ours, theirs = (inspect.signature(getattr(s, name)).parameters for s in (cvk, model_selection))
+    ours = {name: parameter for name, parameter in ours.items() if name != "permute"}
     assert list(ours) == [name for name in theirs if name != "fit_params"]
     for parameter in ours.values():
         np.testing.assert_equal(parameter.default, theirs[parameter.name].default)
@@ -113,7 +115,30 @@ def test_metadata_routing():
 @pytest.mark.filterwarnings("ignore:The groups parameter")
 def test_shuffles_stay_within_groups_and_ties_stay_ties():
     assert_same("permutation_test_score", Ridge(), X, Y, groups=GROUPS, n_permutations=3)
-    assert cvk.permutation_test_score(Ridge(), X, GROUPS / 7, groups=GROUPS)[2] == 1
+
+
+@pytest.mark.parametrize("container", [np.asarray, pd.Series, list])
+def test_one_label_per_group_is_shuffled_among_whole_groups(container):
+    groups = np.arange(120) % 20
+    y, seen = container(np.where(groups < 8, "ill", "well").tolist()), []
+    data = np.column_stack([groups < 8, groups]) + RNG.normal(size=(120, 2)) / 100
+
+    def accuracy(model, X, y):
+        seen.append(pd.Series(np.asarray(y)).groupby(X[:, 1].round()).agg(["nunique", "size"]))
+        return model.score(X, y)
+
+    call = partial(cvk.permutation_test_score, GaussianNB(), data, n_permutations=19)
+    score, by_chance, p = call(y, groups=groups, permute="groups", scoring=accuracy)
+    assert (score, p) == (1, 0.05) and by_chance.mean() < 0.7
+    assert (pd.concat(seen) == [1, 6]).all(axis=None)
+    for target, options, reason in [
+        (y, {"groups": groups}, 'Pass permute="groups"'),
+        (y, {"permute": "groups"}, "needs groups"),
+        (y, {"groups": np.arange(120) // 6, "permute": "groups"}, "one target per group"),
+        (np.ones(120), {}, "All rows have the same target"),
+    ]:
+        with pytest.raises(ValueError, match=reason):
+            call(target, **options)
 
 
 def test_each_shuffle_gets_the_folds_that_the_splitter_gives_it():

@@ -215,7 +215,9 @@ def test_version_2_opens_whole():
     days = pd.to_datetime(["2024-01-02", "2024-02-20"])
     new_rows = pd.DataFrame({"day": days.tz_localize("UTC")})
     np.testing.assert_allclose(loaded.predict(new_rows), loaded.test_pred)
-    assert loaded.feature_importances().loc["day", "mean"] > 1000  # a gain, and no count of splits
+    assert (
+        loaded.feature_importances("model").loc["day", "mean"] > 1000
+    )  # a gain, and no count of splits
     with pytest.raises(ValueError, match="without a time zone"):
         loaded.predict(pd.DataFrame({"day": days}))
 
@@ -304,3 +306,10 @@ def test_analyses_refuse_what_does_not_belong_together():
         cvk.compare(tuned, "cost")
     with pytest.raises(ValueError, match="Blend first"):
         cvk.blend(tuned, "f1")
+
+
+@pytest.mark.parametrize("trust", ["False", "0", 1, ["no"]])
+def test_only_true_itself_gives_trust(trust, tmp_path):
+    cvk.from_predictions([1.5, 2, 3, 4], [1, 2, 3, 4], cvk.KFold(2)).save(tmp_path)
+    with pytest.raises(TypeError, match="trust must be True or False"):
+        cvk.load(tmp_path, trust=trust)

@@ -7,6 +7,7 @@ from catboost import CatBoostClassifier
 from lightgbm import LGBMRegressor
 from sklearn import model_selection
 from sklearn.datasets import load_diabetes, load_iris
+from sklearn.dummy import DummyRegressor
 from sklearn.ensemble import StackingRegressor, VotingRegressor
 from sklearn.feature_selection import RFECV
 from sklearn.frozen import FrozenEstimator
@@ -281,3 +282,16 @@ def test_too_many_fits_are_refused_before_the_candidates_are_made():
             Counted(0), {"number": range(100_000)}, np.arange(100), np.arange(100) % 2, cv=20
         )
     assert len(made) == 1
+
+
+def test_after_time_folds_new_rows_are_predicted_from_all_rows():
+    X = np.arange(120.0)[:, None]
+    y, plan, model = (
+        X[:, 0] ** 2,
+        cvk.make_time_folds(np.arange(120)),
+        DummyRegressor(strategy="quantile", quantile=1),
+    )
+    assert cvk.evaluate(model, X, y, cv=plan).export().predict(X[:1]) == y.max()
+    found = cvk.search(model, {"quantile": [0.9, 1]}, X, y, cv=plan)
+    assert found.predict(X[:1]) == y.max()
+    assert found.blend().predict(X[:1]) == pytest.approx(np.quantile(y, [0.9, 1]).mean())

@@ -133,7 +133,7 @@ def test_a_timeout_keeps_the_folds_that_were_run(time_is_up, cv):
     found = search(Together(), [4, 0, 2], timeout=time_is_up(10), cv=cv)
     assert found.best_params == {"shift": 0}
     assert found.table["folds"].tolist() == [4, 5, 3]
-    assert len(FITS) == 12
+    assert len(FITS) == 12 + cv.is_forward  # which ends in a refit
     # The first three folds chose the winner, so only the others can score it.
     rest = np.concatenate([valid for _, valid in list(cv)[3:]])
     fair = np.mean((np.asarray(found.best.oof)[rest] - NOISE[rest]) ** 2)

@@ -1,6 +1,7 @@
 """One record from several, by their mean, their mean rank or fitted weights."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import combinations, compress
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from cvkernel.metrics.scoring import check_scorers, default_scorers
 from cvkernel.record.info import blend_origin
 from cvkernel.record.mixing import blended_output, mix, rank_curve, ranked_scores
 from cvkernel.record.predictor import Predictor
-from cvkernel.record.run import Record, Training
+from cvkernel.record.run import Ingredients, Record, Training
 from cvkernel.record.scored_rows import ScoredRows
 
 _KNOTS = 1 << 14
@@ -59,8 +60,14 @@ def blend(records: Mapping[Any, Record], metric: Any, method: str) -> Record:
     else:
         stored = mix(parts, weights, knots, scored_rows.target)
     shares = pd.Series(weights, list(records), name="weight", copy=True)
-    tests = _tests(records)
-    predictors = tuple(member.predictor for member in members if member.predictor is not None)
+    used = {name: r for (name, r), weight in zip(records.items(), weights, strict=True) if weight}
+    tests, predictors = _tests(used), [member.predictor for member in members]
+    uncalibrated = sorted({fold for member in members for fold in member.training.uncalibrated})
+    ingredients = None
+    if any(member.uncalibrated is not None for member in members):
+        raw = [member.uncalibrated or member.stored for member in members]
+        methods = [m.uncalibrated and m.training.origin["calibration"] for m in members]
+        ingredients = Ingredients(raw, methods, np.array(fold_weights), knots, uncalibrated)
     return Record(
         scored_rows,
         stored,
@@ -69,20 +76,19 @@ def blend(records: Mapping[Any, Record], metric: Any, method: str) -> Record:
             model=_title(records),
             optimistic=any(member.training.optimistic for member in members),
             withheld=any(member.training.withheld for member in members),
-            notes=_notes(records, shares, method, scorers[0], unfitted),
+            notes=_notes(used, shares, method, scorers[0], unfitted, uncalibrated),
+            uncalibrated=uncalibrated,
             origin=blend_origin(records, weights, method, scorers[0].name),
         ),
-        test=mix(tests, weights, curves, scored_rows.target) if tests else None,
-        test_index=first.test_index if tests else None,
-        predictor=Predictor(predictors, weights=weights, knots=curves)
-        if len(predictors) == len(members)
-        else None,
+        test=mix(tests, weights[weights > 0], curves, scored_rows.target) if tests else None,
+        test_index=next(
+            (r.test_index for r in used.values() if tests and r.test_index is not None), None
+        ),
+        test_digests={k: v for r in used.values() if tests for k, v in r.test_digests.items()},
+        predictor=_predictor(predictors, weights, curves),
+        ingredients=ingredients,
         no_models=next(
-            (
-                f"{name!r} has none, as {r.no_models}"
-                for name, r in records.items()
-                if not r.predictor
-            ),
+            (f"{name!r} has none, as {r.no_models}" for name, r in used.items() if not r.predictor),
             "it is a blend",
         ),
         weights=shares,
@@ -91,10 +97,19 @@ def blend(records: Mapping[Any, Record], metric: Any, method: str) -> Record:
 
 
 def _fold_predictors(members: list[Record], fold_weights: list[Array]) -> tuple[Predictor, ...]:
-    if not all(lines := [member.predictors_by_fold for member in members]):
-        return ()
-    folds = zip(zip(*lines, strict=True), fold_weights, strict=True)
-    return tuple(Predictor(own, weights=weights) for own, weights in folds)
+    lines = [member.predictors_by_fold or [None] * len(fold_weights) for member in members]
+    found = tuple(filter(None, map(_predictor, zip(*lines, strict=True), fold_weights)))
+    return found if len(found) == len(fold_weights) else ()
+
+
+def _predictor(
+    members: Sequence[Predictor | None], weights: Array, knots: Array | None = None
+) -> Predictor | None:
+    """Blend the members that have weight, if they can all predict."""
+    used = tuple(filter(None, compress(members, weights)))
+    if len(used) < np.count_nonzero(weights):
+        return None
+    return Predictor(used, weights=weights[weights > 0], knots=knots)
 
 
 def _title(records: Mapping[Any, Record]) -> str:
@@ -143,7 +158,11 @@ def _scorers(first: Record, metric: Any, outputs: Any) -> tuple[Scorer, ...]:
     if scorer.model_scorer is not None:
         raise ValueError("A scorer that takes the model can't score a blend. Use a Metric.")
     check_scorers(
-        [scorer], target, outputs, first.scored_rows.weights is not None, first.scored_rows.index
+        [scorer],
+        first.settled_target,
+        outputs,
+        first.scored_rows.weights is not None,
+        first.scored_rows.index,
     )
     return (scorer, *(other for other in usable if other.name != scorer.name))
 
@@ -168,17 +187,26 @@ def _tests(records: Mapping[Any, Record]) -> list[Predictions]:
     tests = [record.test for record in records.values() if record.test is not None]
     if len(tests) < len(records):
         return []
-    (first_name, first), *others = records.items()
-    for (name, other), test in zip(others, tests[1:], strict=True):
-        indexed = first.test_index is not None and other.test_index is not None
-        if len(test.arrays["values"]) != len(tests[0].arrays["values"]) or (
-            indexed and not first.test_index.equals(other.test_index)
-        ):
+    for (left, one), (right, other) in combinations(records.items(), 2):
+        if cause := _test_difference(one, other):
             raise ValueError(
-                f"{first_name!r} and {name!r} predicted different test rows. "
-                "Evaluate both with the same rows in X_test."
+                f"{left!r} and {right!r} predicted different test rows: {cause}. "
+                "Evaluate both with the same rows in X_test, in the same order."
             )
     return tests
+
+
+def _test_difference(one: Record, other: Record) -> str | None:
+    assert one.test is not None and other.test is not None
+    if len(one.test.arrays["values"]) != len(other.test.arrays["values"]):
+        return "their numbers differ"
+    indexed = one.test_index is not None and other.test_index is not None
+    if indexed and not one.test_index.equals(other.test_index):
+        return "their indexes differ"
+    for key, columns in one.test_digests.items():
+        if columns.keys().isdisjoint(other.test_digests.get(key, columns)):
+            return f"{min(columns.values())} is the same in their X, but not in their X_test"
+    return None
 
 
 def _notes(
@@ -187,6 +215,7 @@ def _notes(
     method: str,
     scorer: Scorer,
     unfitted: list[int],
+    uncalibrated: list[int],
 ) -> list[str]:
     notes = [f"The blend is the members' mean{' rank' * (method == 'rank')}."]
     if method == "fitted":
@@ -201,6 +230,10 @@ def _notes(
         notes.append(
             f"The weights are equal in {name_folds(unfitted)}: the training rows have no "
             "predictions to fit them on."
+        )
+    if uncalibrated:
+        notes.append(
+            f"Only metrics of order score {name_folds(uncalibrated)}: a member has no curve there."
         )
     untested = [str(name) for name, record in records.items() if record.test is None]
     if 0 < len(untested) < len(records):

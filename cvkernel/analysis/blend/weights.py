@@ -14,7 +14,7 @@ from cvkernel.kernels.gather import gather
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.threads import chunks
 from cvkernel.metrics.names import built_in_name, is_thread_safe
-from cvkernel.metrics.scorer import Scorer
+from cvkernel.metrics.scorer import Scorer, tolerant
 from cvkernel.record.mixing import blended_output, from_mean
 from cvkernel.record.scored_rows import ScoredRows
 from cvkernel.stats import simplex
@@ -53,9 +53,9 @@ def fit_weights(
         return simplex.least_squares(_error_products(scored_rows, arrays, rows))
     most = min(_SEARCH_ROWS, max(_SEARCH_CELLS // arrays[0][0].size, 4096))
     if len(rows) > most:
-        rows = _sample(rows, most, blank.target.queries)
+        rows = sample_rows(rows, most, blank.target.queries)
     sample, stack = blank.take(rows), np.array([gather(array, rows) for array in arrays], float)
-    sign = 1 if scorer.greater_is_better else -1
+    sign, scorer = 1 if scorer.greater_is_better else -1, tolerant(scorer)
 
     def gain(weights: Array) -> float:
         mean = np.einsum("m,m...", weights, stack)  # BLAS would start threads of its own
@@ -66,7 +66,7 @@ def fit_weights(
     return simplex.climb(gain, simplex.least_squares(_error_products(scored_rows, arrays, rows)))
 
 
-def _sample(rows: Array, size: int, queries: Array | None) -> Array:
+def sample_rows(rows: Array, size: int, queries: Array | None) -> Array:
     """Draw about `size` of the rows, with each query whole."""
     rng = np.random.default_rng(0)
     if queries is None:

@@ -75,8 +75,8 @@ def compare(
         The level of the intervals.
     method
         "corrected_t" compares the learners, fold by fold. "bootstrap" compares the fitted models'
-        pooled scores on the same resamples of the rows, or of the groups. It suits folds that are
-        too small to score.
+        scores on the same resamples of the rows, or of the groups. Either way, a metric of order
+        such as AUC compares only rows of one fold.
 
     Returns
     -------

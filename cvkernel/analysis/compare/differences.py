@@ -10,10 +10,15 @@ import numpy as np
 import pandas as pd
 
 from cvkernel.analysis.uncertainty.design import Shares, design_of, rarer_class
-from cvkernel.analysis.uncertainty.intervals import bootstrap_scores, resampling_units
+from cvkernel.analysis.uncertainty.intervals import (
+    bootstrap_scores,
+    require_pairs,
+    resampling_units,
+)
+from cvkernel.analysis.uncertainty.pseudovalues import pseudovalues
 from cvkernel.data.options import require_choice
 from cvkernel.kernels.jit import Array
-from cvkernel.metrics.scorer import Scorer, mean_known
+from cvkernel.metrics.scorer import Scorer, joint_score
 from cvkernel.record.run import Record
 from cvkernel.stats import intervals
 from cvkernel.stats.intervals import Interval, NoIntervalError
@@ -59,10 +64,18 @@ def pair_up(records: Mapping[Any, Record], metric: Any, method: Method) -> Paire
         warnings.warn(
             f"The scores of {optimistic} are optimistic, which favours them.", stacklevel=4
         )
+    scorer = _shared_scorer(records, metric)
+    scorers = {name: _own_scorer(name, record, scorer) for name, record in records.items()}
+    skipped = sorted({fold for name, r in records.items() for fold in r.skipped(scorers[name])})
+    records = {name: record.without(skipped) for name, record in records.items()}
+    for name, record in records.items():
+        require_pairs(record, scorers[name])
     # Runs on the same folds need not all have been told of the groups or the times.
-    informed = max(records.values(), key=lambda r: (r.plan.is_forward, r.plan.groups is not None))
-    prepare = _by_bootstrap if method == "bootstrap" else _by_folds
-    return prepare(records, _shared_scorer(records, metric), informed)
+    plans = {name: record.plan for name, record in records.items()}
+    informed = max(plans, key=lambda name: (plans[name].is_forward, plans[name].groups is not None))
+    if method == "bootstrap":
+        return _by_bootstrap(records, scorer, records[informed])
+    return _by_folds(records, scorers, scorer, informed)
 
 
 def _shared_scorer(records: Mapping[Any, Record], metric: Any) -> Scorer:
@@ -75,43 +88,54 @@ def _shared_scorer(records: Mapping[Any, Record], metric: Any) -> Scorer:
     return first.scorer_for(metric)
 
 
-def _scores_of(name: Any, record: Record, scorer: Scorer, *, pooled: bool) -> Array:
-    """Return a run's fold scores, or its one pooled score."""
+def _own_scorer(name: Any, record: Record, scorer: Scorer) -> Scorer:
+    """Return what scores a run by the shared metric, once that is known to mean the same there."""
+    own = next((each for each in record.scorers if each.name == scorer.name), None)
     if record.training.withheld:
-        return np.full(1 if pooled else len(record.plan), np.nan)
-    own = (record.pooled_scores if pooled else record.fold_scores).get(scorer.name)
+        return own or record.scorers[0]  # all its scores are NaN
     if scorer.by_segment is None:
         if own is None:
             raise ValueError(
                 f"{name!r} has no scores for {scorer.name!r}, and they can't be computed from its "
                 "predictions. Pass the Metric itself, or choose another metric."
             )
-        return np.atleast_1d(own)
+        return own
     try:
-        record.scorer_for(scorer)
+        scores = record.by_fold(scorer)[1]
     except ValueError as error:
         raise ValueError(f"{name!r} can't be scored. {error}") from None
-    scores = np.array([record.pooled_by(scorer)]) if pooled else record.by_fold(scorer)[1]
-    if own is not None and not np.allclose(own, scores, equal_nan=True):
+    if own is not None and not np.allclose(record.fold_scores[own.name], scores, equal_nan=True):
         raise ValueError(f"{scorer.name!r} means another metric in {name!r}, such as other costs.")
-    return scores if own is None else np.atleast_1d(own)
+    return own if own is not None and own.by_segment is not None else scorer
 
 
-def _by_folds(records: Mapping[Any, Record], scorer: Scorer, informed: Record) -> Paired:
-    scores = {name: _scores_of(name, r, scorer, pooled=False) for name, r in records.items()}
-    design, shares = design_of(informed, scorer, paired=True), Shares(informed.scored_rows)
-    effects = {name: shares.effects(record, scorer) for name, record in records.items()}
+def _by_folds(
+    records: Mapping[Any, Record], scorers: Mapping[Any, Scorer], scorer: Scorer, informed: Any
+) -> Paired:
+    estimates = {name: record.estimate(scorers[name]) for name, record in records.items()}
+    scored = {name: r for name, r in records.items() if not r.training.withheld}
+    if len({estimates[name][0] for name in scored}) > 1:
+        raise ValueError(
+            f"Some runs have only fold scores for {scorer.name!r}. Pass the Metric itself."
+        )
+    values = {name: pseudovalues(record, scorers[name]) for name, record in scored.items()}
+    n_values, shares = (
+        max(map(len, values.values()), default=1),
+        Shares(records[informed].scored_rows),
+    )
+    design = design_of(records[informed], scorers[informed], n_values, paired=True)
+    effects = {name: shares.effects(record, scorer) for name, record in scored.items()}
 
     def bound(left: Any, right: Any, level: float) -> tuple[Interval, int]:
         with np.errstate(invalid="ignore"):
-            gaps = scores[left] - scores[right]
+            gaps = values.get(left, np.nan) - values.get(right, np.full(1, np.nan))
         if len(gaps := gaps[np.isfinite(gaps)]) < 2:
-            advice = '. Try method="bootstrap"' * (not informed.plan.is_forward)
+            advice = '. Try method="bootstrap"' * (not records[informed].plan.is_forward)
             raise NoIntervalError(f"fewer than two folds have a score{advice}")
         hidden = shares.hidden_variance(effects[left] - effects[right])
         return intervals.corrected_t(gaps, design, hidden, level), design.freedom(len(gaps))
 
-    return Paired(scorer, {name: mean_known(found) for name, found in scores.items()}, bound)
+    return Paired(scorer, {name: score for name, (_, score) in estimates.items()}, bound)
 
 
 def _by_bootstrap(records: Mapping[Any, Record], scorer: Scorer, informed: Record) -> Paired:
@@ -126,8 +150,13 @@ def _by_bootstrap(records: Mapping[Any, Record], scorer: Scorer, informed: Recor
                 f"{name!r} has other groups than the rest, so the resamples can't be paired. "
                 "Evaluate all with the same groups."
             )
-    scores = {name: _scores_of(name, r, scorer, pooled=True).item() for name, r in records.items()}
     draws = {name: bootstrap_scores(r, scorer, (units, n_units)) for name, r in records.items()}
+    scores = {
+        name: math.nan
+        if r.training.withheld
+        else joint_score(scorer, r.scored_rows.jointly(scorer, r.stored))
+        for name, r in records.items()
+    }
     count = int(min(n_units, rarer_class(informed.scored_rows)))
 
     def bound(left: Any, right: Any, level: float) -> tuple[Interval, int]:

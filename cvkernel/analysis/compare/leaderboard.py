@@ -106,10 +106,7 @@ def rank_records(
     reference = names[0] if baseline is None else baseline
     if math.isnan(scores[reference]):
         require_scores(reference, records[reference])
-        advice = ' To score all rows at once, pass method="bootstrap".' * (method != "bootstrap")
-        raise ValueError(
-            f"{reference!r} has no {scorer.name} in any fold: {scorer.undefined}.{advice}"
-        )
+        raise ValueError(f"{reference!r} has no {scorer.name} in any fold: {scorer.undefined}.")
     rows = np.full((len(names), len(Difference._fields)), np.nan)
     for row, name in zip(rows, names, strict=True):
         row[0] = scores[name] - scores[reference]

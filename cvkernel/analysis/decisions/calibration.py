@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import get_args
+from typing import Any, get_args
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from cvkernel.kernels.threads import segments_of
 from cvkernel.metrics.names import BUILT_IN
 from cvkernel.metrics.scorer import Scorer
 from cvkernel.record.calibrator import Calibrator, Evidence, evidence_of
+from cvkernel.record.mixing import mix
 from cvkernel.record.run import Record
 from cvkernel.stats.calibrators import Method, fit_curve
 
@@ -24,7 +25,8 @@ from cvkernel.stats.calibrators import Method, fit_curve
 def calibrate(record: Record, method: Method) -> Record:
     """Return a result whose probabilities are calibrated, in its folds and for new rows."""
     _require_scores(record, method)
-    target, without = record.scored_rows.target, _fitter(record, record.stored, method)
+    mixed = record.ingredients.uncalibrated if record.ingredients else []
+    target, without = record.scored_rows.target, _fitter(record, record.stored, method, mixed)
     if (overall := without(slice(0))) is None:
         raise ValueError("Calibration needs two classes among the scored rows that have weight.")
     by_fold = fit_each_fold(record.scored_rows, without, threads=True)
@@ -43,6 +45,7 @@ def calibrate(record: Record, method: Method) -> Record:
         record.training,
         notes=[*record.training.notes, _note(record, method, unfitted)],
         origin=record.training.origin | {"calibration": method},
+        uncalibrated=sorted({*unfitted, *record.training.uncalibrated}),
     )
     return replace(
         record,
@@ -62,17 +65,33 @@ def calibrate(record: Record, method: Method) -> Record:
     )
 
 
-def on_one_curve(record: Record) -> Callable[[Rows], Predictions]:
-    """Prepare to calibrate all of a calibrated result's rows by the curve fitted without some."""
-    raw = record.uncalibrated
-    assert raw is not None
-    without = _fitter(record, raw, record.training.origin["calibration"])
+def on_one_scale(record: Record) -> Callable[[Rows, int | None], Predictions]:
+    """Prepare to predict all rows as one fold does, or new rows do, from the rows that it bars."""
+    target, blend = record.scored_rows.target, record.ingredients
 
-    def calibrated(barred: Rows) -> Predictions:
-        curve = without(barred)
-        return record.stored if curve is None else curve.apply(raw, record.scored_rows.target)
+    def member(
+        raw: Predictions, method: Any, ignored: Sequence[int] = ()
+    ) -> Callable[[Rows], Predictions]:
+        without = method and _fitter(record, raw, method, ignored)
+        return lambda barred: (
+            curve.apply(raw, target) if without and (curve := without(barred)) else raw
+        )
 
-    return calibrated
+    if record.uncalibrated is not None:
+        method = record.training.origin["calibration"]
+        own = member(record.uncalibrated, method, blend.uncalibrated if blend else ())
+        if (saved := record.calibrator) is None:
+            return lambda barred, _: own(barred)
+        shipped = saved.apply(record.uncalibrated, target)  # an earlier release may have fitted it
+        return lambda barred, fold: shipped if fold is None else own(barred)
+    assert blend is not None
+    members = [*map(member, blend.raw, blend.methods)]
+
+    def blended(barred: Rows, fold: int | None) -> Predictions:
+        weights = np.asarray(record.weights) if fold is None else blend.fold_weights[fold]
+        return mix([own(barred) for own in members], weights, blend.knots, target)
+
+    return blended
 
 
 def _require_scores(record: Record, method: Method) -> None:
@@ -94,12 +113,14 @@ def _require_scores(record: Record, method: Method) -> None:
 
 
 def _fitter(
-    record: Record, stored: Predictions, method: Method
+    record: Record, stored: Predictions, method: Method, ignored: Sequence[int] = ()
 ) -> Callable[[Rows], Calibrator | None]:
     """Prepare to fit without some of the stored predictions, if that leaves two outcomes."""
     scored = record.scored
     evidence = evidence_of(stored, scored.target)
     counts = np.ones(len(scored.truth), bool) if scored.weights is None else scored.weights > 0
+    for fold in ignored:  # whose scores are on another scale
+        counts[scored.bounds[fold] : scored.bounds[fold + 1]] = False
     copies = len(scored.truth) / np.count_nonzero(record.scored_rows.mask)
 
     def without(barred: Rows) -> Calibrator | None:
@@ -150,9 +171,8 @@ def _scorers(scorers: Sequence[Scorer]) -> tuple[Scorer, ...]:
 def _note(record: Record, method: Method, unfitted: list[int]) -> str:
     note = f"Calibration: {method}. Folds are scored with curves fitted without their rows."
     if unfitted:
-        kept = "the class shares" if record.stored.proba is None else "unchanged"
         note += (
-            f" The probabilities of {name_folds(unfitted)} are {kept}: the training rows have no "
+            f" Only metrics of order score {name_folds(unfitted)}: the training rows have no "
             "predictions for two classes to fit a curve on."
         )
     return note

@@ -109,7 +109,7 @@ def _gain_on(scorer: Scorer, scored: Scored, rows: Array) -> Gain:
     def gain(called: Array) -> float:
         try:
             return sign * float(score((called == positive).view(np.uint8)))
-        except (ArithmeticError, ValueError):  # these calls, or these few rows, may not suit it
+        except Exception:  # these calls, or these few rows, may not suit it
             return np.nan
 
     return gain

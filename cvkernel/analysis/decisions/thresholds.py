@@ -2,15 +2,14 @@
 
 import math
 import numbers
-import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from cvkernel.analysis.decisions.calibration import on_one_curve
+from cvkernel.analysis.decisions.calibration import on_one_scale
 from cvkernel.analysis.decisions.row_costs import Chooser, by_rows, read_costs
 from cvkernel.analysis.notebook_text import name_folds, number
 from cvkernel.analysis.second_stage import fit_each_fold
@@ -23,8 +22,8 @@ from cvkernel.kernels.metrics.counts import table_margins
 from cvkernel.kernels.metrics.ranking import Ranked, rank_scores, sweep
 from cvkernel.kernels.threads import segments_of, single_segment
 from cvkernel.metrics.classification.costs import cost_scorer, row_cost_scorer
-from cvkernel.metrics.scorer import Scored, Scorer
-from cvkernel.metrics.scoring import default_scorers
+from cvkernel.metrics.scorer import Scored, Scorer, tolerant
+from cvkernel.metrics.scoring import default_scorers, require_positive
 from cvkernel.record.mixing import at_threshold, positive_scores
 from cvkernel.record.run import Record
 from cvkernel.stats.cutoffs import Measure, best_threshold
@@ -48,15 +47,17 @@ def tune_threshold(record: Record, metric: Any, costs: Any) -> Record:
             "Choose a counting metric, such as 'f1' or 'balanced_accuracy', or pass costs."
         )
     without = _chooser(record, scorer)
-    if (threshold := without(None)) is None:
+    if (threshold := without(None, None)) is None:
         raise ValueError("A threshold needs both classes among the scored rows that have weight.")
-    by_fold = fit_each_fold(record.scored_rows, without, threads=scorer.of_margins is not None)
+    folds, threads = range(len(record.plan)), scorer.of_margins is not None
+    by_fold = fit_each_fold(record.scored_rows, without, folds, threads=threads)
     return _relabelled(record, threshold, by_fold, (scorer,), _note(scorer, threshold, by_fold))
 
 
 def fix_threshold(record: Record, threshold: float) -> Record:
     """Return a result that calls the positive class from `threshold` upwards, in every fold."""
     _scores(record)
+    require_positive(record.settled_target, "A threshold of your own")
     if record.stored.proba is not None:
         require_share(threshold, "A threshold on probabilities", ends=True)
     elif not isinstance(threshold, numbers.Real) or math.isnan(threshold):
@@ -73,15 +74,16 @@ def _scores(record: Record) -> Array:
     return positive_scores(record.stored, target.positive)
 
 
-def _chooser(record: Record, scorer: Scorer) -> Chooser:
+def _chooser(record: Record, scorer: Scorer) -> Callable[[Rows | None, int | None], float | None]:
     prepare = partial(by_rows if scorer.columns else _by_counts, record.scored, scorer=scorer)
-    if record.uncalibrated is None:
-        return prepare(_scores(record))
+    if record.uncalibrated is None and record.ingredients is None:
+        choose = prepare(_scores(record))
+        return lambda barred, _: choose(barred)
     # Each fold has its own curve, and a threshold means nothing on another's.
-    calibrated, positive = on_one_curve(record), record.scored_rows.target.positive
+    calibrated, positive = on_one_scale(record), record.scored_rows.target.positive
 
-    def without(barred: Rows | None) -> float | None:
-        scores = positive_scores(calibrated(slice(0) if barred is None else barred), positive)
+    def without(barred: Rows | None, fold: int | None) -> float | None:
+        scores = positive_scores(calibrated(slice(0) if barred is None else barred, fold), positive)
         return prepare(scores)(barred)
 
     return without
@@ -112,12 +114,16 @@ def _relabelled(
     others = [s for s in record.scorers if s.model_scorer is None and s.name not in stale]
     unchanged = [s.name for s in others if "values" not in s.needs]
     notes = [other for other in record.training.notes if not other.startswith(_NOTE)]
+    untuned = {fold for fold, cut in enumerate(by_fold) if cut is None}
+    untuned |= set(record.training.uncalibrated)
     origin = record.training.origin | {"threshold_metric": str(first[0].name) if first else None}
     return replace(
         record,
         stored=replace(stored, values=labels),
         scorers=(*first, *others) or tuple(default_scorers(target.task, stored.arrays)),
-        training=replace(record.training, notes=[*notes, note], origin=origin),
+        training=replace(
+            record.training, notes=[*notes, note], origin=origin, untuned=sorted(untuned)
+        ),
         fold_scores={name: record.fold_scores[name] for name in unchanged},
         pooled_scores={name: record.pooled_scores[name] for name in unchanged},
         train_scores={n: scores for n, scores in record.train_scores.items() if n in unchanged},
@@ -146,9 +152,8 @@ def _gain(scorer: Scorer, target: Target, tables: Array) -> Array:
     if scorer.of_margins is not None:
         scores = scorer.of_margins(table_margins(tables), target.positive, np.nan)
     else:
-        with warnings.catch_warnings(), np.errstate(all="ignore"):
-            warnings.simplefilter("ignore")  # about 0/0, at thresholds that call no row
-            scores = np.array([_score_table(scorer, target, table) for table in tables])
+        with np.errstate(all="ignore"):  # about 0/0, at thresholds that call no row
+            scores = np.array([_score_table(tolerant(scorer), target, table) for table in tables])
     return scores if scorer.greater_is_better else -scores
 
 
@@ -163,10 +168,7 @@ def _score_table(scorer: Scorer, target: Target, table: Array) -> float:
         Predictions(cells % 2),
         single_segment(len(cells)),
     )
-    try:
-        return float(scorer(rows)[0])
-    except ZeroDivisionError:
-        return np.nan
+    return float(scorer(rows)[0])
 
 
 def _note(scorer: Scorer, threshold: float, by_fold: list[float | None]) -> str:
@@ -178,7 +180,7 @@ def _note(scorer: Scorer, threshold: float, by_fold: list[float | None]) -> str:
         )
     if untuned := [fold for fold, cut in enumerate(by_fold) if cut is None]:
         note += (
-            f" The labels of {name_folds(untuned)} are unchanged: the training rows have no "
+            f" Metrics of labels leave out {name_folds(untuned)}: the training rows have no "
             "predictions for both classes to choose from."
         )
     return note

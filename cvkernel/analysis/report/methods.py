@@ -1,12 +1,13 @@
 """A paragraph that says how a run was done. It says only what the result itself shows."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from cvkernel.analysis.notebook_text import number
-from cvkernel.analysis.report.parts import counted, label
+from cvkernel.analysis.report.parts import amount, counted, label
 from cvkernel.analysis.uncertainty.intervals import interval
 from cvkernel.data.wording import listed
 from cvkernel.folds.layouts import ById
@@ -18,6 +19,12 @@ Info = Mapping[str, Any]
 _MOST_NAMED = 5
 _NO_OPTIONS = {"extra_rows": 0, "weighted_fits": False, "early_stopping": None}
 _CALIBRATIONS = {"sigmoid": "Platt scaling", "isotonic": "isotonic regression"}
+_PHRASES = {
+    "mean": "mean {}",
+    "pooled": "{} on the pooled predictions",
+    "pairs": "{} over the pairs of rows within a fold",
+    "rows": "mean {} with folds weighted by their rows",
+}
 
 
 def methods(record: Record, info: Info) -> str:
@@ -98,13 +105,34 @@ def _fits(record: Record, info: Info) -> Iterator[str]:
             yield "It was then fitted again on the whole training fold."
     elif rounds:  # as an old release saved it
         yield f"{each} used early stopping{kept}."
+    for run in runs_in(info):
+        if run.get("tuning"):
+            yield from _tuning(run["tuning"], "" if run is info else f" of {label(run['name'])}")
     if is_tuned_on_its_folds(info):
         whose, count = "The hyperparameters", ""
-        if info["search"]:
-            count = f" from {info['search']['candidates']:,} candidates"
+        if search := info["search"]:
+            count = f" by {label(record.scorers[0].name)} from {search['candidates']:,} candidates"
+            whose += f" ({_values({name: [v] for name, v in search['best_params'].items()})})"
         else:
             whose += " of at least one member"
         yield f"{whose} were selected{count} on these same folds, so the scores are optimistic."
+
+
+def _tuning(tuning: Info, whose: str) -> Iterator[str]:
+    how = f", from {counted(tuning['candidates'], 'candidate')}" if tuning.get("candidates") else ""
+    how += f", by {label(tuning['metric'])}" if tuning.get("metric") else ""
+    how += f" on {counted(tuning['folds'], 'inner fold')}" if tuning.get("folds") else ""
+    where = "within each training fold (nested cross-validation)"
+    yield f"The hyperparameters{whose} were tuned {where}{how}."
+    if tuning.get("chosen"):
+        yield f"The folds chose {_values(tuning['chosen'])}."
+
+
+def _values(by_name: Mapping[str, list[Any]]) -> str:
+    return "; ".join(
+        f"{label(name)} = {listed([*dict.fromkeys(map(amount, values))], _MOST_NAMED, str)}"
+        for name, values in by_name.items()
+    )
 
 
 def _later_steps(record: Record, info: Info) -> Iterator[str]:
@@ -131,28 +159,28 @@ def _later_steps(record: Record, info: Info) -> Iterator[str]:
 
 
 def _scores(record: Record) -> Iterator[str]:
-    phrases, has_interval = [], False
+    phrases, bases = [], set()
     for scorer in record.scorers[:_MOST_NAMED]:
-        scores, name = record.fold_scores[scorer.name], label(scorer.name)
-        if len(known := scores[~np.isnan(scores)]):
-            asides = [f"defined in {len(known):,} of the folds"] * (len(known) < len(scores))
-            try:
-                found = interval(record, scorer, 0.95, None)
-                asides.append(f"95% CI {number(found.low)} to {number(found.high)}")
-                has_interval = True
-            except NoIntervalError:
-                pass
-            aside = f" ({'; '.join(asides)})" * bool(asides)
-            phrases.append(f"mean {name} {number(float(known.mean()))}{aside}")
-        elif not np.isnan(pooled := record.pooled_scores[scorer.name]):
-            phrases.append(f"{name} {number(pooled)} on the pooled predictions")
+        scores, (basis, score) = record.fold_scores[scorer.name], record.estimate(scorer)
+        if np.isnan(score):
+            continue
+        n_known = int(np.count_nonzero(~np.isnan(scores)))
+        asides = [f"defined in {n_known:,} of the folds"] * (n_known < len(scores))
+        asides = [] if basis == "pooled" else asides
+        with suppress(NoIntervalError):
+            found = interval(record, scorer, 0.95, None)
+            asides.append(f"95% CI {number(found.low)} to {number(found.high)}")
+            bases.add(basis)
+        aside = f" ({'; '.join(asides)})" * bool(asides)
+        phrases.append(_PHRASES[basis].format(f"{label(scorer.name)} {number(score)}") + aside)
     if phrases:
         weighted = "weighted " * (record.scored_rows.weights is not None)
         yield f"The {weighted}validation scores were: {', '.join(phrases)}."
-    if has_interval:
+    if bases:
+        spread = {"the fold scores" if b == "mean" else "jackknife pseudovalues" for b in bases}
         yield (
-            "Confidence intervals are based on the t distribution of the fold scores, corrected "
-            "for the overlap between training sets (Nadeau and Bengio, 2003)."
+            f"Confidence intervals are based on the t distribution of {' or '.join(sorted(spread))}"
+            ", corrected for the overlap between training sets (Nadeau and Bengio, 2003)."
         )
 
 

@@ -26,6 +26,7 @@ from cvkernel.record.info import info_of, is_tuned_on_its_folds
 from cvkernel.record.run import Record
 from cvkernel.stats.audit.checks import Finding, audit
 from cvkernel.stats.audit.features import readable
+from cvkernel.storage.files import write_atomically
 
 _Part = TypeVar("_Part")
 
@@ -55,7 +56,7 @@ def write_report(
     importances: pd.DataFrame | None,
     rows: int,
 ) -> Path:
-    """Write the page. A file at `path` is replaced only once the whole page is made."""
+    """Write the page. A file at `path` is replaced only once the whole page is on the disk."""
     jinja = import_extra("jinja2", "plot")
     import_extra("matplotlib", "plot")
     path, rows = Path(path).expanduser(), require_count(rows, "rows", 0)
@@ -73,7 +74,7 @@ def write_report(
     template = resources.files(__package__).joinpath("page.html").read_text("utf-8")
     page = environment.from_string(template).render(_contents(record, title, by, importances, rows))
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(page, "utf-8", errors="replace")
+    write_atomically(path.resolve(), page.encode("utf-8", errors="replace"))
     return path
 
 
@@ -103,7 +104,11 @@ def _contents(
         "date": (info["date"] or "")[:10],
         "is_optimistic": record.training.optimistic or is_tuned_on_its_folds(info),
         "cards": [
-            dict(zip(summary.table[0], row, strict=True), higher=scorer.greater_is_better)
+            dict(
+                zip(summary.table[0], row, strict=True),
+                lead=row[1],
+                higher=scorer.greater_is_better,
+            )
             for row, scorer in zip(summary.table[1:], record.scorers, strict=True)
         ],
         "notes": summary.notes,
@@ -112,7 +117,9 @@ def _contents(
         "pictures": list(filter(None, drawn)),
         "slices": slices,
         "slices_picture": slices_picture,
-        "weak_slices": attempt("Worst slices", lambda: weak_slices(record, _columns(record))),
+        "weak_slices": attempt(
+            "Worst slices", lambda: weak_slices(_labelled(record), _columns(record))
+        ),
         "worst_rows": attempt("Worst predictions", lambda: worst_rows(record, rows))
         if rows
         else None,
@@ -135,6 +142,13 @@ def _columns(record: Record) -> Any:
         return readable(record.X)
     except TypeError:
         raise LeftOut("A Dataset has no columns to read. Pass its arrays or table as X=.") from None
+
+
+def _labelled(record: Record) -> Record:
+    try:
+        return record.labelled
+    except ValueError as reason:
+        raise LeftOut(str(reason)) from None
 
 
 def _audit(record: Record) -> list[Finding]:

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cvkernel.analysis.importances import TooSlowError, feature_importances
+from cvkernel.analysis.importances import feature_importances
 from cvkernel.analysis.report.parts import LeftOut, Table, counted, label, score
-from cvkernel.analysis.table_figures import MOST_LINES, worst_slices
+from cvkernel.analysis.table_figures import MOST_LINES, slice_names, worst_slices
 from cvkernel.data.wording import listed
 from cvkernel.record.run import Record
 
@@ -19,16 +19,14 @@ _MOST_SHUFFLING_SECONDS = 20
 
 
 def default_importances(record: Record) -> pd.DataFrame:
-    """Return the models' own importances or, if that is quick, those of one shuffle."""
+    """Return the importances of one shuffle, if that is quick."""
     X = record.X
     if X is not None and record.predictor is not None:
         X = record.predictor.own_columns(X)
     try:
-        return feature_importances(record, X=X, repeats=1, most_seconds=_MOST_SHUFFLING_SECONDS)
-    except TooSlowError as reason:
-        raise LeftOut(f"{reason} Pass importances=result.feature_importances().") from None
+        return feature_importances(record, X=X, repeats=1, max_seconds=_MOST_SHUFFLING_SECONDS)
     except (ValueError, TypeError) as reason:
-        raise LeftOut(str(reason)) from None
+        raise LeftOut(f"{reason} The report takes any such table as importances=.") from None
 
 
 def importances(table: pd.DataFrame) -> Table:
@@ -56,7 +54,7 @@ def importances(table: pd.DataFrame) -> Table:
 def slices(table: pd.DataFrame) -> Table:
     """Lay out the worst rows of what `score_slices` returns."""
     shown = worst_slices(table, MOST_LINES)
-    columns = shown[["rows", "score", "low", "high", "constant"]]
+    columns = shown[["rows", "score", "low", "high", "constant"]].set_axis(slice_names(shown))
     some = f"The worst {len(shown)} of " * (len(shown) < len(table))
     return Table(
         f"{some}{counted(len(table), 'slice')}, worst first.",

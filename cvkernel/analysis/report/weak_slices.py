@@ -22,6 +22,7 @@ _SHOWN = 8
 _LEAST_ROWS = 20
 _MOST_LEVELS = 12
 _RANGES = 5
+_PERIODS = 20
 _SAMPLE_CELLS = 1 << 21
 _LEAST_SAMPLE = 1 << 12
 
@@ -55,6 +56,9 @@ def weak_slices(record: Record, X: Any) -> Table:
     rows, errors, weights = counting_rows(record), row_errors(record), record.scored_rows.weights
     weights = np.ones(len(errors)) if weights is None else weights
     groups = None if record.plan.groups is None else record.plan.groups.codes
+    if record.plan.is_forward:  # neighbours in time err together, as a group's rows do
+        moments = np.arange(len(errors)) if record.plan.times is None else record.plan.times
+        groups = np.sort(moments[rows]).searchsorted(moments) * _PERIODS // len(rows)
 
     def cut(feature: Feature, part: Array) -> _Slices:
         return _cut(feature, errors[part], weights[part], None if groups is None else groups[part])

@@ -2,9 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +11,9 @@ import pandas as pd
 from cvkernel.analysis.baseline import Baseline
 from cvkernel.analysis.prediction_table import folds_and_repeats
 from cvkernel.analysis.slices.keys import Keys, read_keys
+from cvkernel.analysis.uncertainty.design import require_no_zeros
+from cvkernel.analysis.uncertainty.intervals import OF_ONE_ROW, require_pairs
+from cvkernel.analysis.uncertainty.pseudovalues import BLOCKS, BLOCKS_IN_TIME
 from cvkernel.data.labels import Labels, encode_labels
 from cvkernel.data.options import require_share
 from cvkernel.data.predictions import Predictions
@@ -22,16 +23,14 @@ from cvkernel.kernels.labels import first_rows
 from cvkernel.kernels.metrics.resampling import sorted_aucs
 from cvkernel.kernels.threads import map_threads, segments_of
 from cvkernel.metrics.names import built_in_name, is_thread_safe
-from cvkernel.metrics.scorer import Scored, Scorer
+from cvkernel.metrics.scorer import Scored, Scorer, tolerant
 from cvkernel.record.run import Record
 from cvkernel.record.scored_rows import ScoredRows
+from cvkernel.stats.intervals import NoIntervalError
 from cvkernel.stats.jackknife import Blocks, deal, jackknife_ends, share_ends
 
-_BLOCKS = 20
-_BLOCKS_IN_TIME = 10  # longer ones, since neighbours in time are alike
 _BATCH_ROWS = 1 << 16
 _OF_ORDER = ("pearson", "spearman", "gini")
-_OF_ONE_ROW = ("max_error", "neg_max_error")
 _Score = Callable[[Scored], Array]
 
 
@@ -45,14 +44,11 @@ def score_slices(record: Record, metric: Any, by: Any, level: float | None = 0.9
             "Pass the Metric itself, or the name of a built-in one."
         )
     _require_whole_queries(record.scored_rows, keys)
-    if (
-        record.training.optimistic
-        or record.training.withheld
-        or built_in_name(scorer) in _OF_ONE_ROW
-    ):
-        level = None
+    record = record.without(record.skipped(scorer))
+    level = level if level and _has_intervals(record, scorer) else None
+    is_alone = _within_one_group(record.scored_rows, keys)
     trials = None if level is None else _trials(record, scorer)
-    dealt = None if level is None else _deal(record.scored_rows, keys, trials)
+    dealt = None if level is None else _deal(record.scored_rows, keys, trials, is_alone)
     scores, constants, *left_out = _score(record, scorer, keys, dealt)
     low = high = np.full(len(scores), np.nan)
     if dealt is not None and level is not None and left_out:
@@ -65,9 +61,32 @@ def score_slices(record: Record, metric: Any, by: Any, level: float | None = 0.9
         low, high = np.where(np.isnan(low), exact, (low, high))
     sizes = np.bincount(keys.codes[record.scored_rows.mask], minlength=len(keys.labels))
     columns = {"rows": sizes, "score": scores, "low": low, "high": high, "constant": constants}
+    if is_alone.any() and level is not None:
+        columns["interval_over"] = np.where(is_alone, "rows", "groups")
     table = pd.DataFrame(columns, keys.labels).loc[sizes > 0]
     table.attrs.update(metric=scorer.name, greater_is_better=scorer.greater_is_better)
     return table
+
+
+def _has_intervals(record: Record, scorer: Scorer) -> bool:
+    try:
+        require_no_zeros(record, scorer)
+        require_pairs(record, scorer)
+    except NoIntervalError:
+        return False
+    is_fair = not (record.training.optimistic or record.training.withheld)
+    return is_fair and built_in_name(scorer) not in OF_ONE_ROW
+
+
+def _within_one_group(scored_rows: ScoredRows, keys: Keys) -> Array:
+    """Mark the slices that have only one group, whose rows may then be taken one by one."""
+    plan, n_slices, rows = scored_rows.plan, len(keys.labels), scored_rows.mask
+    if plan.groups is None or plan.is_forward or scored_rows.target.queries is not None:
+        return np.zeros(n_slices, bool)
+    slices, groups, any_group = keys.codes[rows], plan.groups.codes[rows], np.full(n_slices, -1)
+    any_group[slices] = groups
+    strays = np.bincount(slices, groups != any_group[slices], n_slices)
+    return np.asarray((any_group >= 0) & (strays == 0))
 
 
 def _require_whole_queries(scored_rows: ScoredRows, keys: Keys) -> None:
@@ -96,15 +115,17 @@ def _trials(record: Record, scorer: Scorer) -> Array | None:
     return (counted | dict.fromkeys(("f1", "jaccard"), true | called)).get(str(name))
 
 
-def _deal(scored_rows: ScoredRows, keys: Keys, trials: Array | None) -> Blocks:
+def _deal(scored_rows: ScoredRows, keys: Keys, trials: Array | None, is_alone: Array) -> Blocks:
     """Deal rows or groups at random, and periods in their order. A row's repeats stay together."""
     plan, weights = scored_rows.plan, scored_rows.weights
     if plan.is_forward:
-        units, most = _periods(scored_rows), _BLOCKS_IN_TIME
+        units, most = _periods(scored_rows), BLOCKS_IN_TIME
     else:
         count = plan.n_rows if plan.groups is None else len(plan.groups.classes)
-        places, most = np.random.default_rng(0).permutation(count), _BLOCKS
+        places, most = (rng := np.random.default_rng(0)).permutation(count), BLOCKS
         units = places if plan.groups is None else places[plan.groups.codes]
+        if is_alone.any():
+            units = np.where(is_alone[keys.codes], rng.permutation(plan.n_rows), units)
     counts = scored_rows.mask if weights is None else scored_rows.mask & (weights > 0)
     counts = counts if trials is None else counts & trials
     return deal(keys.codes, len(keys.labels), np.where(counts, units, -1), weights, most)
@@ -135,7 +156,7 @@ def _score(record: Record, scorer: Scorer, keys: Keys, dealt: Blocks | None) -> 
     slices, lean = cells.classes % n_slices, record.scored.only(*scorer.needs)
     constants = _constants(record, scorer)
     is_auc = built_in_name(scorer) == "roc_auc" and record.task == "binary"
-    score = _sorted_auc if is_auc else scorer if built_in_name(scorer) else partial(_try, scorer)
+    score = _sorted_auc if is_auc else tolerant(scorer)
     n_blocks = 0 if dealt is None else int(dealt.blocks.max())
 
     def of_batch(batch: slice) -> Array:
@@ -187,15 +208,6 @@ def _leave_out(score: _Score, part: Scored, own: Array, blocks: Array, lines: Ar
         if len(kept := np.flatnonzero((own != block) & (limits > block))):
             bounds = kept.searchsorted(part.bounds)
             line[np.diff(bounds) > 0] = score(part.take(kept, np.unique(bounds)))
-
-
-def _try(scorer: Scorer, scored: Scored) -> Array:
-    """Score each segment by the user's function, with NaN for any that it refuses."""
-    scores = np.full(len(scored.bounds) - 1, np.nan)
-    for position, part in enumerate(scored.segments()):
-        with suppress(ValueError, ArithmeticError, LookupError, AttributeError):
-            scores[position] = scorer(part)[0]
-    return scores
 
 
 def _greater_scores(scored: Scored) -> Array:

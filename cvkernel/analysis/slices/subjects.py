@@ -49,7 +49,8 @@ def aggregate(record: Record, by: Any, scoring: Any, targets: Targets, weights: 
     target = _target(record.scored_rows.target, keys, targets, plan, masses)
     stored = _mean_predictions(record, keys)
     scorers, dropped = _scorers(record, scoring, stored)
-    check_scorers(scorers, target, stored.arrays, masses is not None, keys.labels)
+    settled = replace(target, pos_code=record.settled_target.pos_code)
+    check_scorers(scorers, settled, stored.arrays, masses is not None, keys.labels)
     notes = [f"Each row is a subject: the mean prediction of its rows, of {len(keys.codes):,}."]
     if dropped:
         notes.append(f"Left out, since they are known for single rows only: {', '.join(dropped)}.")

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from cvkernel.analysis.uncertainty.pseudovalues import pseudovalues
 from cvkernel.data.labels import Labels
 from cvkernel.folds.layouts import ById
 from cvkernel.folds.strata import quantile_classes
@@ -41,24 +42,29 @@ def rarer_class(scored_rows: ScoredRows) -> float:
     return float(count_values(target.truth, 2).min()) if target.task == "binary" else math.inf
 
 
-def design_of(record: Record, scorer: Scorer, *, paired: bool) -> Design:
-    """Describe the plan for one metric's scores, or for their `paired` differences."""
+def design_of(record: Record, scorer: Scorer, n_values: int, *, paired: bool) -> Design:
+    """Describe the plan for one metric's `n_values` pseudovalues, or their `paired` differences."""
     scored_rows = record.scored_rows
     plan, ratio = scored_rows.plan, valid_per_train(scored_rows)
     n_scored = int(scored_rows.order[1][-1])
     n_rows = n_scored if plan.n_repeats == 1 else int(np.count_nonzero(scored_rows.mask))
     folds = len(plan) * n_rows / n_scored  # as many as would score each row once
+    basis, sizes = record.estimate(scorer)[0], np.diff(scored_rows.order[1])
+    if basis == "pooled":  # then each block of folds acts as one fold
+        ratio, folds = ratio * folds / n_values, n_values
+    # A few large folds leave the small ones little say (Kish's effective number).
+    most = len(plan) if basis == "mean" else math.ceil(n_scored**2 / np.square(sizes).sum() - 1e-9)
     if _follows_the_cut(record, scorer) and (
         (rare := _has_rare_class(scored_rows)) or plan.n_repeats > 1
     ):
-        return Design(ratio, 1 / folds + (2 if rare else 1) * ratio, round(folds) - 1)
+        return Design(ratio, 1 / folds + (2 if rare else 1) * ratio, min(round(folds), most) - 1)
     # Repeats measure the spread within this sample ever more closely, but in a small sample that
     # is itself far from the population's.
     units = min(
         n_rows if plan.groups is None else len(plan.groups.classes), 2 * rarer_class(scored_rows)
     )
     ample = units >= (_AMPLE_FOR_GAP if paired else _AMPLE_FOR_SCORE)
-    return Design(ratio, 1 / folds, round(max(units, folds) if ample else folds) - 1)
+    return Design(ratio, 1 / folds, min(round(max(units, folds) if ample else folds), most) - 1)
 
 
 def _follows_the_cut(record: Record, scorer: Scorer) -> bool:
@@ -90,13 +96,29 @@ def with_metric_traits(record: Record) -> Record:
     for scorer in record.scorers:
         if built_in_name(scorer) is None:
             try:
-                effects = Shares(record.scored_rows).effects(record, scorer)
+                kept = record.without(record.skipped(scorer))
+                require_no_zeros(kept, scorer)
                 traits[scorer.name] = _saved_traits(record, scorer) or MetricTraits(
-                    scorer.needs == ("values",), scorer.model_scorer is not None, effects
+                    scorer.needs == ("values",),
+                    scorer.model_scorer is not None,
+                    Shares(kept.scored_rows).effects(kept, scorer),
+                    *kept.estimate(scorer),
+                    pseudovalues(kept, scorer),
                 )
             except Exception:  # a metric that gives no interval must not prevent a save
                 traits[scorer.name] = None
     return replace(record, metric_traits=traits)
+
+
+def require_no_zeros(record: Record, scorer: Scorer) -> None:
+    """Refuse a log loss that a rare row could make huge, since a sample may have no such row."""
+    if not scorer.takes_log or (proba := record.stored.proba) is None:
+        return
+    if proba.min() == 0 or (record.task == "multilabel" and proba.max() == 1):
+        raise NoIntervalError(
+            "the model gives probabilities of zero, and one wrong zero outweighs all other rows. "
+            "Use brier, or calibrate"
+        )
 
 
 def _has_rare_class(scored_rows: ScoredRows) -> bool:

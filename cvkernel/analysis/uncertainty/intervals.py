@@ -5,20 +5,22 @@ from typing import Any
 
 import numpy as np
 
-from cvkernel.analysis.uncertainty.design import Shares, design_of, rarer_class
+from cvkernel.analysis.uncertainty.design import Shares, design_of, rarer_class, require_no_zeros
+from cvkernel.analysis.uncertainty.pseudovalues import pseudovalues
 from cvkernel.data.options import require_choice, require_share
 from cvkernel.kernels.jit import Array
 from cvkernel.metrics.names import built_in_name
-from cvkernel.metrics.scorer import Scorer
+from cvkernel.metrics.scorer import Scorer, joint_score
 from cvkernel.record.mixing import positive_scores
 from cvkernel.record.run import Record
-from cvkernel.record.scored_rows import ScoredRows
+from cvkernel.record.scored_rows import NO_PAIRS, ScoredRows
 from cvkernel.stats import intervals
 from cvkernel.stats.bootstrap import resampled_scores
 from cvkernel.stats.intervals import Interval, NoIntervalError
 
 BOOTSTRAP_DRAWS = 1000
 _FEW_ROWS = 20
+OF_ONE_ROW = ("max_error", "neg_max_error")
 
 
 def interval(record: Record, metric: Any, level: float, method: str | None) -> Interval:
@@ -32,20 +34,40 @@ def interval(record: Record, metric: Any, level: float, method: str | None) -> I
         raise NoIntervalError("the scores are optimistic")
     if method in ("bootstrap", "influence") and record.plan.is_forward:
         raise NoIntervalError(f"the {method} method needs independent rows, not a series in time")
+    if len(skipped := record.skipped(scorer)) == len(scores):
+        raise NoIntervalError("no fold has a score")
+    record, scores = record.without(skipped), np.delete(scores, skipped)
+    require_no_zeros(record, scorer)
+    require_pairs(record, scorer)
     if method == "bootstrap":
         found = _bootstrap(record, scorer, level)
     elif method == "influence":
         found = _influence(record, scorer, scores, level)
     else:
-        known = finite_scores(scores)
+        if built_in_name(scorer) in OF_ONE_ROW and record.scored_rows.basis(scorer) == "pooled":
+            raise NoIntervalError("it is the error of one row")
+        values = pseudovalues(record, scorer)
+        known, design = finite_scores(values), design_of(record, scorer, len(values), paired=False)
         shares = Shares(record.scored_rows)
         hidden = shares.hidden_variance(shares.effects(record, scorer))
-        found = intervals.corrected_t(known, design_of(record, scorer, paired=False), hidden, level)
+        found = intervals.corrected_t(known, design, hidden, level)
         if found.std_error <= 1e-12 * abs(found.estimate):
             raise NoIntervalError("every fold has the same score, so there is no spread to go by")
         if scorer.limits == (0, 1) and rarer_class(record.scored_rows) < _FEW_ROWS:
             found = intervals.allow_for_skew(found)
     return found.within(*scorer.limits)
+
+
+def lacks_pairs(record: Record, scorer: Scorer) -> bool:
+    """Tell whether a metric of order has only its pooled score, which is biased."""
+    basis, score = record.estimate(scorer)
+    return basis == "pairs" and np.isnan(score)
+
+
+def require_pairs(record: Record, scorer: Scorer) -> None:
+    """Refuse a metric of order that no fold can score."""
+    if lacks_pairs(record, scorer):
+        raise NoIntervalError(NO_PAIRS)
 
 
 def finite_scores(scores: Array) -> Array:
@@ -65,13 +87,13 @@ def resampling_units(scored_rows: ScoredRows) -> tuple[Array, int]:
 
 
 def bootstrap_scores(record: Record, scorer: Scorer, units: tuple[Array, int]) -> Array:
-    """Return the pooled score of each resample. The same `units` give the same resamples."""
+    """Return the joint score of each resample. The same `units` give the same resamples."""
     if scorer.by_segment is None:
         raise NoIntervalError(
             "only this metric's fold scores are known, so it can't be resampled. Pass a Metric"
         )
-    repeats = record.scored_rows.pooled(record.stored)
-    return resampled_scores(scorer, repeats, *units, BOOTSTRAP_DRAWS, 0)
+    scored = record.scored_rows.jointly(scorer, record.stored)
+    return resampled_scores(scorer, scored, *units, BOOTSTRAP_DRAWS, 0)
 
 
 def _bootstrap(record: Record, scorer: Scorer, level: float) -> Interval:
@@ -80,7 +102,7 @@ def _bootstrap(record: Record, scorer: Scorer, level: float) -> Interval:
     if len(draws) < BOOTSTRAP_DRAWS / 2 or not np.ptp(draws):
         raise NoIntervalError("the resamples have no score, or all have the same one")
     low, high = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2]).tolist()
-    estimate = record.pooled_by(scorer)
+    estimate = joint_score(scorer, record.scored_rows.jointly(scorer, record.stored))
     return Interval(estimate, low, high, float(draws.std(ddof=1)), "bootstrap")
 
 

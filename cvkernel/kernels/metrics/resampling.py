@@ -1,5 +1,7 @@
 """Resamples of the rows. Each draw has its own seed, so threads and batches change no result."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from cvkernel.kernels.jit import Array, as_kernel_input, kernel, plain_part
@@ -59,6 +61,7 @@ def _auc(
     units: tuple[Array, Array],
     weights: tuple[Array, Array] | None,
     ties: tuple[Array, Array],
+    edges: tuple[Array, Array],
     counts: Array,
     below: Array,
 ) -> float:
@@ -67,27 +70,38 @@ def _auc(
     for i in range(len(negative)):
         total += counts[negative[i]] * (1 if weights is None else weights[0][i])
         below[i + 1] = total
-    wins = mass = total - total
-    for i in range(len(positive)):
-        weight = counts[positive[i]] * (1 if weights is None else weights[1][i])
-        wins += weight * (below[ties[0][i]] + below[ties[1][i]])
-        mass += weight
-    return float(wins / (2.0 * mass * total))
+    wins = pairs = 0.0
+    for segment in range(len(edges[0]) - 1):
+        first, last = below[edges[0][segment]], below[edges[0][segment + 1]]
+        won = mass = total - total
+        for i in range(np.uint64(edges[1][segment]), np.uint64(edges[1][segment + 1])):
+            weight = counts[positive[i]] * (1 if weights is None else weights[1][i])
+            won += weight * (below[ties[0][i]] + below[ties[1][i]] - 2 * first)
+            mass += weight
+        wins += won
+        pairs += 2.0 * mass * (last - first)
+    return wins / pairs
 
 
 def resampled_aucs(
     labels: Array,
     scores: Array,
     weights: Array | None,
+    bounds: Array,
     units: Array,
     n_units: int,
     seeds: Array,
     out_of_bag: bool,
 ) -> Array:
-    """Return the AUC of each seed's draw. The scores are sorted once, and a draw is linear."""
-    order = np.argsort(scores)
-    sides = order[labels[order] == 0], order[labels[order] == 1]
-    low, high = scores[sides[0]], scores[sides[1]]
+    """Return each seed's draw's AUC over the pairs within a segment. The rows are sorted once."""
+    order = np.concatenate([a + np.argsort(scores[a:b]) for a, b in pairwise(bounds.tolist())])
+    ordered = scores[order]
+    is_new = np.append(True, ordered[1:] != ordered[:-1])
+    is_new[bounds[:-1]] = True
+    places = np.flatnonzero(labels[order] == 0), np.flatnonzero(labels[order] == 1)
+    sides, ranks = (order[places[0]], order[places[1]]), np.cumsum(is_new)
+    low, high = ranks[places[0]], ranks[places[1]]
+    edges = places[0].searchsorted(bounds), places[1].searchsorted(bounds)
     ties = (
         low.searchsorted(high, "left").astype(np.uint32),
         low.searchsorted(high, "right").astype(np.uint32),
@@ -101,7 +115,7 @@ def resampled_aucs(
         areas = []
         for seed in seeds[batch]:
             _draw(seed, out_of_bag, counts)
-            areas.append(_auc(members, masses, ties, counts, below))
+            areas.append(_auc(members, masses, ties, edges, counts, below))
         return areas
 
     return np.concatenate(map_chunks(score, len(seeds), max(_DRAW_ROWS // len(units), 1)))

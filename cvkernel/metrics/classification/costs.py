@@ -20,6 +20,7 @@ def cost_scorer(matrix: Array) -> Scorer:
         limits=(float(matrix.min()), float(matrix.max())),
         undefined=WEIGHTLESS,
         of_margins=partial(_mean_cost, matrix),
+        scope="row",
     )
 
 
@@ -33,6 +34,7 @@ def row_cost_scorer(costs: Array) -> Scorer:
         limits=(float(costs.min()), float(costs.max())),
         undefined=WEIGHTLESS,
         columns={"costs": costs},
+        scope="row",
     )
 
 

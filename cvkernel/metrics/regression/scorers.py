@@ -16,6 +16,7 @@ from cvkernel.metrics.scorer import WEIGHTLESS, Floor, Scored, Scorer, as_loss
 CONSTANT = "the target does not vary"
 ZEROS = "every target is 0"
 TWEEDIE_NAMES = ("tweedie_deviance", "mean_tweedie_deviance", "neg_mean_tweedie_deviance")
+_NOT_MEANS = ("rmse", "rmsle", "median_absolute_error", "max_error", "wape")
 
 
 def over_outputs(deviation: deviations.Deviation, scored: Scored) -> Array:
@@ -36,9 +37,10 @@ def _explained(centred: bool, scored: Scored) -> Array:
 
 
 def _scorer(name: str, deviation: deviations.Deviation) -> Scorer:
-    return Scorer(
+    scorer = Scorer(
         name, partial(over_outputs, deviation), tasks=("regression",), undefined=WEIGHTLESS
     )
+    return scorer if name in _NOT_MEANS else replace(scorer, scope="row")
 
 
 def pinball_at(alpha: float) -> Scorer:
@@ -113,4 +115,9 @@ def plain() -> Iterator[Scorer]:
     yield from _deviances("poisson", 1)
     yield from _deviances("gamma", 2)
     for name, score in (("pearson", association.pearson), ("spearman", association.spearman)):
-        yield replace(_scorer(name, score), limits=(-1.0, 1.0), undefined=f"{CONSTANT} within it")
+        yield replace(
+            _scorer(name, score),
+            limits=(-1.0, 1.0),
+            undefined=f"{CONSTANT} within it",
+            scope="pairs",
+        )

@@ -81,8 +81,8 @@ def test_counts_equal_a_plain_loop_before_and_after_saving(name, tmp_path):
     loaded = cvk.load(tmp_path / "run")
     for found in (result.test_pred, loaded.predict(X.iloc[:, ::-1])):
         np.testing.assert_allclose(found, everywhere, rtol=1e-5)
-    assert loaded.feature_importances()["mean"].to_dict()["shift"] == 0
-    assert loaded.feature_importances().index[0] == "a"
+    assert loaded.feature_importances("model")["mean"].to_dict()["shift"] == 0
+    assert loaded.feature_importances("model").index[0] == "a"
 
 
 @each_booster

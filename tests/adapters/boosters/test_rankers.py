@@ -80,7 +80,11 @@ def test_shuffled_rows_equal_a_plain_loop(name, tmp_path):
     loaded = cvk.load(tmp_path / "run")
     np.testing.assert_allclose(loaded.predict(X), everywhere, atol=1e-6)
     np.testing.assert_allclose(loaded.score("ndcg@3"), result.score("ndcg@3"))
-    assert loaded.feature_importances().index[0] == result.feature_importances().index[0] == "x0"
+    assert (
+        loaded.feature_importances("model").index[0]
+        == result.feature_importances("model").index[0]
+        == "x0"
+    )
 
 
 @each_ranker

@@ -104,7 +104,7 @@ def test_a_search_returns_the_model_that_scikit_learn_would(name, settings, labe
 def test_saving_keeps_the_importances(name, settings, unit, tmp_path):
     result = cvk.evaluate(classifier(name, 5, **settings), X, Y, cv=PLAN)
     result.save(tmp_path)
-    tables = cvk.load(tmp_path).feature_importances(), result.feature_importances()
+    tables = cvk.load(tmp_path).feature_importances("model"), result.feature_importances("model")
     pd.testing.assert_frame_equal(*tables, rtol=1e-4)
     assert [table.attrs["measure"] for table in tables] == [unit, unit]
 

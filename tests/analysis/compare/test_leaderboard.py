@@ -133,17 +133,14 @@ def test_bad_input_is_refused():
             cvk.leaderboard(runs, **options)
 
 
-def test_the_bootstrap_compares_runs_whose_folds_are_too_small_to_score():
+def test_the_bootstrap_pools_a_metric_of_labels():
     y = labels(80)
     shares = {"good": probabilities(y, 3), "poor": probabilities(y, 0.3, seed=2)}
     runs = {name: cvk.from_predictions(y, p, cvk.LeaveOneOut()) for name, p in shares.items()}
-    for function in (cvk.compare, cvk.leaderboard):
-        with pytest.raises(ValueError, match='method="bootstrap"'):
-            function(runs, "roc_auc")
-    row = cvk.compare(runs, "roc_auc", method="bootstrap").iloc[0]
-    good, poor = (metrics.roc_auc_score(y, p) for p in shares.values())
+    row = cvk.compare(runs, "f1", method="bootstrap").iloc[0]
+    good, poor = (metrics.f1_score(y, p > 0.5) for p in shares.values())
     assert row["difference"] == pytest.approx(good - poor) and row["p_value"] < 0.001
-    same = cvk.compare({"a": runs["good"], "b": runs["good"]}, "roc_auc", method="bootstrap")
+    same = cvk.compare({"a": runs["good"], "b": runs["good"]}, "f1", method="bootstrap")
     assert same[PAIR].iloc[0].tolist() == [0, 0, 0, 1]
 
 

@@ -72,12 +72,12 @@ def test_the_sigmoid_is_that_of_scikit_learn(n_classes, weighted):
 @given(st.integers(0, 999), st.integers(6, 60), st.floats(-3, 30), st.sampled_from([1e-6, 1, 1e6]))
 def test_the_sigmoid_minimises_its_loss(seed, n_rows, signal, unit):
     rng, y = np.random.default_rng(seed), labels(n_rows, seed=seed)
-    scores, weights = signal * y + rng.normal(size=n_rows), rng.random(n_rows) + 0.1
-    targets = np.where(y, (y.sum() + 1) / (y.sum() + 2), 1 / (n_rows - y.sum() + 2))
+    scores, weights = signal * y + rng.normal(size=n_rows), 3 * rng.random(n_rows) + 1
+    targets = np.where(y, 1 - 1 / (weights @ y + 2), 1 / (weights @ (1 - y) + 2))
 
     def loss(point):
         z = np.exp(point[0]) * scores + point[1]
-        return n_rows * np.average(np.logaddexp(0, z) - targets * z, weights=weights) - point[0]
+        return weights @ (np.logaddexp(0, z) - targets * z) - point[0]
 
     best = optimize.minimize(loss, [0, 0]).x
     curve = fit_curve("sigmoid", scores * unit, y == 1, weights, 1)
@@ -196,8 +196,8 @@ def test_a_fold_learns_from_its_training_rows_alone(name, method):
 
 
 @METHODS
-def test_repeats_and_the_unit_of_the_weights_add_no_evidence(method):
-    y, ids, weights = labels(90), np.arange(90) % 3, np.arange(90) % 4
+def test_repeats_and_the_unit_of_fractional_weights_add_no_evidence(method):
+    y, ids, weights = labels(90), np.arange(90) % 3, np.sqrt(np.arange(90) % 4) / 7
     said, plan = probabilities(y), cvk.FoldPlan.from_ids(ids)
     once = cvk.from_predictions(y, said, plan, sample_weight=weights).calibrate(method)
     twice = cvk.from_predictions(
@@ -213,11 +213,13 @@ def test_the_first_time_fold_has_nothing_to_learn_from():
     train, valid = plan[0]
     bayes, ridge = (cvk.evaluate(m, X, y, cv=plan) for m in (GaussianNB(), RidgeClassifier()))
     assert bayes.calibrate().oof_proba.iloc[valid].equals(bayes.oof_proba.iloc[valid])
-    assert "fold 0 are unchanged" in bayes.calibrate().summary()
+    assert "Only metrics of order score fold 0" in bayes.calibrate().summary()
     shares = ridge.calibrate()
     assert np.abs(shares.oof_proba["b"].iloc[valid] - np.mean(y[train] == "b")).max() < 0.01
-    assert shares.scores.loc[0, list(ridge.scores)].equals(ridge.scores.loc[0])
-    assert "fold 0 are the class shares" in shares.summary()
+    assert shares.scores.loc[0].dropna().to_dict() == {"roc_auc": ridge.scores["roc_auc"][0]}
+    later = np.concatenate([plan[1][1], plan[2][1]])
+    loss = metrics.log_loss(y[later], shares.oof_proba.iloc[later])
+    assert shares.pooled["log_loss"] == pytest.approx(loss)
 
 
 @METHODS
@@ -316,7 +318,9 @@ def test_no_score_outlives_the_predictions_that_it_was_for(tmp_path):
 
 def test_a_blend_that_withholds_its_scores_gets_none_afterwards():
     X, y = table(200)
-    mixed = cvk.search(LogisticRegression(), "auto", X, y, n_trials=3, race=False).blend()
+    mixed = cvk.search(
+        LogisticRegression(), "auto", X, y, n_trials=3, race=False, pos_label="b"
+    ).blend()
     for later in (mixed.calibrate(), mixed.tune_threshold("f1"), mixed.at_threshold(0.3)):
         assert later.scores.isna().all(axis=None) and later.pooled.isna().all()
         assert set(later.predict(X)) == {"a", "b"}
@@ -338,3 +342,43 @@ def test_what_cannot_be_calibrated_says_why():
     ]:
         with pytest.raises(ValueError, match=reason):
             call()
+
+
+@pytest.mark.parametrize("unit", [1, 1 / 200], ids=["counts", "fractions"])
+def test_weights_do_not_inflate_a_rare_class(unit):
+    rng = np.random.default_rng(0)
+    truth = special.expit(1.5 * rng.normal(size=200_000) - 8)
+    y = rng.random(len(truth)) < truth
+    kept = y | (rng.random(len(y)) < 1 / 200)
+    y, weights = y[kept], np.where(y[kept], 1, 200) * unit
+    plan = cvk.make_folds(len(y), stratify=y)
+    result = cvk.from_predictions(y, truth[kept], plan, sample_weight=weights).calibrate()
+    rate = np.average(result.oof_proba[:, 1], weights=weights)
+    assert rate == pytest.approx(np.average(y, weights=weights), rel=0.1)
+
+
+@METHODS
+@given(st.integers(0, 999))
+def test_whole_weights_act_as_repeated_rows(method, seed):
+    y, ids = labels(60, seed=seed), np.arange(60) % 3
+    said, counts = probabilities(y, seed=seed + 1), np.random.default_rng(seed).integers(0, 8, 60)
+    rows, plan = np.arange(60).repeat(counts), cvk.FoldPlan.from_ids
+    weighted = cvk.from_predictions(y, said, plan(ids), sample_weight=counts)
+    repeated = cvk.from_predictions(y[rows], said[rows], plan(ids[rows]))
+    ours, theirs = weighted.calibrate(method), repeated.calibrate(method)
+    np.testing.assert_allclose(ours.oof_proba[rows], theirs.oof_proba, atol=1e-7)
+    for pair in ((weighted, repeated), (ours, theirs)):
+        one, other = (each.tune_threshold("f1") for each in pair)
+        assert one.threshold == pytest.approx(other.threshold, abs=1e-7)
+        assert one.pooled["f1"] == pytest.approx(other.pooled["f1"])
+
+
+@pytest.mark.parametrize("how", ["mean", "fitted"])
+def test_a_threshold_on_a_blend_of_calibrated_time_folds_uses_one_scale(how, tmp_path):
+    y, plan = labels(600, 0.15), cvk.make_time_folds(np.arange(600), 3)
+    member = cvk.from_predictions(y, probabilities(y) ** 0.1, plan).calibrate()
+    alone, blend = member.tune_threshold("f1"), cvk.blend({"a": member, "b": member}, method=how)
+    blend.save(tmp_path)
+    for tuned in (blend.tune_threshold("f1"), cvk.load(tmp_path).tune_threshold("f1")):
+        assert tuned.threshold == pytest.approx(alone.threshold)
+        pd.testing.assert_frame_equal(tuned.scores, alone.scores)

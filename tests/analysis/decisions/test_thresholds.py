@@ -98,7 +98,33 @@ def test_time_folds_learn_from_the_past_alone():
         past = train[tuned.oof_mask[train]]
         cut = plain_threshold("f1", y[past], proba[past]) if len(past) else 0.5
         assert (tuned.oof[valid] == (proba[valid] >= cut)).all()
-    assert "The labels of fold 0 are unchanged" in tuned.summary()
+
+
+def test_a_fold_with_no_threshold_has_no_score_for_its_labels(tmp_path):
+    y, plan = labels(300), cvk.make_time_folds(np.arange(300))
+    result = cvk.from_predictions(y, probabilities(y) / 4, plan)  # 0.5 would call no row
+    result.tune_threshold("f1").save(tmp_path)
+    later = np.concatenate([valid for _, valid in list(plan)[1:]])
+    for tuned in (result.tune_threshold("f1"), cvk.load(tmp_path)):
+        assert tuned.scores.loc[0].dropna().index.tolist() == ["roc_auc", "log_loss"]
+        assert tuned.score("recall").isna().tolist() == [True, False, False, False, False]
+        expected = metrics.f1_score(y[later], tuned.oof[later])
+        assert tuned.pooled["f1"] == pytest.approx(expected)
+        assert tuned.score("f1", by=y * 0)["score"].item() == pytest.approx(expected)
+        assert tuned.interval("f1").estimate == pytest.approx(tuned.scores["f1"].mean())
+        assert "Metrics of labels leave out fold 0" in tuned.summary()
+    gaps = tuned.scores["accuracy"] - result.scores["accuracy"]
+    found = cvk.compare({"tuned": tuned, "plain": result}, "accuracy")["difference"].item()
+    assert found == pytest.approx(gaps.mean())
+    assert tuned.at_threshold(0.1).scores.notna().all(axis=None)
+
+
+def test_a_single_split_gets_a_threshold_but_no_score_for_it(tmp_path):
+    y = labels(100)
+    result = cvk.from_predictions(y, probabilities(y), [(np.arange(50), np.arange(50, 100))])
+    tuned = result.tune_threshold("f1")
+    assert 0 < tuned.threshold < 1 and np.isnan(tuned.pooled["f1"])
+    assert "No fold has a score" in tuned.report(tmp_path / "page.html").read_text("utf-8")
 
 
 def test_on_noise_a_tuned_threshold_is_no_better_than_chance():
@@ -143,7 +169,14 @@ def test_a_metric_that_more_hits_can_lower_is_tried_everywhere():
 def test_the_result_predicts_with_the_threshold(model, names):
     X, codes = make_classification(200, weights=[0.75], flip_y=0.2, random_state=0)
     X, y = pd.DataFrame(X, index=np.arange(200) + 7), np.array(names)[codes]
-    result = cvk.evaluate(model, X, y, X_test=X[:80], scoring=["accuracy", "roc_auc"])
+    result = cvk.evaluate(
+        model,
+        X,
+        y,
+        X_test=X[:80],
+        scoring=["accuracy", "roc_auc"],
+        pos_label=1 if names[0] == 1 else None,
+    )
     before = result.scores, result.oof
     tuned = result.tune_threshold("balanced_accuracy").tune_threshold("f1")
     side = 0 if names[0] == 1 else 1

@@ -1,5 +1,6 @@
 import base64
 import re
+import sys
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
@@ -15,7 +16,6 @@ from sklearn.metrics import ndcg_score
 from sklearn.neighbors import KNeighborsRegressor
 
 import cvkernel as cvk
-from cvkernel.analysis.importances import TooSlowError, feature_importances
 from cvkernel.analysis.report.methods import methods
 from cvkernel.analysis.report.parts import LeftOut
 from cvkernel.analysis.report.weak_slices import weak_slices
@@ -133,10 +133,19 @@ def test_bad_arguments_leave_an_earlier_report_alone(tmp_path):
     assert path.read_text() == "earlier"
 
 
-def test_slow_shuffling_is_given_up():
-    record = cvk.evaluate(KNeighborsRegressor(), X, Y, cv=PLAN).record
-    with pytest.raises(TooSlowError):
-        feature_importances(record, most_seconds=-1)
+@pytest.mark.skipif(sys.platform == "win32", reason="no limit on a file's size")
+def test_a_report_that_does_not_fit_the_disk_leaves_the_earlier_one(tmp_path):
+    import resource
+
+    result, path = cvk.from_predictions(Y, X["a"], PLAN), tmp_path / "report.html"
+    earlier, limits = result.report(path).read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (len(earlier) // 2, limits[1]))
+    try:
+        with pytest.raises(OSError):
+            result.report(path, title="later")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert path.read_bytes() == earlier and [*tmp_path.iterdir()] == [path]
 
 
 @given(st.integers(0, 10**6), st.integers(1, 40))
@@ -237,7 +246,7 @@ def test_the_methods_describe_the_plan():
     text = paragraph(cvk.from_predictions(y, said, cvk.make_time_folds(np.arange(300), 2, gap=3)))
     assert "2 splits" in text and "with a gap" in text and "200 of the rows were scored" in text
     text = paragraph(cvk.from_predictions(y, said, cvk.LeaveOneOut(), scoring="roc_auc"))
-    assert "leave-one-out" in text and "pooled" in text and "Nadeau" not in text
+    assert "leave-one-out" in text and "roc_auc" not in text and "Nadeau" not in text
 
 
 def test_the_methods_describe_the_fits_and_later_steps():
@@ -253,3 +262,12 @@ def test_the_methods_describe_the_fits_and_later_steps():
     text = paragraph(blend.calibrate("isotonic").tune_threshold("f1"))
     assert re.search("one member were selected.*weights.*isotonic.*threshold for f1", text)
     assert "threshold was 0.3000" in paragraph(best.at_threshold(0.3))
+
+
+def test_a_spell_of_large_errors_is_one_observation_in_time():
+    days = np.arange(1200)
+    frame, errors = pd.DataFrame({"spell": days // 40 == 20}), RNG.normal(size=1200)
+    errors[frame["spell"]] *= 4
+    plans = cvk.make_folds(1200), cvk.make_time_folds(days)
+    found = [weak_slices(cvk.from_predictions(errors, errors * 0, p).record, frame) for p in plans]
+    assert [bool(table.rows) for table in found] == [True, False]

@@ -23,7 +23,7 @@ PLAN = cvk.make_folds(N, 4, groups=PATIENTS)
 
 @pytest.fixture(scope="module")
 def scans():
-    return cvk.evaluate(LogisticRegression(), X, Y, cv=PLAN, X_test=X)
+    return cvk.evaluate(LogisticRegression(), X, Y, cv=PLAN, X_test=X, pos_label="well")
 
 
 def test_a_subject_gets_its_rows_mean_probabilities(scans):
@@ -41,7 +41,9 @@ def test_a_subject_gets_its_rows_mean_probabilities(scans):
 
 def test_subjects_can_be_compared_blended_thresholded_sliced_and_saved(scans, tmp_path):
     first = scans.aggregate([PATIENTS, Y])
-    second = cvk.evaluate(LogisticRegression(C=0.1), X, Y, cv=PLAN).aggregate([PATIENTS, Y])
+    second = cvk.evaluate(LogisticRegression(C=0.1), X, Y, cv=PLAN, pos_label="well").aggregate(
+        [PATIENTS, Y]
+    )
     runs = {"first": first, "second": second}
     gap = (first.scores - second.scores)["log_loss"].mean()
     assert cvk.compare(runs, "log_loss")["difference"].item() == pytest.approx(gap)
