@@ -43,6 +43,8 @@ from .sklearn_api.grid import GridSearchCV as GridSearchCV
 from .sklearn_api.grid import RandomizedSearchCV as RandomizedSearchCV
 from .sklearn_api.permutation import permutation_test_score as permutation_test_score
 from .sklearn_api.prediction import cross_val_predict as cross_val_predict
+from .sklearn_api.selection import RFECV as RFECV
+from .sklearn_api.selection import SequentialFeatureSelector as SequentialFeatureSelector
 from .sklearn_api.validation import cross_val_score as cross_val_score
 from .sklearn_api.validation import cross_validate as cross_validate
 from .stats.audit.checks import Finding as Finding

@@ -87,6 +87,8 @@ class TrainingFold:
         For a fit that scores some of these rows itself, as a search does: the positive class that
         the user chose, the part of `sample_weight` that also weighs scores, and a mask of any
         `extra_rows`, which are not to be scored.
+    shortcuts
+        Where a wrapper names the shortcuts that its own fits took, or None if they may take none.
 
     Examples
     --------
@@ -114,6 +116,7 @@ class TrainingFold:
     pos_label: Any = None
     score_weight: Array | None = None
     is_extra: Array | None = None
+    shortcuts: set[str] | None = None
 
     def __post_init__(self) -> None:
         if self.all_classes is None:

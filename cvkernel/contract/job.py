@@ -39,7 +39,8 @@ class Job:
     `y` holds the targets in the form that the user gave, and `target` is None if they can't be
     encoded. `row_params` names the `params` that have an entry per row. With `one_at_a_time`, no
     two fits may overlap. The last `n_extra` rows are only ever trained on. `score_weights` are the
-    part of the fits' `weights` that also weighs scores.
+    part of the fits' `weights` that also weighs scores. With `share_work`, a wrapper's own
+    fits may take shortcuts.
 
     Each fit predicts what the job `needs`. Its `model_scorers` get the `view` of the model and
     `score_params`, as do any `fallback_scorers` if its predictions can't be stored.
@@ -65,6 +66,7 @@ class Job:
     train_scorers: tuple[Scorer, ...] = ()
     view: Callable[[Any], Any] = attrgetter("native")
     one_at_a_time: bool = False
+    share_work: bool = False
     n_extra: int = 0
     score_weights: Array | None = None
 
@@ -241,6 +243,7 @@ class Job:
             cancelled=cancelled,
             y_as_given=None if self._is_plain_y else self.targets_as_given(rows),
             text_readings=self._text_readings,
+            shortcuts=set() if self.share_work else None,
             pos_label=None if target is None else target.pos_label,
             score_weight=take_rows(self.score_weights, rows),
             is_extra=rows >= self.plan.n_rows - self.n_extra if self.n_extra else None,

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from cvkernel.contract.fold import EarlyStopping
+from cvkernel.contract.fold import EarlyStopping, TrainingFold
 from cvkernel.contract.job import Job, cut_params, per_row_params
 from cvkernel.contract.learner import Learner
 from cvkernel.data.labels import positions_in
@@ -101,7 +101,7 @@ def _train(
         fitted = partners.stopped(job, learner, fit.fold, threads, cancelled)
     if fitted is None:
         rows, stop = job.hold_out(train, valid) if learner.stops_early else (train, None)
-        fitted = learner.fit(training(rows, stop=stop))
+        fitted, fit.shortcut = _fit(learner, training(rows, stop=stop))
         rule = job.stopping
         wanted = rule.refit if isinstance(rule, EarlyStopping) else rule == "auto" or valid is None
         refits = stop is not None and wanted
@@ -109,6 +109,11 @@ def _train(
     if refits and learner.can_refit and not cancelled.is_set():
         return learner.refit(training(train), fitted), train
     return fitted, rows
+
+
+def _fit(learner: Learner, fold: TrainingFold) -> tuple[Any, str | None]:
+    """Return a fitted model, and the shortcuts that were taken inside it."""
+    return learner.fit(fold), ", ".join(sorted(fold.shortcuts or ())) or None
 
 
 def apply_model(

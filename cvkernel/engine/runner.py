@@ -48,7 +48,7 @@ class Runner:
         checkpoint: str | os.PathLike[str] | None = None,
         progress: Any = False,
     ):
-        self._job, self._share_work = job, share_work
+        self._job = job = replace(job, share_work=share_work)
         self.backend: Backend
         if executor is not None:
             self.backend = External(job, executor, budget.cores)
@@ -75,7 +75,8 @@ class Runner:
         With `parts`, only the candidates of one part share work.
         """
         sets = [{c: learners[c] for c in part} for part in parts] if parts else [learners]
-        batches = [b for own in sets for b in make_batches(self._job, own, folds, self._share_work)]
+        job = self._job
+        batches = [b for own in sets for b in make_batches(job, own, folds, job.share_work)]
         missing: list[FitBatch] = []
         for fit in self._resumed(learners, batches, missing):
             self.progress.advance()

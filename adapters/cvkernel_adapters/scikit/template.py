@@ -26,6 +26,7 @@ from cvkernel_adapters.scikit.histogram import is_histogram_booster
 from cvkernel_adapters.scikit.threads import is_thread_safe
 from cvkernel_adapters.scikit.wrappers import inner_folds, members, weights
 from cvkernel_adapters.scikit.wrappers.proxy import MemberProxy, needs_proxy
+from cvkernel_adapters.shortcuts.wrappers.opening import opened
 
 _NEW_ROW_METHODS = ("predict", "predict_proba", "decision_function", "transform")
 _FORESTS = "sklearn.ensemble._forest"
@@ -159,7 +160,11 @@ class Template:
             settings.fill_in(model, seed, fold.threads, self.position)
             inner_folds.inherit(model, fold)
         has_proxies = len(self.components) > 1 and self._put_proxies(model, fold)
-        with self.context.fitting(model, seed, fold.threads, self.thread_safe):
+        shortcuts = fold.shortcuts if len(self.components) > 1 and not fold.params else None
+        with (
+            self.context.fitting(model, seed, fold.threads, self.thread_safe),
+            opened(model, shortcuts, is_weighted=fold.sample_weight is not None),
+        ):
             yield model
         if has_proxies:
             members.replace_throughout(model, _released)

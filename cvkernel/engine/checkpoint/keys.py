@@ -20,6 +20,7 @@ _AFTER_THE_FIT = frozenset(
         "needs",
         "one_at_a_time",
         "score_params",
+        "share_work",
         "train_scorers",
         "view",
     }

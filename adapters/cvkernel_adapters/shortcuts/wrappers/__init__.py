@@ -1,0 +1,1 @@
+"""Give the estimators inside scikit-learn's wrappers their shortcuts."""
