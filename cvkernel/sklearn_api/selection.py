@@ -1,16 +1,30 @@
 """`RFECV` and `SequentialFeatureSelector`: scikit-learn's own `fit`, with faster fits inside it."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from sklearn import feature_selection, model_selection
+from sklearn.base import BaseEstimator, is_classifier
+from sklearn.metrics import make_scorer
 
+from cvkernel import metrics
 from cvkernel.kernels.jit import Array
 from cvkernel.sklearn_api.validation import cross_val_score
-from cvkernel_adapters.shortcuts.wrappers.opening import standing_in
+from cvkernel_adapters.shortcuts.wrappers.opening import is_watched, replaced, standing_in
 from cvkernel_adapters.shortcuts.wrappers.subsets import can_step, step_scores
 
+_METRICS: dict[str, Callable[[Any, Any], Any]] = {
+    "accuracy": metrics.accuracy_score,
+    "balanced_accuracy": metrics.balanced_accuracy_score,
+    "f1": metrics.f1_score,
+    "r2": metrics.r2_score,
+    "neg_mean_absolute_error": metrics.mean_absolute_error,
+    "neg_mean_squared_error": metrics.mean_squared_error,
+    "neg_root_mean_squared_error": metrics.root_mean_squared_error,
+}
 _SLACK = 1e-8
 """Scores that are closer than this share of their size may be ordered by rounding."""
 
@@ -29,9 +43,28 @@ class RFECV(feature_selection.RFECV):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, **params: Any) -> Self:
         """Choose the number of features by cross-validation, and then the features on all rows."""
-        with standing_in(self, set(), is_weighted=False):
+        with ExitStack() as context:
+            if not is_watched(self):
+                context.enter_context(replaced(self, scoring=_quick(self.scoring, self.estimator)))
+                context.enter_context(standing_in(self, set()))
             super().fit(X, y, **params)
         return self
+
+
+def _quick(scoring: Any, estimator: Any) -> Any:
+    """Use our metric for the usual names, as scikit-learn's checks take as long as a small fit."""
+    name = scoring
+    if scoring is None and isinstance(estimator, BaseEstimator):
+        name = "accuracy" if is_classifier(estimator) else "r2"
+    if name == "roc_auc":
+        methods = "decision_function", "predict_proba"
+        return make_scorer(metrics.roc_auc_score, response_method=methods)
+    return partial(_score, name) if isinstance(name, str) and name in _METRICS else scoring
+
+
+def _score(name: str, model: Any, X: Any, y: Any) -> Any:
+    value = _METRICS[name](y, model.predict(X))
+    return -value if name.startswith("neg_") else value
 
 
 class SequentialFeatureSelector(feature_selection.SequentialFeatureSelector):  # type: ignore[misc]
