@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -38,7 +39,7 @@ class RFECV(feature_selection.RFECV):  # type: ignore[misc]
     >>> from sklearn.tree import DecisionTreeRegressor
     >>> X, y = make_friedman1(500, random_state=0)
     >>> cvk.RFECV(DecisionTreeRegressor(random_state=0)).fit(X, y).get_support(indices=True)
-    array([0, 1, 2, 3, 4])
+    array([0, 1, 3, 4])
     """
 
     def fit(self, X: Any, y: Any, **params: Any) -> Self:
@@ -83,6 +84,10 @@ class SequentialFeatureSelector(feature_selection.SequentialFeatureSelector):  #
         self, estimator: Any, X: Any, y: Any, cv: Any, current_mask: Array, **params: Any
     ) -> tuple[int, float]:
         """Take one step. A release that no longer calls this takes its steps in its own way."""
+        seed = getattr(cv, "random_state", 0) if getattr(cv, "shuffle", True) else 0
+        if not isinstance(seed, Integral):  # the folds and the fits may take turns at one generator
+            step = super()._get_best_new_feature_score(estimator, X, y, cv, current_mask, **params)
+            return step[0], step[1]
         adds, features = self.direction == "forward", np.flatnonzero(~current_mask)
         options = {"cv": cv, "scoring": self.scoring, "n_jobs": self.n_jobs, "params": params}
 

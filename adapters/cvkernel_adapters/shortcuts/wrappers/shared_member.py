@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -75,7 +75,7 @@ class MemberFits:
         try:
             target, n_rows = encode_target(y, task), count_rows(X)
             weights = None if weights is None else as_weights(weights, n_rows, "X")
-            plan = FoldPlan.from_ids(np.arange(n_rows) * 2 // n_rows)
+            plan = _any_plan(n_rows)
         except (TypeError, ValueError):
             return None
         if len(target.truth) != n_rows or sliceable(X, ["csr", "csc"]) is not X:
@@ -87,6 +87,12 @@ class MemberFits:
             for answer in shortcut.run([self._learner], folds):
                 return answer.fitted, {shortcut.name, *answer.also} - {""}
         return None
+
+
+@lru_cache(maxsize=4)
+def _any_plan(n_rows: int) -> FoldPlan:
+    """A job needs folds, though only its fit on all rows is asked for."""
+    return FoldPlan.from_ids(np.arange(n_rows) * 2 // n_rows)
 
 
 class SharedMember(MemberProxy):

@@ -40,13 +40,9 @@ def can_step(model: Any, X: Any, y: Any, cv: Any, scoring: Any) -> bool:
     if not (_LEAST_SQUARES.accepts(model) and isinstance(X, np.ndarray)):
         return False
     targets = np.asarray(y)
-    is_random = getattr(cv, "shuffle", True) and not isinstance(
-        getattr(cv, "random_state", 0), int | np.integer
-    )
     return (
         (scoring is None or (isinstance(scoring, str) and scoring in _SCORES))
-        and type(cv).__module__.startswith(("sklearn.", "cvkernel."))
-        and not is_random
+        and type(cv).__module__.startswith(("sklearn.", "cvkernel."))  # which never look at X
         and (X.dtype == np.float64 or X.dtype.kind in "iub")
         and (targets.dtype == np.float64 or targets.dtype.kind in "iub")
         and targets.shape == (len(X),)
