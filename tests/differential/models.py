@@ -15,6 +15,7 @@ from sklearn import (
     linear_model,
     model_selection,
     multiclass,
+    multioutput,
     naive_bayes,
     neighbors,
     preprocessing,
@@ -22,7 +23,13 @@ from sklearn import (
     tree,
 )
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
-from sklearn.feature_selection import SelectFromModel, SelectKBest
+from sklearn.feature_selection import (
+    RFE,
+    RFECV,
+    SelectFromModel,
+    SelectKBest,
+    SequentialFeatureSelector,
+)
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.utils import all_estimators
 
@@ -285,6 +292,39 @@ def wrapped(rng, classes):
     return Drawn(pick(rng, *choices)())
 
 
+def opened(rng, classes):
+    """A wrapper whose members take shortcuts, alone or as a pipeline's step."""
+    inner = pick(rng, with_shortcut, with_shortcut, pipeline)(rng, classes)
+    model, members = inner.model, [("a", inner.model), ("b", with_shortcut(rng, classes).model)]
+    ranker, kind = pick(rng, simple, shallow)(classes), "Classifier" if classes else "Regressor"
+    # Ties in accuracy are exact, and errors tie only where the predictions do.
+    scoring = None if classes else pick(rng, None, "neg_mean_absolute_error")
+    direction = pick(rng, "forward", "backward")
+    selector = pick(
+        rng,
+        RFE(ranker, step=2),
+        RFECV(ranker, step=2, cv=2, scoring=scoring),
+        SelectFromModel(ranker),
+        SequentialFeatureSelector(ranker, direction=direction, cv=2, scoring=scoring),
+    )
+    draws = {"n_iter": min(2, len(model_selection.ParameterGrid(inner.grid))), "cv": 2}
+    choices = [
+        model_selection.GridSearchCV(model, inner.grid, cv=2, scoring=scoring),
+        model_selection.RandomizedSearchCV(model, inner.grid, **draws),
+        getattr(ensemble, f"Voting{kind}")(members),
+        getattr(ensemble, f"Stacking{kind}")(members, simple(classes), cv=2),
+        getattr(multioutput, f"MultiOutput{kind}")(model),
+    ]
+    if classes:
+        choices += [
+            calibration.CalibratedClassifierCV(model, cv=2, ensemble=pick(rng, True, False)),
+            pick(rng, multiclass.OneVsRestClassifier, multiclass.OneVsOneClassifier)(model),
+        ]
+    if rng.random() < 0.35:
+        return after([selector], with_shortcut(rng, classes))
+    return Drawn(pick(rng, *choices), inputs=inner.inputs)
+
+
 @cache
 def subclass_of(kind, classes):
     """A subclass that changes what its parent predicts."""
@@ -307,7 +347,8 @@ def subclass(rng, classes):
 
 
 def draw_model(rng, classes):
-    families = (from_catalogue,) * 3 + (booster, with_shortcut, pipeline) * 2 + (wrapped, subclass)
+    families = (from_catalogue,) * 3 + (booster, with_shortcut, pipeline) * 2
+    families += (wrapped, opened, subclass)
     drawn = pick(rng, *families)(rng, classes)
     params = drawn.model.get_params()
     unset = [name for name in params if name.endswith("random_state") and params[name] is None]

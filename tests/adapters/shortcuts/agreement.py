@@ -83,7 +83,8 @@ def assert_same_state(left, right, tolerance, path="model"):
     if isinstance(left, dict):
         assert left.keys() == right.keys(), path
         for key in left.keys() - {"_stop_words_id"}:
-            assert_same_state(left[key], right[key], tolerance, f"{path}.{key}")
+            if "_time" not in str(key):  # which a search records
+                assert_same_state(left[key], right[key], tolerance, f"{path}.{key}")
     elif isinstance(left, np.ndarray | float | np.floating) and np.asarray(left).dtype.kind == "f":
         np.testing.assert_allclose(left, right, tolerance, tolerance, err_msg=path)
     elif isinstance(left, np.ndarray | int | np.integer | str | set):

@@ -113,6 +113,7 @@ def fit_rest(
             answer,
             fitted=members[answer.member].assemble([*steps, answer.fitted], fold.classes),
             valid=ask(answer.valid, data.scored_inputs),
+            also=(*answer.also, *sorted(fold.shortcuts or ())),
             train=ask(answer.train, data.scored_training_inputs),
         )
 

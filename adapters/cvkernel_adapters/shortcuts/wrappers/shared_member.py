@@ -19,6 +19,7 @@ from cvkernel_adapters.scikit.base import adapt_as
 from cvkernel_adapters.scikit.cloning import unfitted
 from cvkernel_adapters.scikit.conventions import SCIKIT_LEARN
 from cvkernel_adapters.scikit.wrappers.proxy import MemberProxy
+from cvkernel_adapters.scikit.wrappers.weights import weight_name
 
 
 @dataclass(eq=False)
@@ -65,7 +66,8 @@ class MemberFits:
         return self._learner.estimator(fitted)
 
     def _plain_fit(self, X: Any, y: Any, params: dict[str, Any]) -> Any:
-        return unfitted(self.model).fit(X, y, **params)
+        renamed = {"sample_weight": weight_name(self.model)} if "sample_weight" in params else {}
+        return unfitted(self.model).fit(X, y, **{renamed.get(k, k): v for k, v in params.items()})
 
     def _job(self, X: Any, y: Any, params: dict[str, Any]) -> Job | None:
         """Make a job of one fit on all rows, or leave unusual input to the model's own `fit`."""

@@ -19,6 +19,7 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
+from threadpoolctl import threadpool_limits
 
 import cvkernel as cvk
 from cvkernel.contract.shortcut import ShortcutWarning
@@ -95,6 +96,8 @@ def _small_data_suits(monkeypatch):
     monkeypatch.setattr(driver, "_LEAST_FOR_ONE_FIT", 0)
     monkeypatch.setattr(shared_kernel, "_LEAST_WORK", 0)
     monkeypatch.setattr(shared_kernel, "_LEAST_USE", 0)
+    with threadpool_limits(1):  # or the plain fits would spin on a busy machine
+        yield
 
 
 def plain_fits(model, y, **params):
