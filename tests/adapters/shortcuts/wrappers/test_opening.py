@@ -23,7 +23,7 @@ from threadpoolctl import threadpool_limits
 
 import cvkernel as cvk
 from cvkernel.contract.shortcut import ShortcutWarning
-from cvkernel_adapters.shortcuts.linear import glm, glm_inputs
+from cvkernel_adapters.shortcuts.linear import glm_inputs
 from cvkernel_adapters.shortcuts.linear.moments import driver
 from cvkernel_adapters.shortcuts.svm import shared_kernel
 from tests.adapters.leaks import sees_scored_targets
@@ -91,10 +91,8 @@ each_wrapper = pytest.mark.parametrize(("model", "y", "name"), WRAPPERS.values()
 
 
 @pytest.fixture(autouse=True)
-def _small_data_suits(monkeypatch):
-    monkeypatch.setattr(glm, "_LEAST_WORK", 0)
+def _small_data_suits(at_any_size, monkeypatch):
     monkeypatch.setattr(driver, "_LEAST_FOR_ONE_FIT", 0)
-    monkeypatch.setattr(shared_kernel, "_LEAST_WORK", 0)
     monkeypatch.setattr(shared_kernel, "_LEAST_USE", 0)
     with threadpool_limits(1):  # or the plain fits would spin on a busy machine
         yield
