@@ -53,7 +53,7 @@ def design_of(record: Record, scorer: Scorer, n_values: int, *, paired: bool) ->
     if basis == "pooled":  # then each block of folds acts as one fold
         ratio, folds = ratio * folds / n_values, n_values
     # A few large folds leave the small ones little say (Kish's effective number).
-    most = len(plan) if basis == "mean" else math.ceil(n_scored**2 / np.square(sizes).sum() - 1e-9)
+    most = len(plan) if basis == "mean" else round(n_scored**2 / np.square(sizes).sum())
     if _follows_the_cut(record, scorer) and (
         (rare := _has_rare_class(scored_rows)) or plan.n_repeats > 1
     ):
