@@ -56,7 +56,8 @@ class Answer:
 
     `valid` may hold the outputs for the scored rows, as `respond` would give them, and `train`
     those for the training rows. `also` names any further shortcuts that answered the rest of a
-    pipeline.
+    pipeline. Unless it `is_checked` against `valid`, a model that the job has no use for may be a
+    shell that can't predict.
     """
 
     member: int
@@ -65,6 +66,7 @@ class Answer:
     valid: Mapping[Output, Any] | None = None
     also: tuple[str, ...] = ()
     train: Mapping[Output, Any] | None = None
+    is_checked: bool = True
 
 
 @dataclass(frozen=True, eq=False)

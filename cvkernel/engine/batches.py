@@ -111,7 +111,7 @@ def _share(
             seen, valid = rows_of(answer.fold)
             model = fold_model(job, learner, answer.fitted, seen)
             apply_model(job, model, fit, valid, answer.valid, answer.train)
-            if answer.valid is not None:
+            if answer.valid is not None and answer.is_checked:
                 batch.check.require(job, model, fit, valid)
             yield fit
             started = time.perf_counter()

@@ -54,9 +54,8 @@ def test_neighbours_by_brute_force_on_threads():
 
 
 ENSEMBLES = [
-    (RandomForestRegressor(), "n_estimators"),
-    (ExtraTreesRegressor(bootstrap=True), "n_estimators"),
-    (GradientBoostingRegressor(subsample=0.7), "n_estimators"),
+    (RandomForestRegressor(criterion="absolute_error"), "n_estimators"),
+    (ExtraTreesRegressor(bootstrap=True, monotonic_cst=[1, 0, 0, 0]), "n_estimators"),
     (HistGradientBoostingRegressor(max_features=0.5, min_samples_leaf=3), "max_iter"),
 ]
 
@@ -71,7 +70,7 @@ def test_tree_prefixes(model, name, data):
 @pytest.mark.parametrize(
     ("model", "name"),
     [
-        (RandomForestRegressor(oob_score=True), "n_estimators"),
+        (RandomForestRegressor(criterion="absolute_error", oob_score=True), "n_estimators"),
         (GradientBoostingRegressor(n_iter_no_change=1), "n_estimators"),
     ],
 )

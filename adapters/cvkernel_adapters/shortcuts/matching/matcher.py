@@ -20,7 +20,7 @@ from cvkernel_adapters.shortcuts.matching.ignored import answer_once
 from cvkernel_adapters.shortcuts.matching.proof import is_proved
 from cvkernel_adapters.shortcuts.svm import shared_kernel
 from cvkernel_adapters.shortcuts.text import shared_counts
-from cvkernel_adapters.shortcuts.trees import prefixes
+from cvkernel_adapters.shortcuts.trees import prefixes, ranked
 
 
 def _leads_to_a_shortcut(members: Sequence[Member], folds: FoldSet) -> bool:
@@ -36,6 +36,7 @@ DECLARATIONS: tuple[Declaration, ...] = (
     *glm.DECLARATIONS,
     *shared_kernel.DECLARATIONS,
     *neighbours.DECLARATIONS,
+    *ranked.DECLARATIONS,
     *prefixes.DECLARATIONS,
     *booster_prefixes.DECLARATIONS,
     *shared_counts.DECLARATIONS,

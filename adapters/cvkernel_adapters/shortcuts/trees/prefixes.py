@@ -22,7 +22,10 @@ from cvkernel_adapters.shortcuts.matching.declaration import (
 from cvkernel_adapters.shortcuts.matching.rest import Prepared
 
 NAME = "tree prefixes"
-_PER_TREE = ("estimators_", "_predictors", "train_score_", "oob_improvement_", "oob_scores_")
+_PER_TREE = (
+    *("estimators_", "estimator_weights_", "estimator_errors_", "_predictors"),
+    *("train_score_", "oob_improvement_", "oob_scores_"),
+)
 _STOPS_BY_ITSELF = 10_000
 """Past this many rows, HistGradientBoosting stops early by default."""
 _Staged = Callable[[Any, FoldSet, int, Sequence[int]], Mapping[int, Mapping[Output, Any]]]
@@ -54,9 +57,10 @@ def _size(model: Any) -> int:
     return int(getattr(model, _size_name(model)))
 
 
-def _truncated(fitted: Any, size: int) -> Any:
+def truncated(fitted: Any, size: int) -> Any:
+    """Return the model that a fit of `size` trees would have given."""
     if isinstance(fitted, TableModel):
-        return TableModel(_truncated(fitted.model, size), fitted.columns)
+        return TableModel(truncated(fitted.model, size), fitted.columns)
     model = copy.copy(fitted)
     state = vars(model)
     state |= {key: state[key][:size] for key in _PER_TREE if key in state}
@@ -125,7 +129,7 @@ _BINNED = _takes(
     "interaction_cst scoring validation_fraction n_iter_no_change tol",
     early_stopping=one_of("auto", False),
 )
-_from_one_fit = partial(answer_prefixes, _size, _truncated)
+_from_one_fit = partial(answer_prefixes, _size, truncated)
 
 DECLARATIONS = (
     Declaration(NAME, _FORESTS, partial(_from_one_fit, _forest_means), suits=_is_seeded, least=2),
