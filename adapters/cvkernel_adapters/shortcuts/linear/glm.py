@@ -23,6 +23,7 @@ from cvkernel_adapters.shortcuts.matching.declaration import (
     seed,
 )
 from cvkernel_adapters.shortcuts.matching.dense import precision
+from cvkernel_adapters.shortcuts.matching.repeats import REPEATS
 from cvkernel_adapters.shortcuts.matching.rest import Prepared
 
 _LEAST_WORK = 250_000
@@ -85,7 +86,7 @@ def _suits(members: Sequence[Member], folds: FoldSet) -> bool:
         return False
     is_sparse = containers.is_sparse(source.X)
     n_values = source.X.nnz if is_sparse else source.X.shape[0] * source.X.shape[1]
-    if n_values * len(members) * len(folds.job.folds) < _LEAST_WORK:
+    if n_values * len(members) * len(folds.job.folds) * REPEATS.get() < _LEAST_WORK:
         return False
     if is_sparse:
         return not is_centred

@@ -20,6 +20,7 @@ from cvkernel_adapters.scikit.cloning import unfitted
 from cvkernel_adapters.scikit.conventions import SCIKIT_LEARN
 from cvkernel_adapters.scikit.wrappers.proxy import MemberProxy
 from cvkernel_adapters.scikit.wrappers.weights import weight_name
+from cvkernel_adapters.shortcuts.matching.repeats import repeated
 
 
 @dataclass(eq=False)
@@ -84,6 +85,7 @@ class MemberFits:
             return None
         return Job(X, target, plan, y=y, weights=weights, one_at_a_time=True, share_work=True)
 
+    @repeated()
     def _answer(self, folds: FoldSet) -> tuple[Any, set[str]] | None:
         for shortcut in find_shortcuts([self._learner], folds):
             for answer in shortcut.run([self._learner], folds):
