@@ -16,6 +16,7 @@ from cvkernel.contract.shortcut import ShortcutWarning
 from cvkernel_adapters.shortcuts.linear import glm
 from cvkernel_adapters.shortcuts.linear.moments import driver
 from cvkernel_adapters.shortcuts.svm import shared_kernel
+from cvkernel_adapters.shortcuts.wrappers import svm_members
 from tests.differential import plain_loop
 from tests.differential.inputs import draw_inputs
 from tests.differential.models import Drawn, draw_model, pick
@@ -291,6 +292,7 @@ def compare(draw):
         # These decline jobs as small as the draws.
         patch.object(glm, "_LEAST_WORK", 0),
         patch.object(shared_kernel, "_LEAST_WORK", 0),
+        patch.object(svm_members, "_LEAST_ROWS", 0),
         patch.object(driver, "_LEAST_FOR_ONE_FIT", 0),
     ):
         warnings.simplefilter("error", ShortcutWarning)

@@ -21,6 +21,7 @@ from cvkernel_adapters.shortcuts.matching.proof import is_proved
 from cvkernel_adapters.shortcuts.svm import shared_kernel
 from cvkernel_adapters.shortcuts.text import shared_counts
 from cvkernel_adapters.shortcuts.trees import prefixes, ranked
+from cvkernel_adapters.shortcuts.wrappers import svm_members
 
 
 def _leads_to_a_shortcut(members: Sequence[Member], folds: FoldSet) -> bool:
@@ -35,6 +36,7 @@ DECLARATIONS: tuple[Declaration, ...] = (
     *from_moments.DECLARATIONS,
     *glm.DECLARATIONS,
     *shared_kernel.DECLARATIONS,
+    svm_members.DECLARATION,
     *neighbours.DECLARATIONS,
     *ranked.DECLARATIONS,
     *prefixes.DECLARATIONS,

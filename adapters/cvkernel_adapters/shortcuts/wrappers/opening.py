@@ -5,18 +5,20 @@ borrows our subclass of it, which hands them to the engine together.
 """
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 import sklearn
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import has_fit_parameter
 
 import cvkernel
 from cvkernel_adapters.scikit import settings
-from cvkernel_adapters.scikit.wrappers.members import is_search
+from cvkernel_adapters.scikit.wrappers.members import is_search, replace_throughout
 from cvkernel_adapters.scikit.wrappers.proxy import MemberProxy
 from cvkernel_adapters.shortcuts.wrappers.shared_member import MemberFits, SharedMember
+from cvkernel_adapters.shortcuts.wrappers.svm_members import is_svm, without_blas
 
 SEARCH = "inner search"
 _SEARCHES = ("GridSearchCV", "RandomizedSearchCV", "RFECV", "SequentialFeatureSelector")
@@ -67,30 +69,33 @@ def replaced(model: Any, **attributes: Any) -> Iterator[None]:
             setattr(model, name, value)
 
 
-def standing_in(
-    wrapper: Any, shortcuts: set[str], *, is_weighted: bool = False
-) -> AbstractContextManager[None]:
+@contextmanager
+def standing_in(wrapper: Any, shortcuts: set[str], *, is_weighted: bool = False) -> Iterator[None]:
     """Put a stand-in in each member's place within the block."""
 
     def stand_in(member: Any) -> Any:
         if type(member) in (list, tuple):
             return type(member)(map(stand_in, member))
         model = member.model if isinstance(member, MemberProxy) else member
-        if _can_stand_in(model) and (not is_weighted or has_fit_parameter(member, "sample_weight")):
+        is_plain = settings.is_estimator(model) and all(map(_is_plain, settings.walk(model)))
+        if is_plain and (not is_weighted or has_fit_parameter(member, "sample_weight")):
             return SharedMember(MemberFits(model, shortcuts))
         return member
 
     names = vars(wrapper).keys() & {"estimator", "estimators", "final_estimator"}
-    return replaced(wrapper, **{name: stand_in(getattr(wrapper, name)) for name in names})
+    with replaced(wrapper, **{name: stand_in(getattr(wrapper, name)) for name in names}):
+        yield
+    if any(map(is_svm, settings.components(wrapper))):
+        replace_throughout(wrapper, without_blas)
 
 
-def _can_stand_in(model: Any) -> bool:
-    """A booster gains nothing in a fit by itself, and a wrapper copies no frozen model."""
-    return (
-        settings.is_library_class(model)
-        and hasattr(model, "fit")
-        and not any(
-            settings.is_booster(part) or isinstance(part, FrozenEstimator | MemberProxy)
-            for part in settings.walk(model)
-        )
-    )
+def _is_plain(part: Any) -> bool:
+    """Tell whether each fit starts afresh, and is sure to leave the wrapper's rows as they are.
+
+    A shortcut works on a copy, so the next member would miss what this one writes to them.
+    """
+    if not settings.is_library_class(part) or isinstance(part, FrozenEstimator):
+        return False
+    own = settings.settings_of(part)
+    is_pure = isinstance(own.get("func"), np.ufunc | None)
+    return is_pure and own.get("copy", True) is not False and own.get("copy_X", True) is not False

@@ -18,9 +18,11 @@ from cvkernel.kernels.threads import usable_cores
 from cvkernel_adapters.scikit.base import adapt_as
 from cvkernel_adapters.scikit.cloning import unfitted
 from cvkernel_adapters.scikit.conventions import SCIKIT_LEARN
+from cvkernel_adapters.scikit.wrappers.members import replace_throughout
 from cvkernel_adapters.scikit.wrappers.proxy import MemberProxy
 from cvkernel_adapters.scikit.wrappers.weights import weight_name
 from cvkernel_adapters.shortcuts.matching.repeats import repeated
+from cvkernel_adapters.shortcuts.wrappers import svm_members
 
 
 @dataclass(eq=False)
@@ -64,7 +66,10 @@ class MemberFits:
         fitted, names = found
         self.shortcuts.update(names)
         self.is_declined = not names
-        return self._learner.estimator(fitted)
+        model = self._learner.estimator(fitted)
+        if svm_members.NAME in names:
+            replace_throughout(model, svm_members.with_blas)
+        return model
 
     def _plain_fit(self, X: Any, y: Any, params: dict[str, Any]) -> Any:
         renamed = {"sample_weight": weight_name(self.model)} if "sample_weight" in params else {}

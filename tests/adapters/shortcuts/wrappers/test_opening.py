@@ -17,7 +17,7 @@ from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import SVC
 from threadpoolctl import threadpool_limits
 
@@ -25,7 +25,7 @@ import cvkernel as cvk
 from cvkernel.contract.shortcut import ShortcutWarning
 from cvkernel_adapters.shortcuts.linear import glm_inputs
 from cvkernel_adapters.shortcuts.linear.moments import driver
-from cvkernel_adapters.shortcuts.svm import shared_kernel
+from cvkernel_adapters.shortcuts.wrappers import svm_members
 from tests.adapters.leaks import sees_scored_targets
 from tests.adapters.shortcuts.agreement import assert_no_leak, make, shortcuts_used
 from tests.adapters.shortcuts.wrappers.fitted import assert_same_fit
@@ -93,7 +93,7 @@ each_wrapper = pytest.mark.parametrize(("model", "y", "name"), WRAPPERS.values()
 @pytest.fixture(autouse=True)
 def _small_data_suits(at_any_size, monkeypatch):
     monkeypatch.setattr(driver, "_LEAST_FOR_ONE_FIT", 0)
-    monkeypatch.setattr(shared_kernel, "_LEAST_USE", 0)
+    monkeypatch.setattr(svm_members, "_LEAST_ROWS", 0)
     with threadpool_limits(1):  # or the plain fits would spin on a busy machine
         yield
 
@@ -181,9 +181,46 @@ def test_the_global_generator_decides_as_in_scikit_learn(wrap):
 
 
 def test_members_go_to_the_wrappers_own_workers():
-    model = clone(WRAPPERS["vote"][0]).set_params(n_jobs=2)
+    model = clone(WRAPPERS["calibrated"][0]).set_params(n_jobs=2)
     found = cvk.cross_validate(model, X, TARGETS["binary"], cv=FOLDS, return_estimator=True)
     assert_same_fit(found["estimator"], list(plain_fits(model, TARGETS["binary"])))
+
+
+@pytest.mark.parametrize("y", ["binary", "classes"])
+@pytest.mark.parametrize("kernel", ["rbf", "linear", "poly", "sigmoid"])
+def test_a_calibrated_svm_decides_by_blas(monkeypatch, kernel, y):
+    model = CalibratedClassifierCV(SVC(kernel=kernel, random_state=0), cv=2)
+    assert shortcuts_used(model, {}, X, TARGETS[y], 1e-6, cv=2) == {KERNEL}
+    sizes, decide = [], SVC._decision_function
+    monkeypatch.setattr(
+        SVC, "_decision_function", lambda m, X: sizes.append(len(X)) or decide(m, X)
+    )
+    cvk.evaluate(model, X, TARGETS[y], cv=2, n_jobs=1)
+    assert 0 < max(sizes) < 10
+
+
+def test_an_svm_that_decides_otherwise_is_left_to_it(monkeypatch):
+    decide = SVC._decision_function
+    monkeypatch.setattr(SVC, "_decision_function", lambda model, X: decide(model, X) ** 3)
+    shortcuts_used(WRAPPERS["calibrated"][0], {}, X, TARGETS["binary"], 1e-6, cv=2)
+
+
+def doubled_in_place(X):
+    X *= 2
+    return X
+
+
+@pytest.mark.parametrize(
+    "step", [StandardScaler(copy=False), FunctionTransformer(doubled_in_place)]
+)
+def test_the_next_member_sees_what_one_writes_to_the_rows(step):
+    members = [("writes", make_pipeline(step, LOGISTIC)), ("reads", LOGISTIC)]
+    model, y = ensemble.VotingClassifier(members), TARGETS["binary"]
+    ours, theirs = (
+        library.cross_validate(model, NUMBERS + 1, y, cv=FOLDS, return_estimator=True)["estimator"]
+        for library in (cvk, model_selection)
+    )
+    assert_same_fit(ours, theirs)
 
 
 class OwnVote(ensemble.VotingClassifier):
