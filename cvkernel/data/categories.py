@@ -19,7 +19,7 @@ from cvkernel.data.rows import Rows
 from cvkernel.kernels.jit import Array
 
 _FEW_ROWS = 20
-_MOST = 0.5
+_MOST, _OFTEN = 0.5, 0.05
 _takes_any = ContextVar("takes_any", default=False)
 
 
@@ -75,7 +75,7 @@ def known_categories(
 ) -> tuple[list[str], float] | None:
     """Return the categories' digests, and the largest share of a fold's values that were new.
 
-    A column such as a name gives None, since no batch could have far more that are new.
+    A column such as a name gives None, since new values are often met there.
     """
     codes, distinct = column.factorize()
     share = 0.0
@@ -83,7 +83,7 @@ def known_categories(
         is_seen = np.bincount(codes[train] + 1, minlength=len(distinct) + 1)[1:] > 0
         present = codes[valid][codes[valid] >= 0]
         share = max(share, np.count_nonzero(~is_seen[present]) / max(len(present), 1))
-    if share >= _MOST:
+    if share >= _OFTEN:
         return None
     return sorted({_digest(spell(value)) for value in distinct.tolist()}), float(share)
 

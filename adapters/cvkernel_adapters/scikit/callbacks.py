@@ -13,20 +13,37 @@ def reset(callback: Any) -> Any:
     kind, state = type(callback), getattr(callback, "__dict__", None)
     if not state or not inspect.isfunction(kind.__init__):
         return callback
-    named = [p for p in inspect.signature(kind).parameters.values() if p.kind not in _VARIADIC]
-    given = {p.name: state[key] for p in named for key in (f"_{p.name}", p.name) if key in state}
+    arguments = inspect.signature(kind).parameters
+    named = [name for name, each in arguments.items() if each.kind not in _VARIADIC]
+    given = {name: state[key] for name in named for key in (f"_{name}", name) if key in state}
     try:
         new = vars(kind(**given))
     except (TypeError, ValueError):  # it keeps an argument in another form
         return callback
-    assigned = _assigned_by_hooks(kind)
+    assigned, literal = _assigned_by_hooks(kind), _literal_at_first(kind)
     for name, value in new.items():
-        is_log = isinstance(value, list | dict | set) and not value
-        is_count = type(value) is int and value == 0
-        # Any other first value might have come from an argument that it didn't keep.
-        if is_log or (name in assigned and (is_count or len(given) == len(named))):
+        # Unless all arguments were found, any other first value might have come from a lost one.
+        is_sure = len(given) == len(arguments) or (
+            name in literal and not callable(state.get(name))
+        )
+        if (is_sure and name in assigned) or (name in literal and isinstance(value, list | dict)):
             state[name] = value
     return callback
+
+
+def _literal_at_first(kind: type) -> set[str]:
+    """Name the attributes that a constructor sets to nothing but a constant, `[]` or `{}`."""
+    found: dict[str, bool] = {}
+    for init in filter(inspect.isfunction, (vars(base).get("__init__") for base in kind.__mro__)):
+        steps, own = list(dis.get_instructions(inspect.unwrap(init))), dict[str, bool]()
+        for value, owner, store in zip(steps, steps[1:], steps[2:], strict=False):
+            if store.opname == "STORE_ATTR":
+                is_empty = value.opname in ("BUILD_LIST", "BUILD_MAP") and not value.arg
+                is_literal = is_empty or value.opname in ("LOAD_CONST", "LOAD_SMALL_INT")
+                is_literal &= not owner.is_jump_target and owner.argval == "self"
+                own[store.argval] = own.get(store.argval, True) and is_literal
+        found = own | found
+    return {name for name, is_literal in found.items() if is_literal}
 
 
 def _assigned_by_hooks(kind: type) -> set[str]:

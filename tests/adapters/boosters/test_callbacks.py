@@ -1,5 +1,7 @@
 """Callbacks start fresh and run where they can, and every stop set gets the same arguments."""
 
+import copy
+
 import lightgbm
 import numpy as np
 import pytest
@@ -41,6 +43,24 @@ def test_what_a_hook_keeps_up_is_reset_and_a_setting_is_not():
     )
     np.testing.assert_array_equal(found.oof_proba, expected.oof_proba)
     assert (reset(used).steps, used.best, used.floor) == (0, None, 0.1)
+
+
+class Renaming:
+    def __init__(self, rates=None, start=0, **options):
+        self.schedule = rates or []
+        self.count, self.options = start, options
+        self.log = []
+
+    def __call__(self, state):
+        self.count += 1
+        self.log.append(state)
+
+
+def test_an_argument_that_is_kept_under_another_name_is_never_reset():
+    callback = Renaming([0.1], 5, verbose=1)
+    expected = copy.deepcopy(vars(callback))
+    callback.log.append("used")
+    assert vars(reset(callback)) == expected
 
 
 class Reporter(xgboost.callback.TrainingCallback):
