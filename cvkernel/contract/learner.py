@@ -103,6 +103,10 @@ class Learner(ABC):
         """Find shortcuts for the candidates that have this same function, if `has_shortcuts`."""
         return []
 
+    def quicker_settings(self, folds: FoldSet) -> str | None:
+        """Describe a small change with which a shortcut would speed up these fits."""
+        return None
+
     @abstractmethod
     def fit(self, fold: TrainingFold) -> Fitted:
         """Fit a new model."""

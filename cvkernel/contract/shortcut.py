@@ -14,6 +14,9 @@ from cvkernel.contract.job import ALL_ROWS, Job
 from cvkernel.data.predictions import Output
 from cvkernel.data.rows import take_rows
 
+ADVICE = "To run faster, "
+"""How a summary's line about a setting that blocked a shortcut begins."""
+
 
 @dataclass(frozen=True, eq=False)
 class FoldSet:

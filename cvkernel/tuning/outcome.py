@@ -94,7 +94,7 @@ def _gather(board: Standings, candidate: int, run: Run) -> CVResult:
             raise failure(run, fit)
         predict_test(run.job, fit.model, fit)
         gatherer.add(replace(fit, model=fit.model if run.job.keeps(fit.fold) else None))
-    return gatherer.result()
+    return gatherer.result(float(board.table.fit_times.sum()))
 
 
 def _member(board: Standings, candidate: int) -> Record:

@@ -13,6 +13,7 @@ import pandas as pd
 from cvkernel.analysis.notebook_text import Report, number, report
 from cvkernel.analysis.summary import BASES
 from cvkernel.analysis.uncertainty.design import with_metric_traits
+from cvkernel.contract.shortcut import ADVICE
 from cvkernel.record.run import Record
 from cvkernel.results.result import CVResult
 from cvkernel.storage import folder
@@ -138,6 +139,7 @@ class SearchResult:
             n for names in table["shortcut"].dropna() for n in names.split(", ")
         ):
             notes.append(f"Shared work: {', '.join(shared)}.")
+        notes += [note for note in self.best.record.training.notes if note.startswith(ADVICE)]
         verdict = (
             "which is optimistic. For a fair score, evaluate a TunedModel"
             if math.isnan(self.corrected_score)

@@ -81,12 +81,22 @@ def draw_plan(rng, n_rows):
     )()
 
 
+def more_columns(rng, n_rows):
+    """Draw dummies that add up to one, many rare dummies, or more columns than rows."""
+    count = pick(rng, 3, 3, 70, 0)
+    if not count:
+        return np.abs(rng.normal(size=(n_rows, n_rows)))
+    return np.eye(count)[rng.integers(0, count, n_rows)]
+
+
 def draw_inputs(rng, drawn, classes):
     """Return X, y, the weights and the folds. Some shortcuts only take the larger size."""
     n_rows = pick(rng, 90, 90, 90, 700) if drawn.grid else 90
     numbers = np.abs(rng.normal(2, 1, size=(n_rows, pick(rng, 4, 5))))
     signal = numbers[:, :3] @ [1, -1, 0.5] + rng.normal(size=n_rows)
     index = pick(rng, pd.RangeIndex(n_rows), pd.Index(rng.permutation(n_rows) + 0.5))
+    if drawn.inputs == "numbers" and n_rows < 100 and rng.random() < 0.25:
+        numbers = np.hstack([numbers, more_columns(rng, n_rows)])
     X = draw_features(rng, numbers, drawn.inputs, index)
     y = draw_targets(rng, signal, classes, index, drawn.model)
     weights = rng.uniform(0.2, 3, n_rows) if rng.random() < 0.25 else None

@@ -121,6 +121,7 @@ def lightgbm(rng, classes):
     kind = lightgbm.LGBMClassifier if classes else lightgbm.LGBMRegressor
     model = kind(n_estimators=6, min_child_samples=3, n_jobs=1, verbose=-1, **settings)
     grids = {"n_estimators": [2, 5], "num_leaves": [3, 7], "min_child_samples": [2, 12]}
+    grids["subsample"] = [0.6, 1.0]
     return model, grids, {"early_stopping_round": 2}
 
 
@@ -180,7 +181,7 @@ def with_shortcut(rng, classes):
             (
                 linear_model.LogisticRegression,
                 {"C": [0.1, 10]},
-                {"fit_intercept": yes_no} | weighing,
+                {"fit_intercept": yes_no, "penalty": ["l2"], "warm_start": [True]} | weighing,
             ),
             (linear_model.RidgeClassifier, {"alpha": [0.1, 10]}, weighing),
             (discriminant_analysis.LinearDiscriminantAnalysis, {}, {"solver": ["lsqr", "eigen"]}),
@@ -189,14 +190,21 @@ def with_shortcut(rng, classes):
             (naive_bayes.BernoulliNB, {"alpha": [0.1, 1]}, {"binarize": [1.5]}),
             (naive_bayes.ComplementNB, {"alpha": [0.1, 1]}, {"norm": yes_no}),
             (svm.SVC, {"C": [0.5, 5]}, {"kernel": ["linear", "poly"], "gamma": [0.1]} | weighing),
+            (
+                svm.SVC,
+                {"kernel": ["linear", "rbf", "sigmoid"], "gamma": [0.02, 0.1]},
+                {"probability": [True], "decision_function_shape": ["ovo"], "coef0": [-1]},
+            ),
+            (lambda: svm.NuSVC(nu=0.2), {"degree": [2, 3]}, {"probability": [True]}),
             (neighbors.KNeighborsClassifier, {"n_neighbors": [1, 4]}, {"weights": ["distance"]}),
             (lambda: ensemble.RandomForestClassifier(4), {"n_estimators": [2, 3]}, weighing),
         ]
     else:
         penalty, intercept = {"alpha": [0.01, 0.5]}, {"fit_intercept": yes_no}
         choices = [
-            (linear_model.Ridge, penalty, intercept),
-            (linear_model.LinearRegression, {}, intercept),
+            (linear_model.Ridge, penalty, intercept | {"solver": ["svd"], "tol": [0.01]}),
+            *[(linear_model.LinearRegression, {}, intercept)] * 2,
+            (svm.NuSVR, {"nu": [0.3, 0.6], "coef0": [0, 1]}, {"gamma": [0.1]}),
             (linear_model.Lasso, penalty, intercept | {"positive": yes_no, "max_iter": [3]}),
             (linear_model.ElasticNet, penalty, intercept | {"l1_ratio": [0.2]}),
             (linear_model.PoissonRegressor, penalty, intercept),
@@ -248,6 +256,19 @@ def table_step(rng):
     )
 
 
+def other_step(rng):
+    """A step without a shortcut of its own. One makes collinear dummies."""
+    bins = {"encode": "onehot-dense", "strategy": "uniform"}
+    return pick(
+        rng,
+        impute.SimpleImputer(),
+        preprocessing.RobustScaler(),
+        decomposition.PCA(3),
+        preprocessing.KBinsDiscretizer(3, **bins),
+        preprocessing.FunctionTransformer(np.log1p, accept_sparse=True),
+    )
+
+
 def pipeline(rng, classes):
     last = pick(rng, with_shortcut, with_shortcut, with_shortcut, from_catalogue)(rng, classes)
     scaler = preprocessing.StandardScaler(**some(rng, 1, with_mean=[False], copy=[False]))
@@ -257,6 +278,8 @@ def pipeline(rng, classes):
         lambda: after([scaler], last),
         lambda: after([scaler, decomposition.PCA(3)], last, s1__n_components=[2, 3]),
         lambda: after([SelectKBest(k=3), "passthrough"], last, s0__k=[2, 3]),
+        lambda: after([other_step(rng)], pick(rng, last, Drawn(last.model))),
+        lambda: after([other_step(rng), scaler], pick(rng, last, Drawn(last.model))),
         lambda: after([text_step(rng)], last, "text"),
         lambda: after([table_step(rng)], last, "table"),
         lambda: after([table_step(rng)], last, "table"),

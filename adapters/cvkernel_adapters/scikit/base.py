@@ -15,6 +15,7 @@ from cvkernel_adapters.scikit.estimator_api import AsEstimator, BuiltInLearner
 from cvkernel_adapters.scikit.fitted_model import Adapted as Adapted
 from cvkernel_adapters.scikit.fitted_model import as_estimator as as_estimator
 from cvkernel_adapters.scikit.settings import is_booster, is_estimator
+from cvkernel_adapters.shortcuts.matching import advice
 from cvkernel_adapters.shortcuts.matching.matcher import match
 
 _OWN_STOP_ROWS = {
@@ -37,6 +38,8 @@ class EstimatorLearner(BuiltInLearner):
     @staticmethod
     def shortcuts(learners: Sequence[Learner], folds: FoldSet) -> list[Shortcut]:
         return match(learners, folds)
+
+    quicker_settings = advice.quicker_settings
 
 
 class EstimatorAdapter(AsEstimator):

@@ -23,6 +23,7 @@ class ChainLearner(OuterLearner):
 
     first: Step
     shortcuts = staticmethod(EstimatorLearner.shortcuts)
+    quicker_settings = EstimatorLearner.quicker_settings
 
     def __init__(self, step: Step, template: Template | None, whole: Learner, **own: Any):
         rest = step.rest

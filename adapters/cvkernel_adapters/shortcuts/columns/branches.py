@@ -53,7 +53,7 @@ def read_branches(model: Any, X: Any) -> Branches | None:
     """Read the columns of each branch, or return None if nothing can be shared."""
     branches, shell = by_name(model), copy.copy(model)
     emptied = {name: part if isinstance(part, str) else "drop" for name, part in branches.items()}
-    shell.remainder = emptied["remainder"]
+    shell.remainder, shell.n_jobs = emptied["remainder"], None
     shell.transformers = [(name, emptied[name], chosen) for name, _, chosen in model.transformers]
     sample = take_rows(X, np.zeros(2, np.intp))
     try:

@@ -15,6 +15,7 @@ from cvkernel_adapters.shortcuts.matching.declaration import (
     Member,
     Takes,
     class_name,
+    one_of,
     only,
 )
 from cvkernel_adapters.shortcuts.matching.first_step import FirstStep, Fit, Read, has_own_rows
@@ -34,7 +35,8 @@ _TRANSFORMER = takes(
     "ColumnTransformer",
     "remainder sparse_threshold verbose_feature_names_out",
     transformers=_has_fixed_columns,
-    **only(n_jobs=None, transformer_weights=None, force_int_remainder_cols="deprecated"),
+    n_jobs=one_of(None, 1, -1),
+    **only(transformer_weights=None, force_int_remainder_cols="deprecated"),
     **QUIET,
 )
 

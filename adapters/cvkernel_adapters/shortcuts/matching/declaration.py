@@ -34,10 +34,19 @@ def any_value(names: str) -> dict[str, Allowed]:
     return dict.fromkeys(names.split(), anything)
 
 
+class OneOf:
+    """Allows some `choices`, of their own types. A summary may suggest the first."""
+
+    def __init__(self, *choices: Any):
+        self.choices, self._keys = choices, {key_of(choice) for choice in choices}
+
+    def __call__(self, value: Any) -> bool:
+        return key_of(value.item() if isinstance(value, np.generic) else value) in self._keys
+
+
 def one_of(*choices: Any) -> Allowed:
-    """Allow these values, of their own types."""
-    keys = {key_of(choice) for choice in choices}
-    return lambda value: key_of(value.item() if isinstance(value, np.generic) else value) in keys
+    """Allow these values."""
+    return OneOf(*choices)
 
 
 def only(**values: Any) -> dict[str, Allowed]:
@@ -94,10 +103,15 @@ class Takes:
             return True
         if class_name(model) not in self.classes or (is_scikit(model) and _hooks(model)):
             return False
-        return all(
-            (self.vary.get(name) or self.allows.get(name, self.others))(value)
+        return not self.refused(model)
+
+    def refused(self, model: Any) -> dict[str, Allowed]:
+        """Return the settings whose values are not allowed, each with what is."""
+        return {
+            name: allowed
             for name, value in parameters(model).items()
-        )
+            if not (allowed := self.vary.get(name) or self.allows.get(name, self.others))(value)
+        }
 
     def ignored(self, model: Any) -> Collection[str]:
         """Name the settings that have no effect on a model."""
@@ -152,7 +166,8 @@ class Declaration:
     stand in for it, to make a `run` that holds what the folds of one job share.
 
     It is compared with a small real fit on releases that are newer than those tested, and on all
-    releases if it is `always_compared`.
+    releases if it is `always_compared`. For a slow run's summary, it may name settings that a
+    member `is_quicker_with`.
     """
 
     name: str
@@ -164,6 +179,7 @@ class Declaration:
     joins_folds: bool = False
     leaves_rest: bool = False
     always_compared: bool = False
+    is_quicker_with: Callable[[Member, FoldSet], Mapping[str, Any]] = lambda *_: {}
 
     def runner(self, members: Sequence[Member], folds: FoldSet) -> Run:
         """Return the `run` for one job."""

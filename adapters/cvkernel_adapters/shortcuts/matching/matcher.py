@@ -56,9 +56,14 @@ _PLAIN_CONFIG = {
 }
 
 
+def is_plain(folds: FoldSet) -> bool:
+    """Tell whether a job's fits depend on nothing but the models and the data."""
+    return not folds.job.params and _PLAIN_CONFIG.items() <= sklearn.get_config().items()
+
+
 def match(learners: Sequence[Learner], folds: FoldSet) -> list[Shortcut]:
     """Find the shortcuts for these candidates. Those that leave a rest come back here with it."""
-    if folds.job.params or not _PLAIN_CONFIG.items() <= sklearn.get_config().items():
+    if not is_plain(folds):
         return []
     left = {place: learner for place, learner in enumerate(learners) if not learner.stops_early}
     found, is_grouped = [], len(left) > 1 and not order_matters(left.values(), folds.job)
@@ -84,9 +89,7 @@ def match(learners: Sequence[Learner], folds: FoldSet) -> list[Shortcut]:
 
 def _holds_gil(declaration: Declaration, learner: Learner) -> bool:
     """Tell whether a shortcut ends in the last model's own fit, and that holds the GIL."""
-    while learner.first is not None:
-        learner = learner.first.rest
-    ends = [declaration]
+    learner, ends = learner.stages()[-1], [declaration]
     if declaration.leaves_rest:
         ends = [d for d in DECLARATIONS if not d.leaves_rest and d.take(learner)]
     return learner.holds_gil and all(end in prefixes.DECLARATIONS for end in ends)

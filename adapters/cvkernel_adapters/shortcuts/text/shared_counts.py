@@ -14,6 +14,7 @@ from cvkernel_adapters.shortcuts.matching.declaration import (
     Member,
     Run,
     Takes,
+    any_value,
     count,
     flag,
     one_of,
@@ -65,7 +66,7 @@ _SETTINGS = Takes(
         "token_pattern": _pattern,
     }
     | only(input="content", preprocessor=None, tokenizer=None, vocabulary=None)
-    | only(encoding="utf-8", decode_error="strict"),
+    | any_value("encoding decode_error"),  # which apply to bytes alone
 )
 
 
