@@ -16,26 +16,22 @@ _TRIED_ROWS = 4
 
 
 class AgreementCheck:
-    """Tries a model of the first few candidates, and then of ever fewer, as a try costs a call.
+    """Tries a shortcut's first model. If that fails, none of its fits is trusted.
 
-    After one fails, no fit of that shortcut is trusted. All batches of a shortcut share
-    one, and each process has its own.
+    All batches of a shortcut share one, and each process has its own.
     """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._seen: set[int] = set()
-        self._has_failed = False
+        self._has_passed: bool | None = None
 
     def require(self, job: Job, model: FoldModel, fit: Fit, valid: Rows | None) -> None:
         """Raise unless the fit can be trusted."""
         with self._lock:
-            if not self._has_failed and fit.candidate not in self._seen and valid is not None:
-                self._seen.add(fit.candidate)
-                if len(self._seen).bit_count() == 1:
-                    self._has_failed = True  # also if the model raises
-                    self._has_failed = not _agrees(job, model, fit, valid)
-            if self._has_failed:
+            if self._has_passed is None and valid is not None:
+                self._has_passed = False  # also if the model raises
+                self._has_passed = _agrees(job, model, fit, valid)
+            if self._has_passed is False:
                 raise ArithmeticError("its model predicts something else than it did")
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -60,26 +60,6 @@ class _Interrupt(xgboost.callback.TrainingCallback):  # type: ignore[misc]
         return self.cancelled.is_set()
 
 
-class _Lean(xgboost.callback.TrainingCallback):  # type: ignore[misc]
-    """Leaves out what each round repeats from the first: a check of names, and scoring no rows.
-
-    On small data that is a third of a round, and holds the GIL. If a release renames these methods,
-    it just calls its own.
-    """
-
-    def after_iteration(self, model: Any, epoch: int, evals_log: Any) -> bool:
-        if not epoch:
-            model._assign_dmatrix_features = lambda data: None
-            if not evals_log:
-                model.eval_set = lambda *_, **__: "[0]"
-        return False
-
-    def after_training(self, model: Any) -> Any:
-        for name in ("_assign_dmatrix_features", "eval_set"):
-            vars(model).pop(name, None)
-        return model
-
-
 class _Follower(xgboost.callback.TrainingCallback):  # type: ignore[misc]
     """Shows each set's curves to its own copy of a stopper, until all have asked to stop."""
 
@@ -226,8 +206,6 @@ class XGBoostAdapter(BoosterAdapter):
         own = params.get("callbacks")
         if self.interruptible and not isinstance(self.model, _FORESTS):  # which take no callbacks
             params["callbacks"] = [*(own or ()), _Interrupt(fold.cancelled)]
-            if not own and not self.stops_early:
-                params["callbacks"].append(_Lean())
         model = self.build(params)
         fitter(model, inputs.X, inputs.y, fit_params)
         model.callbacks = own
