@@ -134,7 +134,7 @@ def curves(name):
 
 
 def _trials(name):
-    """List every setting at every stop, with its cost, and the losses that its fit answers."""
+    """List each setting at each stop, with its number, its cost, and the losses it answers."""
     source, names = RELATIVES.get(name, (name, {}))
     seconds, losses = curves(source)
     losses = np.log(losses / losses.mean(axis=3).min(axis=(1, 2))[:, None, None, None])
@@ -149,9 +149,11 @@ def _trials(name):
             }
             cost = (seconds[:, place] / seconds.mean(axis=1)).mean() * stop / np.mean(STOPS)
             # A search also tries half and a quarter of a trial's trees.
-            trials.append((params, cost, losses[:, place, np.arange(at - 2, at + 1).clip(0)]))
-    params, costs, losses = zip(*trials, strict=True)
-    return params, np.array(costs) / np.mean(costs), np.stack(losses, axis=1)
+            trials.append(
+                (params, place, cost, losses[:, place, np.arange(at - 2, at + 1).clip(0)])
+            )
+    params, places, costs, losses = zip(*trials, strict=True)
+    return params, np.array(places), np.array(costs) / np.mean(costs), np.stack(losses, axis=1)
 
 
 def _within(value, allowed):
@@ -161,14 +163,14 @@ def _within(value, allowed):
     return round(value) if isinstance(allowed.low, int) else float(value)
 
 
-def choose(costs, losses):
+def choose(drawn, costs, losses):
     """Return the trials' numbers, in order. The cap keeps one sensitive table from ruling."""
     excess = losses.mean(axis=3).min(axis=2)
     excess = CAP * np.log1p(excess / CAP)
     chosen, best = [], np.full((len(excess), 1), np.inf)
     for _ in range(SIZE):
         merits = np.minimum(best, excess).mean(axis=0) + PRICE * costs
-        merits[chosen] = np.inf
+        merits[np.isin(drawn, drawn[chosen])] = np.inf  # each setting once, whatever its stop
         chosen.append(int(merits.argmin()))
         best = np.minimum(best, excess[:, chosen[-1:]])
     return chosen
@@ -182,15 +184,15 @@ def _excess(losses, trials):
 
 def learn(name):
     """Return a portfolio, and print how those do that were learnt without the table at hand."""
-    params, costs, losses = _trials(name)
-    apart = [choose(costs, np.delete(losses, table, axis=0)) for table in range(len(losses))]
+    params, drawn, costs, losses = _trials(name)
+    apart = [choose(drawn, costs, np.delete(losses, table, axis=0)) for table in range(len(losses))]
     orders = [np.random.default_rng(seed).permutation(len(costs)) for seed in range(100)]
     for size in (1, 4, SIZE, 40):
         own = np.mean([_excess(t, first[:size]) for t, first in zip(losses, apart, strict=True)])
         chance = np.mean([_excess(table, order[:size]) for table in losses for order in orders])
         portfolio = f", portfolio {own:.1%}" * (size <= SIZE)
         print(f"{name}, loss over the best after {size} trials: random {chance:.1%}{portfolio}")
-    return [params[trial] for trial in choose(costs, losses)]
+    return [params[trial] for trial in choose(drawn, costs, losses)]
 
 
 if __name__ == "__main__":

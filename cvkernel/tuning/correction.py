@@ -6,16 +6,18 @@ from collections.abc import Sequence
 import numpy as np
 
 from cvkernel.analysis.uncertainty.intervals import resampling_units
+from cvkernel.kernels.jit import Array
 from cvkernel.metrics.scorer import joint_score, mean_known, tolerant
 from cvkernel.stats.bootstrap import resampled_scores
+from cvkernel.tuning.selection import Simplicity, standard_error
 from cvkernel.tuning.standings import Standings
 
 
-def corrected_score(board: Standings) -> float:
+def corrected_score(board: Standings, simplicity: Simplicity | None) -> float:
     """Return the estimate of BBC-CV (Tsamardinos, Greasidou and Borboudakis, 2018).
 
     Each bootstrap draw of the stored predictions picks its own winner, which is then scored on the
-    rows that the draw left out.
+    rows that the draw left out. With a `simplicity`, it picks by the one-standard-error rule.
     """
     scorer, seed = board.scorer, board.run.job.seed
     if scorer.by_segment is None:
@@ -24,13 +26,17 @@ def corrected_score(board: Standings) -> float:
     units, n_units = resampling_units(board.scored_rows)
     # More rows make each draw less noisy. Very many candidates must make do with fewer draws too.
     draws = int(np.clip(min(2e7, 2e8 / len(complete)) // len(units), 20, 500))
-    best, left_out = np.full(draws, -np.inf), np.full(draws, np.nan)
-    for predictions in map(board.predictions.get, complete):
-        scored = board.scored_rows.jointly(scorer, predictions)
-        merits = board.sign * resampled_scores(scorer, scored, units, n_units, draws, seed)
-        if (wins := merits > best).any():
-            scores = resampled_scores(scorer, scored, units, n_units, draws, seed, out_of_bag=True)
-            best[wins], left_out[wins] = merits[wins], scores[wins]
+    complete = simplicity.sort(board, complete) if simplicity else complete
+
+    def scores(candidate: int, *, out_of_bag: bool = False) -> Array:
+        scored = board.scored_rows.jointly(scorer, board.predictions.get(candidate))
+        return resampled_scores(scorer, scored, units, n_units, draws, seed, out_of_bag=out_of_bag)
+
+    merits = board.sign * np.array([*map(scores, complete)])
+    is_near = merits >= np.fmax.reduce(merits) - (standard_error(board) if simplicity else 0)
+    winners, left_out = np.where(is_near.any(0), is_near.argmax(0), -1), np.full(draws, np.nan)
+    for place in np.unique(winners[winners >= 0]):
+        left_out[winners == place] = scores(complete[place], out_of_bag=True)[winners == place]
     return mean_known(left_out)
 
 

@@ -34,6 +34,7 @@ def load(path: str | os.PathLike[str], *, trust: bool = False) -> CVResult | Any
     candidates = search["table"]["params"]
     table = table_of({"params": candidates} | parameter_columns(candidates) | search["table"])
     correct = partial(float, search["corrected_score"])
+    best, notes = CVResult(record), tuple(search.get("notes", ()))
     return SearchResult(
-        table, search["best_params"], CVResult(record), search["is_sampled"], correct
+        table, search["best_params"], best, search["is_sampled"], correct, None, notes
     )

@@ -1,8 +1,10 @@
 """Make the result of a search from its standings."""
 
 import warnings
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 from cvkernel.contract.adapter import FitError
 from cvkernel.contract.job import ALL_ROWS
@@ -18,14 +20,26 @@ from cvkernel.results.result import CVResult
 from cvkernel.tuning import correction
 from cvkernel.tuning.blending import blend_best
 from cvkernel.tuning.result import SearchResult
+from cvkernel.tuning.selection import Simplicity, edge_notes, finish_simplest, simplest
 from cvkernel.tuning.stages import Stages
 from cvkernel.tuning.standings import Standings
 from cvkernel.tuning.table import shown_candidates, tabulate
 
 
-def final_result(stages: Stages, *, is_sampled: bool) -> SearchResult:
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """A search's stages, with any order of `simplicity`, and each sampled trial's `ranges`."""
+
+    stages: Stages
+    simplicity: Simplicity | None
+    ranges: Mapping[int, Mapping[str, Any]] | None
+
+
+def final_result(outcome: Outcome) -> SearchResult:
     """Finish the winner, with its refit and its test rows, or say why there is none."""
-    board = stages.board
+    stages, board = outcome.stages, outcome.stages.board
+    if outcome.simplicity:
+        finish_simplest(stages, outcome.simplicity)
     failed = board.errors.keys() - board.ruled_out.keys()
     errors = [board.errors[c] for c in shown_candidates(board) if c in failed]
     if not board.best and board.ruled_out and not errors:
@@ -38,17 +52,17 @@ def final_result(stages: Stages, *, is_sampled: bool) -> SearchResult:
         ) from errors[0]
     if errors:
         warnings.warn(f"{len(errors):,} candidates failed. The first: {errors[0]}", stacklevel=4)
-    for candidate in board.best[1:]:
+    for candidate in board.best[0 if outcome.simplicity else 1 :]:
         _fit_missing(stages, candidate, _for_members(board.run))
-    return _result(stages, board.run, is_sampled)
+    return _result(outcome, board.run)
 
 
-def partial_result(stages: Stages, *, is_sampled: bool) -> SearchResult | None:
+def partial_result(outcome: Outcome) -> SearchResult | None:
     """Return what has finished, with no refit and no test predictions."""
-    if not stages.board.best:
+    if not outcome.stages.board.best:
         return None
-    run = _without_refit(stages.board.run)
-    return _result(stages, replace(run, job=replace(run.job, X_test=None)), is_sampled)
+    run = _without_refit(outcome.stages.board.run)
+    return _result(outcome, replace(run, job=replace(run.job, X_test=None)))
 
 
 def _without_refit(run: Run) -> Run:
@@ -63,20 +77,23 @@ def _for_members(run: Run) -> Run:
     return run if run.job.plan.is_forward else _without_refit(run)
 
 
-def _result(stages: Stages, run: Run, is_sampled: bool) -> SearchResult:
-    board, winner = stages.board, stages.board.best[0]
+def _result(outcome: Outcome, run: Run) -> SearchResult:
+    stages, simplicity, ranges = outcome.stages, outcome.simplicity, outcome.ranges
+    board, is_sampled = stages.board, ranges is not None
+    winner, notes = simplest(stages, simplicity) if simplicity else (board.best[0], [])
+    notes += edge_notes(board, winner, None if ranges is None else ranges[board.trial_of[winner]])
     _fit_missing(stages, winner, run)
-    table, params = tabulate(board, stages.race), board.params[winner]
+    table, params = tabulate(board, stages.race, winner), board.params[winner]
     best = as_winner(_gather(board, winner, run).record, len(table), params, sampled=is_sampled)
-    if is_sampled:
+    if is_sampled or (simplicity and stages.has_pruned):
         correct = None
     elif stages.has_pruned:
         correct = partial(correction.raced_score, board, stages.race.order, stages.picks)
     else:
-        correct = partial(correction.corrected_score, board)
+        correct = partial(correction.corrected_score, board, simplicity)
     is_honest = not (is_sampled or stages.has_pruned)
     blend = partial(blend_best, board, partial(_member, board), is_honest)
-    return SearchResult(table, params, CVResult(best), is_sampled, correct, blend)
+    return SearchResult(table, params, CVResult(best), is_sampled, correct, blend, tuple(notes))
 
 
 def _fit_missing(stages: Stages, candidate: int, run: Run) -> None:

@@ -34,12 +34,15 @@ class SearchResult:
     table
         A row per candidate, in the order given or drawn: its `params`, the mean and standard
         deviation of each metric, its `rank`, and its `status`, which is "complete", "dropped",
-        "stopped" or "failed". On small or uneven folds, the score that leads a result's summary
-        stands in for the mean, and there is no standard deviation.
+        "stopped", "pruned", "infeasible" or "failed". On small or uneven folds, the score that
+        leads a result's summary stands in for the mean, and there is no standard deviation.
     best_params, best
         The winner by the first metric, and its `CVResult`.
     is_sampled
         Whether the candidates were drawn from a space.
+    notes
+        How the winner was chosen, if not by its score alone, and which of its values lie at the
+        edge of their range.
 
     Examples
     --------
@@ -56,6 +59,7 @@ class SearchResult:
     is_sampled: bool = False
     correct: Callable[[], float] | None = None
     make_blend: Callable[[str], Record] | None = None
+    notes: tuple[str, ...] = ()
 
     @property
     def best_score(self) -> float:
@@ -110,6 +114,7 @@ class SearchResult:
             "best_params": self.best_params,
             "is_sampled": self.is_sampled,
             "corrected_score": self.corrected_score,
+            "notes": list(self.notes),
         }
         folder.save(with_metric_traits(self.best.record), path, search)
 
@@ -135,6 +140,7 @@ class SearchResult:
         notes = [
             f"{label(p)}: {e}" for p, e in zip(failed["params"], failed["error"], strict=True)
         ][:_SHOWN]
+        notes += self.notes
         if shared := dict.fromkeys(
             n for names in table["shortcut"].dropna() for n in names.split(", ")
         ):

@@ -7,7 +7,7 @@ import time
 from collections.abc import Mapping
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 from cvkernel.contract.learner import Learner
 from cvkernel.contract.plugins import adapt
@@ -18,13 +18,14 @@ from cvkernel.engine.options import Options, read_run
 from cvkernel.engine.progress import Progress
 from cvkernel.tuning.blending import BLEND_SIZE
 from cvkernel.tuning.candidates import read_candidates, require_few
-from cvkernel.tuning.outcome import final_result, partial_result
+from cvkernel.tuning.outcome import Outcome, final_result, partial_result
 from cvkernel.tuning.racing import Race
 from cvkernel.tuning.result import SearchResult
 from cvkernel.tuning.sampling.auto import auto_portfolio, auto_ranges
 from cvkernel.tuning.sampling.spaces import Space, is_sampled, read_space
 from cvkernel.tuning.sampling.study import open_study, probes
 from cvkernel.tuning.sampling.trials import Sampler, cohort_size
+from cvkernel.tuning.selection import Simplicity
 from cvkernel.tuning.stages import Stages
 from cvkernel.tuning.standings import Standings
 
@@ -41,10 +42,20 @@ class SearchOptions(Options):
     timeout: float | None
     race: bool | None
     study: Any
+    select: str
+    simpler: Mapping[str, Any] | None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require_choice(self.race, "race", (True, False, None))
+        require_choice(self.select, "select", ("best", "one_se"))
+        if self.select == "best" and self.simpler is not None:
+            raise ValueError('simpler only applies with select="one_se".')
+        if self.select == "one_se" and not (isinstance(self.simpler, Mapping) and self.simpler):
+            raise ValueError(
+                'select="one_se" must be told which candidates are simpler, as in '
+                'simpler={"C": "low"}.'
+            )
         if isinstance(self.candidates, str) and self.candidates != "auto":
             raise ValueError(
                 f'The only text for candidates is "auto", not {self.candidates!r:.40}.'
@@ -71,12 +82,14 @@ class SearchOptions(Options):
 
     def read(self, base: Learner, n_rows: int) -> tuple[Space | None, list[dict[str, Any]]]:
         """Return the space with some draws to check, or None with all the candidates."""
-        given = self.candidates
-        if not is_sampled(given):
-            return None, read_candidates(given)
-        given = auto_ranges(base, n_rows) if isinstance(given, str) else given
-        space = read_space(given) if isinstance(given, Mapping) else given
-        return space, probes(space)
+        given, space = self.candidates, None
+        if is_sampled(given):
+            given = auto_ranges(base, n_rows) if isinstance(given, str) else given
+            space = read_space(given) if isinstance(given, Mapping) else given
+        listed = read_candidates(given) if space is None else probes(space)
+        if self.simpler:
+            Simplicity(self.simpler).check(listed)
+        return space, listed
 
 
 def search(
@@ -89,6 +102,8 @@ def search(
     timeout: float | None = None,
     race: bool | None = None,
     study: Any = None,
+    select: Literal["best", "one_se"] = "best",
+    simpler: Mapping[str, Any] | None = None,
     **options: Any,
 ) -> SearchResult:
     """Find the best hyperparameters by the first metric of `scoring`.
@@ -110,7 +125,12 @@ def search(
         Drop a candidate once its predictions put it behind the leader's, often after one fold.
         By default a space is raced, and a grid is not.
     study
-        An Optuna study of your own, for its sampler and its storage.
+        An Optuna study of your own, for its sampler, its storage and its constraints. Its best
+        trial so far competes too.
+    select, simpler
+        With "one_se", the winner is the simplest candidate within one standard error of the best
+        score. `simpler` says for some hyperparameters whether "low" or "high" is simpler, or lists
+        their values with the simplest first. A later one only breaks ties.
 
     Examples
     --------
@@ -123,12 +143,13 @@ def search(
     ['n_neighbors', 'p', 'weights']
     """
     options |= {"n_trials": n_trials, "timeout": timeout, "race": race, "study": study}
+    options |= {"select": select, "simpler": simpler}
     return run_search(adapt(model), X, y, search_options(candidates, options), threading.Event())
 
 
 def search_options(candidates: Any, keywords: Mapping[str, Any]) -> SearchOptions:
     """Fill in the defaults around some of `search`'s keywords."""
-    own = dict.fromkeys(("n_trials", "timeout", "race", "study"))
+    own = search.__kwdefaults__ or {}
     return SearchOptions(candidates=candidates, **with_defaults(keywords, own))
 
 
@@ -157,21 +178,24 @@ def run_search(
         deadline=deadline,
         cancelled=cancelled,
     )
+    simplicity, sampler = Simplicity(options.simpler) if options.simpler else None, None
+    if space is not None:
+        first = options.portfolio(base.given(options.fit_params), count_rows(X))
+        sampler = Sampler(stages, base, space, study, options.study is not None, first)
+    outcome = Outcome(stages, simplicity, sampler.ranges if sampler else None)
     with closing(runner), closing(progress):
         try:
-            if space is None:
+            if sampler is None:
                 for params, learner in zip(listed, run.learners.values(), strict=True):
                     board.trials.append([])
                     board.enter(params, learner, run.notes[learner])
                 stages.run(range(len(listed)))
             else:
-                first = options.portfolio(base.given(options.fit_params), count_rows(X))
-                sampler = Sampler(stages, base, space, study, options.study is not None, first)
                 sampler.run(n_trials or math.inf, cohort_size(workers))
-            return final_result(stages, is_sampled=space is not None)
+            return final_result(outcome)
         except BaseException as error:
             with suppress(Exception):  # which would hide why the search ended
-                _attach(error, partial_result(stages, is_sampled=space is not None))
+                _attach(error, partial_result(outcome))
             raise
 
 

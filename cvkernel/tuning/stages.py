@@ -71,6 +71,13 @@ class Stages:
         self._counted.update({self.board.trial_of[c]: self.board.n_folds for c in cohort})
         self.run(cohort)
 
+    def finish(self, candidate: int) -> None:
+        """Run the folds that a candidate has left, whether or not it lost the race."""
+        self.board.dropped.discard(candidate)
+        self._has_favoured = True
+        folds = sorted(self.race.order[self.board.done[candidate] :])
+        self._run_stage([candidate], folds, may_stop=False)
+
     def _running(self, candidates: Sequence[int]) -> list[int]:
         board = self.board
         left = (c for c in candidates if board.done[c] < board.n_folds)

@@ -16,8 +16,8 @@ def shown_candidates(board: Standings) -> list[int]:
     return [board.best_of(trial) for trial in board.trials if trial]
 
 
-def tabulate(board: Standings, race: Race) -> pd.DataFrame:
-    """Make the table. Complete candidates rank first, then those that lasted longest."""
+def tabulate(board: Standings, race: Race, winner: int) -> pd.DataFrame:
+    """Make the table. After the winner rank the complete ones, then those that lasted longest."""
     shown = shown_candidates(board)
     status = np.array([_status(board, candidate) for candidate in shown])
     merits = np.array(board.merits)[shown]
@@ -37,7 +37,8 @@ def tabulate(board: Standings, race: Race) -> pd.DataFrame:
             pooled = np.isnan(mean) & (status == "complete") & np.isfinite(merits)
             mean[pooled] = board.sign * merits[pooled]
         columns |= {f"mean_{scorer.name}": mean, f"std_{scorer.name}": std}
-    standings = [*map(board.standing, shown)]
+    is_simplest = winner != board.best[0]
+    standings = [(is_simplest and c != winner, *board.standing(c)) for c in shown]
     ordered, seconds = sorted(standings), board.table.fit_times.sum(axis=1)
     trial_seconds = np.bincount(board.trial_of, seconds[: len(board.trial_of)])
     columns |= {

@@ -126,6 +126,7 @@ def test_auto_refuses_to_tune_a_penalty_that_is_off():
 
 def test_every_portfolio_lies_within_its_ranges():
     portfolios = json.loads(PORTFOLIOS.read_text())
+    assert len(portfolios) == 7
     for kind, portfolio in portfolios.items():
         for params in portfolio:
             assert params.keys() == RANGES[kind].keys()
@@ -150,6 +151,7 @@ def test_auto_starts_from_the_portfolio_but_for_what_was_set():
     assert found.table["params"].iloc[-1] not in expected
 
 
+@pytest.mark.filterwarnings("ignore::optuna.exceptions.ExperimentalWarning")
 def test_the_portfolio_gives_way_to_the_users_queue_and_sampler():
     model = ensemble.HistGradientBoostingRegressor(max_iter=2)
     first = auto_portfolio(adapt(model), 60)[0]
