@@ -176,6 +176,8 @@ def with_shortcut(rng, classes):
     """A model that a shortcut takes, mostly, with a grid that it can share."""
     yes_no = [True, False]
     weighing = {"class_weight": ["balanced"]}
+    depths, growing = {"max_depth": [2, 30, None]}, {"min_samples_leaf": [3], "max_leaf_nodes": [6]}
+    sizes = {"n_estimators": [2, 3], "max_depth": [2, None]}
     if classes:
         choices = [
             (
@@ -197,7 +199,11 @@ def with_shortcut(rng, classes):
             ),
             (lambda: svm.NuSVC(nu=0.2), {"degree": [2, 3]}, {"probability": [True]}),
             (neighbors.KNeighborsClassifier, {"n_neighbors": [1, 4]}, {"weights": ["distance"]}),
-            (lambda: ensemble.RandomForestClassifier(4), {"n_estimators": [2, 3]}, weighing),
+            (lambda: ensemble.RandomForestClassifier(4), sizes, growing | weighing),
+            (lambda: ensemble.ExtraTreesClassifier(4), sizes, growing | weighing),
+            (tree.DecisionTreeClassifier, depths, growing | {"criterion": ["entropy"]} | weighing),
+            (lambda: ensemble.GradientBoostingClassifier(n_estimators=4), sizes, growing),
+            (lambda: ensemble.AdaBoostClassifier(n_estimators=4), {"n_estimators": [2, 3]}, {}),
         ]
     else:
         penalty, intercept = {"alpha": [0.01, 0.5]}, {"fit_intercept": yes_no}
@@ -213,11 +219,10 @@ def with_shortcut(rng, classes):
             (cross_decomposition.PLSRegression, {"n_components": [1, 3]}, {"scale": yes_no}),
             (svm.SVR, {"C": [0.5, 5]}, {"kernel": ["linear", "poly"], "gamma": ["auto"]}),
             (neighbors.KNeighborsRegressor, {"n_neighbors": [1, 4]}, {"algorithm": ["brute"]}),
-            (
-                lambda: ensemble.GradientBoostingRegressor(n_estimators=4),
-                {"n_estimators": [2, 3]},
-                {},
-            ),
+            (lambda: ensemble.RandomForestRegressor(4), sizes, growing),
+            (tree.ExtraTreeRegressor, depths, growing),
+            (lambda: ensemble.GradientBoostingRegressor(n_estimators=4), sizes, growing),
+            (lambda: ensemble.AdaBoostRegressor(n_estimators=4), {"n_estimators": [2, 3]}, {}),
         ]
     kind, grid, options = pick(rng, *choices)
     return Drawn(kind().set_params(**some(rng, 2, **options)), grid)

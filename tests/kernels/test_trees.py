@@ -3,6 +3,7 @@
 import hashlib
 from pathlib import Path
 
+import numba
 import numpy as np
 import pytest
 import scipy.sparse
@@ -10,8 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from cvkernel.kernels.trees import builder
+from cvkernel.kernels.trees import builder, replay
 from cvkernel.kernels.trees.draws import draw_samples
+from cvkernel.kernels.trees.pointers import pointers
 from cvkernel.kernels.trees.ranks import rank_dense, rank_sparse
 
 pytestmark = pytest.mark.kernels
@@ -56,3 +58,23 @@ def test_a_sparse_matrix_keeps_every_cell(full):
     codes[ranks.column_rows, columns] = ranks.column_codes
     assert len(ranks.column_rows) >= 40
     np.testing.assert_array_equal(ranks.values[codes], X.toarray().astype("f"))
+
+
+@numba.njit
+def sort(order, size):
+    replay._sort(pointers(order), pointers(order).keys, size)
+
+
+@pytest.mark.parametrize("size", [1, 15, 16, 300, 20_000])
+def test_ties_end_in_the_order_that_scikit_learns_sort_leaves(size):
+    real_sort = pytest.importorskip("sklearn.utils._sorting").__dict__.get("_py_simultaneous_sort")
+    if real_sort is None:
+        pytest.skip("this release has another sort")
+    places, rng = np.arange(size), np.random.default_rng(0)
+    peaked = size - np.abs(2 * places - size)  # whose pivots are so poor that a heap takes over
+    for codes in (rng.integers(0, 9, size), rng.integers(0, size, size), places // 2, peaked):
+        keys, spare = np.zeros((2, size + 32), np.int64)
+        keys[:size], expected = codes << 32 | places, places.copy()
+        sort(replay.Order(keys, spare, spare, np.zeros(192, np.int64), *[spare] * 4), size)
+        real_sort(codes.astype(np.float32), expected, size, use_three_way_partition=True)
+        assert (keys[:size] & 0xFFFFFFFF).tolist() == expected.tolist()

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cvkernel.kernels.jit import Array, kernel
-from cvkernel.kernels.trees import histogram, replay, simd
-from cvkernel.kernels.trees.histogram import Room
+from cvkernel.kernels.trees import entries, replay, search, simd
+from cvkernel.kernels.trees.entries import Room
 from cvkernel.kernels.trees.nodes import (
     CHECKED,
     EPSILON,
@@ -24,7 +24,7 @@ from cvkernel.kernels.trees.ranks import Ranks
 from cvkernel.kernels.trees.replay import Order
 from cvkernel.kernels.trees.simd import LANES, load, repeat, total, where
 
-HELPERS_DIGEST = "89a999ce1135"
+HELPERS_DIGEST = "4b6f1e745b1b"
 """Numba's cache misses edits to the helpers' files. A test makes this change with them."""
 NODE = np.dtype(
     [
@@ -142,7 +142,7 @@ def _split(
     """
     best, columns, slack, n_left = Cut(-math.inf, -math.inf, -1, 0, 0.0, -1), tree.columns, 0.0, 0
     if room is not None:
-        sums = histogram.prepare(table, rule, node, room, node.size <= tree.tally_up_to)
+        sums = entries.prepare(table, rule, node, room, node.size <= tree.tally_up_to)
     if order is not None:
         replay.prepare(node, order)
     undrawn, constant, drawn, visited, column = tree.n_columns, known, 0, 0, -1
@@ -155,7 +155,7 @@ def _split(
         place += constant - known
         column = columns[place] + 0
         if room is not None:
-            varies, best = histogram.search(table, rule, node, room, sums, tree.state, column, best)
+            varies, best = search.search(table, rule, node, room, sums, tree.state, column, best)
         if order is not None:
             varies, best = replay.search(table, rule, node, order, tree.state, column, best)
         undrawn -= varies
@@ -165,9 +165,9 @@ def _split(
     if room is not None:
         slack = sums.slack
         if sums.is_tallied:
-            histogram.clear_tallies(table, node, room, tree.n_columns)
+            entries.clear_tallies(table, node, room, tree.n_columns)
         if best.column >= 0:
-            n_left = histogram.partition(table, node, room, best, tree.is_sparse)
+            n_left = entries.partition(table, node, room, best, tree.is_sparse)
     if order is not None and best.column >= 0:
         n_left = replay.partition(
             table, node, order, best, rule.is_random and column == best.column

@@ -9,7 +9,8 @@ import numpy as np
 from cvkernel.kernels.jit import Array, as_kernel_input
 from cvkernel.kernels.trees import builder
 from cvkernel.kernels.trees.builder import NODE, REPORT, WAITING, Batch, Growth
-from cvkernel.kernels.trees.histogram import SLOTS_PER_ROW, Room
+from cvkernel.kernels.trees.entries import Room
+from cvkernel.kernels.trees.histogram import SLOTS_PER_ROW
 from cvkernel.kernels.trees.nodes import ENTROPY, EXACT, ROUNDED, Rule
 from cvkernel.kernels.trees.pointers import BLOCK
 from cvkernel.kernels.trees.prediction import Trees

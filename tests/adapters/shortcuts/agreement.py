@@ -76,6 +76,8 @@ def assert_same_state(left, right, tolerance, path="model"):
     """Assert that two fitted models hold the same values, in any attribute at any depth."""
     if isinstance(left, BaseEstimator) and type(left).__module__.startswith("sklearn."):
         left, right = vars(left), vars(right)
+    if isinstance(left, np.ndarray) and left.dtype == object:
+        left, right = left.tolist(), right.tolist()
     if isinstance(left, list | tuple):
         left, right = dict(enumerate(left)), dict(enumerate(right))
     if sparse.issparse(left):

@@ -75,20 +75,20 @@ def rule_of(tree: Any, sample: Sample) -> Rule:
 
 def sums_are_exact(weights: Array, targets: Array | None) -> bool:
     """Tell whether no sum of a tree's weights, weighted targets or their squares can round."""
-    if targets is None:
-        return bool(weights.sum(axis=1).max() < 2.0**52 * _grid(weights))
-    unit = _grid(targets)
-    squares = (weights * np.maximum(np.square(targets / unit), 1)).sum(axis=1)
-    return bool(squares.max() < 2.0**52 * _grid(weights))
+    terms, unit = weights, _grid(weights)
+    if targets is not None:
+        step = _grid(targets)
+        terms, unit = weights * (np.square(targets, dtype=float) + step * step), unit * step * step
+    return bool(terms.sum(axis=1).max() < 2.0**52 * unit)
 
 
 def _grid(values: Array) -> float:
-    """Return a power of two of which all values are multiples, or else a tiny number."""
+    """Return a power of two of which all values are multiples, or else 0."""
     for unit in (1.0, 0.25, 2.0**-8, 2.0**-20):
         scaled = values if unit == 1 else values / unit
         if (scaled == np.rint(scaled)).all():
             return unit
-    return 1e-100
+    return 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,7 +128,7 @@ class Nursery:
         table, fraction = self.sample.table, self.tree.min_weight_fraction_leaf
         is_sparse = containers.is_sparse(table.X)
         min_weights = fraction * weights.sum(axis=1) if fraction else np.zeros(len(states))
-        fits = is_in_range(targets) and not (rows is not None and len(table.ranks.column_rows))
+        fits = is_in_range(targets) and (rows is None or not is_sparse)
         rows = self.sample.rows if rows is None else rows
         inputs, found = (rows, targets, weights, states, min_weights), None
         if fits and sums is not None and (sums != CHECKED or self._can_check(weights)):
