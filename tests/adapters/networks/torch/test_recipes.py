@@ -106,7 +106,7 @@ def test_a_function_may_copy_a_module_from_outside_but_not_train_it():
         return lambda X: module(floats(X))[:, 0]
 
     assert cvk.evaluate(lambda fold: train(copy.deepcopy(shared), fold), X, AMOUNTS).oof.any()
-    with pytest.raises(cvk.FitError, match="trains 'shared', which is made outside"):
+    with pytest.raises(cvk.FitError, match="trains a Linear, which is made outside"):
         cvk.evaluate(lambda fold: train(shared, fold), X, AMOUNTS)
 
 
