@@ -8,6 +8,7 @@ import cvkernel
 
 os.environ.setdefault("KERAS_BACKEND", "jax")
 os.environ.setdefault("MPLBACKEND", "Agg")
+os.environ["CVKERNEL_COMPILE"] = "wait"  # tests and benchmarks get their shortcuts on a cold cache
 if "PYTEST_XDIST_WORKER" in os.environ:  # spinning threads would fight the other workers for cores
     os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 

@@ -4,6 +4,7 @@ from . import testing as testing
 from .analysis.compare.comparison import compare as compare
 from .analysis.compare.leaderboard import leaderboard as leaderboard
 from .analysis.table_figures import plot_leaderboard as plot_leaderboard
+from .compiling import compile_kernels as compile_kernels
 from .contract.adapter import Adapter as Adapter
 from .contract.adapter import FitError as FitError
 from .contract.fold import EarlyStopping as EarlyStopping

@@ -4,25 +4,45 @@ Numba's cache misses edits to a helper in another file, so each kernel's helpers
 stay in its own file.
 """
 
+import gc
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core.compiler import Compiler
 from numpy.typing import NDArray
+
+from cvkernel.kernels import waiting
+from cvkernel.kernels.cache import KernelCache
 
 Array: TypeAlias = NDArray[Any]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
+class _Compiler(Compiler):  # type: ignore[misc]
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        collects = gc.isenabled()
+        gc.disable()  # it would take an eighth of the time, to find little
+        try:
+            with waiting.explained():
+                return super().compile_extra(function)
+        finally:
+            if collects:
+                gc.enable()
+
+
 def kernel(function: _Function, *, reorder_sums: bool = False) -> _Function:
     """Compile `function` on its first call, without the GIL, and cache it on disk."""
-    # "reassoc" is enough to vectorise a sum. Full fastmath would also hide NaNs.
-    fastmath = {"reassoc"} if reorder_sums else False
-    compiled = numba.njit(nogil=True, fastmath=fastmath, error_model="numpy")(function)
-    with suppress(RuntimeError):  # a read-only install has nowhere to cache
-        compiled.enable_caching()
+    compiled = numba.njit(
+        nogil=True,
+        # "reassoc" is enough to vectorise a sum. Full fastmath would also hide NaNs.
+        fastmath={"reassoc"} if reorder_sums else False,
+        error_model="numpy",
+        no_cfunc_wrapper=True,  # no kernel is passed as a value, and this compiles sooner
+        pipeline_class=_Compiler,
+    )(function)
+    compiled._cache = KernelCache(function)
     return cast(_Function, compiled)
 
 

@@ -97,7 +97,22 @@ def _suits(members: Sequence[Member], folds: FoldSet) -> bool:
     return bool(n_slopes <= most or precision(source.X) == np.float64)
 
 
+def _kernels(member: Member, folds: FoldSet) -> tuple[str, float]:
+    X = (folds.fold if isinstance(folds, Prepared) else folds.job).X
+    is_sparse = containers.is_sparse(X)
+    n_values = X.nnz if is_sparse else X.shape[0] * X.shape[1]
+    name = f"{'sparse' if is_sparse else 'dense'}-{np.dtype(precision(X)).type.__name__}"
+    return name, 0.005 + 3e-8 * n_values
+
+
 DECLARATIONS = tuple(
-    Declaration("fits in step", (_SCALER, model), glm_driver.run, suits=_suits, joins_folds=True)
+    Declaration(
+        "fits in step",
+        (_SCALER, model),
+        glm_driver.run,
+        suits=_suits,
+        joins_folds=True,
+        kernels=_kernels,
+    )
     for model in (_LOGISTIC, _REGRESSOR)
 )

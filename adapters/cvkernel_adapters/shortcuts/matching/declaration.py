@@ -168,6 +168,10 @@ class Declaration:
     It is compared with a small real fit on releases that are newer than those tested, and on all
     releases if it is `always_compared`. For a slow run's summary, it may name settings that a
     member `is_quicker_with`.
+
+    If it has `kernels` that are slow to compile, that gives the name of their set in
+    `cvkernel/compiling.py`, and a guess at the seconds of a member's ordinary fit. Those stand in
+    until the set is compiled. The guess is infinite where they would change what `seed` gives.
     """
 
     name: str
@@ -180,6 +184,7 @@ class Declaration:
     leaves_rest: bool = False
     always_compared: bool = False
     is_quicker_with: Callable[[Member, FoldSet], Mapping[str, Any]] = lambda *_: {}
+    kernels: Callable[[Member, FoldSet], tuple[str, float]] | None = None
 
     def runner(self, members: Sequence[Member], folds: FoldSet) -> Run:
         """Return the `run` for one job."""

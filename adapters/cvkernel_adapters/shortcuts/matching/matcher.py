@@ -9,6 +9,8 @@ import sklearn
 
 from cvkernel.contract.learner import Learner
 from cvkernel.contract.shortcut import Answer, FoldSet, Shortcut
+from cvkernel.kernels.background import are_worth_using
+from cvkernel.kernels.threads import usable_cores
 from cvkernel_adapters.shortcuts import neighbours
 from cvkernel_adapters.shortcuts.boosters import prefixes as booster_prefixes
 from cvkernel_adapters.shortcuts.columns import shared_columns
@@ -78,6 +80,7 @@ def match(learners: Sequence[Learner], folds: FoldSet) -> list[Shortcut]:
             if (
                 len(members) >= declaration.least
                 and declaration.suits(members, folds)
+                and _has_kernels(declaration, members, folds)
                 and is_proved(declaration, members, folds)
             ):
                 work = partial(_run, index, declaration.runner(members, folds))
@@ -85,6 +88,15 @@ def match(learners: Sequence[Learner], folds: FoldSet) -> list[Shortcut]:
                 found.append(Shortcut(declaration.name, (*places,), work, *how))
                 left = {place: learner for place, learner in left.items() if place not in places}
     return found
+
+
+def _has_kernels(declaration: Declaration, members: Sequence[Member], folds: FoldSet) -> bool:
+    """Tell whether a shortcut's kernels are compiled, or worth waiting for."""
+    if declaration.kernels is None:
+        return True
+    names, seconds = zip(*(declaration.kernels(member, folds) for member in members), strict=True)
+    at_once = min(usable_cores(), len(members) * len(folds.numbers))
+    return are_worth_using(names[0], sum(seconds) * len(folds.numbers) / at_once)
 
 
 def _holds_gil(declaration: Declaration, learner: Learner) -> bool:

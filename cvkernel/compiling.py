@@ -1,0 +1,152 @@
+"""Compile kernels ahead of their use, by making small runs of each kind.
+
+Runs through the public names compile for the very types that real calls have.
+"""
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import sklearn
+from scipy import sparse
+from sklearn import ensemble, linear_model, naive_bayes, preprocessing, svm
+from sklearn.compose import make_column_transformer
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.pipeline import make_pipeline
+
+import cvkernel as cvk
+from cvkernel.kernels import background, waiting
+from cvkernel.kernels.jit import Array
+
+_ROWS, _WIDTH = 2000, 30
+"""Enough for the shortcuts to take a run."""
+_FLOATS = ("float64", "float32")
+
+
+def compile_kernels() -> None:
+    """Compile all kernels now and cache them, so that no later process has to.
+
+    This is for a container image or a new machine. It takes a minute or two, or seconds if they
+    are cached already. An unusual dtype may still need a small kernel of its own later.
+
+    Examples
+    --------
+    >>> cvk.compile_kernels()  # doctest: +SKIP
+    """
+    for name in _SETS:
+        compile_set(name)
+    with _quietly():
+        _folds()
+        _metrics()
+        _shortcuts()
+        _analyses()
+
+
+def compile_set(name: str) -> None:
+    """Compile the large kernels that a shortcut's declaration names."""
+    with _quietly():
+        _SETS[name]()
+    background.mark_cached(name)
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    before, waiting.is_asked_for = waiting.is_asked_for, True
+    plain = sklearn.config_context(transform_output="default", enable_metadata_routing=False)
+    try:
+        with plain, warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        waiting.is_asked_for = before
+
+
+def _table(dtype: str = "float64", n_rows: int = _ROWS) -> tuple[Array, Array, Array]:
+    """Return features, three classes and positive amounts."""
+    X = np.random.default_rng(0).random((n_rows, _WIDTH)).astype(dtype)
+    return X, (X[:, 0] + X[:, 1] * 2).astype(int), X[:, :3].sum(axis=1)
+
+
+def _run(model: Any, X: Any, y: Any, **options: Any) -> Any:
+    return cvk.evaluate(model, X, y, n_jobs=1, progress=False, **options)
+
+
+def _fits_in_step(form: Callable[[Array], Any], dtype: str) -> None:
+    X, classes, _ = _table(dtype)
+    scaler = preprocessing.StandardScaler(with_mean=False)
+    _run(make_pipeline(scaler, linear_model.LogisticRegression()), form(X), classes > 0)
+
+
+def _trees() -> None:
+    X, classes, amounts = _table(n_rows=200)
+    _run(ensemble.RandomForestClassifier(2, random_state=0), X, classes)
+    _run(ensemble.RandomForestRegressor(2, random_state=0), X, amounts)
+
+
+_SETS: dict[str, Callable[[], None]] = {
+    f"{layout}-{dtype}": partial(_fits_in_step, form, dtype)
+    for layout, form in (("dense", np.asarray), ("sparse", sparse.csr_matrix))
+    for dtype in _FLOATS
+} | {"trees": _trees}
+
+
+def _folds() -> None:
+    X, classes, amounts = _table(n_rows=10_000)
+    groups = np.arange(len(X)) // 50
+    for strata, members in product((None, classes, amounts, X[:, :3] > 0.5), (None, groups)):
+        list(cvk.make_folds(len(X), stratify=strata, groups=members))
+    list(cvk.make_time_folds(amounts))
+    for splitter in (cvk.KFold(), cvk.TimeSeriesSplit(), cvk.ShuffleSplit(random_state=0)):
+        list(splitter.split(X))
+    for by_groups in (cvk.GroupKFold(), cvk.StratifiedGroupKFold()):
+        list(by_groups.split(X, classes, groups))
+    for data in (np.tile(X, 3), np.asfortranarray(np.tile(X, 3), np.float32)):
+        cvk.train_test_split(data, stratify=classes, random_state=0)
+
+
+def _metrics() -> None:
+    X, classes, amounts = _table(n_rows=200)
+    counts = "accuracy balanced_accuracy f1_macro cohen_kappa log_loss brier"
+    errors = "rmse mae msle wape smape median_absolute_error max_error r2 pearson spearman"
+    for dtype, weights in product(_FLOATS, (None, amounts)):
+        for model, y, names in (
+            (naive_bayes.GaussianNB(), classes > 0, f"{counts} f1 roc_auc average_precision"),
+            (naive_bayes.GaussianNB(), classes, f"{counts} roc_auc_ovr top_k_accuracy"),
+            (linear_model.Ridge(), amounts, f"{errors} poisson_deviance"),
+            (linear_model.RidgeClassifier(), X[:, :3] > 0.5, "accuracy f1_macro f1_samples"),
+        ):
+            _run(model, X.astype(dtype), y, scoring=names.split(), sample_weight=weights).summary()
+    cvk.metrics.ndcg(classes, amounts, np.arange(len(X)) // 10)
+
+
+def _shortcuts() -> None:
+    for X, classes, amounts in map(_table, _FLOATS):
+        _run(linear_model.Ridge(), X, amounts)
+        for model in (LinearDiscriminantAnalysis(), naive_bayes.GaussianNB()):
+            _run(model, X, classes)
+        for counts in (X, sparse.csr_matrix(X)):
+            _run(naive_bayes.MultinomialNB(), counts, classes)
+    _run(svm.SVC(C=0.01), X.astype(float), classes)
+    words = [" ".join(f"w{cell:.2f}"[::-1] for cell in row[:5]) for row in X]
+    for sizes, least in (((1, 1), 1), ((1, 2), 2)):
+        vectorizer = TfidfVectorizer(ngram_range=sizes, min_df=least)
+        _run(make_pipeline(vectorizer, naive_bayes.MultinomialNB()), words, classes)
+    table = pd.DataFrame({"amount": amounts, "kind": classes.astype(str)})
+    for threshold in (0, 1):
+        branches = (preprocessing.OneHotEncoder(), ["kind"]), ("passthrough", ["amount"])
+        columns = make_column_transformer(*branches, sparse_threshold=threshold)
+        _run(make_pipeline(columns, linear_model.Ridge()), table, amounts)
+
+
+def _analyses() -> None:
+    X, classes, amounts = _table(n_rows=200)
+    result = _run(naive_bayes.GaussianNB(), X, classes > 0, scoring="roc_auc")
+    result.calibrate().tune_threshold().score(by=X[:, 5] > 0.5)
+    result.interval(method="bootstrap")
+    _run(linear_model.Ridge(), X, amounts).predict_interval(X)
+    cvk.audit(X, classes, result.plan)

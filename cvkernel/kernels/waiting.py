@@ -1,0 +1,39 @@
+"""Say once why a call stands still, when kernels have taken two seconds to compile."""
+
+import logging
+import os
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_PATIENCE_SECONDS = 2.0
+_waited = 0.0
+_said: set[str] = set()
+
+is_asked_for = os.environ.get("CVKERNEL_COMPILE") == "wait"
+"""Whether the user chose to wait for every kernel, and so needs no telling."""
+
+
+def say_once(message: str) -> None:
+    """Log a warning, which goes to stderr unless the program has set up its own logging."""
+    if message not in _said and not is_asked_for:
+        _said.add(message)
+        advice = "cvk.compile_kernels() does that ahead of time."
+        logging.getLogger("cvkernel").warning("cvkernel: %s %s", message, advice)
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    """Count a block as time spent waiting for kernels."""
+    global _waited
+    message = "compiling kernels for their first use on this machine."
+    timer = threading.Timer(_PATIENCE_SECONDS - _waited, say_once, [message])
+    before, started = _waited, time.perf_counter()
+    if message not in _said and not is_asked_for:
+        timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+        _waited = before + time.perf_counter() - started  # blocks may nest
