@@ -26,6 +26,8 @@ from cvkernel.kernels.jit import Array
 
 _ROWS, _WIDTH = 2000, 30
 """Enough for the shortcuts to take a run."""
+_MANY_ROWS = 12_000
+"""Enough for the kernels that leave short arrays to NumPy."""
 _FLOATS = ("float64", "float32")
 
 
@@ -96,7 +98,7 @@ _SETS: dict[str, Callable[[], None]] = {
 
 
 def _folds() -> None:
-    X, classes, amounts = _table(n_rows=10_000)
+    X, classes, amounts = _table(n_rows=_MANY_ROWS)
     groups = np.arange(len(X)) // 50
     for strata, members in product((None, classes, amounts, X[:, :3] > 0.5), (None, groups)):
         list(cvk.make_folds(len(X), stratify=strata, groups=members))
@@ -121,7 +123,11 @@ def _metrics() -> None:
             (linear_model.RidgeClassifier(), X[:, :3] > 0.5, "accuracy f1_macro f1_samples"),
         ):
             _run(model, X.astype(dtype), y, scoring=names.split(), sample_weight=weights).summary()
-    cvk.metrics.ndcg(classes, amounts, np.arange(len(X)) // 10)
+    queries = np.arange(len(X)) // 10
+    _run(linear_model.Ridge(), X, classes, task="ranking", groups=queries).summary()
+    for y in (classes.clip(0, 1), classes, np.arange(100)):
+        cvk.metrics.accuracy_score(y, y)
+        cvk.metrics.f1_score(y, y, average="macro")
 
 
 def _shortcuts() -> None:
@@ -131,11 +137,13 @@ def _shortcuts() -> None:
             _run(model, X, classes)
         for counts in (X, sparse.csr_matrix(X)):
             _run(naive_bayes.MultinomialNB(), counts, classes)
+    _run(linear_model.Ridge(), X, amounts, cv=cvk.ShuffleSplit(3, random_state=0))
     _run(svm.SVC(C=0.01), X.astype(float), classes)
     words = [" ".join(f"w{cell:.2f}"[::-1] for cell in row[:5]) for row in X]
     for sizes, least in (((1, 1), 1), ((1, 2), 2)):
         vectorizer = TfidfVectorizer(ngram_range=sizes, min_df=least)
         _run(make_pipeline(vectorizer, naive_bayes.MultinomialNB()), words, classes)
+    _, classes, amounts = _table(n_rows=_MANY_ROWS)
     table = pd.DataFrame({"amount": amounts, "kind": classes.astype(str)})
     for threshold in (0, 1):
         branches = (preprocessing.OneHotEncoder(), ["kind"]), ("passthrough", ["amount"])
@@ -144,9 +152,11 @@ def _shortcuts() -> None:
 
 
 def _analyses() -> None:
-    X, classes, amounts = _table(n_rows=200)
-    result = _run(naive_bayes.GaussianNB(), X, classes > 0, scoring="roc_auc")
-    result.calibrate().tune_threshold().score(by=X[:, 5] > 0.5)
-    result.interval(method="bootstrap")
+    X, classes, amounts = _table(n_rows=_MANY_ROWS)
+    for y in (classes.clip(0, 1), classes > 0):
+        result = _run(naive_bayes.GaussianNB(), X, y)
+    result.calibrate().tune_threshold().score("roc_auc", by=X[:, 5] > 0.5)
+    for metric in ("roc_auc", "f1"):
+        result.interval(metric, method="bootstrap")
     _run(linear_model.Ridge(), X, amounts).predict_interval(X)
     cvk.audit(X, classes, result.plan)

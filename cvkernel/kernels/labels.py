@@ -5,6 +5,9 @@ import numpy as np
 from cvkernel.kernels.jit import Array, as_kernel_input, kernel
 from cvkernel.kernels.threads import CHUNK_ROWS, map_chunks
 
+FEW_ROWS = 10_000
+"""Up to here NumPy is within microseconds of a kernel, and has nothing to compile."""
+
 
 @kernel
 def _extremes(values: Array) -> tuple[float, float, bool]:
@@ -42,6 +45,8 @@ def _count(values: Array, offset: int, counts: Array) -> None:
 
 def count_values(values: Array, size: int, offset: int = 0) -> Array:
     """Count each of the whole numbers `offset` to `offset + size - 1`, which cover `values`."""
+    if len(values) <= FEW_ROWS:
+        return np.bincount(values.astype(np.intp) - offset, minlength=size)
 
     def count(rows: slice) -> Array:
         counts = np.zeros((8 if size <= 64 else 1, size), np.int64)
@@ -61,6 +66,8 @@ def _look_up(values: Array, offset: int, table: Array, out: Array) -> None:
 
 def look_up(table: Array, values: Array, offset: int = 0) -> Array:
     """Return `table[values - offset]` for a numeric table that covers `values`."""
+    if len(values) <= FEW_ROWS:
+        return table.take(values.astype(np.intp) - offset)
     out = np.empty(len(values), table.dtype)
     entries = as_kernel_input(table)
     target = out.view(entries.dtype)

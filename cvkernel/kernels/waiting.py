@@ -29,11 +29,11 @@ def explained() -> Iterator[None]:
     global _waited
     message = "compiling kernels for their first use on this machine."
     timer = threading.Timer(_PATIENCE_SECONDS - _waited, say_once, [message])
-    before, started = _waited, time.perf_counter()
+    before, started = _waited, time.thread_time()
     if message not in _said and not is_asked_for:
         timer.start()
     try:
         yield
     finally:
         timer.cancel()
-        _waited = before + time.perf_counter() - started  # blocks may nest
+        _waited = before + time.thread_time() - started  # blocks may nest

@@ -3,7 +3,7 @@
 import numpy as np
 
 from cvkernel.kernels.jit import Array, as_kernel_input, kernel
-from cvkernel.kernels.labels import count_values
+from cvkernel.kernels.labels import FEW_ROWS, count_values
 from cvkernel.kernels.threads import CHUNK_ROWS, chunks, map_threads
 
 
@@ -40,6 +40,9 @@ def _write_split(ids: Array, fold: int, first_row: int, train: Array, valid: Arr
 
 def split_indices(ids: Array, fold: int) -> tuple[Array, Array]:
     """Return the rows whose id is not `fold`, and those whose id is, each in order."""
+    if len(ids) <= FEW_ROWS:
+        held_out = ids == fold
+        return (~held_out).nonzero()[0], held_out.nonzero()[0]
     ids = as_kernel_input(ids)
     if len(ids) <= CHUNK_ROWS // 2:
         size = _count_equal(ids, fold)

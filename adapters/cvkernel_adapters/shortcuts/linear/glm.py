@@ -101,8 +101,7 @@ def _kernels(member: Member, folds: FoldSet) -> tuple[str, float]:
     X = (folds.fold if isinstance(folds, Prepared) else folds.job).X
     is_sparse = containers.is_sparse(X)
     n_values = X.nnz if is_sparse else X.shape[0] * X.shape[1]
-    name = f"{'sparse' if is_sparse else 'dense'}-{np.dtype(precision(X)).type.__name__}"
-    return name, 0.005 + 3e-8 * n_values
+    return f"{'sparse' if is_sparse else 'dense'}-{precision(X)}", 0.005 + 3e-8 * n_values
 
 
 DECLARATIONS = tuple(
