@@ -64,9 +64,9 @@ def test_same_answer(rival, sample, data, monkeypatch):
     assume(sample.n > 2 or not sample.weighted)
     if not IS_REFERENCE:
         sample = replace(sample, n=sample.n + 100, shape="plain", weighted=False)
-    monkeypatch.setattr(
-        "cvkernel.kernels.folds.shuffle.SHORTEST", data.draw(st.sampled_from([0, 4000]))
-    )
+    left_to_numpy = data.draw(st.sampled_from([0, 4000]))
+    monkeypatch.setattr("cvkernel.kernels.folds.shuffle.SHORTEST", left_to_numpy)
+    monkeypatch.setattr("cvkernel.kernels.labels.FEW_ROWS", left_to_numpy)
     assume("chosen" not in rival.variant or sample.labels != "bool")
     compare(
         rival, replace(sample, classes=rival.classes), data.draw(st.sampled_from(rival.options))

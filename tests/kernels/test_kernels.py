@@ -26,6 +26,7 @@ seeds = st.integers(0, 2**32 - 1)
 def _kernels_at_every_size():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("cvkernel.kernels.folds.shuffle.SHORTEST", 0)
+        patch.setattr("cvkernel.kernels.labels.FEW_ROWS", 0)
         yield
 
 

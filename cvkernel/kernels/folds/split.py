@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from cvkernel.kernels import labels
 from cvkernel.kernels.jit import Array, as_kernel_input, kernel
-from cvkernel.kernels.labels import FEW_ROWS, count_values
 from cvkernel.kernels.threads import CHUNK_ROWS, chunks, map_threads
 
 
@@ -40,7 +40,7 @@ def _write_split(ids: Array, fold: int, first_row: int, train: Array, valid: Arr
 
 def split_indices(ids: Array, fold: int) -> tuple[Array, Array]:
     """Return the rows whose id is not `fold`, and those whose id is, each in order."""
-    if len(ids) <= FEW_ROWS:
+    if len(ids) <= labels.FEW_ROWS:
         held_out = ids == fold
         return (~held_out).nonzero()[0], held_out.nonzero()[0]
     ids = as_kernel_input(ids)
@@ -114,7 +114,7 @@ def rows_by_id(ids: Array, n_ids: int) -> tuple[Array, Array]:
 
     Rows with id -1 are left out.
     """
-    counts = count_values(ids, n_ids + 1, offset=-1)
+    counts = labels.count_values(ids, n_ids + 1, offset=-1)
     counts[0] = 0
     bounds = np.cumsum(counts)
     order = np.empty(bounds[-1], np.intp)
