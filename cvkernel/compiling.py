@@ -78,10 +78,12 @@ def _run(model: Any, X: Any, y: Any, **options: Any) -> Any:
     return cvk.evaluate(model, X, y, n_jobs=1, progress=False, **options)
 
 
-def _fits_in_step(form: Callable[[Array], Any], dtype: str) -> None:
+def _fits_in_step(dtype: str) -> None:
     X, classes, _ = _table(dtype)
+    dummies = (np.tile(X, 2) > 0.98).astype(dtype)
     scaler = preprocessing.StandardScaler(with_mean=False)
-    _run(make_pipeline(scaler, linear_model.LogisticRegression()), form(X), classes > 0)
+    for form in (X, dummies, sparse.csr_matrix(X)):
+        _run(make_pipeline(scaler, linear_model.LogisticRegression()), form, classes > 0)
 
 
 def _trees() -> None:
@@ -91,10 +93,10 @@ def _trees() -> None:
 
 
 _SETS: dict[str, Callable[[], None]] = {
-    f"{layout}-{dtype}": partial(_fits_in_step, form, dtype)
-    for layout, form in (("dense", np.asarray), ("sparse", sparse.csr_matrix))
-    for dtype in _FLOATS
-} | {"trees": _trees}
+    "linear-float64": partial(_fits_in_step, "float64"),
+    "linear-float32": partial(_fits_in_step, "float32"),
+    "trees": _trees,
+}
 
 
 def _folds() -> None:

@@ -30,6 +30,6 @@ def test_every_kernel_is_compiled():
 
 
 def test_a_kernel_that_is_left_out_is_noticed():
-    missed = run_script(SCRIPT.format("compiling.compile_set('dense-float64')")).split()
-    assert "sparse_steps" in missed
+    missed = run_script(SCRIPT.format("compiling.compile_set('linear-float64')")).split()
+    assert "_score_queries" in missed
     assert not {"dense_steps", "move"} & set(missed)

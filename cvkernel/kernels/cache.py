@@ -37,7 +37,7 @@ class _Checked(caching.CompileResultCacheImpl):  # type: ignore[misc]
 
 
 class _CheckedReadOnly(_Checked):
-    """Finds the first of Numba's folders, which Numba itself passes over if it can't write there."""
+    """Finds Numba's first choice of folder, which it passes over if it can't write there."""
 
     _locator_classes = tuple(
         type(locator.__name__, (locator,), {"ensure_cache_path": lambda self: None})

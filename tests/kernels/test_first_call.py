@@ -41,7 +41,7 @@ def first_call(cache, then=""):
 
 
 def test_the_first_call_is_plain_and_says_so_and_the_next_process_has_its_kernels(tmp_path):
-    printed, said = first_call(tmp_path, "background._compilers['dense-float64'].join()")
+    printed, said = first_call(tmp_path, "background._compilers['linear-float64'].join()")
     assert printed == ["None 0"]
     assert said.count("making ordinary fits while faster kernels compile") == 1
     assert first_call(tmp_path) == (["fits in step 0"], "")
@@ -56,7 +56,7 @@ print(children[0].pid, flush=True)
 {ending}
 """
     pid = int(first_call(tmp_path, then)[0][-1])
-    with pytest.raises(psutil.NoSuchProcess):  # noqa: PT012
+    with pytest.raises(psutil.NoSuchProcess):
         while psutil.Process(pid).status() != psutil.STATUS_ZOMBIE:
             time.sleep(0.01)
         raise psutil.ZombieProcess(pid)
@@ -84,7 +84,7 @@ def new_process(tmp_path, monkeypatch):
 
 def test_the_same_answer_before_and_after(new_process):
     before = cvk.evaluate(LogisticRegression(), X, y)
-    background.mark_cached("dense-float64")
+    background.mark_cached("linear-float64")
     after = cvk.evaluate(LogisticRegression(), X, y)
     assert (before.shortcut, after.shortcut) == (None, "fits in step")
     np.testing.assert_allclose(before.oof_proba, after.oof_proba, atol=1e-8)
@@ -116,7 +116,7 @@ def test_a_wait_says_why_once(new_process, monkeypatch, caplog):
     monkeypatch.setattr(waiting, "_PATIENCE_SECONDS", 0)
     monkeypatch.setattr("cvkernel.kernels.jit.KernelCache.load_overload", lambda *_: None)
     monkeypatch.setattr("cvkernel.kernels.jit.KernelCache.save_overload", lambda *_: None)
-    monkeypatch.setattr(threading.Timer, "cancel", threading.Timer.join)
+    monkeypatch.setattr(threading.Timer, "start", threading.Timer.run)
     double = kernel(lambda x: 2 * x)
     assert (double(1), double(1.5)) == (2, 3)
     (record,) = caplog.records

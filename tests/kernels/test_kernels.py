@@ -153,7 +153,7 @@ def test_kernels_run_with_nowhere_to_cache():
     script = """
 import cvkernel as cvk
 from cvkernel.kernels.folds.shuffle import _temper
-print(type(_temper._cache).__name__, cvk.permutation(5, 0)[0])
+print(_temper._cache.own_folder, cvk.permutation(5, 0)[0])
 """
     nowhere = {
         "NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator",
@@ -161,7 +161,7 @@ print(type(_temper._cache).__name__, cvk.permutation(5, 0)[0])
     }
     if tuple(map(int, pytest.importorskip("numba").__version__.split(".")[:2])) < (0, 62):
         pytest.skip("this Numba can't be told where to look for a cache")
-    assert run(script, **nowhere) == ["NullCache", "2"]
+    assert run(script, **nowhere) == ["None", "2"]
 
 
 @pytest.mark.parametrize("dtype", [object, "string[python]"])

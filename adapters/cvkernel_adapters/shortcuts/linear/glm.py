@@ -27,7 +27,7 @@ from cvkernel_adapters.shortcuts.matching.repeats import REPEATS
 from cvkernel_adapters.shortcuts.matching.rest import Prepared
 
 _LEAST_WORK = 250_000
-"""Values times fits. Plain fits of less take moments, and a first use here must compile."""
+"""Values times fits. Plain fits of less take moments."""
 _MOST_FLOAT32_SLOPES = (700, 3000)
 """For a fit by itself, and for fits that share their passes."""
 
@@ -99,9 +99,8 @@ def _suits(members: Sequence[Member], folds: FoldSet) -> bool:
 
 def _kernels(member: Member, folds: FoldSet) -> tuple[str, float]:
     X = (folds.fold if isinstance(folds, Prepared) else folds.job).X
-    is_sparse = containers.is_sparse(X)
-    n_values = X.nnz if is_sparse else X.shape[0] * X.shape[1]
-    return f"{'sparse' if is_sparse else 'dense'}-{precision(X)}", 0.005 + 3e-8 * n_values
+    n_values = X.nnz if containers.is_sparse(X) else X.shape[0] * X.shape[1]
+    return f"linear-{precision(X)}", 0.005 + 3e-8 * n_values
 
 
 DECLARATIONS = tuple(
