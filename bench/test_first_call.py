@@ -1,4 +1,4 @@
-"""The first call in a new process, with our import and a warm compile cache."""
+"""The first call in a new process, with our import, on a full kernel cache and on an empty one."""
 
 import os
 import subprocess
@@ -19,15 +19,22 @@ inputs, options = (work.model, *work.data()), {"cv": folds, "scoring": work.metr
 started = time.perf_counter()
 if sys.argv[2] == "ours":
     import cvkernel
-    cvkernel.evaluate(*inputs, **options)
+    if work.grid:
+        cvkernel.search(work.model, work.grid, *inputs[1:], **options)
+    else:
+        cvkernel.evaluate(*inputs, **options)
 else:
-    model_selection.cross_val_score(*inputs, n_jobs=int(sys.argv[2]), **options)
+    options["n_jobs"] = int(sys.argv[2])
+    if work.grid:
+        model_selection.GridSearchCV(work.model, work.grid, refit=False, **options).fit(*inputs[1:])
+    else:
+        model_selection.cross_val_score(*inputs, **options)
 print(time.perf_counter() - started)
 """
 
 
-def seconds(position, side):
-    env = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}  # an installed package has its bytecode
+def seconds(position, side, **env):
+    env = os.environ | env | {"PYTHONDONTWRITEBYTECODE": ""}  # an installed package has its bytecode
     command = [sys.executable, "-W", "ignore", "-c", SCRIPT, str(position), side]
     return float(subprocess.run(command, env=env, capture_output=True, check=True).stdout)
 
@@ -39,3 +46,12 @@ def test_first_call(position):
     measured = f"{ours:.2f} s, against {default:.2f} s by default and {parallel:.2f} s in parallel"
     work = f"First call: {EVERYDAY[position].name}"
     FIGURES.append((work, measured, "no slower", ours <= min(default, parallel)))
+
+
+@pytest.mark.parametrize("position", [0, 2, 3, 4, 6, 8, 11, 13, 14, 17])
+def test_empty_cache(position, tmp_path):
+    ours = seconds(position, "ours", NUMBA_CACHE_DIR=str(tmp_path), CVKERNEL_COMPILE="")
+    default = seconds(position, "1")
+    measured = f"{ours:.2f} s, against {default:.2f} s by default"
+    work = f"Empty kernel cache: {EVERYDAY[position].name}"
+    FIGURES.append((work, measured, "3 s more", ours <= default + 3))

@@ -59,13 +59,13 @@ def compile_set(name: str) -> None:
 
 @contextmanager
 def _quietly() -> Iterator[None]:
-    before, waiting.is_asked_for = waiting.is_asked_for, True
+    token = waiting.compiles_ahead.set(True)
     plain = sklearn.config_context(transform_output="default", enable_metadata_routing=False)
     try:
         with plain, warnings.catch_warnings(action="ignore"):
             yield
     finally:
-        waiting.is_asked_for = before
+        waiting.compiles_ahead.reset(token)
 
 
 def _table(dtype: str = "float64", n_rows: int = _ROWS) -> tuple[Array, Array, Array]:

@@ -48,7 +48,7 @@ def are_worth_using(name: str, plain_seconds: float) -> bool:
 
     This waits for the kernels once those fits, with all that were left before, would take longer.
     """
-    if waiting.is_asked_for or name in _ready:
+    if waiting.is_asked_for() or name in _ready:
         return True
     if not _is_cached(name):
         _forgone[name] += plain_seconds

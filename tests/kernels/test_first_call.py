@@ -66,7 +66,7 @@ print(children[0].pid, flush=True)
 @pytest.fixture
 def new_process(tmp_path, monkeypatch):
     """Forget what this process knows of its kernels. Their compiler gets nowhere."""
-    monkeypatch.setattr(waiting, "is_asked_for", False)
+    monkeypatch.delenv("CVKERNEL_COMPILE")
     monkeypatch.setattr(background, "_compile", lambda *_: None)
 
     def start(folder=tmp_path):
