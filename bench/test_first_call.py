@@ -34,7 +34,9 @@ print(time.perf_counter() - started)
 
 
 def seconds(position, side, **env):
-    env = os.environ | env | {"PYTHONDONTWRITEBYTECODE": ""}  # an installed package has its bytecode
+    env = (
+        os.environ | env | {"PYTHONDONTWRITEBYTECODE": ""}
+    )  # an installed package has its bytecode
     command = [sys.executable, "-W", "ignore", "-c", SCRIPT, str(position), side]
     return float(subprocess.run(command, env=env, capture_output=True, check=True).stdout)
 

@@ -12,6 +12,7 @@ from types import SimpleNamespace
 import numpy as np
 import psutil
 import pytest
+from sklearn import ensemble
 from sklearn.linear_model import LogisticRegression
 
 import cvkernel as cvk
@@ -89,6 +90,24 @@ def test_the_same_answer_before_and_after(new_process):
     assert (before.shortcut, after.shortcut) == (None, "fits in step")
     np.testing.assert_allclose(before.oof_proba, after.oof_proba, atol=1e-8)
     assert cvk.evaluate(LogisticRegression(), X.astype(np.float32), y).shortcut is None
+
+
+@pytest.mark.parametrize(
+    ("model", "target", "waits"),
+    [
+        (ensemble.RandomForestClassifier(5), y, False),
+        (ensemble.RandomForestClassifier(5, class_weight="balanced_subsample"), y, True),
+        (ensemble.RandomForestRegressor(5, random_state=1), X[:, 0] + y, False),
+        (ensemble.RandomForestRegressor(5), X[:, 0] + y, True),
+        (ensemble.GradientBoostingClassifier(n_estimators=5), y, True),
+    ],
+)
+def test_a_seed_gives_the_same_trees_before_and_after(new_process, model, target, waits):
+    before = cvk.evaluate(model, X[:200], target[:200])
+    background.mark_cached("trees")
+    after = cvk.evaluate(model, X[:200], target[:200])
+    assert (before.shortcut is not None, after.shortcut) == (waits, "ranked columns")
+    np.testing.assert_array_equal(before.scores, after.scores)
 
 
 def test_a_long_run_waits(new_process):

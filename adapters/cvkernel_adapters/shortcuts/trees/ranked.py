@@ -11,6 +11,7 @@ from sklearn.base import ClassifierMixin
 
 from cvkernel.contract.seeds import derive_seed
 from cvkernel.contract.shortcut import Answer, FoldSet
+from cvkernel.data import containers
 from cvkernel.data.predictions import Output
 from cvkernel.data.rows import count_rows, take_rows
 from cvkernel_adapters.scikit import settings
@@ -161,6 +162,23 @@ def _suits(members: Sequence[Member], folds: FoldSet) -> bool:
     return rows.target.task in ("binary", "multiclass", "regression")
 
 
+def _kernels(member: Member, folds: FoldSet) -> tuple[str, float]:
+    model, rows = member.models[0], shared_rows(folds)
+    assert rows is not None
+    # Only a classifier's trees count whole rows, unless they are weighed or boosted.
+    is_boosted, by_class = hasattr(model, "learning_rate"), getattr(model, "class_weight", None)
+    is_weighed = is_boosted or by_class is not None or rows.weights is not None
+    may_round = is_weighed or not isinstance(model, ClassifierMixin)
+    if may_round and member.learner.is_seeded and model.random_state is None:
+        return "trees", np.inf  # an ordinary fit would be another draw
+    n_rows, width = rows.X.shape
+    n_values = rows.X.nnz if containers.is_sparse(rows.X) else n_rows * width
+    share = width**-0.5 if getattr(model, "max_features", None) in ("sqrt", "log2") else 1
+    depth = getattr(model, "max_depth", 1)
+    depth = min(depth, np.log2(n_rows)) if count(depth) else np.log2(n_rows)
+    return "trees", getattr(model, "n_estimators", 1) * (5e-4 + 1.5e-8 * n_values * share * depth)
+
+
 def _classes(families: str) -> list[str]:
     return [f"sklearn.{f}{kind}" for f in families.split() for kind in ("Classifier", "Regressor")]
 
@@ -198,7 +216,7 @@ _ADABOOST = Takes(
 )
 
 DECLARATIONS = tuple(
-    Declaration(NAME, (takes,), run, suits=_suits, always_compared=True)
+    Declaration(NAME, (takes,), run, suits=_suits, always_compared=True, kernels=_kernels)
     for takes, run in (
         (_FORESTS, _run_forests),
         (_TREES, _run_forests),
