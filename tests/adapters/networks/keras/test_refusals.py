@@ -187,5 +187,5 @@ def test_a_function_may_not_train_a_model_from_outside():
         shared.train_on_batch(fold.X, fold.y)
         return shared.predict_on_batch
 
-    with pytest.raises(FitError, match="trains 'shared', which is made outside"):
+    with pytest.raises(FitError, match=r"trains a .*, which is made outside"):
         first_fold(fit)
