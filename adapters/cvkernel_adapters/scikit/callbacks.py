@@ -5,6 +5,7 @@ import inspect
 from typing import Any
 
 _HOOKS = ("on_", "before_", "after_", "_")
+_FILLERS = ("append", "extend", "insert", "setdefault", "update")
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 
 
@@ -20,13 +21,13 @@ def reset(callback: Any) -> Any:
         new = vars(kind(**given))
     except (TypeError, ValueError):  # it keeps an argument in another form
         return callback
-    assigned, literal = _assigned_by_hooks(kind), _literal_at_first(kind)
+    (assigned, filled), literal = _written_by_hooks(kind), _literal_at_first(kind)
     for name, value in new.items():
         # Unless all arguments were found, any other first value might have come from a lost one.
         is_sure = len(given) == len(arguments) or (
             name in literal and not callable(state.get(name))
         )
-        if (is_sure and name in assigned) or (name in literal and isinstance(value, list | dict)):
+        if (is_sure and name in assigned) or (name in literal and name in filled):
             state[name] = value
     return callback
 
@@ -46,12 +47,19 @@ def _literal_at_first(kind: type) -> set[str]:
     return {name for name, is_literal in found.items() if is_literal}
 
 
-def _assigned_by_hooks(kind: type) -> set[str]:
-    return {
-        step.argval
+def _written_by_hooks(kind: type) -> tuple[set[str], set[str]]:
+    """Name the attributes that the hooks assign, and the lists and dicts that they add to."""
+    steps = [
+        step
         for base in kind.__mro__
         for name, method in vars(base).items()
         if inspect.isfunction(method) and name.startswith(_HOOKS) and not name.endswith("init__")
         for step in dis.get_instructions(inspect.unwrap(method))
-        if step.opname == "STORE_ATTR"
+    ]
+    filled = {
+        owner.argval
+        for owner, first, second in zip(steps, steps[1:], steps[2:], strict=False)
+        if owner.opname == "LOAD_ATTR"
+        and (first.argval in _FILLERS or second.opname == "STORE_SUBSCR")
     }
+    return {step.argval for step in steps if step.opname == "STORE_ATTR"}, filled

@@ -63,6 +63,20 @@ def test_an_argument_that_is_kept_under_another_name_is_never_reset():
     assert vars(reset(callback)) == expected
 
 
+def test_a_list_that_the_user_fills_and_a_hook_only_reads_is_kept():
+    class Stepped:
+        def __init__(self):
+            self.rates, self.seen = [], {}
+
+        def __call__(self, state):
+            self.seen[state] = self.rates[state]
+
+    callback = Stepped()
+    callback.rates += [0.5, 0.1]
+    callback(0)
+    assert vars(reset(callback)) == {"rates": [0.5, 0.1], "seen": {}}
+
+
 class Reporter(xgboost.callback.TrainingCallback):
     def after_iteration(self, model, epoch, evals_log):
         return not evals_log["validation_0"]
