@@ -14,7 +14,6 @@ from sklearn.metrics import make_scorer
 from cvkernel import metrics
 from cvkernel.kernels.jit import Array
 from cvkernel.sklearn_api.validation import cross_val_score
-from cvkernel_adapters.shortcuts.matching.repeats import repeated
 from cvkernel_adapters.shortcuts.wrappers.opening import is_watched, replaced, standing_in
 from cvkernel_adapters.shortcuts.wrappers.subsets import can_step, step_scores
 
@@ -81,7 +80,6 @@ class SequentialFeatureSelector(feature_selection.SequentialFeatureSelector):  #
     array([2, 3, 8])
     """
 
-    @repeated()
     def _get_best_new_feature_score(
         self, estimator: Any, X: Any, y: Any, cv: Any, current_mask: Array, **params: Any
     ) -> tuple[int, float]:

@@ -13,7 +13,6 @@ from sklearn.pipeline import Pipeline
 
 import cvkernel as cvk
 from cvkernel.contract.shortcut import ShortcutWarning
-from cvkernel_adapters.shortcuts.linear import glm
 from cvkernel_adapters.shortcuts.linear.moments import driver
 from cvkernel_adapters.shortcuts.svm import shared_kernel
 from cvkernel_adapters.shortcuts.wrappers import svm_members
@@ -290,7 +289,6 @@ def compare(draw):
     with (
         warnings.catch_warnings(action="ignore"),
         # These decline jobs as small as the draws.
-        patch.object(glm, "_LEAST_WORK", 0),
         patch.object(shared_kernel, "_LEAST_WORK", 0),
         patch.object(svm_members, "_LEAST_ROWS", 0),
         patch.object(driver, "_LEAST_FOR_ONE_FIT", 0),

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import scipy.sparse
+from sklearn.ensemble import RandomForestRegressor
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import Lars, LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
@@ -18,6 +19,7 @@ pytestmark = [pytest.mark.usefixtures("at_any_size"), pytest.mark.filterwarnings
 X, AMOUNTS = make("plain")
 Y, TEXT = AMOUNTS > 0, documents(n_rows=len(X))
 NEWTON = LogisticRegression(solver="newton-cg")
+FOREST = RandomForestRegressor(2, random_state=42)
 LBFGS = "give LogisticRegression solver='lbfgs' in place of 'newton-cg'"
 
 
@@ -37,6 +39,7 @@ def advice(result):
         (NEWTON, (X, Y), LBFGS),
         (make_pipeline(MinMaxScaler(), NEWTON), (X, Y), LBFGS),
         (make_pipeline(TfidfVectorizer(), NEWTON), (TEXT, Y), LBFGS),
+        (FOREST, (X, AMOUNTS), "give RandomForestRegressor random_state=None in place of 42"),
         (SVC(max_iter=9000), (X, Y), "give SVC max_iter=-1 in place of 9000"),
         (
             make_pipeline(TfidfVectorizer(tokenizer=str.split), Ridge()),
@@ -57,10 +60,11 @@ def test_a_search_says_so_too():
     ("model", "data"),
     [
         (LogisticRegression(), (X, Y)),
+        (FOREST, (X, AMOUNTS.round())),
         (Lars(), (X, AMOUNTS)),
         (SVC(max_iter=9000), (scipy.sparse.csr_matrix(X), Y)),
     ],
-    ids=["has its shortcut", "has none", "has none for such data"],
+    ids=["has its shortcut", "a seed costs nothing", "has none", "has none for such data"],
 )
 def test_nothing_is_said_where_no_change_would_help(model, data):
     assert advice(cvk.evaluate(model, *data)) == []

@@ -23,11 +23,8 @@ from cvkernel_adapters.shortcuts.matching.declaration import (
     seed,
 )
 from cvkernel_adapters.shortcuts.matching.dense import precision
-from cvkernel_adapters.shortcuts.matching.repeats import REPEATS
 from cvkernel_adapters.shortcuts.matching.rest import Prepared
 
-_LEAST_WORK = 250_000
-"""Values times fits. Plain fits of less take moments."""
 _MOST_FLOAT32_SLOPES = (700, 3000)
 """For a fit by itself, and for fits that share their passes."""
 
@@ -84,11 +81,7 @@ def _suits(members: Sequence[Member], folds: FoldSet) -> bool:
     is_centred = any(getattr(member.models[0], "with_mean", False) for member in members)
     if not glm_inputs.is_readable(source.X):
         return False
-    is_sparse = containers.is_sparse(source.X)
-    n_values = source.X.nnz if is_sparse else source.X.shape[0] * source.X.shape[1]
-    if n_values * len(members) * len(folds.job.folds) * REPEATS.get() < _LEAST_WORK:
-        return False
-    if is_sparse:
+    if containers.is_sparse(source.X):
         return not is_centred
     # The passes work in float64, so on wide float32 rows BLAS does twice as much in a step.
     n_classes = 0 if target.classes is None else len(target.classes)

@@ -33,7 +33,7 @@ from cvkernel_adapters.shortcuts.matching.rest import Once, Prepared
 from cvkernel_adapters.shortcuts.matching.shared_rows import shared_rows
 from cvkernel_adapters.shortcuts.trees.boosting import TREE_LIMITS, Cancelled, finished, fit_boosted
 from cvkernel_adapters.shortcuts.trees.forests import Candidate, fit_forests
-from cvkernel_adapters.shortcuts.trees.growing import CRITERIA, is_faithful
+from cvkernel_adapters.shortcuts.trees.growing import CRITERIA, is_faithful, sums_are_exact
 from cvkernel_adapters.shortcuts.trees.prefixes import truncated
 from cvkernel_adapters.shortcuts.trees.samples import Sample, Table, as_floats, read_table
 
@@ -179,6 +179,20 @@ def _kernels(member: Member, folds: FoldSet) -> tuple[str, float]:
     return "trees", getattr(model, "n_estimators", 1) * (5e-4 + 1.5e-8 * n_values * share * depth)
 
 
+def _without_seed(member: Member, folds: FoldSet) -> dict[str, Any]:
+    """With a seed, sums that round must be added in scikit-learn's order, which takes longer."""
+    model, job = member.models[0], folds.job
+    if model.random_state is None or job.target is None or job.target.task != "regression":
+        return {}
+    weights = np.ones(job.plan.n_rows) if job.weights is None else job.weights
+    fits_residuals = hasattr(model, "subsample")
+    if job.target.truth.ndim > 1 or (
+        not fits_residuals and sums_are_exact(weights[None], job.target.truth * 1.0)
+    ):
+        return {}
+    return {"random_state": None}
+
+
 def _classes(families: str) -> list[str]:
     return [f"sklearn.{f}{kind}" for f in families.split() for kind in ("Classifier", "Regressor")]
 
@@ -216,7 +230,15 @@ _ADABOOST = Takes(
 )
 
 DECLARATIONS = tuple(
-    Declaration(NAME, (takes,), run, suits=_suits, always_compared=True, kernels=_kernels)
+    Declaration(
+        NAME,
+        (takes,),
+        run,
+        suits=_suits,
+        always_compared=True,
+        kernels=_kernels,
+        is_quicker_with=_without_seed,
+    )
     for takes, run in (
         (_FORESTS, _run_forests),
         (_TREES, _run_forests),

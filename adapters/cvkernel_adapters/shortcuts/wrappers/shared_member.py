@@ -21,7 +21,6 @@ from cvkernel_adapters.scikit.conventions import SCIKIT_LEARN
 from cvkernel_adapters.scikit.wrappers.members import replace_throughout
 from cvkernel_adapters.scikit.wrappers.proxy import MemberProxy
 from cvkernel_adapters.scikit.wrappers.weights import weight_name
-from cvkernel_adapters.shortcuts.matching.repeats import repeated
 from cvkernel_adapters.shortcuts.wrappers import svm_members
 
 
@@ -90,7 +89,6 @@ class MemberFits:
             return None
         return Job(X, target, plan, y=y, weights=weights, one_at_a_time=True, share_work=True)
 
-    @repeated()
     def _answer(self, folds: FoldSet) -> tuple[Any, set[str]] | None:
         for shortcut in find_shortcuts([self._learner], folds):
             for answer in shortcut.run([self._learner], folds):

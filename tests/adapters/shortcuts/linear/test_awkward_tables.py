@@ -107,7 +107,6 @@ def test_no_validation_row_reaches_a_wide_ridge():
 
 
 @pytest.mark.kernels
-@pytest.mark.usefixtures("at_any_size")
 @pytest.mark.parametrize("n_classes", [0, 2, 5])
 @pytest.mark.parametrize("form", ["as given", "scaled before", "scaled in the fold", "float32"])
 def test_fits_in_step_skip_each_columns_usual_value(n_classes, form):
@@ -121,7 +120,6 @@ def test_fits_in_step_skip_each_columns_usual_value(n_classes, form):
     assert shortcuts_used(model, [{}], X, y, tolerance, cv=3) == {"fits in step"}
 
 
-@pytest.mark.usefixtures("at_any_size")
 @pytest.mark.parametrize(
     "settings",
     [

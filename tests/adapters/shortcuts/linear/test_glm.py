@@ -23,7 +23,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 import cvkernel as cvk
-from cvkernel_adapters.shortcuts.linear import glm
 from tests.adapters.shortcuts.agreement import (
     all_fits,
     assert_no_leak,
@@ -52,11 +51,6 @@ MODELS = {
     "normal": (TweedieRegressor(alpha=0.01), SIGNAL),
 }
 each_model = pytest.mark.parametrize(("model", "y"), MODELS.values(), ids=MODELS)
-
-
-@pytest.fixture(autouse=True)
-def at_any_size(monkeypatch):
-    monkeypatch.setattr(glm, "_LEAST_WORK", 0)
 
 
 def scaled(model, **options):
@@ -274,10 +268,3 @@ def test_the_public_functions_match_scikit_learn():
 def test_wide_float32_rows_are_left_to_blas():
     features = np.random.default_rng(0).normal(size=(30, 3001)).astype(np.float32)
     assert shortcuts_used(LOGISTIC, [{}], features, BINARY[:30], cv=2) == {None}
-
-
-def test_a_tiny_job_is_fitted_plainly(monkeypatch):
-    monkeypatch.undo()
-    for n_rows, expected in ((570, {None}), (2000, IN_STEP)):
-        features, signal = make("plain", n_rows=n_rows, width=30)
-        assert shortcuts_used(LOGISTIC, [{}], features, signal > 0, cv=5) == expected
