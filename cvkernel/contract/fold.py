@@ -1,7 +1,7 @@
 """What a fit is given."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -12,6 +12,9 @@ from cvkernel.data.number_text import Readings
 from cvkernel.data.options import require_share
 from cvkernel.data.rows import take_rows
 from cvkernel.data.targets import Task
+from cvkernel.folds.make import make_folds
+from cvkernel.folds.nesting import INNER_FOLDS, Repeat
+from cvkernel.folds.pairs import layout_of_pairs
 from cvkernel.folds.plan import FoldPlan
 from cvkernel.folds.time.forward import inner_time_folds
 from cvkernel.kernels.jit import Array
@@ -89,6 +92,9 @@ class TrainingFold:
         `extra_rows`, which are not to be scored.
     shortcuts
         Where a wrapper names the shortcuts that its own fits took, or None if they may take none.
+    repeat, plan_rows, inner_fits
+        What `inner_folds` are made from: the plan's folds, and these rows' numbers in it. Then the
+        fits on them that the run has already made for a grid, by candidate and inner fold.
 
     Examples
     --------
@@ -117,6 +123,9 @@ class TrainingFold:
     score_weight: Array | None = None
     is_extra: Array | None = None
     shortcuts: set[str] | None = None
+    repeat: Repeat | None = None
+    plan_rows: Array | None = None
+    inner_fits: Mapping[tuple[int, int], Any] | None = None
 
     def __post_init__(self) -> None:
         if self.all_classes is None:
@@ -126,7 +135,7 @@ class TrainingFold:
 
     def per_row(self, rows: Array | None) -> dict[str, Any]:
         """Return the arrays that go beside `X` and `y`, cut to `rows`, or else each as None."""
-        names = ("sample_weight", "score_weight", "groups", "times", "is_extra")
+        names = ("sample_weight", "score_weight", "groups", "times", "is_extra", "plan_rows")
         return {
             name: None if rows is None else take_rows(getattr(self, name), rows) for name in names
         }
@@ -141,6 +150,39 @@ class TrainingFold:
         if self.times is None:
             raise ValueError("This fold has no times. Use make_time_folds for the outer folds.")
         return inner_time_folds(self.times, n_splits, self.gap)
+
+    @property
+    def drops_rows(self) -> bool:
+        """Whether the plan leaves out the neighbours of scored rows, as `inner_folds` then do."""
+        return self.repeat is not None and self.plan_rows is not None and self.repeat.drops_rows
+
+    def inner_folds(self, n_splits: int | None = None) -> FoldPlan:
+        """Return folds of these rows that keep apart whatever the run's own folds do.
+
+        They are the plan's other folds, or go forward in time. Otherwise, or if `n_splits` is set
+        and the plan drops no rows, they are shuffled, with groups whole.
+        """
+        most, groups = n_splits or INNER_FOLDS, self.groups
+        if self.times is not None:
+            plan = self.time_folds(most)
+            if groups is None:
+                return plan
+            pairs = [(a[~np.isin(groups[a], groups[b])], b) for a, b in plan]
+            return FoldPlan.from_pairs(pairs, times=self.times, gap=self.gap)
+        if self.repeat and self.plan_rows is not None and (n_splits is None or self.drops_rows):
+            is_column = self.task in ("binary", "multiclass", "regression") and np.ndim(self.y) == 1
+            values = self.encode(self.y) if is_column else None
+            if pairs := list(self.repeat.within(self.plan_rows, most, values)):
+                layout = layout_of_pairs(pairs, len(self.plan_rows))
+                return FoldPlan(layout, "the outer plan's other folds")
+            if self.drops_rows:
+                raise ValueError(
+                    "The plan drops so many rows that its other folds leave none for an inner fit. "
+                    "Use more folds, drop fewer rows, or pass a splitter as the inner cv."
+                )
+        most = most if groups is None else min(most, len(set(groups.tolist())))
+        strata = self.y if self.classes is not None or self.task == "multilabel" else None
+        return make_folds(len(self.y), most, stratify=strata, groups=groups, seed=self.seed)
 
     def encode(self, y: Any) -> Array:
         """Return `y` as numbers: each label's position in `classes`, or the values as they are."""

@@ -1,11 +1,11 @@
 """A job: the checked data and folds of a run, from which each training fold is cut."""
 
 import threading
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from operator import attrgetter
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -19,7 +19,8 @@ from cvkernel.data.predictions import Output
 from cvkernel.data.rows import Rows, as_indices, take_columns, take_rows
 from cvkernel.data.targets import Target
 from cvkernel.folds.holdout import before_gap, stop_mask
-from cvkernel.folds.layouts import ById, as_slice
+from cvkernel.folds.layouts import ById, Pairs, as_slice, join_rows
+from cvkernel.folds.nesting import Repeat, partner_sets
 from cvkernel.folds.plan import FoldPlan
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.labels import codes_among
@@ -32,6 +33,13 @@ Stopping = EarlyStopping | Literal["auto", "scored_fold"]
 Final = Literal["average", "last", "refit"]
 
 
+class Nesting(NamedTuple):
+    """The `plan` within which a job's fits lie, and the fold of it that each lies within."""
+
+    plan: FoldPlan
+    folds: Sequence[int]
+
+
 @dataclass(frozen=True, eq=False)
 class Job:
     """Everything about a run but its models. It travels to a worker once.
@@ -40,7 +48,7 @@ class Job:
     encoded. `row_params` names the `params` that have an entry per row. With `one_at_a_time`, no
     two fits may overlap. The last `n_extra` rows are only ever trained on. `score_weights` are the
     part of the fits' `weights` that also weighs scores. With `share_work`, a wrapper's own
-    fits may take shortcuts.
+    fits may take shortcuts. `inner_fits` has each fold's `TrainingFold.inner_fits`.
 
     Each fit predicts what the job `needs`. Its `model_scorers` get the `view` of the model and
     `score_params`, as do any `fallback_scorers` if its predictions can't be stored.
@@ -69,6 +77,50 @@ class Job:
     share_work: bool = False
     n_extra: int = 0
     score_weights: Array | None = None
+    nesting: Nesting | None = None
+    inner_fits: Mapping[int, Mapping[tuple[int, int], Any]] = field(default_factory=dict)
+
+    def nested(self, trains: list[Array], valids: list[Array], folds: Sequence[int]) -> "Job":
+        """Return a job of other fits, each on training rows of one of these `folds`.
+
+        Their stop rows and inner folds still come from this job's plan.
+        """
+        plan = self.plan
+        layout = Pairs(
+            plan.n_rows, *join_rows(trains), *join_rows(valids), np.arange(len(folds) + 1)
+        )
+        return replace(
+            self,
+            plan=replace(plan, layout=layout),
+            nesting=Nesting(plan, folds),
+            X_test=None,
+            final="average",
+        )
+
+    @property
+    def outer_plan(self) -> FoldPlan:
+        """The plan that stop rows and inner folds come from."""
+        return self.plan if self.nesting is None else self.nesting.plan
+
+    def repeat_of(self, fold: int) -> Repeat | None:
+        """Return the folds that split a fit's rows further, if the plan has such."""
+        if not (plan := self.outer_plan).partitions:
+            return None
+        if self.nesting is not None and fold != ALL_ROWS:
+            fold = self.nesting.folds[fold]
+        return plan.partitions[plan.repeat_bounds.searchsorted(max(fold, 0), "right") - 1]
+
+    @cached_property
+    def partner_sets(self) -> dict[int, frozenset[int]]:
+        """For each fold with a partner, the folds of `outer_plan` that its stopped fit lacks."""
+        fits = []
+        for fold in range(len(self.plan)):
+            repeat, left_out = self.repeat_of(fold), {fold}
+            assert repeat is not None
+            if self.nesting is not None:
+                left_out = {*repeat.folds} - {*repeat.folds_of(self.split(fold)[0]).tolist()}
+            fits.append((repeat, frozenset(left_out)))
+        return partner_sets(fits)
 
     def outputs(self, offered: Collection[Output]) -> tuple[Output, ...]:
         """Return what to predict: of each need, the first output that is offered."""
@@ -176,6 +228,13 @@ class Job:
             if labels is not None:
                 stop = stop[np.isin(labels.codes[stop], labels.codes[train])]
             return train, stop
+        share = (EarlyStopping() if isinstance(self.stopping, str) else self.stopping).holdout
+        if (repeat := self.repeat_of(ALL_ROWS)) and repeat.drops_rows:
+            for places in repeat.within(train, max(round(1 / share), 2)):
+                fit, stop = (train[side] for side in places)
+                has_all = labels is None or np.isin(labels.codes[train], labels.codes[fit]).all()
+                if has_all and self.can_judge(fit, stop):
+                    return fit, stop
         rows = train[self._may_stop[train]]
         rows = rows if len(rows) > 1 else train[train < self.plan.n_rows - self.n_extra]
         strata: Labels | Array | None = None if labels is None else labels.take(rows)
@@ -185,7 +244,7 @@ class Job:
         groups, times = self.plan.groups, self.plan.times
         mask = stop_mask(
             len(rows),
-            (EarlyStopping() if isinstance(self.stopping, str) else self.stopping).holdout,
+            share,
             strata,
             None if groups is None else groups.take(rows),
             None if times is None else times[rows],
@@ -199,12 +258,20 @@ class Job:
             fit = fit[before_gap(times[fit], times[stop].min() - self.plan.gap, classes)]
         return fit, stop
 
+    def can_judge(self, train: Array, stop: Array) -> bool:
+        """Tell whether stop rows have some weight, and two classes or more that were all fitted."""
+        for rows in (train, stop):
+            if not len(rows) or (self.weights is not None and not self.weights[rows].any()):
+                return False
+        held, known = self.seen(stop), self.seen(train)
+        return held is None or known is None or (len(held) > 1 and bool(np.isin(held, known).all()))
+
     @cached_property
     def _may_stop(self) -> Array:
         """Rows that a partition never scores may be of another kind, such as pseudo-labelled."""
-        if not self.is_partition:
+        if not isinstance(layout := self.outer_plan.layout, ById):
             return np.arange(self.plan.n_rows) < self.plan.n_rows - self.n_extra
-        return np.bincount(self.order[0], minlength=self.plan.n_rows) > 0
+        return np.asarray((layout.ids >= 0).any(axis=0))
 
     def training(
         self,
@@ -247,6 +314,9 @@ class Job:
             pos_label=None if target is None else target.pos_label,
             score_weight=take_rows(self.score_weights, rows),
             is_extra=rows >= self.plan.n_rows - self.n_extra if self.n_extra else None,
+            repeat=self.repeat_of(fold),
+            plan_rows=rows,
+            inner_fits=self.inner_fits.get(fold),
         )
 
 

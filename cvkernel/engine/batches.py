@@ -14,7 +14,7 @@ from cvkernel.contract.shortcut import FoldSet, Shortcut
 from cvkernel.data.rows import Rows
 from cvkernel.engine.agreement import AgreementCheck
 from cvkernel.engine.fitting import Fit, apply_model, fit_fold, fold_model
-from cvkernel.engine.partners import PartnerFits, partner_of, uses_partners
+from cvkernel.engine.partners import PartnerFits, in_partner_order, uses_partners
 from cvkernel.kernels.threads import chunks
 
 _MOST_MEMBERS = 64
@@ -49,9 +49,8 @@ def make_batches(
         for candidate in members:
             del alone[candidate]
     for candidate, learner in alone.items():
-        order, partners = folds, PartnerFits(folds)
-        if uses_partners(job, learner):  # a pair's second fold would only wait for its first
-            order = sorted(folds, key=lambda f: (f < 0, partner_of(job, f) == f - 1))
+        order = in_partner_order(job, folds) if uses_partners(job, learner) else folds
+        partners = PartnerFits(folds)
         batches += [
             FitBatch({candidate: learner}, ((candidate, fold),), partners=partners)
             for fold in order

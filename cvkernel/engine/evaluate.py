@@ -13,6 +13,7 @@ from cvkernel.data.targets import TaskHint
 from cvkernel.data.wording import nearest
 from cvkernel.engine.failures import failure
 from cvkernel.engine.gathering import Gatherer
+from cvkernel.engine.nesting import with_grid_fits
 from cvkernel.engine.options import Options, read_run
 from cvkernel.results.result import CVResult
 
@@ -126,11 +127,13 @@ def evaluate(
 def evaluate_learner(learner: Learner, X: Any, y: Any, options: Options) -> CVResult:
     """Prepare the run, fit each fold, and gather the result."""
     run = read_run(learner, X, y, options)
-    gatherer, runner = Gatherer(run, run.learners[0]), options.runner(run.job, 1)
+    job = with_grid_fits(run.job, run.learners[0], options)
+    gatherer, runner = Gatherer(run, run.learners[0]), options.runner(job, 1)
     with closing(runner), closing(runner.fits(run.learners, run.job.folds)) as fits:
         for fit in fits:
             if fit.error is not None:
                 raise failure(run, fit)
+            fit.fit_time += sum(own.fit_time for own in job.inner_fits.get(fit.fold, {}).values())
             gatherer.add(fit)
     return gatherer.result()
 

@@ -35,7 +35,10 @@ class Backend(Protocol):
 
 
 class Runner:
-    """Runs fits under one core budget, with one progress bar. Close it when done."""
+    """Runs fits under one core budget, with one progress bar. Close it when done.
+
+    The fits in `made`, by candidate and fold, are not made again.
+    """
 
     def __init__(
         self,
@@ -49,6 +52,7 @@ class Runner:
         progress: Any = False,
     ):
         self._job = job = replace(job, share_work=share_work)
+        self.made: Mapping[tuple[int, int], Fit] = {}
         self.backend: Backend
         if executor is not None:
             self.backend = External(job, executor, budget.cores)
@@ -119,15 +123,18 @@ class Runner:
     def _resumed(
         self, learners: Mapping[int, Learner], batches: list[FitBatch], missing: list[FitBatch]
     ) -> Iterator[Fit]:
-        """Yield the fits that the checkpoint has, and add the rest to `missing`."""
-        if self._checkpoint is None:
+        """Yield the fits that are made or in the checkpoint, and add the rest to `missing`."""
+        if self._checkpoint is None and not self.made:
             missing += batches
             return
-        self._checkpoint.admit(learners.values())
+        if saved := self._checkpoint:
+            saved.admit(learners.values())
         for batch in batches:
             wanted = []
             for candidate, fold in batch.wanted:
-                if fit := self._checkpoint.read(learners[candidate], candidate, fold):
+                if (candidate, fold) in self.made:
+                    yield replace(self.made[candidate, fold])
+                elif saved and (fit := saved.read(learners[candidate], candidate, fold)):
                     yield fit
                 else:
                     wanted.append((candidate, fold))

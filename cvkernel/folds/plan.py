@@ -17,6 +17,7 @@ from cvkernel.data.records import field_values
 from cvkernel.data.rows import as_indices, count_rows
 from cvkernel.folds import display
 from cvkernel.folds.layouts import Blocks, ById, Forward, Layout, Partition, as_slice
+from cvkernel.folds.nesting import Repeat, repeats_of
 from cvkernel.folds.pairs import as_pairs, goes_forward, layout_of_pairs, require_forward
 from cvkernel.folds.splitters.protocol import CrossValidator
 from cvkernel.folds.time.lengths import by_local_days, longest, read_length, shift
@@ -136,6 +137,12 @@ class FoldPlan(CrossValidator):
         if self.timeline is not None:
             return True
         return not isinstance(self.layout, ById) and goes_forward(self.layout)
+
+    @cached_property
+    def partitions(self) -> tuple[Repeat, ...]:
+        """The repeats, if a fold's inner folds can be the other folds of its repeat."""
+        repeats = repeats_of(self.layout) if self.timeline is None else ()
+        return () if repeats and self.is_forward else repeats
 
     @property
     def gap(self) -> float:

@@ -107,9 +107,10 @@ def _gather(board: Standings, candidate: int, run: Run) -> CVResult:
     fits = {fit.fold: fit for fit in board.fits[candidate]}
     gatherer = Gatherer(run, run.learners[candidate])
     for fit in (replace(fits[fold]) for fold in run.job.folds):
-        if fit.error is not None or fit.model is None:
+        if fit.error is not None:
             raise failure(run, fit)
-        predict_test(run.job, fit.model, fit)
+        if fit.model is not None:
+            predict_test(run.job, fit.model, fit)
         gatherer.add(replace(fit, model=fit.model if run.job.keeps(fit.fold) else None))
     return gatherer.result(float(board.table.fit_times.sum()))
 

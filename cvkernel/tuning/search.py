@@ -14,6 +14,7 @@ from cvkernel.contract.plugins import adapt
 from cvkernel.data.options import require_choice, require_count
 from cvkernel.data.rows import count_rows
 from cvkernel.engine.evaluate import with_defaults
+from cvkernel.engine.fitting import Fit
 from cvkernel.engine.options import Options, read_run
 from cvkernel.engine.progress import Progress
 from cvkernel.tuning.blending import BLEND_SIZE
@@ -154,9 +155,17 @@ def search_options(candidates: Any, keywords: Mapping[str, Any]) -> SearchOption
 
 
 def run_search(
-    base: Learner, X: Any, y: Any, options: SearchOptions, cancelled: threading.Event
+    base: Learner,
+    X: Any,
+    y: Any,
+    options: SearchOptions,
+    cancelled: threading.Event,
+    made: Mapping[tuple[int, int], Fit] | None = None,
 ) -> SearchResult:
-    """Search until the candidates or the time are used up, or the search is `cancelled`."""
+    """Search until the candidates or the time are used up, or the search is `cancelled`.
+
+    Some of a grid's fits may be `made` already, without their models.
+    """
     deadline = time.monotonic() + (options.timeout or math.inf)
     space, listed = options.read(base.given(options.fit_params), count_rows(X))
     run = read_run(base, X, y, options, listed)
@@ -166,7 +175,7 @@ def run_search(
     # Only the winner predicts the test rows, so the leaders keep their models until the end.
     job = replace(run.job, X_test=None, final="average", keep_models=True)
     runner = replace(options, progress=False).runner(job, n_trials or _MANY_TRIALS)
-    workers = runner.backend.n_workers
+    runner.made, workers = made or {}, runner.backend.n_workers
     study = space and open_study(options.study, board.scorer, job.seed)
     progress = Progress(options.progress, n_trials and n_trials * board.n_folds)
     stages = Stages(

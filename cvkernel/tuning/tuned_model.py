@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from cvkernel.contract.fold import TrainingFold
+from cvkernel.contract.job import Stopping
 from cvkernel.contract.learner import Learner
 from cvkernel.contract.plugins import adapt
 from cvkernel.data.options import require_count
@@ -20,6 +21,7 @@ from cvkernel.metrics.scoring import read_scoring
 from cvkernel.record.run import Record
 from cvkernel.results.result import CVResult
 from cvkernel.tuning.result import SearchResult
+from cvkernel.tuning.sampling.spaces import is_sampled
 from cvkernel.tuning.search import SearchOptions, run_search, search_options
 
 _OUTER = (
@@ -27,6 +29,10 @@ _OUTER = (
     *("n_jobs", "executor"),
 )
 """The keywords that are about the outer run's rows or cores."""
+_LEAVE_FITS_ALONE = {
+    *("scoring", "select", "simpler", "early_stopping", "task", "pos_label", "progress", "race"),
+}
+"""With any other keyword, each fold's search makes its own fits."""
 _MANY_ROWS = 1 << 30
 
 
@@ -38,8 +44,9 @@ class TunedModel:
     Parameters
     ----------
     model, candidates, **keywords
-        As for `search`. A number for `cv` makes inner folds that keep the outer run's groups
-        whole, or that go forward in time with its `gap`. The winner is refitted on all the
+        As for `search`. Without `cv`, the inner folds are the outer plan's other folds, and two
+        outer folds share each of a grid's fits. With a number, they still keep the outer run's
+        groups whole, its neighbours apart, or its time order. The winner is refitted on all the
         training rows, unless `final` says otherwise.
     blend
         Predict with the search's `blend()`, and not with its winner.
@@ -100,6 +107,21 @@ class TunedModel:
         if self.blend and has_classes and "proba" not in self.outputs:
             raise ValueError("blend=True needs a model that has predict_proba.")
 
+    def __inner_grid__(self, params: Mapping[str, Any]) -> tuple[list[Learner], Stopping]:
+        """Return the candidates, if each search needs just the predictions of all their fits."""
+        options = self._options({})
+        scorers = [] if options.scoring is None else read_scoring(options.scoring)
+        is_full_grid = not (is_sampled(self.candidates) or options.race)
+        needs_models = self.blend or any(scorer.model_scorer for scorer in scorers)
+        is_plain = type(self) is TunedModel and self.keywords.keys() <= _LEAVE_FITS_ALONE
+        if (
+            needs_models
+            or not (is_full_grid and is_plain)
+            or options.early_stopping == "scored_fold"
+        ):
+            return [], options.early_stopping
+        return [learner.given(params) for learner in self._learners()], options.early_stopping
+
     def fit(self, fold: TrainingFold) -> SearchResult | CVResult:
         """Search on the training rows."""
         is_classes = fold.task in ("binary", "multiclass")
@@ -120,10 +142,11 @@ class TunedModel:
                 "progress": False,
             }
         )
-        if fold.times is not None and isinstance(options.cv, numbers.Integral):
-            options = _forward_in_time(options, fold)
+        if isinstance(options.cv, numbers.Integral):
+            plan = replace(fold, seed=options.seed).inner_folds(self.keywords.get("cv"))
+            options = replace(options, cv=plan)
         base, y = adapt(self.model), fold.y_as_given
-        found = run_search(base, fold.X, y, options, fold.cancelled)
+        found = run_search(base, fold.X, y, options, fold.cancelled, fold.inner_fits)
         return found.blend() if self.blend else replace(found, make_blend=None)
 
     def predict(self, fitted: SearchResult | CVResult, X: Any) -> Array:
@@ -166,12 +189,3 @@ def _fit_weight(fold: TrainingFold) -> Array | None:
     if np.array_equal(both, scored):
         return None
     return np.divide(both, scored, out=np.ones(len(both)), where=scored > 0)
-
-
-def _forward_in_time(options: SearchOptions, fold: TrainingFold) -> SearchOptions:
-    """Make time folds. A group that is scored is left out of the fold's training rows."""
-    plan = fold.time_folds(options.cv)
-    if (groups := fold.groups) is None:
-        return replace(options, cv=plan)
-    pairs = [(train[~np.isin(groups[train], groups[valid])], valid) for train, valid in plan]
-    return replace(options, cv=FoldPlan.from_pairs(pairs, times=fold.times, gap=fold.gap))

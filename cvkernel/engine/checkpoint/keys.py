@@ -15,6 +15,7 @@ _AFTER_THE_FIT = frozenset(
         "X_test",
         "fallback_scorers",
         "final",
+        "inner_fits",
         "keep_models",
         "model_scorers",
         "needs",

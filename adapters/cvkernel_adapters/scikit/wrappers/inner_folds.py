@@ -1,10 +1,11 @@
-"""Make the cross-validation inside an estimator respect the run's groups and time order."""
+"""Make the cross-validation inside an estimator keep apart what the run's own folds do."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from cvkernel import FoldPlan, make_folds
+from cvkernel import FoldPlan
 from cvkernel.contract.fold import TrainingFold
 from cvkernel_adapters.scikit.settings import comes_from, components, is_scikit, settings_of, walk
 
@@ -30,9 +31,14 @@ def _splits_rows(part: Any) -> bool:
     return int(cv) > 1 if isinstance(cv, int | np.integer) else not isinstance(cv, str)
 
 
+def _predicts_every_row(part: Any) -> bool:
+    is_listed = type(part).__name__.startswith(_PREDICT_EVERY_ROW)
+    return is_listed or settings_of(part).get("ensemble") is False
+
+
 def _can_take(part: Any, *, timed: bool) -> bool:
     """Tell whether we can replace an estimator's folds, or give its splitter the groups."""
-    name, settings = type(part).__name__, settings_of(part)
+    settings = settings_of(part)
     if "cv_object" not in getattr(part, "_parameter_constraints", {}).get("cv", ["cv_object"]):
         return False
     if comes_from(part, "imblearn"):  # whose cv is always a number of folds
@@ -41,7 +47,7 @@ def _can_take(part: Any, *, timed: bool) -> bool:
         return False  # ridge's options for leave-one-out
     if hasattr(part.cv, "split"):
         return not timed and "Group" in type(part.cv).__name__
-    if timed and (name.startswith(_PREDICT_EVERY_ROW) or settings.get("ensemble") is False):
+    if timed and _predicts_every_row(part):
         return False
     if part.cv is None:  # which means five folds only where scikit-learn's rules hold
         return "cv" in getattr(part, "_parameter_constraints", ()) or comes_from(part, "cvkernel")
@@ -49,23 +55,25 @@ def _can_take(part: Any, *, timed: bool) -> bool:
 
 
 def inherit(model: Any, fold: TrainingFold) -> None:
-    """Give the fold's groups or times to the parts of an unfitted model that split rows."""
-    if fold.groups is None and fold.times is None:
+    """Give inner folds to the parts of an unfitted model, if shuffled ones would leak."""
+    if fold.groups is None and fold.times is None and not fold.drops_rows:
         return
     for part in filter(_splits_rows, _on_all_rows(model)):
         if fold.times is not None and _can_take(part, timed=True):
-            part.cv = fold.time_folds(part.cv or 5)
-        elif fold.groups is not None and _can_take(part, timed=False):
-            part.cv = _group_folds(part.cv, fold)
+            part.cv = fold.inner_folds(part.cv)
+        elif (fold.groups is not None or fold.drops_rows) and _can_take(part, timed=False):
+            part.cv = _untimed_folds(part, replace(fold, times=None))
 
 
-def _group_folds(cv: Any, fold: TrainingFold) -> FoldPlan:
-    assert fold.groups is not None
-    if hasattr(cv, "split"):
-        return FoldPlan.from_pairs(cv.split(fold.y, fold.y, fold.groups), len(fold.y))
-    count = min(cv or 5, len(set(fold.groups.tolist())))
-    strata = None if fold.classes is None else fold.y
-    return make_folds(len(fold.y), count, stratify=strata, groups=fold.groups, seed=fold.seed)
+def _untimed_folds(part: Any, fold: TrainingFold) -> Any:
+    if not hasattr(part.cv, "split"):
+        plan = fold.inner_folds(part.cv)
+        if _predicts_every_row(part) and (plan.fold_ids < 0).any():
+            return replace(fold, repeat=None).inner_folds(part.cv)
+        return plan
+    if fold.groups is None:
+        return part.cv
+    return FoldPlan.from_pairs(part.cv.split(fold.y, fold.y, fold.groups), len(fold.y))
 
 
 def notes(model: Any, grouped: bool, timed: bool, *, has_rows: bool = True) -> list[str]:

@@ -1,0 +1,113 @@
+"""Folds within a fold come from the plan's other folds.
+
+Rows that two folds both train on are kept apart from the rows that either scores. So whatever a
+plan keeps apart, such as groups or neighbours in time or space, its inner folds keep apart too.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from cvkernel.folds.layouts import ById, Layout, Partition
+from cvkernel.kernels.jit import Array
+
+INNER_FOLDS = 5
+"""The most inner folds that are made unasked."""
+
+
+@dataclass(frozen=True, eq=False)
+class Repeat:
+    """Three or more `folds` of a layout, which score no row twice."""
+
+    layout: Layout
+    folds: range
+
+    @cached_property
+    def ids(self) -> Array:
+        """The position in `folds` of the one that scores each row, or -1."""
+        if isinstance(self.layout, ById):
+            return np.asarray(self.layout.ids[self.folds.start // len(self.folds)])
+        ids = np.full(self.layout.n_rows, -1, np.int32)
+        for place, fold in enumerate(self.folds):
+            ids[self.layout.split(fold)[1]] = place
+        return ids
+
+    @cached_property
+    def drops_rows(self) -> bool:
+        """Whether a fold neither trains on nor scores some rows, as with purging or a buffer."""
+        return not isinstance(self.layout, ById) and any(
+            not (self.trained_by([fold]) | self.scored_by([fold])).all() for fold in self.folds
+        )
+
+    def scored_by(self, folds: Collection[int]) -> Array:
+        """Mark the rows that any of these folds scores."""
+        return np.isin(self.ids, np.array([*folds]) - self.folds.start)
+
+    def trained_by(self, folds: Collection[int]) -> Array:
+        """Mark the rows that all of these folds train on."""
+        mask = ~self.scored_by(folds)
+        for fold in () if isinstance(self.layout, ById) else folds:
+            mask &= np.bincount(self.layout.split(fold)[0], minlength=len(mask)) > 0
+        return mask
+
+    def folds_of(self, rows: Array) -> Array:
+        """List the folds that score any of these rows."""
+        return self.folds.start + np.flatnonzero(np.bincount(self.ids[rows].astype(int) + 1)[1:])
+
+    def within(
+        self, rows: Array, most: int, strata: Array | None = None
+    ) -> Iterator[tuple[Array, Array]]:
+        """Split some rows as the folds do, and yield pairs of positions among them.
+
+        More folds than `most` are merged, evenly by `strata`, which has a number for each row.
+        """
+        for folds in self._merged(rows, most, strata):
+            if len(train := np.flatnonzero(self.trained_by(folds)[rows])):
+                yield train, np.flatnonzero(self.scored_by(folds)[rows])
+
+    def _merged(self, rows: Array, most: int, strata: Array | None) -> Sequence[Array]:
+        folds = self.folds_of(rows)
+        if len(folds) <= most:
+            return list(folds[:, None])
+        if self.drops_rows:  # adjacent folds drop many of the same rows
+            return np.array_split(folds, most)
+        if strata is not None:
+            ids, places = self.ids[rows].astype(int) + 1, folds - self.folds.start + 1
+            means = np.bincount(ids, strata)[places] / np.bincount(ids)[places]
+            folds = folds[means.argsort(kind="stable")]
+        return [folds[first::most] for first in range(most)]
+
+
+def repeats_of(layout: Layout) -> tuple[Repeat, ...]:
+    """Return the repeats, if each has three or more folds and all score the same rows."""
+    bounds = layout.repeat_bounds
+    if np.diff(bounds).min() < 3:
+        return ()
+    if isinstance(layout, Partition) and len(bounds) > 2:
+        is_same = ((layout.ids < 0) == (layout.ids[0] < 0)).all()
+    else:
+        is_same = len(bounds) == 2 or np.isin(np.bincount(layout.scored()[0]), (0, len(bounds) - 1))
+    spans = pairwise(bounds.tolist()) if np.all(is_same) else ()
+    return tuple(Repeat(layout, range(*span)) for span in spans)
+
+
+def partner_sets(fits: Sequence[tuple[Repeat, frozenset[int]]]) -> dict[int, frozenset[int]]:
+    """Add a partner to the folds that each fit leaves out, so that many fits get the same set.
+
+    That pairs a plan's own folds, and covers the ten pairs of five folds with four sets. A fit
+    that would have under two folds left to train on gets none.
+    """
+    waiting: dict[frozenset[int], list[int]] = {}
+    for number, (_, left_out) in enumerate(fits):
+        waiting.setdefault(left_out, []).append(number)
+    found = {}
+    for repeat, left_out in fits:
+        if left_out in waiting and len(repeat.folds) - len(left_out) > 2:
+            choices = (left_out | {fold} for fold in repeat.folds if fold not in left_out)
+            best = max(choices, key=lambda both: sum(both - {fold} in waiting for fold in both))
+            for fold in best:
+                found |= dict.fromkeys(waiting.pop(best - {fold}, ()), best)
+    return found
