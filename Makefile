@@ -92,7 +92,7 @@ bench-everyday: $(VENV)/.bench
 	$(BENCH) bench/test_other_runs.py bench/test_first_call.py
 
 bench-tuning: $(VENV)/.bench
-	$(BENCH) bench/test_stopping.py bench/test_tuning.py
+	$(BENCH) bench/test_stopping.py bench/test_tuning.py bench/test_nesting.py
 
 bench-wide: $(VENV)/.bench
 	$(BENCH) bench/test_wide.py bench/test_growth.py --worst-first
