@@ -88,6 +88,15 @@ def test_a_queued_trial_is_tried_under_the_users_names(study, tag):
     assert (study.best_params["shift"], sorted(study.best_params)) == (0.25, ["shift", "tag"])
 
 
+def test_a_queued_model_is_not_taken_for_another_of_its_class():
+    study, space = optuna.create_study(), SHIFT | {"tag": [Ridge(1), Ridge(2)]}
+    study.enqueue_trial({"tag": Ridge(2)})
+    assert tune(space=space, study=study, n_trials=1).best_params["tag"].alpha == 2
+    study.enqueue_trial({"tag": Ridge(3)})
+    with pytest.raises(ValueError, match="alpha=3"):
+        tune(space=space, study=study, n_trials=1)
+
+
 def test_a_samplers_fixed_parameters_hold_in_every_trial():
     fixed = {"shift": 3, "tag": (1, 2)}
     study = optuna.create_study(sampler=PartialFixedSampler(fixed, RandomSampler(0)))

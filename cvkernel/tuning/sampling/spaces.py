@@ -106,12 +106,12 @@ def _read_choices(name: str, values: Sequence[Any]) -> Callable[[Any], Any]:
 
 def _choice(name: str, by_label: Mapping[Any, Any], trial: Any) -> Any:
     if name in (fixed := _fixed(trial)):
-        wanted = fixed[name]
+        wanted, choices = fixed[name], by_label.items()
         # A storage keeps a queued trial as JSON, in which a tuple is a list and a key is text.
-        same = [label for label, value in by_label.items() if value is wanted] or [
-            label for label, value in by_label.items() if repr(plain(value)) == repr(plain(wanted))
-        ]
-        if len(same) == 1:
+        form = plain if isinstance(wanted, list | dict) else repr
+        same = [label for label, value in choices if value is wanted]
+        same += [label for label, value in choices if form(value) == form(wanted)]
+        if same:
             trial._fixed_params = trial._fixed_params | {name: same[0]}
     return by_label[trial.suggest_categorical(name, [*by_label])]
 
