@@ -87,15 +87,14 @@ def _candidates(
             model = settings.fresh(member.learner, own)
             if member.learner.is_seeded and hasattr(model, "n_jobs"):
                 model.n_jobs = None  # as after a plain fit, so that its trees add up in order
-            is_free = member.models[0].random_state is None and not _draws_in_turn(member, folds)
-            found[place] = Candidate(model, is_free)
+            found[place] = Candidate(model, _may_differ(member, folds))
     return found
 
 
-def _draws_in_turn(member: Member, folds: FoldSet) -> bool:
-    """Tell whether `np.random.seed` decides a fit, which must then come in scikit-learn's order."""
-    is_unseeded = not member.learner.is_seeded and member.models[0].random_state is None
-    return is_unseeded and folds.job.one_at_a_time
+def _may_differ(member: Member, folds: FoldSet) -> bool:
+    """Tell whether neither the model's own seed nor `np.random.seed` decides its fit."""
+    is_numpys = folds.job.one_at_a_time and not member.learner.is_seeded
+    return member.models[0].random_state is None and not is_numpys
 
 
 def _probe(rows: Any, folds: FoldSet, sample: Sample) -> Any:
@@ -159,6 +158,11 @@ def _suits(members: Sequence[Member], folds: FoldSet) -> bool:
     rows = shared_rows(folds)
     if rows is None or rows.target.truth.ndim != 1 or precision(rows.X) is None:
         return False
+    if rows.target.task == "regression" and containers.is_sparse(rows.X):
+        # Only scikit-learn can sum a sparse matrix's rows in its order, or take rows twice.
+        name = type(members[0].models[0]).__name__
+        is_exact = "Boost" not in name and (rows.target.truth % 1 == 0).all()
+        return "AdaBoost" not in name and bool(is_exact or _may_differ(members[0], folds))
     return rows.target.task in ("binary", "multiclass", "regression")
 
 
@@ -197,7 +201,21 @@ def _classes(families: str) -> list[str]:
     return [f"sklearn.{f}{kind}" for f in families.split() for kind in ("Classifier", "Regressor")]
 
 
-_ANY_TREE = any_value(TREE_LIMITS) | {"random_state": seed}
+def _share(value: Any) -> bool:
+    return isinstance(value, float) and 0 < value <= 1
+
+
+# Grids often hold values that scikit-learn refuses. They must not fail the others' trial.
+_ANY_TREE = any_value(TREE_LIMITS) | {
+    "random_state": seed,
+    "max_depth": lambda value: value is None or count(value),
+    "max_features": lambda value: (
+        one_of(None, "sqrt", "log2")(value) or count(value) or _share(value)
+    ),
+    "max_leaf_nodes": lambda value: value is None or (count(value) and value > 1),
+    "min_samples_leaf": lambda value: count(value) or (_share(value) and value < 1),
+    "min_samples_split": lambda value: _share(value) or (count(value) and value > 1),
+}
 _TREE = _ANY_TREE | only(monotonic_cst=None) | {"criterion": one_of(*CRITERIA)}
 _ENSEMBLE = {"n_estimators": count} | QUIET | only(warm_start=False)
 _TRIALS = [{"n_estimators": 2, "random_state": 0, "oob_score": False}]
@@ -207,7 +225,8 @@ _TREES = Takes(
 _WEAK = replace(_TREES, vary={**_TREES.vary, **only(class_weight=None)})
 _FORESTS = Takes(
     _classes("RandomForest ExtraTrees"),
-    _TREE | _ENSEMBLE | any_value("class_weight bootstrap max_samples oob_score n_jobs"),
+    _TREE | _ENSEMBLE | any_value("class_weight max_samples oob_score n_jobs"),
+    any_value("bootstrap"),
     trials=_TRIALS,
 )
 _GRADIENT_BOOSTING = Takes(

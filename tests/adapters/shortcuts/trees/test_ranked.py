@@ -20,6 +20,7 @@ from sklearn.ensemble import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
+from sklearn.exceptions import FitFailedWarning
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor, export_text
 
@@ -98,7 +99,10 @@ def test_validation_rows_change_no_model(model, container):
     other[::3] = np.random.default_rng(0).normal(size=(80, 6))  # no column is two-valued now
     y, ids = targets(model), np.arange(240) % 3
     for each in (model, seeded(model)):
-        assert assert_no_leak(each, {}, container(X), y, container(other), 0) == {RANKED}
+        is_left = each is not model or "AdaBoost" in repr(model)
+        is_left &= container is not np.asarray and not is_classifier(model)
+        used = assert_no_leak(each, {}, container(X), y, container(other), 0)
+        assert used == {None if is_left else RANKED}
     options = {"share_work": True, "cv": cvk.FoldPlan.from_ids(ids)}
     before, after = (all_fits(model, {}, container(rows), y, **options)[0] for rows in (X, other))
     assert_same(before.model.native, after.model.native)
@@ -213,6 +217,14 @@ def test_many_distinct_values_and_sorts_that_fall_back_on_a_heap(seed):
 def test_what_scikit_learn_refuses_gets_its_own_error(model, table, message):
     with pytest.raises(ValueError, match=message):
         cvk.cross_val_score(model, table, LABELS, error_score="raise")
+
+
+def test_refused_candidates_leave_the_others_their_shortcut(grown):
+    grid = {"max_features": ["auto", 2], "min_samples_split": [1, 2]}
+    with pytest.warns(UserWarning), pytest.warns(FitFailedWarning):
+        found = cvk.GridSearchCV(seeded(MODELS[0]), grid, cv=2, refit=False).fit(X, LABELS)
+    assert np.isfinite(found.cv_results_["mean_test_score"]).tolist() == [False] * 3 + [True]
+    assert len(grown) == 2 * 5
 
 
 def test_a_release_that_grows_other_trees_gets_ordinary_fits(monkeypatch):
