@@ -36,7 +36,7 @@ from cvkernel.kernels.trees.simd import (
     where,
 )
 
-SLOTS_PER_ROW = 3
+SLOTS_PER_ROW, _CACHED_SLOTS = 3, 1 << 15
 
 
 @helper
@@ -210,7 +210,7 @@ def scan(
 ) -> Cut:
     """Try every cut among a column's entries."""
     base, size = column.base, column.size
-    direct = size + 4 if sums.width else SLOTS_PER_ROW * size
+    direct = size + 4 if sums.width else min(SLOTS_PER_ROW * size, size + _CACHED_SLOTS)
     last = _assign_slots(room, size, column.low, column.high, direct)
     if sums.width:
         _screen_classes(rule, room, sums, base, size, last)
