@@ -91,7 +91,11 @@ def check_adapter(
         _check_classes(others, lambda rows: run([(rows, valid)]), pairs[0][0], target.truth)
     if learner.has_shortcuts:
         options = options_of(keywords | {"cv": 3})
-        _check_shortcuts(read_run(learner, X, y, options, candidates), options)
+        # Without a seed of its own, an estimator may get another draw that is as likely.
+        own = getattr(learner.model, "get_params", dict)()
+        seeds = {name: 0 for name in own if name.endswith("random_state") and own[name] is None}
+        seeded = learner.with_params(seeds) if seeds else learner
+        _check_shortcuts(read_run(seeded, X, y, options, candidates), options)
 
 
 def _check_shortcuts(run: Run, options: Options) -> None:

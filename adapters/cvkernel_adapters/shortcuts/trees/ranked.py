@@ -141,7 +141,11 @@ def _run_boosting(members: Sequence[Member], folds: FoldSet) -> Iterator[Answer]
             largest = max(group.values(), key=lambda candidate: candidate.size)
             try:
                 fitted = fit_boosted(largest, sample)
-            except (ValueError, Cancelled):  # the plain path meets a fault again, and reports it
+            except (
+                ValueError,
+                ZeroDivisionError,
+                Cancelled,
+            ):  # the plain path meets a fault again, and reports it
                 continue
             for place, candidate in group.items():
                 model, said = truncated(fitted, candidate.size), None

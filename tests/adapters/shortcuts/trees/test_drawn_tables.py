@@ -41,8 +41,8 @@ def compare(family, seed):
     }
     try:
         real = model_selection.cross_validate(model, X, y, **options)
-    except ValueError:  # such as a weak learner that is no better than chance
-        with pytest.raises(ValueError):
+    except (ValueError, ZeroDivisionError) as error:  # such as a subsample without any weight
+        with pytest.raises(type(error)):
             cvk.cross_validate(model, X, y, **options)
         return False
     ours = cvk.cross_validate(model, X, y, **options)
