@@ -21,13 +21,13 @@ def reset(callback: Any) -> Any:
         new = vars(kind(**given))
     except (TypeError, ValueError):  # it keeps an argument in another form
         return callback
-    (assigned, filled), literal = _written_by_hooks(kind), _literal_at_first(kind)
+    written, literal = _written_by_hooks(kind), _literal_at_first(kind)
     for name, value in new.items():
         # Unless all arguments were found, any other first value might have come from a lost one.
         is_sure = len(given) == len(arguments) or (
             name in literal and not callable(state.get(name))
         )
-        if (is_sure and name in assigned) or (name in literal and name in filled):
+        if is_sure and name in written:
             state[name] = value
     return callback
 
@@ -47,7 +47,7 @@ def _literal_at_first(kind: type) -> set[str]:
     return {name for name, is_literal in found.items() if is_literal}
 
 
-def _written_by_hooks(kind: type) -> tuple[set[str], set[str]]:
+def _written_by_hooks(kind: type) -> set[str]:
     """Name the attributes that the hooks assign, and the lists and dicts that they add to."""
     steps = [
         step
@@ -62,4 +62,4 @@ def _written_by_hooks(kind: type) -> tuple[set[str], set[str]]:
         if owner.opname == "LOAD_ATTR"
         and (first.argval in _FILLERS or second.opname == "STORE_SUBSCR")
     }
-    return {step.argval for step in steps if step.opname == "STORE_ATTR"}, filled
+    return {step.argval for step in steps if step.opname == "STORE_ATTR"} | filled
