@@ -125,6 +125,8 @@ def _metrics() -> None:
             (linear_model.RidgeClassifier(), X[:, :3] > 0.5, "accuracy f1_macro f1_samples"),
         ):
             _run(model, X.astype(dtype), y, scoring=names.split(), sample_weight=weights).summary()
+    _run(linear_model.Ridge(), X, classes, task="regression").summary()
+    _run(naive_bayes.GaussianNB(), X, np.arange(len(X)) % 40)
     queries = np.arange(len(X)) // 10
     _run(linear_model.Ridge(), X, classes, task="ranking", groups=queries).summary()
     for y in (classes.clip(0, 1), classes, np.arange(100)):

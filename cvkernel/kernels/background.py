@@ -26,6 +26,7 @@ _WORTH_SECONDS = 20
 """Ordinary fits that take longer than this are sure to outlast a compilation."""
 _LEAST_SECONDS = 4
 """What a process counts for at least, so that a short script gets its kernels on its sixth run."""
+_STALLED_SECONDS = 120
 _SCRIPT = """
 import gc, os, signal, sys, threading
 threading.Thread(target=lambda: (os.read(0, 1), os._exit(1)), daemon=True).start()
@@ -63,7 +64,7 @@ def are_worth_using(name: str, plain_seconds: float) -> bool:
             return False
         if compiler is not None:
             with waiting.explained():  # if it fails or stalls, they are compiled on their call
-                compiler.join(3 * _WORTH_SECONDS)
+                compiler.join(_STALLED_SECONDS)
     _ready.add(name)
     return True
 
@@ -85,25 +86,28 @@ def _start(name: str, plain_seconds: float) -> None:
         return
     with _file(folder, name, "forgone").open("ab") as tally:
         _forgone[name] += tally.tell()
-        tally.write(bytes(int(min(max(plain_seconds, _LEAST_SECONDS), _WORTH_SECONDS))))
-    niceness = 10 if _forgone[name] < _WORTH_SECONDS else 0
-    compiler = threading.Thread(target=_compile, args=(folder, name, niceness), daemon=True)
+    compiler = threading.Thread(target=_compile, args=(folder, name, plain_seconds), daemon=True)
     compiler.start()
     _compilers[name] = compiler
 
 
-def _compile(folder: Path, name: str, niceness: int) -> None:
+def _compile(folder: Path, name: str, plain_seconds: float) -> None:
+    """Of processes that ask at once, such as a run's workers, only one compiles and is counted."""
     from filelock import FileLock  # slow to import
 
-    command = [sys.executable, "-c", _SCRIPT, name, str(niceness), *map(str, sys.path)]
-    quiet = subprocess.DEVNULL
     with suppress(OSError, RuntimeError), FileLock(_file(folder, name, "lock")):
         if not _is_cached(name):
-            with subprocess.Popen(
-                command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet
-            ) as child:
-                atexit.register(child.kill)  # the end of its input tells it of a sudden exit
-                child.wait()
+            with _file(folder, name, "forgone").open("ab") as tally:
+                tally.write(bytes(int(min(max(plain_seconds, _LEAST_SECONDS), _WORTH_SECONDS))))
+            _run_process(name, niceness=10 if _forgone[name] < _WORTH_SECONDS else 0)
+
+
+def _run_process(name: str, niceness: int) -> None:
+    command = [sys.executable, "-c", _SCRIPT, name, str(niceness), *map(str, sys.path)]
+    quiet = subprocess.DEVNULL
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet) as child:
+        atexit.register(child.kill)  # the end of its input tells it of a sudden exit
+        child.wait()
 
 
 @cache

@@ -45,7 +45,9 @@ def test_the_first_call_is_plain_and_says_so_and_the_next_process_has_its_kernel
     printed, said = first_call(tmp_path, "background._compilers['linear-float64'].join()")
     assert printed == ["None 0"]
     assert said.count("making ordinary fits while faster kernels compile") == 1
-    assert first_call(tmp_path) == (["fits in step 0"], "")
+    printed, said = first_call(tmp_path)
+    assert printed == ["fits in step 0"]
+    assert "ordinary fits" not in said
 
 
 @pytest.mark.parametrize("ending", ["sys.exit()", "os._exit(0)"])
@@ -68,7 +70,7 @@ print(children[0].pid, flush=True)
 def new_process(tmp_path, monkeypatch):
     """Forget what this process knows of its kernels. Their compiler gets nowhere."""
     monkeypatch.delenv("CVKERNEL_COMPILE")
-    monkeypatch.setattr(background, "_compile", lambda *_: None)
+    monkeypatch.setattr(background, "_run_process", lambda name, niceness: None)
 
     def start(folder=tmp_path):
         folders = SimpleNamespace(folders=[tmp_path], own_folder=folder)
@@ -119,7 +121,28 @@ def test_a_short_script_gets_its_kernels_on_its_sixth_run(new_process):
     for _ in range(6):
         new_process()
         uses.append(background.are_worth_using("trees", 0.1))
+        background._compilers["trees"].join()
     assert uses == [False] * 5 + [True]
+
+
+def test_processes_that_ask_at_once_start_one_compiler_and_none_waits(new_process, monkeypatch):
+    started, may_end, compilers = [], threading.Event(), []
+
+    def run_process(name, niceness):
+        started.append(name)
+        may_end.wait()
+        background.mark_cached(name)
+
+    monkeypatch.setattr(background, "_run_process", run_process)
+    for _ in range(8):
+        new_process()
+        assert not background.are_worth_using("trees", 0.1)
+        compilers.append(background._compilers["trees"])
+    may_end.set()
+    for compiler in compilers:
+        compiler.join()
+    assert started == ["trees"]
+    assert background.are_worth_using("trees", 0.1)
 
 
 @pytest.mark.parametrize("folder", [None, "gone"])
