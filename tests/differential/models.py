@@ -349,7 +349,7 @@ def opened(rng, classes):
             pick(rng, multiclass.OneVsRestClassifier, multiclass.OneVsOneClassifier)(model),
         ]
     if rng.random() < 0.35:
-        return after([selector], with_shortcut(rng, classes))
+        return after([SelectKBest(k=4), selector], with_shortcut(rng, classes))  # few steps
     return Drawn(pick(rng, *choices), inputs=inner.inputs)
 
 

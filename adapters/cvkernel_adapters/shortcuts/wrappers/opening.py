@@ -34,8 +34,7 @@ _FIT_COPIES = (
 @contextmanager
 def opened(model: Any, shortcuts: set[str] | None, *, is_weighted: bool) -> Iterator[None]:
     """Let a model's inner fits name and use `shortcuts`, if it is exactly a known wrapper."""
-    kind = type(model)
-    name = kind.__name__ if settings.is_scikit(model) else ""
+    name = type(model).__name__ if settings.is_scikit(model) else ""
     if shortcuts is None or name not in _FIT_COPIES + _SEARCHES or is_watched(model):
         yield
     elif name in _FIT_COPIES:

@@ -56,7 +56,7 @@ def step_scores(
 
     It is not finite where only the model's own fit can tell.
     """
-    table, scores = np.column_stack([X[:, used], X[:, ~used], y]).astype(float, copy=False), []
+    table, scores = np.column_stack([X[:, used], X[:, ~used], np.asarray(y, float)]), []
     alpha, width = float(getattr(model, "alpha", 0)), int(used.sum())
     least = 2 * max(_LEAST_SINGULAR_VALUE, 0 if alpha else getattr(model, "tol", 0))
     with np.errstate(all="ignore"):
