@@ -61,7 +61,8 @@ def make_batches(
 def run_batch(job: Job, batch: FitBatch, threads: int, cancelled: threading.Event) -> Iterator[Fit]:
     """Do a batch's fits, and yield each as it is done.
 
-    Those that its shortcut doesn't answer come back `declined`, to be spread over the cores.
+    Those that its shortcut doesn't answer come back `declined`, to be spread over the cores. In a
+    serial run they keep their turn, as they may draw from the global generator.
     """
     if batch.shortcut is None:
         for candidate, fold in batch.wanted:
@@ -81,7 +82,11 @@ def run_batch(job: Job, batch: FitBatch, threads: int, cancelled: threading.Even
             f"{type(error).__name__}: {error}"
         )
     for candidate, fold in left:
-        yield Fit(candidate, fold, declined=True, shortcut_fault=fault)
+        if job.one_at_a_time and fault is None and not cancelled.is_set():
+            learner, fit = batch.learners[candidate], Fit(candidate, fold)
+            yield fit_fold(job, learner, fit, threads, cancelled, batch.partners)
+        else:
+            yield Fit(candidate, fold, declined=True, shortcut_fault=fault)
 
 
 def _share(

@@ -140,6 +140,16 @@ def test_numpys_seed_decides_under_scikit_learns_names(model, grown):
     np.testing.assert_allclose(*found, rtol=1e-12)
 
 
+def test_a_fold_that_is_left_to_the_model_draws_in_its_turn(grown):
+    labels = LABELS * (np.arange(240) < 60)  # so the first fold trains on one class
+    found = []
+    for library in (cvk, model_selection):
+        np.random.seed(0)
+        found.append(library.cross_val_predict(MODELS[0], X, labels, cv=model_selection.KFold(3)))
+    assert len(grown) == 2 * 5
+    np.testing.assert_array_equal(*found)
+
+
 def test_after_a_scaler_and_a_sampler():
     model = make_pipeline(StandardScaler(), SMOTE(random_state=0), seeded(MODELS[0]))
     [used] = shortcuts_used(model, {}, X, LABELS, tolerance=0, cv=2)
