@@ -15,6 +15,7 @@ from .contract.shortcut import FoldSet as FoldSet
 from .contract.shortcut import Shortcut as Shortcut
 from .engine.checkpoint.folder import CheckpointFolder as CheckpointFolder
 from .engine.evaluate import evaluate as evaluate
+from .engine.stacking import stack as stack
 from .folds.make import make_folds as make_folds
 from .folds.make import permutation as permutation
 from .folds.plan import FoldPlan as FoldPlan

@@ -75,7 +75,8 @@ def _own(record: Record) -> pd.DataFrame | None:
     """Return a row per fold. A feature that a fold's encoder never made counts as 0 there."""
     if not record.fold_models:  # as of a blend
         return None
-    schema = None if record.predictor is None else record.predictor.schema
+    predictor = record.predictor
+    schema = None if predictor is None else (predictor.top or predictor).schema
     columns = () if schema is None else schema.columns or ()
     folds, unit = [], "the model's own importance"
     for model in record.fold_models:

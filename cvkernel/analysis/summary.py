@@ -99,10 +99,10 @@ def task_name(record: Record) -> str:
 
 def _run_notes(record: Record) -> Iterator[str]:
     scored_rows, training = record.scored_rows, record.training
-    if training.withheld:
+    if training.withheld and training.origin.get("blend") != "stack":  # whose own note says why
         yield (
-            "This blend has no scores, since all rows took part in sampling or racing its members. "
-            "To score it, evaluate a TunedModel with blend=True."
+            "This blend has no scores, since all rows took part in making its members. "
+            "To score a search's blend, evaluate a TunedModel with blend=True."
         )
     if training.optimistic:
         yield "These scores are optimistic: each fit stopped early on the fold that scores it."

@@ -17,7 +17,7 @@ from cvkernel.record.averaging import Average
 from cvkernel.record.digests import digests_of
 from cvkernel.record.origin import origin_of
 from cvkernel.record.predictor import Predictor
-from cvkernel.record.run import Record, Training
+from cvkernel.record.run import Recipe, Record, Training
 from cvkernel.results.result import CVResult
 
 _SLOW_SECONDS = 10
@@ -91,6 +91,7 @@ class Gatherer:
                 by_partners=uses_partners(job, learner),
             ),
         )
+        again = replace(job, X=job.X if job.n_extra else X, X_test=None)
         record = Record(
             self._scored_rows,
             stage.predictions,
@@ -105,6 +106,7 @@ class Gatherer:
             predictor=predictor,
             no_models="it was made with keep_models=False",
             X=X if job.keep_models else None,
+            recipe=Recipe(again, learner, stage.predictions) if job.keep_models else None,
         )
         return CVResult(record)
 

@@ -6,7 +6,7 @@ its own training rows, so nothing that it learns from has seen the targets that 
 
 import hashlib
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 
@@ -27,7 +27,8 @@ _MOST_BYTES = 1 << 30
 
 def inner_splits(job: Job) -> Splits:
     """Return the inner folds of each of a job's folds."""
-    splits, bare = {}, replace(job, X=None, params={})
+    splits: dict[tuple[int, int], tuple[Array, Array]] = {}
+    bare = replace(job, X=None, params={})
     for outer, (train, _) in enumerate(job.plan):
         rows = train[train < job.plan.n_rows - job.n_extra]
         plan = bare.training(outer, rows, 1, threading.Event()).inner_folds()
@@ -37,7 +38,7 @@ def inner_splits(job: Job) -> Splits:
 
 def inner_fits(
     job: Job, learners: Sequence[Learner], splits: Splits, options: Options
-) -> Iterator[tuple[int, Fit]]:
+) -> Generator[tuple[int, Fit], None, None]:
     """Yield each outer fold with each learner's fit on each of its inner folds, in any order."""
     by_rows: dict[bytes, list[tuple[int, int]]] = {}
     for place, (train, _) in splits.items():

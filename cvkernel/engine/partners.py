@@ -31,8 +31,8 @@ def uses_partners(job: Job, learner: Learner) -> bool:
 
 def in_partner_order(job: Job, folds: Sequence[int]) -> list[int]:
     """Put those last that would only wait for another fold's stopped fit."""
-    firsts = {job.partner_sets.get(fold, fold): fold for fold in reversed(folds)}
-    return sorted(folds, key=lambda f: (f == ALL_ROWS, firsts[job.partner_sets.get(f, f)] != f))
+    firsts = {job.partner_sets.get(fold): fold for fold in reversed(folds) if fold != ALL_ROWS}
+    return sorted(folds, key=lambda f: (f == ALL_ROWS, firsts.get(job.partner_sets.get(f)) != f))
 
 
 class PartnerFits:

@@ -103,7 +103,7 @@ def partner_sets(fits: Sequence[tuple[Repeat, frozenset[int]]]) -> dict[int, fro
     waiting: dict[frozenset[int], list[int]] = {}
     for number, (_, left_out) in enumerate(fits):
         waiting.setdefault(left_out, []).append(number)
-    found = {}
+    found: dict[int, frozenset[int]] = {}
     for repeat, left_out in fits:
         if left_out in waiting and len(repeat.folds) - len(left_out) > 2:
             choices = (left_out | {fold} for fold in repeat.folds if fold not in left_out)

@@ -63,8 +63,9 @@ def _making(record: Record) -> dict[str, Any]:
     return {"model": training.model} | copy.deepcopy(found)
 
 
-def _member(name: Any, weight: float, known: Origin) -> Origin:
-    return {"name": str(name), "weight": float(weight), "model": None} | _UNKNOWN | known
+def _member(name: Any, weight: float | None, known: Origin) -> Origin:
+    share = None if weight is None else float(weight)
+    return {"name": str(name), "weight": share, "model": None} | _UNKNOWN | known
 
 
 def blend_origin(records: Mapping[Any, Record], weights: Any, method: str, metric: str) -> Origin:
@@ -82,6 +83,12 @@ def blend_origin(records: Mapping[Any, Record], weights: Any, method: str, metri
         "blend_metric": str(metric) if method == "fitted" else None,
         "members": members,
     }
+
+
+def stack_origin(top: Origin, records: Mapping[Any, Record]) -> Origin:
+    """Describe a stack as its second level, with members that have no weights."""
+    blend = blend_origin(records, [None] * len(records), "stack", "")
+    return blend | top | {"versions": blend["versions"] | top["versions"]}
 
 
 def as_winner(

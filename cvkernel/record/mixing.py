@@ -36,6 +36,16 @@ def blended_output(target: Target) -> Output:
     return "proba" if target.has_classes else "values"
 
 
+def as_features(predictions: Predictions, task: str) -> Array:
+    """Return the columns that a stack takes from a member. Two classes need only one."""
+    scores = predictions.arrays.get("proba", predictions.decision)
+    if scores is None or task == "custom":
+        scores = predictions.arrays["values"]
+    elif task == "binary":
+        scores = positive_scores(predictions, 1)
+    return scores.reshape(len(scores), -1).astype(float)
+
+
 def from_mean(mean: Array, target: Target) -> Predictions:
     """Turn blended values or probabilities, which this may change, into predictions."""
     if not target.has_classes:

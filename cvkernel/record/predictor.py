@@ -1,7 +1,11 @@
 """What predicts new rows: fold models, or other predictors that are blended or thresholded."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
+import pandas as pd
 
 from cvkernel.data import containers
 from cvkernel.data.containers import column_names
@@ -12,7 +16,7 @@ from cvkernel.data.targets import Target
 from cvkernel.kernels.jit import Array
 from cvkernel.record.averaging import Average
 from cvkernel.record.calibrator import Calibrator
-from cvkernel.record.mixing import at_threshold, mix
+from cvkernel.record.mixing import as_features, at_threshold, mix
 from cvkernel.record.models import FoldModel
 
 
@@ -21,8 +25,9 @@ class Predictor:
     """The mean of its `members`.
 
     A blend has `weights`, and `knots` if it averages ranks: each member's `rank_curve`, or its
-    sorted scores as format versions 1 and 2 saved them. Any `calibrator` acts on the mean. With a
-    `threshold`, the positive class is then called from that score upwards.
+    sorted scores as format versions 1 and 2 saved them. A stack has a `top`, which predicts from
+    the members' predictions. Any `calibrator` acts on the outcome. With a `threshold`, the positive
+    class is then called from that score upwards.
     """
 
     members: tuple["FoldModel | Predictor", ...]
@@ -32,6 +37,7 @@ class Predictor:
     knots: Array | None = None
     threshold: float | None = None
     calibrator: Calibrator | None = None
+    top: "Predictor | None" = None
 
     def predict(self, X: Any, target: Target) -> Predictions:
         """Predict all rows of `X`."""
@@ -44,7 +50,9 @@ class Predictor:
             else member.predict(X, rows, target, self.outputs)
             for member in self.members
         )
-        if self.weights is not None:
+        if self.top is not None:
+            combined = self.top.on_predictions(parts, target)
+        elif self.weights is not None:
             combined = mix(list(parts), self.weights, self.knots, target)
         elif len(self.members) <= 1:
             combined = next(iter(parts))
@@ -58,6 +66,12 @@ class Predictor:
         if self.threshold is None:
             return combined
         return at_threshold(combined, self.threshold, target)
+
+    def on_predictions(self, parts: Iterable[Predictions], target: Target) -> Predictions:
+        """Predict as a stack's second level."""
+        assert self.schema is not None
+        table = np.column_stack([as_features(part, target.task) for part in parts])
+        return self.predict(pd.DataFrame(table, columns=self.schema.columns), target)
 
     def own_columns(self, X: Any) -> Any:
         """Leave out the columns of a table that are there for a blend's other members."""

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from cvkernel.contract.job import Job
+from cvkernel.contract.learner import Learner
 from cvkernel.data.predictions import Predictions
 from cvkernel.data.records import field_values
 from cvkernel.data.targets import Target
@@ -28,8 +30,9 @@ class Training:
 
     `resumed` counts the folds that were read from a checkpoint. `origin` holds the facts for
     `info` that the rest of a record doesn't. Scores are `withheld`, and so NaN, where all rows took
-    part in choosing a blend's members. Folds are `untuned` or `uncalibrated` if they had nothing to
-    fit a threshold or a curve on, and metrics that would depend on it leave them out.
+    part in choosing a blend's members, or in fitting a stack's. Folds are `untuned` or
+    `uncalibrated` if they had nothing to fit a threshold or a curve on, and metrics that would
+    depend on it leave them out.
     """
 
     model: str = "predictions made elsewhere"
@@ -73,6 +76,14 @@ class Ingredients(NamedTuple):
     uncalibrated: list[int]
 
 
+class Recipe(NamedTuple):
+    """The job and the learner that gave these `stored` predictions. It is never saved."""
+
+    job: Job
+    learner: Learner
+    stored: Predictions
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Record:
     """One model's predictions, fold after fold, with its scores and fold models.
@@ -106,6 +117,7 @@ class Record:
     uncalibrated: Predictions | None = None
     ingredients: Ingredients | None = None
     test_digests: dict[str, dict[str, str]] = field(default_factory=dict)
+    recipe: Recipe | None = None
 
     def __post_init__(self) -> None:
         for scorer in self.scorers:
@@ -154,6 +166,11 @@ class Record:
     def shortcut(self) -> str | None:
         """The shared work that answered the fits, or None if each was fitted by itself."""
         return ", ".join(sorted(set(filter(None, self.training.shortcuts)))) or None
+
+    @property
+    def can_fit_again(self) -> bool:
+        """Whether the `recipe` is at hand, and no later step has changed the predictions."""
+        return self.recipe is not None and self.recipe.stored is self.stored
 
     @property
     def calibrator(self) -> Calibrator | None:
@@ -273,4 +290,4 @@ class Record:
 
     def __getstate__(self) -> dict[str, Any]:
         # A pickle holds neither the caches nor the user's whole table.
-        return field_values(self) | {"X": None}
+        return field_values(self) | {"X": None, "recipe": None}

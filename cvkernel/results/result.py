@@ -139,7 +139,8 @@ class CVResult:
     @property
     def final_model(self) -> Any:
         """The one model that predicts new rows with `final="last"` or `"refit"`, or else None."""
-        members = () if self.record.predictor is None else self.record.predictor.members
+        predictor = self.record.predictor
+        members = () if predictor is None else (predictor.top or predictor).members
         return (
             self._presented(members[0])
             if len(members) == 1 and isinstance(members[0], FoldModel)

@@ -45,7 +45,9 @@ def _describe(predictor: Predictor, numbers: dict[FoldModel, int]) -> dict[str, 
     schema = predictor.schema and _flatten(predictor.schema)
     calibrator = predictor.calibrator and field_values(predictor.calibrator)
     parts = {"members": members, "schema": schema, "calibrator": calibrator}
-    return field_values(predictor) | parts
+    described = field_values(predictor) | parts
+    del described["top"]  # which an earlier release refuses
+    return described | ({"top": _describe(predictor.top, numbers)} if predictor.top else {})
 
 
 def _read(description: dict[str, Any], models: Sequence[FoldModel]) -> Predictor:
@@ -56,7 +58,9 @@ def _read(description: dict[str, Any], models: Sequence[FoldModel]) -> Predictor
     schema = description["schema"] and _rebuild(description["schema"])
     stored = description.get("calibrator")
     calibrator = Calibrator(**stored) if stored else None
-    return replace(Predictor(**description), members=members, schema=schema, calibrator=calibrator)
+    top = _read(description["top"], models) if "top" in description else None
+    predictor = Predictor(**description)
+    return replace(predictor, members=members, schema=schema, calibrator=calibrator, top=top)
 
 
 def _flatten(schema: Schema) -> dict[str, Any]:

@@ -1,5 +1,8 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
+from catboost import CatBoostRegressor
 from hypothesis import given
 from hypothesis import strategies as st
 from lightgbm import LGBMRegressor
@@ -8,9 +11,11 @@ from sklearn.datasets import load_iris
 from sklearn.ensemble import StackingRegressor
 from sklearn.linear_model import LassoCV, LogisticRegression, Ridge
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+from xgboost import XGBRegressor
 
 import cvkernel as cvk
-from cvkernel.engine import nesting
+from cvkernel.engine import batches, nesting
+from cvkernel.engine.partners import PartnerFits
 from cvkernel.folds.nesting import Repeat
 from tests.tuning.made import FITS, NOISE, ROWS, Offset
 
@@ -154,6 +159,35 @@ def test_a_folds_targets_change_none_of_its_choices(name):
 def test_nor_the_rounds_of_its_inner_fits(name):
     tuned = cvk.TunedModel(booster(), {"num_leaves": [3, 6]}, scoring="rmse")
     assert not leaks(tuned, PLANS[name])
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        LGBMRegressor(n_estimators=40, early_stopping_round=3, verbose=-1),
+        XGBRegressor(n_estimators=40, early_stopping_rounds=3, max_depth=2),
+        CatBoostRegressor(
+            40, depth=2, early_stopping_rounds=3, verbose=0, allow_writing_files=False
+        ),
+    ],
+    ids=["lightgbm", "xgboost", "catboost"],
+)
+def test_three_inner_fits_take_from_one_stopped_fit_what_each_would_find(model, monkeypatch):
+    def scores():
+        tuned = cvk.TunedModel(model, {"learning_rate": [0.5]}, scoring="rmse")
+        return [found.best_score for found in cvk.evaluate(tuned, X, Y, n_jobs=1).models]
+
+    together = scores()
+    monkeypatch.setattr(batches, "PartnerFits", lambda folds: PartnerFits())
+    assert together == scores()
+
+
+def test_shared_fits_travel_to_workers_and_executors():
+    tuned = cvk.TunedModel(KNeighborsRegressor(), {"n_neighbors": [2, 30]})
+    expected = cvk.evaluate(tuned, X, Y, n_jobs=1).oof
+    with ThreadPoolExecutor(2) as pool:
+        for where in ({"n_jobs": 2}, {"executor": pool}):
+            np.testing.assert_array_equal(cvk.evaluate(tuned, X, Y, **where).oof, expected)
 
 
 def test_the_leak_test_can_fail(monkeypatch):

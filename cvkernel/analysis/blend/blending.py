@@ -29,17 +29,16 @@ _TITLE_WIDTH = 40
 _LISTED = 10
 
 
-def blend(records: Mapping[Any, Record], metric: Any, method: str) -> Record:
-    """Blend records that share a plan and a target."""
-    first = require_comparable(records)
+def blend(records: Mapping[Any, Record], metric: Any, method: str, fixed: Any = None) -> Record:
+    """Blend records that share a plan and a target, with any `fixed` weights."""
+    first = require_members(records, "blend")
     require_choice(method, "method", ("fitted", "mean", "rank"))
-    if tuned := [name for name, record in records.items() if record.threshold is not None]:
-        raise ValueError(f"A blend would drop the thresholds of {tuned}. Blend first, then tune.")
+    method = "mean" if fixed is not None and method == "fitted" else method
     scored_rows, members = first.scored_rows, list(records.values())
     _require_outputs(records, method)
     parts = [member.stored for member in members]
     knots, curves = _rank_knots(parts, scored_rows) if method == "rank" else (None, None)
-    weights = even = np.full(len(parts), 1 / len(parts))
+    weights = even = _shares(records, [1] * len(parts) if fixed is None else fixed)
     outputs = mix([part.rows(slice(1)) for part in parts], even, knots, scored_rows.target).arrays
     scorers = _scorers(first, metric, outputs)
     unfitted: list[int] = []
@@ -61,7 +60,8 @@ def blend(records: Mapping[Any, Record], metric: Any, method: str) -> Record:
         stored = mix(parts, weights, knots, scored_rows.target)
     shares = pd.Series(weights, list(records), name="weight", copy=True)
     used = {name: r for (name, r), weight in zip(records.items(), weights, strict=True) if weight}
-    tests, predictors = _tests(used), [member.predictor for member in members]
+    curves = None if curves is None else curves[weights > 0]
+    tests, predictors = shared_tests(used), [member.predictor for member in members]
     uncalibrated = sorted({fold for member in members for fold in member.training.uncalibrated})
     ingredients = None
     if any(member.uncalibrated is not None for member in members):
@@ -94,6 +94,32 @@ def blend(records: Mapping[Any, Record], metric: Any, method: str) -> Record:
         weights=shares,
         fold_predictors=() if method == "rank" else _fold_predictors(members, fold_weights),
     )
+
+
+def require_members(records: Mapping[Any, Record], kind: str) -> Record:
+    """Refuse runs that can't be combined, and return the first."""
+    first = require_comparable(records)
+    if tuned := [name for name, record in records.items() if record.threshold is not None]:
+        raise ValueError(
+            f"A {kind} would drop the thresholds of {tuned}. {kind.title()} first, then tune."
+        )
+    return first
+
+
+def _shares(records: Mapping[Any, Record], weights: Any) -> Array:
+    """Scale weights, given by name or in order, to add up to one."""
+    if isinstance(weights, Mapping | pd.Series):
+        if set(weights.keys()) != set(records):
+            raise ValueError(f"weights must name each of {listed(list(records), _LISTED)}, alone.")
+        weights = [weights[name] for name in records]
+    given = np.asarray(weights)
+    is_numbers = given.shape == (len(records),) and given.dtype.kind in "iuf"
+    if not (is_numbers and (given >= 0).all() and 0 < given.sum() < np.inf):
+        raise ValueError(
+            f"weights must be {len(records):,} numbers, none negative and not all zero, "
+            f"not {weights!r:.60}."
+        )
+    return np.asarray(given / given.sum(dtype=float), float)
 
 
 def _fold_predictors(members: list[Record], fold_weights: list[Array]) -> tuple[Predictor, ...]:
@@ -182,7 +208,7 @@ def _evenly(count: int, most: int) -> Array:
     return np.linspace(0, count - 1, min(count, most)).round().astype(np.intp)
 
 
-def _tests(records: Mapping[Any, Record]) -> list[Predictions]:
+def shared_tests(records: Mapping[Any, Record]) -> list[Predictions]:
     """Return every member's test predictions, or nothing unless all have some."""
     tests = [record.test for record in records.values() if record.test is not None]
     if len(tests) < len(records):
@@ -218,10 +244,12 @@ def _notes(
     uncalibrated: list[int],
 ) -> list[str]:
     notes = [f"The blend is the members' mean{' rank' * (method == 'rank')}."]
+    if len(shares) > _LISTED:
+        shares = shares.sort_values(ascending=False, kind="stable")
+    named = listed([f"{name} {share:.3f}" for name, share in shares.items()], _LISTED, str)
+    if shares.nunique() > 1:
+        notes.append(f"Its weights are fixed: {named}.")
     if method == "fitted":
-        if len(shares) > _LISTED:
-            shares = shares.sort_values(ascending=False, kind="stable")
-        named = listed([f"{name} {share:.3f}" for name, share in shares.items()], _LISTED, str)
         notes = [
             f"Weights for new rows, fitted for {scorer.name}: {named}. "
             "Folds are scored with weights fitted without their rows."

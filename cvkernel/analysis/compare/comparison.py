@@ -99,8 +99,8 @@ def require_scores(name: Any, record: Record) -> None:
     """Refuse to test against a run that withholds its scores."""
     if record.training.withheld:
         raise ValueError(
-            f"{name!r} has no scores to compare, since all rows took part in choosing its members. "
-            "Evaluate a TunedModel with blend=True."
+            f"{name!r} has no scores to compare, since all rows took part in making its members. "
+            "Evaluate a TunedModel with blend=True, or nest a stack."
         )
 
 

@@ -17,11 +17,11 @@ from cvkernel.analysis.compare.comparison import (
     require_scores,
 )
 from cvkernel.analysis.compare.differences import Difference, Method, pair_up
-from cvkernel.data.options import require_share
+from cvkernel.data.options import require_choice, require_share
 from cvkernel.record.run import Record
 from cvkernel.stats.intervals import NoIntervalError, holm
 from cvkernel.stats.selection import against_the_best
-from cvkernel.storage.folder import load_without_models
+from cvkernel.storage.folder import load, load_without_models
 from cvkernel.storage.manifest import MANIFEST
 
 
@@ -62,15 +62,21 @@ def leaderboard(
     {'off by 1': 0.0, 'off by 2': 1.0, 'off by 3': 2.0}
     """
     is_path = isinstance(results, str | os.PathLike)
-    records = _saved(Path(results)) if is_path else records_of(results)  # type: ignore[arg-type]
+    records = read_records(results, None)
     firsts = sorted({str(record.scorers[0].name) for record in records.values()})
     if is_path and metric is None and len(firsts) > 1:
         raise ValueError(f"The saved runs lead with different metrics, {firsts}. Pass metric=.")
     return rank_records(records, metric, baseline, level, method)
 
 
-def _saved(folder: Path) -> dict[str, Record]:
-    root = folder.expanduser()
+def read_records(
+    results: Mapping[Any, Result] | str | os.PathLike[str], trust: bool | None
+) -> dict[Any, Record]:
+    """Read named results, or a folder of saved ones. If `trust` is None, no model is loaded."""
+    require_choice(trust, "trust", (True, False, None))
+    if not isinstance(results, str | os.PathLike):
+        return records_of(results)
+    root = Path(results).expanduser()
     if not root.is_dir():
         raise FileNotFoundError(f"{root} is not a folder.")
     if (root / MANIFEST).exists():
@@ -78,7 +84,9 @@ def _saved(folder: Path) -> dict[str, Record]:
     runs = sorted(entry for entry in root.iterdir() if (entry / MANIFEST).exists())
     if not runs:
         raise FileNotFoundError(f"No subfolder of {root} holds a saved result.")
-    return {run.name: load_without_models(run) for run in runs}
+    return {
+        run.name: load_without_models(run) if trust is None else load(run, trust) for run in runs
+    }
 
 
 def rank_records(

@@ -139,6 +139,11 @@ def _later_steps(record: Record, info: Info) -> Iterator[str]:
     fitted = []
     if info["blend"] == "fitted":
         fitted.append(f"blend weights for {label(info['blend_metric'])}")
+    elif info["blend"] == "stack":
+        names = listed([member["name"] for member in info["members"]], _MOST_NAMED, label)
+        yield f"The predictions of {names} were the inputs of a second-level model."
+        if not record.training.withheld:
+            yield "In each fold, it learnt from an inner cross-validation of the training rows."
     elif info["blend"]:
         yield f"The members' {'ranks' if info['blend'] == 'rank' else 'predictions'} were averaged."
     if method := info["calibration"]:

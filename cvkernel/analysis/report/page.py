@@ -112,7 +112,7 @@ def _contents(
             for row, scorer in zip(summary.table[1:], record.scorers, strict=True)
         ],
         "notes": summary.notes,
-        "members": tables.members(info) if info["members"] else None,
+        "members": tables.members(info) if info["members"] and info["blend"] != "stack" else None,
         "findings": attempt("Audit", lambda: _audit(record)),
         "pictures": list(filter(None, drawn)),
         "slices": slices,

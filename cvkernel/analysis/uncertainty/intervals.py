@@ -29,7 +29,7 @@ def interval(record: Record, metric: Any, level: float, method: str | None) -> I
     level = require_share(level, "level")
     scorer, scores = record.by_fold(metric)
     if record.training.withheld:
-        raise NoIntervalError("this blend has no scores")
+        raise NoIntervalError("this result has no scores")
     if record.training.optimistic:
         raise NoIntervalError("the scores are optimistic")
     if method in ("bootstrap", "influence") and record.plan.is_forward:
