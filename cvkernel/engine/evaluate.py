@@ -135,7 +135,7 @@ def evaluate_learner(learner: Learner, X: Any, y: Any, options: Options) -> CVRe
                 raise failure(run, fit)
             fit.fit_time += sum(own.fit_time for own in job.inner_fits.get(fit.fold, {}).values())
             gatherer.add(fit)
-    return gatherer.result()
+    return gatherer.result(runner.advice(run.learners[0]))
 
 
 def options_of(keywords: Mapping[str, Any]) -> Options:

@@ -1,12 +1,11 @@
 """Gather one model's fits into a result."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from cvkernel.contract.learner import Learner
-from cvkernel.contract.shortcut import ADVICE, FoldSet
 from cvkernel.data import containers
 from cvkernel.data.rows import count_rows, take_rows
 from cvkernel.engine.fitting import Fit
@@ -19,8 +18,6 @@ from cvkernel.record.origin import origin_of
 from cvkernel.record.predictor import Predictor
 from cvkernel.record.run import Recipe, Record, Training
 from cvkernel.results.result import CVResult
-
-_SLOW_SECONDS = 10
 
 
 class Gatherer:
@@ -45,8 +42,8 @@ class Gatherer:
             ready.test = None
             self._averaged += 1
 
-    def result(self, seconds: float | None = None) -> CVResult:
-        """Return the result, once every fit is in. A search gives the `seconds` of all its fits."""
+    def result(self, advice: Sequence[str] = ()) -> CVResult:
+        """Return the result, once every fit is in."""
         run, job = self._run, self._run.job
         fits = [self.fits[fold] for fold in range(len(job.plan))]
         scorers = tuple(map(self._scored_rows.for_folds, run.scorers))
@@ -80,7 +77,7 @@ class Gatherer:
                 *self._training_notes(),
                 *run.notes[learner],
                 *learner.notes(plan.groups is not None, plan.times is not None),
-                *self._advice(seconds or sum(fit.fit_time for fit in self.fits.values())),
+                *advice,
             ],
             resumed=sum(fit.resumed for fit in fits),
             optimistic=job.stopping == "scored_fold" and learner.stops_early,
@@ -109,13 +106,6 @@ class Gatherer:
             recipe=Recipe(again, learner, stage.predictions) if job.keep_models else None,
         )
         return CVResult(record)
-
-    def _advice(self, seconds: float) -> Iterator[str]:
-        job = self._run.job
-        if seconds >= _SLOW_SECONDS and (
-            change := self._learner.quicker_settings(FoldSet(job, job.folds))
-        ):
-            yield f"{ADVICE}{change}."
 
     def _training_notes(self) -> Iterator[str]:
         job, own = self._run.job, self._scored_rows.weights

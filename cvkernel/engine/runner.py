@@ -3,13 +3,13 @@
 import os
 import warnings
 from collections.abc import Generator, Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from typing import Any, Protocol
 
 from cvkernel.contract.job import Job
 from cvkernel.contract.learner import Learner
-from cvkernel.contract.shortcut import ShortcutWarning
+from cvkernel.contract.shortcut import ADVICE, FoldSet, ShortcutWarning
 from cvkernel.engine.backends.allocation import Budget
 from cvkernel.engine.backends.executors import External, configured_backend
 from cvkernel.engine.backends.placement import ThisMachine
@@ -32,6 +32,9 @@ class Backend(Protocol):
 
     def close(self) -> None:
         """Let go of what the run held."""
+
+
+_SLOW_SECONDS = 10
 
 
 class Runner:
@@ -61,12 +64,21 @@ class Runner:
         else:
             self.backend = ThisMachine(job, budget, n_candidates)
         self._checkpoint = None if checkpoint is None else Checkpoint(checkpoint, job)
+        self._seconds = 0.0
         self.progress = Progress(progress, n_candidates * len(job.folds))
 
     def close(self) -> None:
         """End the progress bar, and let go of the workers."""
         self.progress.close()
         self.backend.close()
+
+    def advice(self, learner: Learner) -> list[str]:
+        """Return a line for the summary, if the fits were slow and a small change would help."""
+        job, change = self._job, None
+        if job.share_work and self._seconds >= _SLOW_SECONDS:
+            with suppress(Exception):  # advice is not worth a finished run
+                change = learner.quicker_settings(FoldSet(job, job.folds))
+        return [f"{ADVICE}{change}. That may change the scores."] if change else []
 
     def fits(
         self,
@@ -115,6 +127,7 @@ class Runner:
             warnings.warn(str(fault), ShortcutWarning, stacklevel=2)
 
     def _finished(self, learners: Mapping[int, Learner], fit: Fit) -> Fit:
+        self._seconds += fit.fit_time
         if self._checkpoint and fit.error is None:
             self._checkpoint.write(learners[fit.candidate], fit)
         self.progress.advance()

@@ -1,7 +1,7 @@
 """Make the result of a search from its standings."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -84,7 +84,10 @@ def _result(outcome: Outcome, run: Run) -> SearchResult:
     notes += edge_notes(board, winner, None if ranges is None else ranges[board.trial_of[winner]])
     _fit_missing(stages, winner, run)
     table, params = tabulate(board, stages.race, winner), board.params[winner]
-    best = as_winner(_gather(board, winner, run).record, len(table), params, sampled=is_sampled)
+    advice = stages.runner.advice(run.learners[winner])
+    best = as_winner(
+        _gather(board, winner, run, advice).record, len(table), params, sampled=is_sampled
+    )
     if is_sampled or (simplicity and stages.has_pruned):
         correct = None
     elif stages.has_pruned:
@@ -103,7 +106,7 @@ def _fit_missing(stages: Stages, candidate: int, run: Run) -> None:
         fits += list(stages.runner.fits({candidate: run.learners[candidate]}, missing))
 
 
-def _gather(board: Standings, candidate: int, run: Run) -> CVResult:
+def _gather(board: Standings, candidate: int, run: Run, advice: Sequence[str] = ()) -> CVResult:
     fits = {fit.fold: fit for fit in board.fits[candidate]}
     gatherer = Gatherer(run, run.learners[candidate])
     for fit in (replace(fits[fold]) for fold in run.job.folds):
@@ -112,7 +115,7 @@ def _gather(board: Standings, candidate: int, run: Run) -> CVResult:
         if fit.model is not None:
             predict_test(run.job, fit.model, fit)
         gatherer.add(replace(fit, model=fit.model if run.job.keeps(fit.fold) else None))
-    return gatherer.result(float(board.table.fit_times.sum()))
+    return gatherer.result(advice)
 
 
 def _member(board: Standings, candidate: int) -> Record:

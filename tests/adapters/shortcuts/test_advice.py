@@ -11,7 +11,7 @@ from sklearn.preprocessing import MinMaxScaler
 from sklearn.svm import SVC
 
 import cvkernel as cvk
-from cvkernel.engine import gathering
+from cvkernel.engine import runner
 from tests.adapters.shortcuts.agreement import make
 from tests.adapters.shortcuts.first_steps import documents
 
@@ -25,7 +25,7 @@ LBFGS = "give LogisticRegression solver='lbfgs' in place of 'newton-cg'"
 
 @pytest.fixture(autouse=True)
 def any_run_is_slow(monkeypatch):
-    monkeypatch.setattr(gathering, "_SLOW_SECONDS", 0)
+    monkeypatch.setattr(runner, "_SLOW_SECONDS", 0)
 
 
 def advice(result):
@@ -70,6 +70,7 @@ def test_nothing_is_said_where_no_change_would_help(model, data):
     assert advice(cvk.evaluate(model, *data)) == []
 
 
-def test_nothing_is_said_of_a_quick_run(monkeypatch):
-    monkeypatch.setattr(gathering, "_SLOW_SECONDS", np.inf)
+def test_nothing_is_said_of_a_quick_run_or_one_that_shares_no_work(monkeypatch):
+    assert advice(cvk.evaluate(NEWTON, X, Y, share_work=False)) == []
+    monkeypatch.setattr(runner, "_SLOW_SECONDS", np.inf)
     assert advice(cvk.evaluate(NEWTON, X, Y)) == []

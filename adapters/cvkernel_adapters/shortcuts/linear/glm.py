@@ -50,7 +50,7 @@ _LOGISTIC = Takes(
     _LBFGS
     | only(dual=False)
     | any_value("n_jobs intercept_scaling")
-    | {"l1_ratio": one_of(None, 0, 0.0), "multi_class": one_of("deprecated", "auto")}
+    | {"l1_ratio": one_of(0.0, 0, None), "multi_class": one_of("deprecated", "auto")}
     | {"random_state": seed},
     ignores=lambda model: ["C"] * (getattr(model, "penalty", "") is None),
 )

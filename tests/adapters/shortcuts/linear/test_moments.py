@@ -13,11 +13,10 @@ from sklearn.cross_decomposition import PLSRegression
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis as LDA
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import ElasticNet, Lasso, LinearRegression, Ridge, RidgeClassifier
+from sklearn.linear_model import ElasticNet, Lars, Lasso, LinearRegression, Ridge, RidgeClassifier
 from sklearn.naive_bayes import BernoulliNB, ComplementNB, GaussianNB, MultinomialNB
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
-from sklearn.tree import DecisionTreeRegressor
 
 import cvkernel as cvk
 from tests.adapters.shortcuts.agreement import (
@@ -326,7 +325,7 @@ def test_no_validation_row_is_counted():
 @pytest.mark.parametrize(("n_rows", "width"), [(90, 4), (90, 12), (1100, 60)])
 def test_pca_sizes_before_any_model(n_rows, width):
     X, y = make("plain", n_rows=n_rows, width=width)
-    model = make_pipeline(StandardScaler(), PCA(whiten=True), DecisionTreeRegressor(max_depth=2))
+    model = make_pipeline(StandardScaler(), PCA(whiten=True), Lars(n_nonzero_coefs=2))
     grid = {"pca__n_components": [1, 3, width - 1]}
     assert shortcuts_used(model, grid, X, y, cv=2) == {"shared steps, PCA prefixes"}
     assert_same_attributes(Pipeline(model.steps[1:]), grid, X, y, cv=2, final="refit")
