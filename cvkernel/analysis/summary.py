@@ -38,7 +38,7 @@ def summarise(record: Record) -> Report:
     for scorer in record.scorers:
         name, scores, skipped = scorer.name, record.fold_scores[scorer.name], record.skipped(scorer)
         known, (basis, score), baseline = scores[~np.isnan(scores)], record.estimate(scorer), np.nan
-        if len(skipped) < len(scores):
+        if len(skipped) < len(scores) and not record.scored_rows.inflates(scorer):
             baseline = baseline_of(record.without(skipped).scored_rows).score(scorer)
         lead = number(score) + (f" ± {number(float(known.std(ddof=1)))}" if len(known) > 1 else "")
         if basis != "mean":
@@ -48,9 +48,13 @@ def summarise(record: Record) -> Report:
             )
             span = " to ".join(dict.fromkeys(f"{size:,}" for size in (sizes.min(), sizes.max())))
             folds = f"Folds of {span} row{'s' * (span != '1')}"
-            remarks[f"{folds} are too small or uneven for a mean of", _WHY[basis]].append(str(name))
-        elif (
-            len(undefined := np.setdiff1d(np.flatnonzero(np.isnan(scores)), skipped))
+            rows = record.without(skipped).scored_rows
+            fault = "are too uneven" if rows.has_uneven_folds else rows.fold_lack
+            if not math.isnan(score):
+                remarks[f"{folds} {fault} for a mean of", _WHY[basis]].append(str(name))
+        if (
+            (basis == "mean" or (basis != "pooled" and len(known)))
+            and len(undefined := np.setdiff1d(np.flatnonzero(np.isnan(scores)), skipped))
             and not record.training.withheld
         ):
             rest = " The mean is over the other folds." if len(known) else ""

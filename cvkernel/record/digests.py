@@ -18,6 +18,7 @@ from cvkernel.data.kinds import column_at, pandas_kind
 from cvkernel.data.rows import count_rows, parts_of, take_rows
 from cvkernel.kernels.jit import Array
 
+_MISSING = np.uint64(1)
 _MOST_COLUMNS = 100
 _MOST_ROWS = 1 << 14
 _TELLING_ROWS = 8
@@ -29,6 +30,10 @@ def digests_of(X: Any, X_test: Any) -> dict[str, dict[str, str]]:
     found: dict[str, dict[str, str]] = {}
     with suppress(Exception):  # cells may hold anything, and must not fail the run
         for (name, own), (_, test) in zip(_columns(X), _columns(X_test), strict=True):
+            if (
+                _MISSING in test and _MISSING not in own
+            ):  # gaps in X_test alone, which another run may fill
+                continue
             if len(own) - np.unique(own, return_counts=True)[1].max() >= _TELLING_ROWS:
                 found.setdefault(_digest(own), {})[_digest(test)] = name
     return found
@@ -56,7 +61,7 @@ def _columns(X: Any) -> Iterator[tuple[str, Array]]:
 
 def _hashes(column: "pd.Series[Any]") -> Array:
     """Hash the values, whatever their type is called. Numbers count in single precision."""
-    known, hashes = column.notna().to_numpy(), np.zeros(len(column), np.uint64)
+    known, hashes = column.notna().to_numpy(), np.full(len(column), _MISSING)
     if pandas_kind(column := column[known]) == "numbers":
         with np.errstate(over="ignore"):
             hashes[known] = pd.util.hash_array(column.to_numpy(np.float32) + np.float32(0))

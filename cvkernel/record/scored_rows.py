@@ -14,6 +14,7 @@ from cvkernel.kernels.folds.split import row_range
 from cvkernel.kernels.gather import gather
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.threads import segments_of, single_segment
+from cvkernel.metrics.names import built_in_name
 from cvkernel.metrics.scorer import Scored, Scorer, count_classes, tolerant
 from cvkernel.record.averaging import Average
 
@@ -24,7 +25,7 @@ _FEW_OF_A_CLASS = 3
 _UNEVEN = 4
 NO_PAIRS = (
     "the folds hold no rows that it can compare, and pooling rows that different models scored "
-    "would bias it. Use stratified folds of several rows each"
+    "would bias it. Use stratified folds of several rows each, with every class in each"
 )
 
 
@@ -69,31 +70,49 @@ class ScoredRows:
         return mask
 
     @cached_property
-    def has_small_folds(self) -> bool:
-        """Whether the usual fold is too small for a metric that is not a mean over rows."""
-        return self._are_small(self.order[1])
+    def fold_lack(self) -> str:
+        """What the usual fold lacks for a metric that is not a mean over rows, if anything."""
+        return self._lack(self.order[1])
 
-    def _are_small(self, bounds: Array) -> bool:
-        blank, size = replace(self.blank, bounds=bounds), np.median(np.diff(bounds))
-        classes, truth = self.target.classes, blank.truth
-        if size < max(_FEW_ROWS, 0 if classes is None else _FEW_OF_A_CLASS * len(classes)):
-            return True
+    def _lack(self, bounds: Array) -> str:
+        blank, sizes = replace(self.blank, bounds=bounds), np.diff(bounds)
+        if np.median(sizes) < _FEW_ROWS:
+            return "are too small"
         if self.target.has_classes:
-            return bool(np.median(count_classes(blank).min(axis=1)) < _FEW_OF_A_CLASS)
-        if self.target.task != "regression":
-            return False
-        least, most = (end.reduceat(truth, bounds[:-1]) for end in (np.minimum, np.maximum))
-        return bool(np.mean(least == most) > 0.5)  # as when a fold is one subject
+            classes = self.target.classes
+            is_short = classes is not None and np.median(sizes) < _FEW_OF_A_CLASS * len(classes)
+            if is_short or np.median(count_classes(blank).min(axis=1)) < _FEW_OF_A_CLASS:
+                return "have too few of some class"
+        elif self.target.task == "regression":
+            truth, starts = blank.truth, bounds[:-1]
+            spans = np.maximum.reduceat(truth, starts) * 1.0 - np.minimum.reduceat(truth, starts)
+            # A fold may be one subject. Over time, pooling would credit the model with a trend.
+            low, high = np.percentile(truth[:: len(truth) // 4096 + 1], [25, 75], axis=0)
+            if np.mean(spans <= high - low) > 0.5 and (
+                np.mean(spans == 0) > 0.5 or not self.plan.is_forward
+            ):
+                return "vary too little in their target"
+        return ""
+
+    @cached_property
+    def has_uneven_folds(self) -> bool:
+        """Whether the folds differ too much in size to count alike."""
+        sizes = np.diff(self.order[1])
+        return bool(sizes.max() > _UNEVEN * sizes.min())
 
     def basis(self, scorer: Scorer) -> Basis:
         """Tell how the folds must be combined to estimate a metric. The predictions have no say."""
-        sizes = np.diff(self.order[1])
-        is_uneven = sizes.max() > _UNEVEN * sizes.min()
         if scorer.by_segment is None:
-            return "rows" if is_uneven else "mean"
-        if is_uneven or (len(sizes) > 1 and scorer.scope != "row" and self.has_small_folds):
+            return "rows" if self.has_uneven_folds else "mean"
+        # A weight counts only against those of its own fold, so a fold of one row loses it.
+        needs_rows = scorer.scope != "row" or self.weights is not None
+        if self.has_uneven_folds or (len(self.plan) > 1 and needs_rows and self.fold_lack):
             return "pairs" if scorer.compares_rows(self.target) else "pooled"
         return "mean"
+
+    def inflates(self, scorer: Scorer) -> bool:
+        """Tell whether a random order would score well above a constant, in folds this small."""
+        return built_in_name(scorer) == "average_precision" and bool(self.fold_lack)
 
     def for_folds(self, scorer: Scorer) -> Scorer:
         """Let a user's function fail on single folds, where its pooled score is the estimate."""
@@ -113,7 +132,7 @@ class ScoredRows:
     def _pools(self) -> Array:
         """The repeats, unless each scores only a few of the rows, as in leave-two-out."""
         bounds = self.repeat_bounds
-        if len(bounds) > 2 and np.diff(bounds).min() < self.mask.sum() and self._are_small(bounds):
+        if len(bounds) > 2 and np.diff(bounds).min() < self.mask.sum() and self._lack(bounds):
             return single_segment(int(bounds[-1]))
         return bounds
 

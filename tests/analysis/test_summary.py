@@ -59,7 +59,7 @@ def test_the_baseline_is_the_best_dummy(metric, dummy):
 
 def test_the_notes_say_what_to_be_wary_of():
     assert "By roc_auc, the model is worse than a constant" in binary_result(signal=-2).summary()
-    y = np.append(np.zeros(10), np.arange(30) ** 2 / 2)
+    y = np.append(np.zeros(10), (np.arange(30) * 7 % 30) ** 2 / 2)
     level = cvk.from_predictions(
         y, y + 1, cvk.make_folds(40, 4, shuffle=False), scoring=["r2", "mae"]
     )

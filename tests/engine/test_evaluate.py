@@ -144,7 +144,7 @@ def test_leave_one_out_has_a_pooled_r2_only():
     )
     assert result.scores.isna().all(axis=None)
     assert result.pooled["r2"] == pytest.approx(metrics.r2_score(y, result.oof))
-    assert "too small or uneven for a mean of r2" in result.summary()
+    assert "too small for a mean of r2" in result.summary()
 
 
 def test_repeats_are_averaged():

@@ -167,7 +167,7 @@ def _scores(record: Record) -> Iterator[str]:
     phrases, bases = [], set()
     for scorer in record.scorers[:_MOST_NAMED]:
         scores, (basis, score) = record.fold_scores[scorer.name], record.estimate(scorer)
-        if np.isnan(score):
+        if np.isnan(score) or record.scored_rows.inflates(scorer):
             continue
         n_known = int(np.count_nonzero(~np.isnan(scores)))
         asides = [f"defined in {n_known:,} of the folds"] * (n_known < len(scores))

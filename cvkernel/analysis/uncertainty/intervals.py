@@ -39,6 +39,8 @@ def interval(record: Record, metric: Any, level: float, method: str | None) -> I
     record, scores = record.without(skipped), np.delete(scores, skipped)
     require_no_zeros(record, scorer)
     require_pairs(record, scorer)
+    if record.scored_rows.inflates(scorer):
+        raise NoIntervalError("such small folds inflate it, even for noise. Use fewer, or roc_auc")
     if method == "bootstrap":
         found = _bootstrap(record, scorer, level)
     elif method == "influence":

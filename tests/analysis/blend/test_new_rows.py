@@ -64,6 +64,11 @@ def test_text_and_sparse_rows_are_checked_too():
     check(run(sparse.csr_array, ROWS), sparse.csc_matrix)
 
 
+def test_one_member_may_fill_gaps_that_only_the_test_rows_have():
+    gappy = FRAME.assign(a=FRAME["a"].mask(FRAME.index == 120))
+    check(run(pl.from_pandas, ROWS, gappy), pl.from_pandas, gappy.fillna(0))
+
+
 def test_a_column_may_mean_something_else_in_each_member():
     runs = {"plain": run(pl.from_pandas, ROWS), "squared": run(pl.from_pandas, ROWS, FRAME**2)}
     assert len(cvk.blend(runs).test_pred) == 50

@@ -191,7 +191,7 @@ def test_a_tiny_centre_does_not_weigh_as_much_as_a_large_one():
     assert result.interval("roc_auc").estimate == pytest.approx(
         pair_share(y, said, CENTRES, np.ones(600))
     )
-    assert "Folds of 3 to 400 rows are too small or uneven" in result.summary()
+    assert "Folds of 3 to 400 rows are too uneven" in result.summary()
 
     def hits(model, X, y):
         return model.score(X, y)
@@ -221,3 +221,38 @@ def test_log_loss_has_no_interval_beside_probabilities_of_zero():
             result.interval(metric, method=method)
     assert pd.isna(result.score("log_loss", by=y)["low"]).all()
     assert result.interval("brier").low > 0 and result.calibrate().interval("log_loss").low > 0
+
+
+def test_leave_one_out_keeps_the_weights_of_a_mean_over_rows():
+    weights = np.abs(Y - SAID) ** 2
+    result = cvk.from_predictions(Y, SAID, cvk.LeaveOneOut(), sample_weight=weights, scoring="mae")
+    expected = metrics.mean_absolute_error(Y, SAID, sample_weight=weights)
+    assert result.interval().estimate == pytest.approx(expected)
+
+
+def test_folds_of_one_subject_do_not_judge_r2_by_the_little_that_it_varies():
+    subjects = np.arange(120) // 12
+    y, said = subjects + Y / 10, subjects + SAID / 2
+    result = cvk.from_predictions(y, said, cvk.LeaveOneGroupOut(), groups=subjects, scoring="r2")
+    assert result.interval().estimate == pytest.approx(metrics.r2_score(y, said))
+    assert "Folds of 12 rows vary too little in their target" in result.summary()
+
+    in_time = cvk.from_predictions(y, said, cvk.make_time_folds(subjects, 9), scoring="r2")
+    assert in_time.interval().estimate == pytest.approx(in_time.scores["r2"].mean())
+
+
+def test_noise_does_not_beat_the_constant_by_the_average_precision_of_tiny_folds():
+    y = np.tile([1, 0, 0, 0, 0], 24)
+    plan = cvk.FoldPlan.from_ids(np.arange(120) // 5)
+    result = cvk.from_predictions(y, stats.norm.cdf(Y), plan, scoring="average_precision")
+    assert result.scores["average_precision"].mean() > 1.5 * y.mean()
+    assert line_of(result, "average_precision")[-2:] == ["none", "none"]
+    assert "small folds inflate it" in result.summary()
+
+
+def test_the_summary_names_a_rare_class_and_the_folds_that_lack_it():
+    y = np.isin(np.arange(120), [0, 1, 50]).astype(int)
+    plan = cvk.FoldPlan.from_ids(np.arange(120) // 40)
+    summary = cvk.from_predictions(y, stats.norm.cdf(Y), plan, scoring="roc_auc").summary()
+    assert "Folds of 40 rows have too few of some class" in summary
+    assert "roc_auc is undefined (NaN) in fold 2" in summary
