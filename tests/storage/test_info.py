@@ -89,6 +89,7 @@ def test_a_network():
 
 
 def constant(fold, shift=0.0, table=None):
+    _ = fold.params
     return lambda X: np.full(len(X), shift)
 
 
