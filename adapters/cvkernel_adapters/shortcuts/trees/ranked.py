@@ -141,12 +141,8 @@ def _run_boosting(members: Sequence[Member], folds: FoldSet) -> Iterator[Answer]
             largest = max(group.values(), key=lambda candidate: candidate.size)
             try:
                 fitted = fit_boosted(largest, sample)
-            except (
-                ValueError,
-                ZeroDivisionError,
-                Cancelled,
-            ):  # the plain path meets a fault again, and reports it
-                continue
+            except (ValueError, ZeroDivisionError, Cancelled):
+                continue  # the plain path meets a fault again, and reports it
             for place, candidate in group.items():
                 model, said = truncated(fitted, candidate.size), None
                 if valid is not None and job.target is not None:
