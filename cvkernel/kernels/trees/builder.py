@@ -24,7 +24,7 @@ from cvkernel.kernels.trees.ranks import Ranks
 from cvkernel.kernels.trees.replay import Order
 from cvkernel.kernels.trees.simd import LANES, load, repeat, total, where
 
-HELPERS_DIGEST = "3e3d99753a2b"
+HELPERS_DIGEST = "19a4f4b9023e"
 """Numba's cache misses edits to the helpers' files. A test makes this change with them."""
 NODE = np.dtype(
     [

@@ -11,7 +11,7 @@ from cvkernel.kernels.trees import builder
 from cvkernel.kernels.trees.builder import NODE, REPORT, WAITING, Batch, Growth
 from cvkernel.kernels.trees.entries import Room
 from cvkernel.kernels.trees.histogram import SLOTS_PER_ROW
-from cvkernel.kernels.trees.nodes import ENTROPY, EXACT, ROUNDED, Rule
+from cvkernel.kernels.trees.nodes import ENTROPY, EXACT, ROUNDED, SQUARED_ERROR, Rule
 from cvkernel.kernels.trees.pointers import BLOCK
 from cvkernel.kernels.trees.prediction import Trees
 from cvkernel.kernels.trees.ranks import PLAIN, Ranks
@@ -42,6 +42,8 @@ class Grower:
         each tree has some. Rows repeat, or are replayed, only if no column is sparse.
         """
         rule, n_trees = self.rule._replace(sums=ROUNDED if sums is None else sums), len(states)
+        if rule.criterion != SQUARED_ERROR and not 0 <= targets.min() <= targets.max() < rule.width:
+            raise ValueError("The targets are not positions among the classes.")
         if n_trees not in self._outputs:  # fresh memory would cost a tenth of the time
             size = self._most_nodes * n_trees
             self._outputs[n_trees] = np.zeros(size, NODE), np.empty((size, rule.width))

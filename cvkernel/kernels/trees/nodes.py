@@ -87,7 +87,7 @@ def last_code(table: Ranks, codes: Pointer, size: int, bound: float) -> int:
         values = gather(table.values, own)
         own = where(values <= rounded if rounded <= bound else values < rounded, own, 0)
         found = where(own > found, own, found)
-    return most(found) + 0
+    return int(most(found)) + 0
 
 
 @helper

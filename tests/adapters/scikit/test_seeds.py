@@ -48,7 +48,7 @@ def test_every_part_has_its_own_seed_however_it_is_nested(model):
     settings.fill_in(twin, derive_seed(7, 0), 1)
     seeds = seeds_of(twin)
     assert None not in seeds and len(set(seeds)) == len(seeds)
-    result = run(model, X, AMOUNTS, cv=FOLDS[:1], seed=7)
+    result = run(model, X, AMOUNTS, cv=FOLDS[:1], seed=7, share_work=False)
     expected = twin.fit(X[train], AMOUNTS[train]).predict(X[valid])
     np.testing.assert_allclose(result.oof[valid], expected)
     assert set(seeds_of(model)) == {None}
@@ -99,7 +99,7 @@ def test_candidates_share_the_seeds_of_a_fold():
     model = make_pipeline(PCA(), ExtraTreeRegressor())
     grid = {"extratreeregressor__max_depth": [50, 60]}
     found = cvk.search(model, grid, X, AMOUNTS, cv=FOLDS, share_work=False, n_jobs=1)
-    assert found.best.oof.tolist() == run(model, X, AMOUNTS).oof.tolist()
+    assert found.best.oof.tolist() == run(model, X, AMOUNTS, share_work=False).oof.tolist()
 
 
 def test_boosters_in_a_wrapper_get_seeds_and_threads():

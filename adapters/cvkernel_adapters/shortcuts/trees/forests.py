@@ -217,9 +217,7 @@ def _fill(model: Any, forest: _Forest, nursery: Nursery, keep: bool) -> Any:
 
 def _score_out_of_bag(model: Any, sample: Sample, totals: Array, times: Array) -> None:
     if not times.all():
-        warnings.warn(
-            "Some rows are in every tree's sample, and have no out-of-bag score.", stacklevel=2
-        )
+        warnings.warn("Some inputs do not have OOB scores, as every tree drew them.", stacklevel=2)
     means, score = totals / times.clip(1)[:, None], model.oob_score
     if isinstance(model, ClassifierMixin):
         model.oob_decision_function_ = means

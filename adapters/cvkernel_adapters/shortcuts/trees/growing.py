@@ -128,7 +128,9 @@ class Nursery:
         table, fraction = self.sample.table, self.tree.min_weight_fraction_leaf
         is_sparse = containers.is_sparse(table.X)
         min_weights = fraction * weights.sum(axis=1) if fraction else np.zeros(len(states))
-        fits = is_in_range(targets) and (rows is None or not is_sparse)
+        fits = is_in_range(targets) and not (
+            is_sparse and (rows is not None or self.sample.repeats)
+        )
         rows = self.sample.rows if rows is None else rows
         inputs, found = (rows, targets, weights, states, min_weights), None
         if fits and sums is not None and (sums != CHECKED or self._can_check(weights)):

@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 from sklearn.base import ClassifierMixin
+from sklearn.utils import check_array
 
 from cvkernel.contract.seeds import derive_seed
 from cvkernel.contract.shortcut import Answer, FoldSet
@@ -61,7 +62,11 @@ def _usable(
     if table is None or not is_faithful(table):
         return None
     weights = None if weights is None else np.asarray(weights, float)
-    sample = Sample(table, rows, np.asarray(y), weights, cancelled)
+    try:  # which reads a nullable column as floats
+        y = y if type(y) is np.ndarray else check_array(y, ensure_2d=False, dtype=None)
+    except (TypeError, ValueError):
+        return None
+    sample = Sample(table, rows, y, weights, cancelled)
     return sample if sample.is_usable else None
 
 
@@ -69,11 +74,14 @@ def _can_fit(model: Any, sample: Sample) -> bool:
     """Tell whether the model's own `fit` would take its settings and targets."""
     try:
         model._validate_params()
-        if getattr(model, "estimator", None) is not None:
-            model.estimator._validate_params()
+        if (tree := getattr(model, "estimator", None)) is not None:
+            tree._validate_params()
+            if isinstance(tree, ClassifierMixin) != isinstance(model, ClassifierMixin):
+                return False
         if not isinstance(model, ClassifierMixin):
             return sample.y.dtype.kind in "fiub"
-        return len(sample.labels[0]) > 1 and sample.has_labels
+        # It warns of classes so many that they may be amounts.
+        return 1 < len(sample.labels[0]) <= len(sample.y) / 2 and sample.has_labels
     except (TypeError, ValueError):
         return False
 
@@ -225,7 +233,10 @@ _TREES = Takes(
 _WEAK = replace(_TREES, vary={**_TREES.vary, **only(class_weight=None)})
 _FORESTS = Takes(
     _classes("RandomForest ExtraTrees"),
-    _TREE | _ENSEMBLE | any_value("class_weight max_samples oob_score n_jobs"),
+    _TREE
+    | _ENSEMBLE
+    | any_value("class_weight max_samples oob_score")
+    | {"n_jobs": lambda value: value != 0},
     any_value("bootstrap"),
     trials=_TRIALS,
 )

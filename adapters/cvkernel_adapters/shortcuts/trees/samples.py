@@ -87,6 +87,11 @@ class Sample:
         return weights is None or are_usable_weights(weights)
 
     @cached_property
+    def repeats(self) -> bool:
+        """Whether a row is there more than once, as in a bootstrap's folds."""
+        return bool(np.bincount(self.rows).max() > 1)
+
+    @cached_property
     def labels(self) -> tuple[Array, Array]:
         """The classes, and each row's position among them as a float."""
         classes, codes = np.unique(self.y, return_inverse=True)

@@ -4,6 +4,7 @@ import pickle
 import threading
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse
 from imblearn.over_sampling import SMOTE
@@ -220,6 +221,7 @@ def test_many_distinct_values_and_sorts_that_fall_back_on_a_heap(seed):
         (RandomForestClassifier(2, max_depth=0), X, "max_depth"),
         (RandomForestClassifier(2, bootstrap=False, max_samples=9), X, "max_sample"),
         (RandomForestClassifier(2, class_weight={7: 1}), X, "class_weight"),
+        (RandomForestClassifier(2, n_jobs=0), X, "n_jobs"),
         (AdaBoostClassifier(), np.where(X > 2, np.nan, X), "NaN"),
     ],
 )
@@ -227,6 +229,42 @@ def test_many_distinct_values_and_sorts_that_fall_back_on_a_heap(seed):
 def test_what_scikit_learn_refuses_gets_its_own_error(model, table, message):
     with pytest.raises(ValueError, match=message):
         cvk.cross_val_score(model, table, LABELS, error_score="raise")
+
+
+MARKS = scipy.sparse.random(240, 300, 0.01, "csr", random_state=0)
+RESAMPLED = [(np.random.default_rng(0).integers(0, 200, 200), np.arange(200, 240))]
+
+
+@pytest.mark.parametrize(
+    ("model", "table", "y", "cv"),
+    [
+        (
+            AdaBoostRegressor(DecisionTreeClassifier(max_depth=3), n_estimators=3),
+            X,
+            50.0 * LABELS,
+            2,
+        ),
+        (RandomForestClassifier(3), MARKS, LABELS, RESAMPLED),
+        (RandomForestRegressor(3), X, AMOUNTS, RESAMPLED),
+        (RandomForestClassifier(3), X, pd.Series(LABELS, dtype="Int64"), 2),
+        (DecisionTreeClassifier(), X, pd.Series(LABELS, dtype="boolean"), 2),
+    ],
+    ids=["another kind of tree", "sparse repeats", "dense repeats", "Int64", "boolean"],
+)
+def test_odd_calls_give_scikit_learns_models(model, table, y, cv):
+    ours, real = (
+        each.cross_validate(seeded(model), table, y, cv=cv, return_estimator=True)["estimator"]
+        for each in (cvk, model_selection)
+    )
+    assert_same(ours, real)
+
+
+def test_scikit_learns_warnings_are_kept():
+    halves = [(np.arange(120), np.arange(120, 240))]
+    with pytest.warns(UserWarning, match="unique classes"):
+        cvk.cross_val_score(MODELS[0], X, np.arange(240) % 100, cv=halves)
+    with pytest.warns(UserWarning, match="Some inputs do not have OOB scores"):
+        cvk.cross_val_score(RandomForestClassifier(2, oob_score=True), X, LABELS)
 
 
 def test_refused_candidates_leave_the_others_their_shortcut(grown):
