@@ -9,6 +9,8 @@ from sklearn.ensemble import StackingClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge, RidgeClassifier
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import cvkernel as cvk
 from tests.tuning.made import FITS, NOISE, ROWS, Offset
@@ -245,3 +247,18 @@ def test_bad_input_is_refused():
     large = {k: cvk.evaluate(KNeighborsRegressor(k), X, Y) for k in (5, 150)}
     with pytest.raises(cvk.FitError, match="150 failed in an inner fit"):
         cvk.stack(large, Ridge())
+
+
+def test_members_may_be_pipelines_tuned_models_and_winners():
+    grid, options = {"alpha": [1, 99]}, {"cv": PLANS["purged"], "n_jobs": 1}
+    tuned = cvk.TunedModel(Ridge(), grid)
+    results = {
+        "tuned": cvk.evaluate(tuned, TABLE, Y, **options),
+        "steps": cvk.evaluate(make_pipeline(StandardScaler(), tuned), TABLE, Y, **options),
+        "winner": cvk.search(Ridge(), grid, TABLE, Y, **options).best,
+    }
+    stacked = cvk.stack(results, tuned, n_jobs=1)
+    assert stacked.pooled["r2"] == pytest.approx(results["tuned"].pooled["r2"], abs=0.05)
+    assert "other folds" in str(stacked.models[0].best.plan)
+    assert "a search on the same folds" in str(stacked.summary())
+    np.testing.assert_array_equal(stacked.export().predict(TABLE), stacked.predict(TABLE))
