@@ -86,6 +86,8 @@ bench: $(VENV)/.bench
 		prediction_intervals rnn runs slices)
 
 bench-everyday: $(VENV)/.bench
+	$(BENCH) bench/test_sampled.py::test_sampled
+	$(BENCH) bench/test_sampled.py::test_similar
 	$(BENCH) bench/test_everyday.py
 	$(BENCH) bench/test_trees.py
 	$(BENCH) bench/test_wrappers.py

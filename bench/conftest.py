@@ -69,7 +69,8 @@ def pytest_terminal_summary(terminalreporter, config):
             write(row)
         ratios = [ratio for ratio, _ in rows]
         lost = sum(ratio < 1 for ratio in ratios)
-        write(f"\n{len(rows)} races, {lost} lost, median {times(median(ratios))}")
+        means = f"median {times(median(ratios))}, geometric mean {times(geometric_mean(ratios))}"
+        write(f"\n{len(rows)} races, {lost} lost, {means}")
     if FIGURES:
         write("\n| Work | Measured | Goal |\n|---|---|---|")
         for work, measured, goal, met in FIGURES:

@@ -26,7 +26,8 @@ class Race:
 
     `setup()` returns a call for `OURS` and for each of `peers`, by name. `goals` maps a peer, or
     "fastest", to the speed-up wanted over it. `same(ours, peer's)` asserts that the answers agree.
-    Each side runs for about `seconds`, and at least twice. With 0, a slow peer runs once.
+    Each side runs for about `seconds`, and at least twice. With 0, a slow peer runs once, as do
+    those named in `once`, which have no workers to start.
     """
 
     work: str
@@ -35,6 +36,7 @@ class Race:
     goals: dict[str, float] = field(default_factory=dict)
     same: Callable = assert_same
     seconds: float = 0.5
+    once: tuple[str, ...] = ()
 
 
 def allocated(call, *, is_compiled=False):
@@ -65,7 +67,7 @@ def racing(*races):
         os.environ.pop("PYTEST_CURRENT_TEST")
         calls, answer = _prepared(race)
         rounds, once = 1, math.inf
-        if race.seconds or side == OURS:
+        if side == OURS or (race.seconds and side not in race.once):
             once = timeit.timeit(calls[side], number=1)
             rounds = min(max(int(race.seconds / once), 1), 2000)
         benchmark.group = race.work
