@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from catboost.core import is_maximizable_metric
+import catboost
 
 from cvkernel.data.rows import count_bytes, count_rows
 from cvkernel_adapters.boosters.fitted import Stop
@@ -91,7 +91,7 @@ class Follower:
             self._is_lost = True
             return False
         self._done += 1
-        sign = -1 if is_maximizable_metric(name) else 1
+        sign = -1 if catboost.core.is_maximizable_metric(name) else 1
         for i in (i for i, stop in enumerate(self.stops) if stop is None):
             loss = sign * info.metrics[f"validation_{i}"][name][-1]
             if self._done == 1 or loss < self._best[i][0]:

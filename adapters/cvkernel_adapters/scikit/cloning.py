@@ -53,6 +53,10 @@ def has_own_clone(model: Any) -> bool:
     return getattr(type(model), "__sklearn_clone__", _USUAL_CLONE) is not _USUAL_CLONE
 
 
+class _Carrier(BaseEstimator):  # type: ignore[misc]
+    """Has no parameters. By cloning it, scikit-learn says which private attributes a copy keeps."""
+
+
 def _rebuilt(model: Any) -> Any:
     kind: Any = type(model)
     if is_scikit(model):
@@ -69,10 +73,10 @@ def _rebuilt(model: Any) -> Any:
         if UNLISTED not in getattr(model, "__dict__", {}):  # else it passed before the search
             _require_whole(model, twin, given)
     state = getattr(model, "__dict__", {})
-    for name in state.keys() & {"_sklearn_output_config", "_metadata_request"}:
-        setattr(twin, name, clone(state[name], safe=False))
-    if "_skl_callbacks" in state:
-        twin._skl_callbacks = state["_skl_callbacks"]
+    if private := {name: value for name, value in state.items() if name.startswith("_")}:
+        carrier = _Carrier()
+        vars(carrier).update(private)
+        vars(twin).update(vars(clone(carrier)))
     if UNLISTED in state:
         set_params(twin, unfitted(state[UNLISTED]))
     return twin

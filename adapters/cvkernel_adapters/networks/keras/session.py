@@ -1,11 +1,12 @@
 """Keras's own global state, which it keeps per thread and has no public way to restore."""
 
+import importlib
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
 import keras
-from keras.src.backend.common.global_state import get_global_attribute, set_global_attribute
 
 from cvkernel_adapters.networks.seeding import seeded, seeded_torch
 
@@ -15,6 +16,11 @@ BACKEND: str = keras.backend.backend()
 def torch_device() -> str:
     """Return where the torch backend computes."""
     return str(keras.ops.zeros(()).device)
+
+
+def _global_state() -> Any:
+    """Return Keras's private module. If it moves, making an adapter fails, but no import does."""
+    return importlib.import_module("keras.src.backend.common.global_state")
 
 
 class Session:
@@ -29,7 +35,9 @@ class Session:
         metrics = {name.lower() for name in dir(keras.metrics)}
         self._counts = {
             name: count
-            for name, count in (get_global_attribute("object_name_uids") or {}).items()
+            for name, count in (
+                _global_state().get_global_attribute("object_name_uids") or {}
+            ).items()
             if name.replace("_", "") not in metrics
         }
 
@@ -45,7 +53,8 @@ class Session:
             undo.enter_context(
                 seeded_torch(seed, threads, torch_device()) if BACKEND == "torch" else seeded(seed)
             )
+            own = _global_state()
             for name, value in state.items():
-                undo.callback(set_global_attribute, name, get_global_attribute(name))
-                set_global_attribute(name, value)
+                undo.callback(own.set_global_attribute, name, own.get_global_attribute(name))
+                own.set_global_attribute(name, value)
             yield
