@@ -92,7 +92,7 @@ def check_adapter(
     if learner.has_shortcuts:
         options = options_of(keywords | {"cv": 3})
         # Without a seed of its own, an estimator may get another draw that is as likely.
-        own = getattr(learner.model, "get_params", dict)()
+        own: dict[str, Any] = getattr(learner.model, "get_params", dict)()
         seeds = {name: 0 for name in own if name.endswith("random_state") and own[name] is None}
         seeded = learner.with_params(seeds) if seeds else learner
         _check_shortcuts(read_run(seeded, X, y, options, candidates), options)

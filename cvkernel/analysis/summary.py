@@ -38,7 +38,9 @@ def summarise(record: Record) -> Report:
     for scorer in record.scorers:
         name, scores, skipped = scorer.name, record.fold_scores[scorer.name], record.skipped(scorer)
         known, (basis, score), baseline = scores[~np.isnan(scores)], record.estimate(scorer), np.nan
-        if len(skipped) < len(scores) and not record.scored_rows.inflates(scorer):
+        if record.scored_rows.inflates(scorer):
+            score = np.nan
+        elif len(skipped) < len(scores):
             baseline = baseline_of(record.without(skipped).scored_rows).score(scorer)
         lead = number(score) + (f" ± {number(float(known.std(ddof=1)))}" if len(known) > 1 else "")
         if basis != "mean":

@@ -1,6 +1,6 @@
 """Digests by which a blend tells that two runs predicted the same test rows.
 
-Runs may name, type and hold their columns differently. But a column that has the same values in
+Runs may name, type and hold their columns differently. But most columns with the same values in
 both runs' `X` must have the same values in both runs' `X_test`.
 """
 
@@ -30,9 +30,7 @@ def digests_of(X: Any, X_test: Any) -> dict[str, dict[str, str]]:
     found: dict[str, dict[str, str]] = {}
     with suppress(Exception):  # cells may hold anything, and must not fail the run
         for (name, own), (_, test) in zip(_columns(X), _columns(X_test), strict=True):
-            if (
-                _MISSING in test and _MISSING not in own
-            ):  # gaps in X_test alone, which another run may fill
+            if _MISSING in test and _MISSING not in own:  # another run may fill these gaps
                 continue
             if len(own) - np.unique(own, return_counts=True)[1].max() >= _TELLING_ROWS:
                 found.setdefault(_digest(own), {})[_digest(test)] = name

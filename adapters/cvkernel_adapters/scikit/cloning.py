@@ -74,9 +74,9 @@ def _rebuilt(model: Any) -> Any:
             _require_whole(model, twin, given)
     state = getattr(model, "__dict__", {})
     if private := {name: value for name, value in state.items() if name.startswith("_")}:
-        carrier = _Carrier()
+        carrier: Any = _Carrier()
         vars(carrier).update(private)
-        vars(twin).update(vars(clone(carrier)))
+        twin.__dict__.update(vars(clone(carrier)))
     if UNLISTED in state:
         set_params(twin, unfitted(state[UNLISTED]))
     return twin

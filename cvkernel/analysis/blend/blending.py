@@ -229,9 +229,15 @@ def _test_difference(one: Record, other: Record) -> str | None:
     indexed = one.test_index is not None and other.test_index is not None
     if indexed and not one.test_index.equals(other.test_index):
         return "their indexes differ"
-    for key, columns in one.test_digests.items():
-        if columns.keys().isdisjoint(other.test_digests.get(key, columns)):
-            return f"{min(columns.values())} is the same in their X, but not in their X_test"
+    shared = [key for key in one.test_digests if key in other.test_digests]
+    differing = [
+        min(one.test_digests[key].values())
+        for key in shared
+        if one.test_digests[key].keys().isdisjoint(other.test_digests[key])
+    ]
+    # Other rows change every column, where a member's own cleaning changes a few.
+    if 2 * len(differing) > len(shared):
+        return f"{differing[0]} is the same in their X, but not in their X_test"
     return None
 
 

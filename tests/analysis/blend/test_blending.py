@@ -174,6 +174,15 @@ def test_members_may_use_different_columns_and_scales():
         tuned.predict(right)
 
 
+def test_a_member_may_clean_a_test_column_in_its_own_way():
+    X, y = datasets.load_iris(return_X_y=True)
+    cleaned = X[::7].copy()
+    cleaned[:, 0] = cleaned[:, 0].clip(max=5)
+    runs = [cvk.evaluate(GaussianNB(), X, y, X_test=rows) for rows in (X[::7], cleaned)]
+    blend = cvk.blend(dict(enumerate(runs)), method="mean")
+    np.testing.assert_allclose(blend.test_proba, (runs[0].test_proba + runs[1].test_proba) / 2)
+
+
 def test_what_cannot_be_blended_says_why():
     X, y = datasets.load_iris(return_X_y=True)
     kept = cvk.evaluate(GaussianNB(), X, y, X_test=X[:3])

@@ -247,7 +247,7 @@ def test_noise_does_not_beat_the_constant_by_the_average_precision_of_tiny_folds
     result = cvk.from_predictions(y, stats.norm.cdf(Y), plan, scoring="average_precision")
     assert result.scores["average_precision"].mean() > 1.5 * y.mean()
     assert line_of(result, "average_precision")[-2:] == ["none", "none"]
-    assert "small folds inflate it" in result.summary()
+    assert "small folds inflate it" in result.summary() and "within folds" not in result.summary()
 
 
 def test_the_summary_names_a_rare_class_and_the_folds_that_lack_it():
