@@ -22,7 +22,7 @@ from cvkernel_adapters.shortcuts.matching.declaration import key_of
 from cvkernel_adapters.shortcuts.trees.growing import SEEDS, Nursery, sums_are_exact, twin
 from cvkernel_adapters.shortcuts.trees.samples import Sample, are_usable_weights
 
-_BATCH_CELLS = 1 << 19
+_BATCH_CELLS = 1 << 17
 """Rows times columns drawn, in the trees of one call to the kernel. Ctrl-C waits for that call."""
 
 
