@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
+
 from cvkernel.contract.job import Job
 from cvkernel.contract.learner import Learner
 from cvkernel_adapters.scikit import settings
@@ -19,6 +21,13 @@ def order_matters(learners: Iterable[Learner], job: Job) -> bool:
         for stage in learner.stages()
         for part in settings.components(stage.model if stage.first is None else stage.first.model)
     )
+
+
+def draw_unused_seed(model: Any, job: Job) -> None:
+    """Move the global generator on as a spared fit would have. libsvm always takes a seed."""
+    is_svm = type(model).__module__.startswith("sklearn.svm.")
+    if job.one_at_a_time and is_svm and model.random_state is None:
+        np.random.randint(2**31 - 1)
 
 
 def _draws(part: Any, X: Any) -> bool:

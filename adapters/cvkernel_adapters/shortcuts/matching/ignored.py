@@ -14,6 +14,7 @@ from cvkernel_adapters.shortcuts.matching.declaration import (
     Takes,
     key_of,
 )
+from cvkernel_adapters.shortcuts.matching.draws import draw_unused_seed
 
 NAME = "ignored settings"
 
@@ -34,6 +35,8 @@ def answer_once(
         group = groups[answer.member]
         for place in group:
             model = members[place].models[-1]
+            if place != group[0] and not members[place].learner.is_seeded:
+                draw_unused_seed(model, folds.job)
             own = {name: getattr(model, name) for name in takes.ignored(model)}
             also = (*answer.also, *[NAME] * (len(group) > 1))
             yield replace(answer, member=place, fitted=_with(answer.fitted, own), also=also)

@@ -20,6 +20,7 @@ from cvkernel_adapters.shortcuts.linear.moments.statistics import Source, fits_t
 from cvkernel_adapters.shortcuts.linear.moments.streaming import Request, stream_scores
 from cvkernel_adapters.shortcuts.matching.declaration import Declaration, Member, key_of
 from cvkernel_adapters.shortcuts.matching.dense import float_type, on_threads, probabilities
+from cvkernel_adapters.shortcuts.matching.draws import order_matters
 from cvkernel_adapters.shortcuts.matching.shared_rows import SharedRows, shared_rows
 
 _MOST_SCORES = 1 << 25
@@ -152,6 +153,7 @@ def _answer(
         return family.fit(members, fold, statistics[fold]) if is_wanted else {}
 
     numbers, is_wide = list(statistics), source.X.shape[1] >= _WIDTH_FOR_THREADS
+    is_wide = is_wide and not order_matters([member.learner for member in family.members], job)
     fits = dict(
         zip(numbers, on_threads(fit, numbers) if is_wide else map(fit, numbers), strict=True)
     )

@@ -45,6 +45,8 @@ def make_template(
     """Fit a copy on made-up rows, which also checks the settings that all candidates share."""
     model, defaults = settings.copy_of(model), vars(type(model)())
     vars(model).update({name: defaults[name] for name in vary if name in defaults})
+    if hasattr(model, "random_state"):
+        model.random_state = 0  # or it would draw from the global generator
     before, classes, rng = set(vars(model)), rows.target.classes, np.random.default_rng(0)
     if classes is None:
         y = rng.random((6, *np.shape(rows.folds.job.targets_as_given(slice(0, 1)))[1:]))
