@@ -5,9 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn._loss.loss import HalfBinomialLoss, HalfMultinomialLoss, HalfSquaredError
 from sklearn.base import ClassifierMixin
-from sklearn.ensemble._gb import _update_terminal_regions, set_huber_delta
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from cvkernel.kernels.jit import Array
@@ -67,6 +65,9 @@ def _fit_stage(
     generator: Any,
     **sparse_copies: Any,
 ) -> Array:
+    # Private names are imported late, so that a release without them only fails the trial.
+    from sklearn.ensemble._gb import _update_terminal_regions, set_huber_delta
+
     if nursery.sample.cancelled.is_set():
         raise Cancelled
     loss, n_trees = model._loss, model.n_trees_per_iteration_
@@ -77,14 +78,14 @@ def _fit_stage(
     if not weights.any():
         raise ValueError("No row of the subsample has a weight.")
     # Squared error keeps its leaves' means, whose last bits decide later ties. Others replace them.
-    keeps_means = type(loss) is HalfSquaredError
+    keeps_means = model.loss == "squared_error"
     sums = ROUNDED if may_differ else None if keeps_means else CHECKED
     for k in range(n_trees):
         own, truth = np.ascontiguousarray(residuals[:, k]), (y == k) * 1.0 if n_trees > 1 else y
         trees = nursery.grow(own, weights[None], np.array([generator.randint(0, SEEDS)]), sums)
         [tree] = nursery.structures(trees)
         model.estimators_[stage, k] = nursery.estimator(tree, generator)
-        if type(loss) not in (HalfBinomialLoss, HalfMultinomialLoss):
+        if model.loss != "log_loss":
             rest = scores, weights, in_bag, model.learning_rate, k
             _update_terminal_regions(loss, tree, X, truth, own, *rest)
             continue

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin
-from sklearn.ensemble import _forest
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import check_random_state, compute_sample_weight
 
@@ -133,7 +132,9 @@ def _start(key: Any, candidate: Candidate, nursery: Nursery) -> _Forest | None:
     if is_forest and model.bootstrap:
         n_drawn = len(sample.rows)
         if model.max_samples is not None:
-            n_drawn = int(_forest._get_n_samples_bootstrap(n_drawn, model.max_samples, weights))
+            from sklearn.ensemble._forest import _get_n_samples_bootstrap  # private, so late
+
+            n_drawn = int(_get_n_samples_bootstrap(n_drawn, model.max_samples, weights))
     seeds = [model.random_state]
     if is_forest:
         seeds = check_random_state(model.random_state).randint(SEEDS, size=candidate.size).tolist()

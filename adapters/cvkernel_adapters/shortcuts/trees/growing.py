@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeRegressor
-from sklearn.tree._tree import Tree
 
 from cvkernel.data import containers
 from cvkernel.data.rows import take_rows
@@ -172,6 +171,8 @@ class Nursery:
 
     def structures(self, trees: Trees) -> Iterator[Any]:
         """Make scikit-learn's own `Tree` of each."""
+        from sklearn.tree._tree import Tree  # private, so late
+
         shape, start = (len(self.sample.table.ranks.kinds), np.array([self.rule.width]), 1), 0
         for size, depth, _, _ in trees.reports.tolist():
             made, part = Tree(*shape), slice(start, start + size)

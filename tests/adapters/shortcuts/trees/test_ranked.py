@@ -1,6 +1,8 @@
 """What the tree shortcut shares, leaves out and hands back, beside scikit-learn's own fits."""
 
 import pickle
+import runpy
+import sys
 import threading
 
 import numpy as np
@@ -27,6 +29,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor, export_t
 
 import cvkernel as cvk
 from cvkernel.kernels.trees import grower, nodes
+from cvkernel_adapters.shortcuts.matching import proof
 from cvkernel_adapters.shortcuts.trees import forests, growing, samples
 from tests.adapters.shortcuts.agreement import all_fits, assert_no_leak, make, shortcuts_used
 from tests.adapters.shortcuts.trees.same_trees import RANKED, assert_same, needs_release
@@ -184,7 +187,7 @@ def test_the_refit_is_an_ordinary_forest():
 def test_scores_alone_need_no_tree_objects(monkeypatch):
     model = seeded(MODELS[0])
     cvk.cross_val_score(model, X, LABELS)
-    monkeypatch.setattr(growing, "Tree", None)
+    monkeypatch.setattr(growing.Nursery, "structures", None)
     ours, real = (each.cross_val_score(model, X, LABELS) for each in (cvk, model_selection))
     np.testing.assert_allclose(ours, real, rtol=1e-12)
 
@@ -280,3 +283,20 @@ def test_a_release_that_grows_other_trees_gets_ordinary_fits(monkeypatch):
     monkeypatch.setattr(DecisionTreeRegressor, "fit", lambda own, X, y, w: fit(own, X, y + 1e-9, w))
     monkeypatch.setattr(growing, "_is_faithful", growing._is_faithful.__wrapped__)
     assert shortcuts_used(seeded(MODELS[0]), {}, X, LABELS, cv=2) == {None}
+
+
+@pytest.mark.parametrize(
+    ("module", "model"),
+    [
+        ("sklearn.tree._tree", MODELS[0]),
+        ("sklearn.ensemble._forest", RandomForestClassifier(2, max_samples=0.5)),
+        ("sklearn.ensemble._gb", MODELS[4]),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.*found in sys.modules")
+def test_a_private_module_that_is_gone_costs_only_the_shortcut(module, model, monkeypatch):
+    monkeypatch.setitem(sys.modules, module, None)
+    monkeypatch.setattr(proof, "_verdicts", {})
+    for name in ("boosting", "forests", "growing", "ranked", "samples"):
+        runpy.run_module(f"cvkernel_adapters.shortcuts.trees.{name}", alter_sys=True)
+    assert shortcuts_used(seeded(model), {}, X, LABELS, cv=2) == {None}
