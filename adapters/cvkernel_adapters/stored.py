@@ -10,7 +10,7 @@ from typing import Any
 from cvkernel.contract.capabilities import OwnFit, is_built_in, learner_of
 from cvkernel.contract.learner import Learner
 from cvkernel.contract.stored import Form
-from cvkernel.data.categories import shapes_of
+from cvkernel.data.text.categories import shapes_of
 from cvkernel_adapters.networks.storage import loaded
 from cvkernel_adapters.old_methods import migrate as migrate
 

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from cvkernel.data.labels import encode_labels
-from cvkernel.data.number_text import Readings
 from cvkernel.data.options import require_share
 from cvkernel.data.rows import take_rows
 from cvkernel.data.targets import Task
+from cvkernel.data.text.readings import Readings
 from cvkernel.folds.make import make_folds
 from cvkernel.folds.nesting import INNER_FOLDS, Repeat
 from cvkernel.folds.pairs import layout_of_pairs

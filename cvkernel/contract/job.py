@@ -14,10 +14,10 @@ from cvkernel.contract.seeds import derive_seed
 from cvkernel.data import containers
 from cvkernel.data.copies import copy_value
 from cvkernel.data.labels import Labels, is_numeric
-from cvkernel.data.number_text import Readings, read_text_columns
 from cvkernel.data.predictions import Output
 from cvkernel.data.rows import Rows, as_indices, take_columns, take_rows
 from cvkernel.data.targets import Target
+from cvkernel.data.text.readings import Readings, read_text_columns
 from cvkernel.folds.holdout import before_gap, stop_mask
 from cvkernel.folds.layouts import ById, Pairs, as_slice, join_rows
 from cvkernel.folds.nesting import Repeat, partner_sets

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple, Self
 
 from cvkernel.contract.fold import TrainingFold
 from cvkernel.contract.shortcut import FoldSet, Shortcut
-from cvkernel.data.number_text import Readings
 from cvkernel.data.predictions import Output
 from cvkernel.data.records import field_values
 from cvkernel.data.targets import Task, TaskHint, predicts_classes
+from cvkernel.data.text.readings import Readings
 from cvkernel.kernels.jit import Array
 
 Fitted = Any

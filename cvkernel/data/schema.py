@@ -8,19 +8,19 @@ import numpy as np
 import scipy.sparse
 
 from cvkernel.data import containers
-from cvkernel.data.categories import known_categories, require_known, respell, spell
 from cvkernel.data.columns import first_cell, non_numbers
 from cvkernel.data.containers import column_names
-from cvkernel.data.date_text import clock_of_format
 from cvkernel.data.kinds import Kind, clock_of, column_at, column_kinds
-from cvkernel.data.number_text import (
+from cvkernel.data.rows import Rows, count_rows, parts_of, sliceable, with_parts
+from cvkernel.data.text.categories import known_categories, require_known, respell, spell
+from cvkernel.data.text.dates import clock_of_format
+from cvkernel.data.text.readings import (
     FEW_VALUES,
     Readings,
     read_text_columns,
     read_values,
     spell_numbers,
 )
-from cvkernel.data.rows import Rows, count_rows, parts_of, sliceable, with_parts
 from cvkernel.data.wording import listed
 from cvkernel.kernels.jit import Array
 

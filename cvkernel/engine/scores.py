@@ -65,10 +65,6 @@ class ScoreTable:
             for name, scores in side.items():
                 side[name] = np.pad(scores, more, constant_values=self._missing)
 
-    def abandon(self) -> None:
-        """Forget the fits of all stages that are unfinished."""
-        self._waiting.clear()
-
     def add(self, fit: Fit, folds: Sequence[int]) -> Stage | None:
         """Take a fit. Once its candidate has one for each of `folds`, score and return them."""
         place = fit.candidate, fit.fold

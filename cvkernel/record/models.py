@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from cvkernel.contract.learner import Learner
-from cvkernel.data.categories import any_categories
 from cvkernel.data.predictions import Output, Predictions
 from cvkernel.data.rows import Rows, as_indices, count_rows, take_columns, take_rows
 from cvkernel.data.targets import Target
+from cvkernel.data.text.categories import any_categories
 from cvkernel.kernels.jit import Array
 from cvkernel.record.alignment import align
 

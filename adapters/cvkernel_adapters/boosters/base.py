@@ -15,9 +15,9 @@ import numpy as np
 
 from cvkernel.contract.fold import TrainingFold
 from cvkernel.contract.learner import Learner
-from cvkernel.data.number_text import Readings
 from cvkernel.data.predictions import Output
 from cvkernel.data.targets import Task, predicts_classes
+from cvkernel.data.text.readings import Readings
 from cvkernel.kernels.jit import Array
 from cvkernel_adapters.boosters.checks import check_job, settle_text
 from cvkernel_adapters.boosters.fitted import AdaptedBooster, Boosted, Curves, Stop, overrides

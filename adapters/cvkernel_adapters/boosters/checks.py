@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from cvkernel.data.columns import require_columns
-from cvkernel.data.number_text import Readings, read_text_columns
 from cvkernel.data.options import takes_keyword
 from cvkernel.data.targets import Task
-from cvkernel.data.text_advice import describe
+from cvkernel.data.text.advice import describe
+from cvkernel.data.text.readings import Readings, read_text_columns
 from cvkernel_adapters.boosters.fitted import overrides
 from cvkernel_adapters.boosters.forms import decide_text
 from cvkernel_adapters.boosters.offsets import locate, refuse_offset_params, split_offset

@@ -9,7 +9,7 @@ import numpy as np
 
 from cvkernel.contract.fold import TrainingFold
 from cvkernel.data import containers
-from cvkernel.data.number_text import Readings, reread
+from cvkernel.data.text.readings import Readings, reread
 from cvkernel_adapters.boosters import tables
 from cvkernel_adapters.boosters.rows import Inputs, split_stops
 from cvkernel_adapters.boosters.settings import BoosterSettings, Settings

@@ -8,7 +8,7 @@ import numpy as np
 from cvkernel.data import containers
 from cvkernel.data.columns import as_numbers, require_finite
 from cvkernel.data.kinds import column_at
-from cvkernel.data.number_text import Readings
+from cvkernel.data.text.readings import Readings
 from cvkernel.data.wording import nearest
 from cvkernel.kernels.jit import Array
 

@@ -13,12 +13,12 @@ import numpy as np
 import pandas as pd
 
 from cvkernel.data import containers
-from cvkernel.data.categories import respell, respell_by_shape, spell
 from cvkernel.data.containers import column_names
 from cvkernel.data.kinds import as_pandas, pandas_kind
-from cvkernel.data.number_text import Readings, parse_numbers, read_values
 from cvkernel.data.rows import take_rows
-from cvkernel.data.text_advice import refuse_unclear
+from cvkernel.data.text.advice import refuse_unclear
+from cvkernel.data.text.categories import respell, respell_by_shape, spell
+from cvkernel.data.text.readings import Readings, parse_numbers, read_values
 
 Role = Literal["number", "date", "category", "ordered", "empty", "raw"]
 MISSING = "<missing>"

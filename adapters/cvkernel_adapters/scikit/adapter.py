@@ -14,10 +14,10 @@ from sklearn.utils import get_tags
 from cvkernel.contract.fold import TrainingFold
 from cvkernel.contract.learner import Importances, Learner
 from cvkernel.data import containers
-from cvkernel.data.number_text import Readings
 from cvkernel.data.predictions import Output
 from cvkernel.data.targets import Task, TaskHint
-from cvkernel.data.text_advice import describe
+from cvkernel.data.text.advice import describe
+from cvkernel.data.text.readings import Readings
 from cvkernel.kernels.jit import Array
 from cvkernel_adapters.scikit import histogram, methods, settings
 from cvkernel_adapters.scikit.base import EstimatorAdapter, EstimatorLearner

@@ -17,9 +17,9 @@ from cvkernel.contract.all_rows import fit_all_rows
 from cvkernel.contract.capabilities import AdapterLearner, is_built_in, learner_of
 from cvkernel.contract.fold import TrainingFold
 from cvkernel.contract.learner import Fitted, Learner
-from cvkernel.data.number_text import Readings
 from cvkernel.data.predictions import likeliest
 from cvkernel.data.targets import TaskHint, encode_target, predicts_classes
+from cvkernel.data.text.readings import Readings
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.threads import usable_cores
 from cvkernel.metrics import accuracy_score, r2_score

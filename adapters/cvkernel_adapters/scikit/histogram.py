@@ -11,7 +11,7 @@ from sklearn.utils import get_tags
 
 from cvkernel.data import containers
 from cvkernel.data.kinds import column_at, column_kinds
-from cvkernel.data.number_text import Readings, reread, text_positions
+from cvkernel.data.text.readings import Readings, reread, text_positions
 from cvkernel_adapters.boosters import tables
 from cvkernel_adapters.boosters.tables import Columns, Declared
 

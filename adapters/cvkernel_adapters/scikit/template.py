@@ -15,9 +15,9 @@ from cvkernel.contract.learner import Learner
 from cvkernel.data import containers
 from cvkernel.data.columns import require_columns
 from cvkernel.data.kinds import column_kinds
-from cvkernel.data.number_text import Readings
 from cvkernel.data.rows import count_rows
 from cvkernel.data.targets import Task
+from cvkernel.data.text.readings import Readings
 from cvkernel_adapters.boosters.offsets import refuse_offset_params
 from cvkernel_adapters.scikit import settings, trained
 from cvkernel_adapters.scikit.base import adapt_as, refuse_stop_rows

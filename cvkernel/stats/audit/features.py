@@ -10,8 +10,8 @@ import pandas as pd
 from cvkernel.data import containers
 from cvkernel.data.containers import column_names
 from cvkernel.data.kinds import as_pandas, column_at, pandas_kind
-from cvkernel.data.number_text import read_text_columns, read_values
 from cvkernel.data.rows import count_rows, parts_of
+from cvkernel.data.text.readings import read_text_columns, read_values
 from cvkernel.kernels.hashing import hash_rows
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.labels import number_rows

@@ -17,8 +17,8 @@ from sklearn.utils import check_array
 
 from cvkernel.contract.fold import TrainingFold
 from cvkernel.contract.learner import Learner, Stages, Step
-from cvkernel.data.number_text import Readings
 from cvkernel.data.targets import Task
+from cvkernel.data.text.readings import Readings
 from cvkernel.kernels.jit import Array
 from cvkernel_adapters.scikit.base import adapt_as, as_estimator
 from cvkernel_adapters.scikit.pipelines.chain import ChainLearner

@@ -15,8 +15,8 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from cvkernel.contract.fold import TrainingFold
 from cvkernel.data import containers
 from cvkernel.data.kinds import column_kinds
-from cvkernel.data.number_text import Readings
 from cvkernel.data.predictions import METHOD_OUTPUTS
+from cvkernel.data.text.readings import Readings
 from cvkernel.kernels.threads import usable_cores
 from cvkernel_adapters.boosters.fitted import AdaptedBooster
 from cvkernel_adapters.scikit import settings

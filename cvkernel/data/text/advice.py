@@ -10,7 +10,7 @@ import pandas as pd
 from cvkernel.data import containers
 from cvkernel.data.columns import first_cell
 from cvkernel.data.kinds import column_at, column_kinds
-from cvkernel.data.number_text import Reading, Readings
+from cvkernel.data.text.readings import Reading, Readings
 from cvkernel.data.wording import listed
 
 _MOST_COLUMNS = 10

@@ -12,9 +12,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cvkernel.data.categories import respell, respell_by_shape, shapes_of
-from cvkernel.data.number_text import parse_numbers, read_text_columns, read_values
-from cvkernel.data.text_advice import refuse_unclear
+from cvkernel.data.text.advice import refuse_unclear
+from cvkernel.data.text.categories import respell, respell_by_shape, shapes_of
+from cvkernel.data.text.readings import parse_numbers, read_text_columns, read_values
 
 ROWS = np.arange(300)
 DECIMALS, WHOLE = [f"{row}.25" for row in ROWS], [str(1000 + row) for row in ROWS]

@@ -15,7 +15,9 @@ import pandas as pd
 
 from cvkernel.data import containers
 from cvkernel.data.columns import refuse_cells
-from cvkernel.data.date_text import (
+from cvkernel.data.kinds import column_at, column_kinds, pandas_kind
+from cvkernel.data.rows import take_rows
+from cvkernel.data.text.dates import (
     DATE,
     FULL_DATE,
     PERIOD,
@@ -23,8 +25,6 @@ from cvkernel.data.date_text import (
     has_clear_century,
     parse_dates,
 )
-from cvkernel.data.kinds import column_at, column_kinds, pandas_kind
-from cvkernel.data.rows import take_rows
 from cvkernel.kernels.jit import Array
 
 Verdict = Literal["numbers", "dates", "codes", "unclear"]

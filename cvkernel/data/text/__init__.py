@@ -1,0 +1,1 @@
+"""Read columns of text as categories, numbers or dates."""
