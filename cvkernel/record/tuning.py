@@ -26,7 +26,9 @@ def tuning_of(models: Iterable[Any]) -> dict[str, Any]:
         elif all(hasattr(model, name) for name in ("best_params_", "cv_results_", "n_splits_")):
             metric = model.refit if isinstance(model.refit, str) else model.scoring
             metric, chosen = metric if isinstance(metric, str) else None, model.best_params_
-            found |= {"candidates": len(model.cv_results_["params"]), "folds": int(model.n_splits_)}
+            # OptunaSearchCV has no column "params".
+            column: Any = next(iter(dict(model.cv_results_).values()), ())
+            found |= {"candidates": len(column), "folds": int(model.n_splits_)}
         else:
             continue
         found["metric"] = plain(metric)

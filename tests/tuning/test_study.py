@@ -202,8 +202,10 @@ def test_pruning_in_a_searchs_fit_is_no_failure(study):
     assert states(study) == ["PRUNED" if pruned else "COMPLETE" for pruned in is_pruned]
 
 
-class StudySearch(RegressorMixin, BaseEstimator):
+class StudySearchCV(RegressorMixin, BaseEstimator):
     """Adds a trial to its study, as OptunaSearchCV does."""
+
+    refit, scoring = True, None
 
     def __init__(self, study=None):
         self.study = study
@@ -211,6 +213,7 @@ class StudySearch(RegressorMixin, BaseEstimator):
     def fit(self, X, y):
         FITS.append(self.study.optimize(lambda trial: 0.0, n_trials=1))
         self.n_trials_, self.best_ = len(self.study.trials), Ridge().fit(X, y)
+        self.best_params_, self.cv_results_, self.n_splits_ = {}, {"mean_test_score": [0.0]}, 3
         return self
 
     def predict(self, X):
@@ -220,10 +223,11 @@ class StudySearch(RegressorMixin, BaseEstimator):
 def test_a_study_that_folds_would_share_is_refused_in_any_search(tmp_path):
     stored, used = optuna.create_study(storage=f"sqlite:///{tmp_path}/s.db"), optuna.create_study()
     used.optimize(lambda trial: 0.0, n_trials=1)
-    for search in map(StudySearch, (stored, used)):
+    for search in map(StudySearchCV, (stored, used)):
         for model in (search, make_pipeline(StandardScaler(), search)):
             with pytest.raises(ValueError, match=r"study of StudySearch.*all folds would share"):
                 cvk.evaluate(model, X, Y)
     assert not FITS
-    apart = cvk.evaluate(StudySearch(optuna.create_study()), X, Y, cv=3, n_jobs=1)
+    apart = cvk.evaluate(StudySearchCV(optuna.create_study()), X, Y, cv=3, n_jobs=1)
     assert [model.n_trials_ for model in apart.models] == [1, 1, 1]
+    assert apart.info["tuning"]["candidates"] == 1
