@@ -43,7 +43,8 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*xlrd")
 )
 def test_with_no_argument(example, capsys):
     example.main()
-    assert "95% interval" in capsys.readouterr().out
+    header = "mean ± std" if example is dask_cluster else "95% interval"  # which is a search
+    assert header in capsys.readouterr().out
 
 
 def test_memmap():

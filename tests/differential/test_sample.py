@@ -27,7 +27,7 @@ def test_the_comparison_can_fail(monkeypatch):
         d for d in map(make_draw, range(99)) if not d.classes and d.drawn.inputs == "numbers"
     )
     draw.drawn, draw.interface, draw.n_jobs = (
-        Drawn(shallow(False).set_params(random_state=0)),
+        Drawn(shallow(False).set_params(random_state=0, criterion="absolute_error")),
         "evaluate",
         1,
     )

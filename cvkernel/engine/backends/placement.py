@@ -130,8 +130,9 @@ class ThisMachine:
         limit, started = self._break_even(waiting, width, 0), time.perf_counter()
         threads.start([waiting.popleft()])
         has_finished = threads.finishes_within(limit)
-        self._is_tiny = has_finished and time.perf_counter() - started < _TINY_SECONDS[0]
-        return not has_finished, []
+        seconds = time.perf_counter() - started
+        self._is_tiny = has_finished and seconds < _TINY_SECONDS[0]
+        return not has_finished or seconds > limit, []
 
     def _decide_for_user_code(
         self, waiting: deque[FitBatch], width: int, threads: Threads

@@ -15,6 +15,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 import cvkernel
 from cvkernel_adapters.scikit import settings
+from cvkernel_adapters.scikit.histogram import is_histogram_booster
 from cvkernel_adapters.scikit.wrappers.members import is_search, replace_throughout
 from cvkernel_adapters.scikit.wrappers.proxy import MemberProxy
 from cvkernel_adapters.shortcuts.wrappers.shared_member import MemberFits, SharedMember
@@ -75,7 +76,9 @@ def standing_in(wrapper: Any, shortcuts: set[str], *, is_weighted: bool = False)
     def stand_in(member: Any) -> Any:
         if type(member) in (list, tuple):
             return type(member)(map(stand_in, member))
-        model = member.model if isinstance(member, MemberProxy) else member
+        # A booster's proxy converts its table, where any other only renames the weights.
+        is_proxy = isinstance(member, MemberProxy) and not is_histogram_booster(member.model)
+        model = member.model if is_proxy else member
         is_plain = settings.is_estimator(model) and all(map(_is_plain, settings.walk(model)))
         if is_plain and (not is_weighted or has_fit_parameter(member, "sample_weight")):
             return SharedMember(MemberFits(model, shortcuts))
