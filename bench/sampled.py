@@ -266,7 +266,7 @@ _LINEAR = [
 ]
 _SVMS = [
     score(
-        "LinearSVC after TF-IDF",
+        "LinearSVC, unseeded, after TF-IDF",
         then(
             text.TfidfVectorizer(max_features=15_000, ngram_range=(1, 2)),
             svm.LinearSVC(C=0.07, tol=1e-3),
