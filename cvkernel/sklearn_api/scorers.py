@@ -1,8 +1,10 @@
 """Read `scoring` as scikit-learn does, using our kernels for every metric that they cover."""
 
+import inspect
 import numbers
 import warnings
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
@@ -14,6 +16,7 @@ from cvkernel.contract.capabilities import is_built_in
 from cvkernel.contract.learner import Learner
 from cvkernel.data.targets import Target
 from cvkernel.metrics.metric import Metric
+from cvkernel.metrics.names import BUILT_IN
 from cvkernel.metrics.scorer import Scorer
 from cvkernel.metrics.scoring import check_scorers, from_model_scorer, read_metric, read_scoring
 from cvkernel_adapters.scikit.base import EstimatorAdapter
@@ -86,6 +89,8 @@ def read_scorers(
             return [guarded("score", scoring, error_score)], []
         scoring = "r2" if target.task == "regression" else "accuracy"
     named = scoring if is_multimetric(scoring) else {"score": scoring}
+    if isinstance(named, Mapping):
+        named = {name: _by_name(item) for name, item in named.items()}
     given = (
         named if isinstance(named, Mapping) else {read_metric(item).name: item for item in named}
     )
@@ -113,6 +118,26 @@ def read_scorers(
             own = guarded(scorer.name, item, error_score)
             fallbacks.append(replace(own, takes_weights=scorer.takes_weights))
     return scorers, fallbacks if len(fallbacks) == len(scorers) else []
+
+
+def _by_name(item: Any) -> Any:
+    """Return the name for a scorer such as `make_scorer(f1_score)`, which we have a kernel for."""
+    if type(item).__module__.startswith("sklearn."):
+        with suppress(AttributeError, KeyError, TypeError):  # its attributes are private
+            return _names_by_definition()[_definition(item)]
+    return item
+
+
+@cache
+def _names_by_definition() -> dict[Any, str]:
+    return {_definition(get_scorer(name)): name for name in _scorer_names() & BUILT_IN.keys()}
+
+
+def _definition(scorer: Any) -> Any:
+    arguments = inspect.signature(scorer._score_func).bind_partial(**scorer._kwargs)
+    arguments.apply_defaults()
+    how = scorer._sign, str(scorer._response_method), repr(arguments.arguments)
+    return scorer._score_func, *how
 
 
 @cache

@@ -14,6 +14,7 @@ from sklearn.metrics import make_scorer
 from cvkernel import metrics
 from cvkernel.kernels.jit import Array
 from cvkernel.sklearn_api.validation import cross_val_score
+from cvkernel_adapters.shortcuts.matching.declaration import key_of
 from cvkernel_adapters.shortcuts.wrappers.opening import is_watched, replaced, standing_in
 from cvkernel_adapters.shortcuts.wrappers.subsets import can_step, step_scores
 
@@ -28,6 +29,8 @@ _METRICS: dict[str, Callable[[Any, Any], Any]] = {
 }
 _SLACK = 1e-8
 """Scores that are closer than this share of their size may be ordered by rounding."""
+_proved: set[Any] = set()
+"""The kinds of step whose winner has scored the same by the model's own fit, in this process."""
 
 
 class RFECV(feature_selection.RFECV):  # type: ignore[misc]
@@ -105,7 +108,11 @@ class SequentialFeatureSelector(feature_selection.SequentialFeatureSelector):  #
             if is_tied.sum() + is_unsure[best] > 1:
                 scores[is_tied] = scores_of(is_tied, model_selection.cross_val_score)
                 best = _first_best(scores)
-            if np.isclose(scores_of([best], cross_val_score), scores[best], _SLACK, 0).all():
+            form = key_of(estimator), self.scoring, adds, current_mask.any()
+            if form in _proved or np.allclose(
+                scores_of([best], cross_val_score), scores[best], _SLACK, 0
+            ):
+                _proved.add(form)
                 return features[best], scores[best]
         scores = np.array(scores_of(slice(None), cross_val_score))
         best = _first_best(scores)

@@ -75,8 +75,9 @@ def test_a_steps_score_is_right_or_withheld(data, model, scoring, adds):
         assert np.isnan(score) or score == pytest.approx(real, 1e-8, 1e-9)
 
 
-def test_least_squares_fits_only_each_steps_winner(monkeypatch):
+def test_least_squares_fits_only_the_winners_of_its_first_steps(monkeypatch):
     widths = []
+    monkeypatch.setattr(selection, "_proved", set())
 
     def counted(model, X, *args, **options):
         widths.append(X.shape[1])
@@ -84,10 +85,11 @@ def test_least_squares_fits_only_each_steps_winner(monkeypatch):
 
     monkeypatch.setattr(selection, "cross_val_score", counted)
     assert_same_choice("SequentialFeatureSelector", LinearRegression(), X, AMOUNTS)
-    assert widths == [1, 2, 3]
+    assert widths == [1, 2]
 
 
 def test_a_release_that_solves_something_else_is_noticed(monkeypatch):
+    monkeypatch.setattr(selection, "_proved", set())
     monkeypatch.setattr(selection, "step_scores", lambda *a, **k: -step_scores(*a, **k))
     assert_same_choice("SequentialFeatureSelector", LinearRegression(), X, AMOUNTS)
 
