@@ -1,4 +1,4 @@
-"""The ranges that `"auto"` stands for, and its first trials. docs/search.md lists the ranges."""
+"""The ranges that `"auto"` stands for, and its first trials."""
 
 import json
 import math
