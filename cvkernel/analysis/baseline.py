@@ -53,8 +53,8 @@ class Baseline:
 
     def _constants(self, scorer: Scorer) -> Iterator[tuple[Output, Array]]:
         """Yield the constants to try, with an entry per fold."""
-        if self._target.task == "custom":  # no constant is known to make sense
-            return
+        if self._target.task == "custom" or scorer.ideal is not None:
+            return  # no constant is known to make sense
         if self._target.task == "ranking" and scorer.needs:
             yield "values", np.zeros(len(self._rows.plan))
         elif self._target.task == "regression" and scorer.needs:
@@ -63,6 +63,9 @@ class Baseline:
             if built_in_name(scorer) not in _BEST_AT_MEAN_OR_MEDIAN:
                 level = self._best_quantile(tolerant(scorer))
                 yield "values", self._by_fold(lambda y, weights: _quantile(y, weights, level))
+        elif str(built_in_name(scorer)).startswith("net_benefit"):  # treat none, or treat all
+            for certain in np.eye(2):
+                yield "proba", np.tile(certain, (len(self._rows.plan), 1))
         elif "proba" in scorer.needs:
             yield "proba", self._means
         elif "values" in scorer.needs:

@@ -5,16 +5,19 @@ from typing import Any
 
 import numpy as np
 
+from cvkernel.data.columns import as_numbers
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.labels import count_values
 from cvkernel.kernels.metrics import counts
 from cvkernel.kernels.metrics.ranking import Ranked, rank_scores
 from cvkernel.kernels.threads import map_threads, single_segment
 from cvkernel.metrics.scorer import Scored
+from cvkernel.metrics.scoring import require_positive
 from cvkernel.plots.curves import Bundle
 from cvkernel.plots.text import shorten
 from cvkernel.record.mixing import positive_scores
 from cvkernel.record.run import Record
+from cvkernel.stats.curves import GRID, net_benefits
 
 _MOST_CURVES = 10
 _MOST_CLASSES = 30
@@ -81,6 +84,27 @@ def event(record: Record, label: Any) -> tuple[Array, Array, Array | None, str]:
     top = proba.argmax(axis=1)
     said = np.take_along_axis(proba, top[:, None], 1)[:, 0]
     return truth == top, said, weights, "the likeliest class"
+
+
+def benefits(record: Record, label: Any, thresholds: Any) -> tuple[Array, Array, float, str]:
+    """Return thresholds, the net benefit at each, and the share and name of the treated class."""
+    _classes(record, "A decision curve")
+    if record.stored.proba is None:
+        raise ValueError("A decision curve needs probabilities. Use calibrate() to get them.")
+    if label is None and record.task != "binary":
+        raise ValueError("A decision curve is for one class against the rest. Name it with label=.")
+    if label is None:
+        require_positive(record.settled_target, "Without label=, a decision curve")
+    happened, said, weights, name = event(record.without(record.training.uncalibrated), label)
+    if thresholds is None:
+        thresholds = GRID * np.clip(float(said.max()), 1e-6, 0.99)
+    risks = np.unique(as_numbers(thresholds, "thresholds")).astype(np.float64)
+    if len(risks) < 2 or not 0 <= risks[0] < risks[-1] < 1:
+        raise ValueError("thresholds must list two or more probabilities, from 0 to under 1.")
+    gains, share = net_benefits(rank_scores(happened, 1, said, weights), risks)
+    if not share:
+        raise ValueError(f"A decision curve needs scored rows of {name}, and there are none.")
+    return risks, gains, share, name
 
 
 def amounts(record: Record, output: Any) -> tuple[Array, Array, str]:

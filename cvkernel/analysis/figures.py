@@ -9,7 +9,7 @@ from cvkernel.analysis.compare.comparison import Result, paired_tests, records_o
 from cvkernel.analysis.compare.leaderboard import rank_records
 from cvkernel.analysis.importances import feature_importances
 from cvkernel.analysis.notebook_text import number
-from cvkernel.analysis.slices.scores import score_slices
+from cvkernel.analysis.slices.outputs import score_by
 from cvkernel.analysis.summary import BASES
 from cvkernel.analysis.table_figures import MOST_LINES, plot_leaderboard, plot_slices
 from cvkernel.analysis.uncertainty.intervals import interval
@@ -52,7 +52,7 @@ class ResultPlots:
             ends = interval(self.record, scorer, 0.95, None)[1:3]
         except NoIntervalError:
             ends = None
-        name = scores.direction(scorer.name, scorer.greater_is_better)
+        name = scores.direction(scorer.name, *scorer.sense)
         title = self._name + " (optimistic)" * self.record.training.optimistic
         (basis, mean), periods = self.record.estimate(scorer), period_names(self.record.plan)
         text = f"{BASES.get(basis, basis)} {number(mean)}"
@@ -120,6 +120,23 @@ class ResultPlots:
         shares = points.reliability(happened, said, weights, edges)
         return calibration.probabilities(*shares, name, event, is_lopsided, ax)
 
+    def decision_curve(
+        self,
+        ax: "Axes | None" = None,
+        *,
+        thresholds: Any = None,
+        label: Any = None,
+        name: str | None = None,
+    ) -> "Axes":
+        """Draw the net benefit of treating from each risk upwards, beside treating all and none.
+
+        All scored rows are pooled. `thresholds` are the risks to draw, by default from 0 to the
+        highest predicted. With several classes, `label` names the one that is treated.
+        """
+        risks, benefits, share, event = figure_data.benefits(self.record, label, thresholds)
+        name = self.record.training.model if name is None else name
+        return curves.decision_curve(risks, benefits, share, name, event, ax)
+
     def residuals(self, ax: "Axes | None" = None, *, output: Any = None) -> "Axes":
         """Draw the errors against the predictions. `output` names one of several targets."""
         if self.record.task != "regression":
@@ -135,8 +152,8 @@ class ResultPlots:
         The worst come first, but numbers and dates keep their order. Of more than `top` slices,
         the worst `top` are drawn.
         """
-        top, scorer = require_count(top, "top", 1), self.record.scorer_for(metric)
-        return plot_slices(self.record, scorer, score_slices(self.record, scorer, by), top, ax)
+        top = require_count(top, "top", 1)
+        return plot_slices(self.record, metric, score_by(self.record, metric, by), top, ax)
 
     def importances(self, ax: "Axes | None" = None, *, top: int = 20, **options: Any) -> "Axes":
         """Draw the `top` features. The other keywords are those of `feature_importances`."""
@@ -180,7 +197,7 @@ class ResultPlots:
         short = dict(zip(records, shorten_all(records, 26), strict=True))
         pairs = [f"{short[left]} – {short[right]}" for left, right in table.index]
         values = table[["difference", "low", "high", "p_adjusted"]].to_numpy()
-        name = scores.direction(scorer.name, scorer.greater_is_better)
+        name = scores.direction(scorer.name, *scorer.sense)
         title = "Paired differences, 95% intervals, Holm's p"
         return scores.differences(pairs, values, name, title, ax)
 

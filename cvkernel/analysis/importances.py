@@ -146,6 +146,7 @@ def _checked_rows(record: Record, scorer: Scorer, X: Any) -> Any:
         )
     if any(model.columns is not None for model in record.fold_models):
         raise ValueError("A precomputed kernel has no features to shuffle.")
+    scorer.require_direction("Shuffling")
     if lacks_pairs(record, scorer):
         raise ValueError(f"Shuffling can't be judged by {scorer.name}: {NO_PAIRS}.")
     require_length(count_rows(X), "X", record.plan.n_rows, "The plan")

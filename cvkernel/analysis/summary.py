@@ -52,8 +52,15 @@ def summarise(record: Record) -> Report:
             folds = f"Folds of {span} row{'s' * (span != '1')}"
             rows = record.without(skipped).scored_rows
             fault = "are too uneven" if rows.has_uneven_folds else rows.fold_lack
+            start = (
+                f"{folds} {fault} for a mean of"
+                if fault
+                else "Each fold alone gives a rough fit of"
+            )
             if not math.isnan(score):
-                remarks[f"{folds} {fault} for a mean of", _WHY[basis]].append(str(name))
+                remarks[start, _WHY[basis]].append(str(name))
+            elif basis == "pooled":
+                notes.append(f"{name} is undefined (NaN): {scorer.undefined}.")
         if (
             (basis == "mean" or (basis != "pooled" and len(known)))
             and len(undefined := np.setdiff1d(np.flatnonzero(np.isnan(scores)), skipped))

@@ -1,12 +1,13 @@
 """The figures of tables: a leaderboard, and the scores of slices."""
 
+import math
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from cvkernel.analysis.notebook_text import number
 from cvkernel.data.options import require_count
-from cvkernel.metrics.scorer import Scorer
+from cvkernel.metrics.scorer import Sense
 from cvkernel.plots import scores
 from cvkernel.plots.text import shorten, shorten_all
 from cvkernel.record.run import Record
@@ -46,7 +47,7 @@ def plot_leaderboard(
     return scores.differences(
         list(shown.index),
         shown[_LEADERBOARD].to_numpy(float),
-        scores.direction(table.attrs["metric"], table.attrs["greater_is_better"]),
+        scores.direction(table.attrs["metric"], *_sense(table)),
         f"{count} runs against {name}, with {level:g}% intervals and adjusted p",
         ax,
         [
@@ -56,10 +57,14 @@ def plot_leaderboard(
     )
 
 
+def _sense(table: pd.DataFrame) -> Sense:
+    return Sense(table.attrs["greater_is_better"], table.attrs.get("ideal"))
+
+
 def worst_slices(table: pd.DataFrame, top: int) -> pd.DataFrame:
     """Return the `top` slices with the worst scores, worst first, and then any without one."""
-    ascending = table.attrs["greater_is_better"]
-    return table.sort_values("score", ascending=ascending, kind="stable").head(top)
+    key = _sense(table).shortfall
+    return table.sort_values("score", ascending=False, kind="stable", key=key).head(top)
 
 
 def slice_name(label: Any) -> str:
@@ -81,9 +86,9 @@ def slice_names(table: pd.DataFrame) -> list[str]:
 
 
 def plot_slices(
-    record: Record, scorer: Scorer, table: pd.DataFrame, top: int, ax: "Axes | None"
+    record: Record, metric: Any, table: pd.DataFrame, top: int, ax: "Axes | None"
 ) -> "Axes":
-    """Draw a table of `score_slices`."""
+    """Draw a table of `score_by`."""
     shown = table if len(table) <= top and _is_ordered(table.index) else worst_slices(table, top)
     keys = [key for key in table.index.names if key is not None]
     title = shorten(record.training.model) + " (optimistic)" * record.training.optimistic
@@ -92,8 +97,8 @@ def plot_slices(
     return scores.slices(
         slice_names(shown),
         shown[["rows", "score", "low", "high", "constant"]].to_numpy(float),
-        record.pooled_by(scorer),
-        scores.direction(scorer.name, scorer.greater_is_better),
+        record.pooled_by(record.scorer_for(metric)) if table.attrs["unit"] == "slice" else math.nan,
+        scores.direction(table.attrs["metric"], *_sense(table)),
         title,
         ax,
     )

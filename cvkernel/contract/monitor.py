@@ -44,6 +44,7 @@ def read_monitor(metric: Any) -> Scorer:
     scorers = read_scoring(metric)
     if len(scorers) > 1 or scorers[0].model_scorer is not None:
         raise ValueError(f"monitor must be one metric's name or a Metric, not {metric!r:.60}.")
+    scorers[0].require_direction("Training")
     return scorers[0]
 
 

@@ -16,7 +16,7 @@ from cvkernel.kernels.metrics import counts
 from cvkernel.kernels.metrics.losses import sum_rows
 from cvkernel.kernels.metrics.ranking import rank_scores
 from cvkernel.metrics import queries
-from cvkernel.metrics.classification import agreement, areas, overlap, probability
+from cvkernel.metrics.classification import agreement, areas, overlap, probability, risks
 from cvkernel.metrics.classification.tally import occurring
 from cvkernel.metrics.regression import association, deviations
 from cvkernel.metrics.regression import scorers as regression_scorers
@@ -74,12 +74,18 @@ def _overlaps(name: str, terms: overlap.Terms, undefined: str) -> Iterator[Score
 
 
 def _rates() -> Iterator[Scorer]:
-    def of_class(is_positive: bool, margins: Array, positive: int, fill: float) -> Array:
+    def of_class(
+        is_positive: bool, terms: overlap.Terms, margins: Array, positive: int, fill: float
+    ) -> Array:
         label = positive if is_positive else 1 - positive
-        return counts.overlap(margins[:, :, label : label + 1], overlap.RECALL, fill)[0][:, 0]
+        return counts.overlap(margins[:, :, label : label + 1], terms, fill)[0][:, 0]
 
-    for name, side in (("sensitivity", "positive"), ("specificity", "negative")):
-        rate = partial(of_class, side == "positive")
+    for name, side, terms in (
+        ("sensitivity", "positive", overlap.RECALL),
+        ("specificity", "negative", overlap.RECALL),
+        ("npv", "predicted negative", overlap.PRECISION),
+    ):
+        rate = partial(of_class, side == "positive", terms)
         yield replace(_counting(name, rate, ("binary",), f"no row is {side}"), needs_positive=True)
 
 
@@ -220,12 +226,14 @@ def _all() -> Iterator[Scorer]:
     ):
         loss = Scorer(name, function, ("proba",), _CLASSES, undefined=WEIGHTLESS, scope="row")
         yield from as_loss(replace(loss, takes_log=name == "log_loss"), negated)
+    yield from risks.calibrations()
     yield from regression_scorers.plain()
     yield from queries.plain()
 
 
 _WITH_NUMBER: dict[str, Callable[[float], Scorer]] = {
     "ndcg": queries.ndcg_at,
+    "net_benefit": risks.net_benefit_at,
     "pinball": regression_scorers.pinball_at,
     **{n: partial(regression_scorers.tweedie_at, n) for n in regression_scorers.TWEEDIE_NAMES},
 }

@@ -106,6 +106,24 @@ class Floor(NamedTuple):
         return f"of {self.limit:g} or more" if self.closed else f"above {self.limit:g}"
 
 
+class Sense(NamedTuple):
+    """Whether higher or lower scores are better, or else those nearest an `ideal`."""
+
+    greater_is_better: bool
+    ideal: float | None = None
+
+    def shortfall(self, scores: Any) -> Any:
+        """Return keys that sort the best score first."""
+        if self.ideal is not None:
+            return abs(scores - self.ideal)
+        return -scores if self.greater_is_better else scores
+
+    def __str__(self) -> str:
+        if self.ideal is not None:
+            return f"best at {self.ideal:g}"
+        return f"{'higher' if self.greater_is_better else 'lower'} is better"
+
+
 @dataclass(frozen=True, eq=False)
 class Scorer:
     """A named metric that scores every segment.
@@ -118,6 +136,7 @@ class Scorer:
 
     Its `scope` is "row" if it is a mean over rows or queries, "pairs" if it judges how rows are
     ordered, and "set" otherwise. One that `takes_log` has no bound at a probability of zero.
+    One with an `ideal` is best at that value, and `greater_is_better` says nothing about it.
     """
 
     name: str
@@ -137,6 +156,21 @@ class Scorer:
     scope: Literal["row", "pairs", "set"] = "set"
     needs_positive: bool = False
     takes_log: bool = False
+    ideal: float | None = None
+
+    @property
+    def sense(self) -> Sense:
+        """Which scores are the better ones."""
+        return Sense(self.greater_is_better, self.ideal)
+
+    def require_direction(self, what: str) -> None:
+        """Refuse to choose by a metric that is best at a value."""
+        if self.ideal is not None:
+            raise ValueError(
+                f"{what} can't be judged by {self.built_in}, which is best at {self.ideal:g}: a "
+                "model with next to no skill can score that. Go by log_loss or brier, which also "
+                "reward calibration, and report this beside it."
+            )
 
     def compares_rows(self, target: Target) -> bool:
         """Tell whether it orders any two rows, and not only those of one query."""

@@ -18,11 +18,12 @@ _ALIASES = {
     "mcc": ("matthews_corrcoef",),
     "tpr": ("sensitivity",),
     "tnr": ("specificity",),
+    "ppv": ("precision",),
     "acc": ("accuracy",),
     "mean_average_precision": ("map",),
     "mean_reciprocal_rank": ("mrr",),
 }
-_NUMBERED = ("ndcg@10", "pinball@0.9", "tweedie_deviance@1.5")
+_NUMBERED = ("ndcg@10", "net_benefit@0.2", "pinball@0.9", "tweedie_deviance@1.5")
 
 
 def suggest(name: str, hint: TaskHint | None, y: Any) -> str:
@@ -31,6 +32,8 @@ def suggest(name: str, hint: TaskHint | None, y: Any) -> str:
         return f" {ADVICE_FOR_CUSTOM}"
     if name in TWEEDIE_NAMES:
         return f" Give its power, as in '{name}@1.5'."
+    if name == "net_benefit":
+        return " Give its threshold, as in 'net_benefit@0.2'."
     tasks = _possible_tasks(hint, y)
     known = {other: bridge.tasks_of(other) for other in bridge.scorer_names()}
     known |= {other: BUILT_IN[other].tasks for other in (*BUILT_IN, *_NUMBERED)}

@@ -1,4 +1,4 @@
-"""Figures of curves: ROC, precision and recall, and training."""
+"""Figures of curves: ROC, precision and recall, net benefit, and training."""
 
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 _UNIT = (-0.02, 1.02)
 _BAND = "spread"
+_BENEFIT = "net benefit"
 _MOST_BANDS = 4
 
 
@@ -60,6 +61,26 @@ def _bands(ax: "Axes", grid: Array, bundles: Sequence[Bundle], area: str, where:
         for band in [drawn for drawn in ax.collections if drawn.get_gid() == _BAND]:
             band.remove()  # so many would hide the curves
     ax.set(xlim=_UNIT, ylim=_UNIT)
+
+
+def decision_curve(
+    thresholds: Array, benefits: Array, share: float, name: str, event: str, ax: "Axes | None"
+) -> "Axes":
+    """Draw a model's net benefit, beside treating all and none. The event has this `share`."""
+    ax, guide = open_axes(ax), f"treat all at {share:.6g}"
+    if guide not in [line.get_gid() for line in ax.lines]:
+        risks = np.linspace(0, min(2 * share, 0.9999), 400)  # by then it has left the axes
+        (everyone,) = ax.plot(risks, (share - risks) / (1 - risks), gid=guide, **GUIDE)
+        no_one = ax.axhline(0, color="0.15", linewidth=1, zorder=1)
+        add_legend(ax, [(everyone, "treat all"), (no_one, "treat none")], "upper right")
+    earlier = [line.get_xydata() for line in ax.lines if line.get_gid() == _BENEFIT]
+    (line,) = ax.plot(thresholds, benefits, gid=_BENEFIT, color=f"C{len(earlier)}")
+    add_legend(ax, [(line, name)], "upper right")
+    across, up = np.vstack([*earlier, line.get_xydata()]).T
+    top = 1.1 * max(share, up.max())
+    bottom = np.clip(1.1 * up.min(), -top / 2, -top / 10)  # harm has no bound near a threshold of 1
+    ax.set(xlim=(across.min(), across.max()), ylim=(bottom, top))
+    return label_axes(ax, "Decision curve", f"threshold probability of {event}", _BENEFIT)
 
 
 def training(

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cvkernel.kernels.jit import Array
+from cvkernel.metrics.scorer import Sense
 from cvkernel.plots.canvas import GUIDE, add_legend, label_axes, label_lines, open_axes, resize
 from cvkernel.plots.text import LONGEST_LABEL
 
@@ -13,9 +14,9 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-def direction(metric: str, greater_is_better: bool) -> str:
+def direction(metric: str, greater_is_better: bool, ideal: float | None = None) -> str:
     """Name a metric with the way in which it improves."""
-    return f"{metric} ({'higher' if greater_is_better else 'lower'} is better)"
+    return f"{metric} ({Sense(greater_is_better, ideal)})"
 
 
 def fold_scores(

@@ -92,13 +92,18 @@ def stack_origin(top: Origin, records: Mapping[Any, Record]) -> Origin:
 
 
 def as_winner(
-    record: Record, n_candidates: int, best_params: Mapping[str, Any], *, sampled: bool
+    record: Record,
+    n_candidates: int,
+    best_params: Mapping[str, Any],
+    *,
+    sampled: bool,
+    one_se: bool = False,
 ) -> Record:
     """Note that a search chose this model."""
     search = {
         "candidates": n_candidates,
         "sampled": sampled,
         "best_params": plain_values(best_params, record.plan.n_rows),
-    }
+    } | ({"select": "one_se"} if one_se else {})
     origin = record.training.origin | {"search": search}
     return replace(record, training=replace(record.training, origin=origin))

@@ -23,6 +23,8 @@ def tuning_of(models: Iterable[Any]) -> dict[str, Any]:
         if type(model).__name__ == "SearchResult":
             metric, chosen = model.best.record.scorers[0].name, model.best_params
             found |= {"candidates": len(model.table), "folds": len(model.best.plan)}
+            if select := model.best.record.training.origin["search"].get("select"):
+                found["select"] = select
         elif all(hasattr(model, name) for name in ("best_params_", "cv_results_", "n_splits_")):
             metric = model.refit if isinstance(model.refit, str) else model.scoring
             metric, chosen = metric if isinstance(metric, str) else None, model.best_params_

@@ -15,7 +15,7 @@ from cvkernel.analysis.importances import feature_importances
 from cvkernel.analysis.notebook_text import Report
 from cvkernel.analysis.prediction_table import prediction_table
 from cvkernel.analysis.report.page import write_report
-from cvkernel.analysis.slices.scores import score_slices
+from cvkernel.analysis.slices.outputs import score_by
 from cvkernel.analysis.slices.subjects import Targets, Weights, aggregate
 from cvkernel.analysis.summary import summarise
 from cvkernel.analysis.uncertainty.conformal import predict_interval, predict_set
@@ -227,9 +227,10 @@ class CVResult:
         `by` is a label for each row, the name of a column of `X`, or a list of those. The table
         then has each slice's `rows`, its pooled `score`, an interval from `low` to `high` at
         `level` (None skips it), and what the summary's `constant` prediction scores there.
+        `by="output"` gives a row per target instead, or per label or class as a yes or no.
         """
         if by is not None:
-            return score_slices(self.record, metric, by, level)
+            return score_by(self.record, metric, by, level)
         scorer, scores = self.record.by_fold(metric)
         return pd.Series(scores, self._folds, name=scorer.name, copy=True)
 

@@ -104,6 +104,7 @@ def permutation_test_score(
         on_train=False,
     )
     first, scores = prepare(job), list[float]()
+    first.scorers[0].require_direction("A permutation test")
     jobs = chain([job], (shuffled_job() for _ in range(count)))
     size = _outputs_per_fit(first, count + 1)
     with closing(Progress(bool(verbose), (count + 1) * len(job.plan))) as progress:
@@ -118,7 +119,8 @@ def permutation_test_score(
                     scores.append(found[position])
                 progress.advance(len(job.plan))
     score, by_chance = scores[0], np.array(scores[1:])
-    return score, by_chance, float((np.count_nonzero(by_chance >= score) + 1) / (count + 1))
+    as_good = by_chance >= score if first.scorers[0].greater_is_better else by_chance <= score
+    return score, by_chance, float((np.count_nonzero(as_good) + 1) / (count + 1))
 
 
 def _keeps_folds(cv: Any, job: Job) -> bool:

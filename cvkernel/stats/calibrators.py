@@ -15,6 +15,7 @@ from scipy.special import expit
 
 from cvkernel.kernels.jit import Array, as_kernel_input
 from cvkernel.kernels.metrics.calibration import logistic_sums
+from cvkernel.metrics.classification.risks import newton
 
 Method = Literal["sigmoid", "isotonic"]
 Curve = tuple[Sequence[float], Sequence[float]]
@@ -23,7 +24,6 @@ Curve = tuple[Sequence[float], Sequence[float]]
 _TILT = 1e-7
 """How much of the score itself is mixed in, so that a flat stretch keeps the order of its rows."""
 _END_ROWS = 5
-_MOST_STEPS = 100
 
 
 def fit_curve(
@@ -81,15 +81,7 @@ def _newton(scores: Array, targets: Array, weights: Array, point: Array) -> Arra
         hessian[0, 0] += 1 / slope**2
         return loss - math.log(slope), gradient, hessian
 
-    loss, gradient, hessian = measure(*point)
-    for _ in range(_MOST_STEPS):
-        step = np.linalg.solve(hessian + 1e-12 * np.eye(2), gradient)
-        if step @ gradient < 1e-10 * (1 + abs(loss)):
-            return np.asarray(point - step) if step[0] < point[0] else point
-        while step[0] >= point[0] or (trial := measure(*point - step))[0] > loss:
-            step /= 2
-        point, (loss, gradient, hessian) = point - step, trial
-    return point
+    return newton(measure, point, lambda trial: bool(trial[0] > 0))
 
 
 def _isotonic(scores: Array, hits: Array, weights: Array, end_rows: int) -> tuple[Array, Array]:

@@ -29,6 +29,15 @@ def precision_points(ranked: Ranked) -> tuple[Array, float]:
     return true[points] / (true[points] + false[points]), curve_areas(curve)[1]
 
 
+def net_benefits(ranked: Ranked, thresholds: Array) -> tuple[Array, float]:
+    """Return the net benefit of treating from each threshold upwards, and the positive share."""
+    curve = sweep(ranked)
+    reached = len(curve.thresholds) - curve.thresholds[::-1].searchsorted(thresholds)
+    false, true = np.append(0, curve.false_positives), np.append(0, curve.true_positives)
+    harms, total = false[reached] * thresholds / (1 - thresholds), false[-1] + true[-1]
+    return (true[reached] - harms) / total, float(true[-1] / total)
+
+
 def is_lopsided(proba: Array) -> bool:
     """Tell whether an event is predicted to be rare, or nearly certain."""
     return not _RARE <= _sample(proba).mean() <= 1 - _RARE

@@ -86,7 +86,11 @@ def _result(outcome: Outcome, run: Run) -> SearchResult:
     table, params = tabulate(board, stages.race, winner), board.params[winner]
     advice = stages.runner.advice(run.learners[winner])
     best = as_winner(
-        _gather(board, winner, run, advice).record, len(table), params, sampled=is_sampled
+        _gather(board, winner, run, advice).record,
+        len(table),
+        params,
+        sampled=is_sampled,
+        one_se=bool(simplicity),
     )
     if is_sampled or (simplicity and stages.has_pruned):
         correct = None

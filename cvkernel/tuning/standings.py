@@ -35,6 +35,7 @@ class Standings:
         self._notes: dict[Learner, list[str]] = {}
         self.run = replace(run, learners={}, notes=self._notes)
         self.scored_rows, self.scorer, self._kept = run.scored_rows, run.scorers[0], kept
+        self.scorer.require_direction("A search")
         self.basis = self.scored_rows.basis(self.scorer)
         if self.basis == "pairs" and not count_pairs(self.scored_rows.blank).any():
             raise ValueError(f"A search can't be judged by {self.scorer.name}: {NO_PAIRS}.")

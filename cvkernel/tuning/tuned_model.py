@@ -95,7 +95,9 @@ class TunedModel:
     def check(self, X: Any, task: Task | None, weighted: bool, params: Mapping[str, Any]) -> None:
         """Refuse before the first fit what any fold's search would refuse."""
         if self.keywords.get("scoring") is not None:
-            for scorer in read_scoring(self.keywords["scoring"]):
+            scorers = read_scoring(self.keywords["scoring"])
+            scorers[0].require_direction("A search")
+            for scorer in scorers:
                 if scorer.columns:
                     raise ValueError(
                         "A search inside a run sees only some rows, so its metric can't have "

@@ -30,6 +30,7 @@ def fit_fold_weights(
     scored_rows: ScoredRows, parts: Sequence[Predictions], scorer: Scorer
 ) -> list[Array | None]:
     """Fit each fold's weights on the predictions for its training rows."""
+    scorer.require_direction("A blend's weights")
     plan = scored_rows.plan
     if plan.n_repeats > 1 and isinstance(plan.layout, ById) and _is_squared(scored_rows, scorer):
         arrays = [part.arrays[blended_output(scored_rows.target)] for part in parts]

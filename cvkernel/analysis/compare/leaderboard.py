@@ -52,7 +52,8 @@ def leaderboard(
     DataFrame
         A row per run, best first. `difference` is its `score` less the reference's. `low`, `high`
         and `p_value` are for that pair alone. `p_adjusted` allows for the number of runs and,
-        without a `baseline`, for the best having been selected.
+        without a `baseline`, for the best having been selected. If the metric is best at a value,
+        as `calibration_slope` is, the nearest comes first, and the tests are of whether two differ.
 
     Examples
     --------
@@ -109,8 +110,8 @@ def rank_records(
     level = require_share(level, "level")
     paired = pair_up(records, metric, method)
     scorer, scores = paired.scorer, paired.scores
-    sign = -1 if scorer.greater_is_better else 1
-    names = sorted(scores, key=lambda name: np.nan_to_num(sign * scores[name], nan=math.inf))
+    shortfall = scorer.sense.shortfall
+    names = sorted(scores, key=lambda name: np.nan_to_num(shortfall(scores[name]), nan=math.inf))
     reference = names[0] if baseline is None else baseline
     if math.isnan(scores[reference]):
         require_scores(reference, records[reference])
@@ -130,6 +131,7 @@ def rank_records(
     table.attrs.update(
         metric=scorer.name,
         greater_is_better=scorer.greater_is_better,
+        ideal=scorer.ideal,
         reference=reference,
         level=level,
     )

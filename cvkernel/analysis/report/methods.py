@@ -54,6 +54,8 @@ def _design(record: Record, info: Info) -> Iterator[str]:
     if isinstance(plan.layout, ById) and n_scored == plan.n_rows:
         kind = "stratified " * ("stratified" in plan.scheme.lower()) + f"{n_splits:,}-fold"
         kind = "leave-one-out" if n_splits == plan.n_rows and unit == "row" else kind
+        if plan.groups is not None and len(plan.groups.classes) == n_splits < plan.n_rows:
+            kind = "leave-one-group-out"
         scheme = f"{kind} cross-validation"
         scheme += f", repeated {plan.n_repeats:,} times" * (plan.n_repeats > 1)
     else:
@@ -116,6 +118,12 @@ def _fits(record: Record, info: Info) -> Iterator[str]:
         else:
             whose += " of at least one member"
         yield f"{whose} were selected{count} on these same folds, so the scores are optimistic."
+        yield from _rule(search or {})
+
+
+def _rule(search: Info) -> Iterator[str]:
+    if search.get("select") == "one_se":
+        yield "The simplest candidate within one standard error of the best score was selected."
 
 
 def _tuning(tuning: Info, whose: str) -> Iterator[str]:
@@ -124,6 +132,7 @@ def _tuning(tuning: Info, whose: str) -> Iterator[str]:
     how += f" on {counted(tuning['folds'], 'inner fold')}" if tuning.get("folds") else ""
     where = "within each training fold (nested cross-validation)"
     yield f"The hyperparameters{whose} were tuned {where}{how}."
+    yield from _rule(tuning)
     if tuning.get("chosen"):
         yield f"The folds chose {_values(tuning['chosen'])}."
 

@@ -15,7 +15,7 @@ from cvkernel.analysis.report.methods import methods
 from cvkernel.analysis.report.parts import LeftOut, label
 from cvkernel.analysis.report.weak_slices import weak_slices
 from cvkernel.analysis.report.worst_rows import worst_rows
-from cvkernel.analysis.slices.scores import score_slices
+from cvkernel.analysis.slices.outputs import score_by
 from cvkernel.analysis.summary import summarise, task_name
 from cvkernel.analysis.table_figures import MOST_LINES, plot_slices
 from cvkernel.data.columns import require_length
@@ -82,11 +82,11 @@ def _contents(
     record: Record, title: str | None, by: Any, importances: pd.DataFrame | None, rows: int
 ) -> dict[str, Any]:
     omissions, info, summary = _Omissions(), info_of(record), summarise(record)
-    attempt, scorer = omissions.attempt, record.scorers[0]
+    attempt = omissions.attempt
     slices = slices_picture = None
     if by is not None:
-        scores = score_slices(record, scorer, by)
-        draw = partial(plot_slices, record, scorer, scores, MOST_LINES)
+        scores = score_by(record, None, by)
+        draw = partial(plot_slices, record, None, scores, MOST_LINES)
         caption = "A cross is what a constant prediction scores on the slice."
         caption *= bool(scores["constant"].notna().any())
         slices_picture = pictures.picture("Slices", caption, draw, keeps_title=True)
@@ -104,11 +104,7 @@ def _contents(
         "date": (info["date"] or "")[:10],
         "is_optimistic": record.training.optimistic or is_tuned_on_its_folds(info),
         "cards": [
-            dict(
-                zip(summary.table[0], row, strict=True),
-                lead=row[1],
-                higher=scorer.greater_is_better,
-            )
+            dict(zip(summary.table[0], row, strict=True), lead=row[1], sense=str(scorer.sense))
             for row, scorer in zip(summary.table[1:], record.scorers, strict=True)
         ],
         "notes": summary.notes,

@@ -99,6 +99,12 @@ def suited(record: Record) -> Iterator[tuple[str, str, Draw]]:
             "On the dashed line, a probability comes true as often as it says.",
             partial(plots.calibration, name="model"),
         )
+    if any(str(scorer.built_in).startswith("net_benefit") for scorer in record.scorers):
+        yield (
+            "Decision curve",
+            "Acting on the model does good at the thresholds where it is above both other lines.",
+            partial(plots.decision_curve, name="model"),
+        )
     if any(record.training.histories):
         yield "Training curves", "There is a line for each fold.", plots.training_curves
 

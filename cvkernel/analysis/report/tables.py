@@ -23,8 +23,11 @@ def default_importances(record: Record) -> pd.DataFrame:
     X = record.X
     if X is not None and record.predictor is not None:
         X = record.predictor.own_columns(X)
+    metric = next((scorer for scorer in record.scorers if scorer.ideal is None), "brier")
     try:
-        return feature_importances(record, X=X, repeats=1, max_seconds=_MOST_SHUFFLING_SECONDS)
+        return feature_importances(
+            record, metric=metric, X=X, repeats=1, max_seconds=_MOST_SHUFFLING_SECONDS
+        )
     except (ValueError, TypeError) as reason:
         raise LeftOut(f"{reason} The report takes any such table as importances=.") from None
 
@@ -52,13 +55,13 @@ def importances(table: pd.DataFrame) -> Table:
 
 
 def slices(table: pd.DataFrame) -> Table:
-    """Lay out the worst rows of what `score_slices` returns."""
+    """Lay out the worst rows of what `score_by` returns."""
     shown = worst_slices(table, MOST_LINES)
     columns = shown[["rows", "score", "low", "high", "constant"]].set_axis(slice_names(shown))
     some = f"The worst {len(shown)} of " * (len(shown) < len(table))
     return Table(
-        f"{some}{counted(len(table), 'slice')}, worst first.",
-        ["slice", "rows", label(table.attrs["metric"]), "95% interval", "constant"],
+        f"{some}{counted(len(table), table.attrs['unit'])}, worst first.",
+        [table.attrs["unit"], "rows", label(table.attrs["metric"]), "95% interval", "constant"],
         [
             [label(name), f"{rows:,}", score(middle), _between(low, high), score(constant)]
             for name, rows, middle, low, high, constant in columns.itertuples()

@@ -68,7 +68,7 @@ def _columns(record: Record, by: Any) -> "list[pd.Series[Any]]":
         )
     if isinstance(by, Mapping):
         return [column.rename(name) for name, key in by.items() for column in _columns(record, key)]
-    if pd.api.types.is_scalar(by) or (isinstance(by, tuple) and _is_name(record, by)):
+    if pd.api.types.is_scalar(by) or (isinstance(by, tuple) and is_name(record, by)):
         return [_named(record, by)]
     if isinstance(by, list | tuple) and _lists_keys(record, by):
         return [column for key in by for column in _columns(record, key)]
@@ -123,7 +123,7 @@ def _lists_keys(record: Record, by: list[Any] | tuple[Any, ...]) -> bool:
     """Tell a list of keys from a list of labels, which may be of the wrong length."""
     n_rows = record.plan.n_rows
     if len(by) == n_rows:
-        if all(isinstance(key, str) and _is_name(record, key) for key in by) and (
+        if all(isinstance(key, str) and is_name(record, key) for key in by) and (
             len(set(by)) == n_rows
         ):
             raise ValueError(
@@ -146,7 +146,8 @@ def _level_names(record: Record) -> list[Any]:
     return [] if index is None else list(index.names)
 
 
-def _is_name(record: Record, key: Any) -> bool:
+def is_name(record: Record, key: Any) -> bool:
+    """Tell whether a key names a column of X, or a level of its index."""
     return pd.api.types.is_hashable(key) and key in {*_column_names(record), *_level_names(record)}
 
 

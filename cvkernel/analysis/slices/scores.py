@@ -64,7 +64,7 @@ def score_slices(record: Record, metric: Any, by: Any, level: float | None = 0.9
     if is_alone.any() and level is not None:
         columns["interval_over"] = np.where(is_alone, "rows", "groups")
     table = pd.DataFrame(columns, keys.labels).loc[sizes > 0]
-    table.attrs.update(metric=scorer.name, greater_is_better=scorer.greater_is_better)
+    table.attrs.update(scorer.sense._asdict(), metric=scorer.name, unit="slice")
     return table
 
 
@@ -111,7 +111,8 @@ def _trials(record: Record, scorer: Scorer) -> Array | None:
     positive, called = scored_rows.target.positive, np.zeros_like(scored_rows.mask)
     called[scored_rows.order[0][record.stored.arrays["values"] == positive]] = True
     true = scored_rows.target.truth == positive
-    counted = {"recall": true, "sensitivity": true, "specificity": ~true, "precision": called}
+    counted = {"recall": true, "sensitivity": true, "specificity": ~true}
+    counted |= {"precision": called, "npv": ~called}
     return (counted | dict.fromkeys(("f1", "jaccard"), true | called)).get(str(name))
 
 
