@@ -82,7 +82,7 @@ test-oldest: | .venv-oldest/bin/python
 	KERAS_BACKEND=torch .venv-oldest/bin/pytest -q -n auto --maxprocesses 4
 
 bench: $(VENV)/.bench
-	$(BENCH) $(patsubst %,bench/test_%.py,analysis curves folds footprint metrics networks \
+	$(BENCH) $(patsubst %,bench/test_%.py,analysis curves folds footprint many metrics networks \
 		prediction_intervals rnn runs slices)
 
 bench-everyday: $(VENV)/.bench

@@ -99,6 +99,7 @@ nav:
           - importances.md
           - plots.md
       - Improve the model:
+          - trying-ideas.md
           - search.md
           - blending.md
           - thresholds.md

@@ -15,6 +15,7 @@ from .contract.shortcut import FoldSet as FoldSet
 from .contract.shortcut import Shortcut as Shortcut
 from .engine.checkpoint.folder import CheckpointFolder as CheckpointFolder
 from .engine.evaluate import evaluate as evaluate
+from .engine.many import evaluate_many as evaluate_many
 from .engine.stacking import stack as stack
 from .folds.make import make_folds as make_folds
 from .folds.make import permutation as permutation
@@ -52,6 +53,7 @@ from .sklearn_api.validation import cross_validate as cross_validate
 from .stats.audit.checks import Finding as Finding
 from .stats.audit.checks import audit as audit
 from .stats.intervals import Interval as Interval
+from .tuning.ablation.ablate import ablate as ablate
 from .tuning.load import load as load
 from .tuning.result import SearchResult as SearchResult
 from .tuning.search import search as search

@@ -79,7 +79,7 @@ def _own(record: Record) -> pd.DataFrame | None:
     schema = None if predictor is None else (predictor.top or predictor).schema
     columns = () if schema is None else schema.columns or ()
     folds, unit = [], "the model's own importance"
-    for model in record.fold_models:
+    for model in (each for fold in record.fold_models for each in fold.seeds):
         found = model.learner.importances(model.fitted)
         if found is None:
             return None

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from cvkernel.contract.fold import EarlyStopping, StopRows, TrainingFold
-from cvkernel.contract.seeds import derive_seed
+from cvkernel.contract.seeds import derive_seed, nth_seed
 from cvkernel.data import containers
 from cvkernel.data.copies import copy_value
 from cvkernel.data.labels import Labels, is_numeric
@@ -48,7 +48,8 @@ class Job:
     encoded. `row_params` names the `params` that have an entry per row. With `one_at_a_time`, no
     two fits may overlap. The last `n_extra` rows are only ever trained on. `score_weights` are the
     part of the fits' `weights` that also weighs scores. With `share_work`, a wrapper's own
-    fits may take shortcuts. `inner_fits` has each fold's `TrainingFold.inner_fits`.
+    fits may take shortcuts. `inner_fits` has each fold's `TrainingFold.inner_fits`. `draw` tells
+    a shortcut which of `n_seeds` it is fitting.
 
     Each fit predicts what the job `needs`. Its `model_scorers` get the `view` of the model and
     `score_params`, as do any `fallback_scorers` if its predictions can't be stored.
@@ -68,6 +69,7 @@ class Job:
     stopping: Stopping = "auto"
     final: Final = "average"
     seed: int = 0
+    draw: int = 0
     keep_models: bool = True
     model_scorers: tuple[Scorer, ...] = ()
     fallback_scorers: tuple[Scorer, ...] = ()
@@ -140,6 +142,10 @@ class Job:
     def is_partition(self) -> bool:
         """Whether each fold trains on all rows but its own, which `plan.fold_ids` then marks."""
         return isinstance(self.plan.layout, ById)
+
+    def seed_of(self, fold: int) -> int:
+        """Return the seed of a fold's fit."""
+        return nth_seed(derive_seed(self.seed, fold), self.draw)
 
     def predicts_new_rows(self, fold: int) -> bool:
         """Tell whether a fold's model is among those that `final` chose."""
@@ -300,7 +306,7 @@ class Job:
             groups=groups_of(rows),
             classes=None if target is None or target.classes is None else target.classes[seen],
             stop=None if stop is None else StopRows(*cut(stop), groups=groups_of(stop)),
-            seed=derive_seed(self.seed, fold),
+            seed=self.seed_of(fold),
             threads=threads,
             task=None if target is None else target.task,
             params=cut_params(self.params, self.row_params, rows),

@@ -17,6 +17,11 @@ def derive_seed(seed: int, number: int) -> int:
     return state >> 33
 
 
+def nth_seed(seed: int, draw: int) -> int:
+    """Return one of the seeds that a fold averages, of which the first is the fold's own."""
+    return derive_seed(seed, draw) if draw else seed
+
+
 @contextmanager
 def global_seed(seed: int) -> Iterator[None]:
     """Seed the global generators of Python, NumPy and a loaded torch, and put them back after."""

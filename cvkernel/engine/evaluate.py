@@ -1,9 +1,9 @@
 """The main call."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Generator, Mapping
 from contextlib import closing
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 
 from cvkernel.contract.job import Final, Stopping
@@ -15,6 +15,7 @@ from cvkernel.engine.failures import failure
 from cvkernel.engine.gathering import Gatherer
 from cvkernel.engine.nesting import with_grid_fits
 from cvkernel.engine.options import Options, read_run
+from cvkernel.engine.prepare import Run
 from cvkernel.results.result import CVResult
 
 
@@ -37,6 +38,7 @@ def evaluate(
     early_stopping: Stopping = "auto",
     final: Final | None = None,
     seed: int | None = 0,
+    n_seeds: int = 1,
     n_jobs: int | str = "auto",
     executor: Any = None,
     share_work: bool = True,
@@ -89,6 +91,9 @@ def evaluate(
     seed
         Seeds the folds and the stop rows. Each fold, and each part of the model whose seed is
         unset, gets its own seed from it.
+    n_seeds
+        Fit each fold with this many seeds, and average their predictions. A seed that is set on
+        the model counts up from its value. Each of the result's `models` is then a list.
     n_jobs
         The cores to use in all. With an `executor`, the threads of each fit.
     executor
@@ -126,16 +131,38 @@ def evaluate(
 
 def evaluate_learner(learner: Learner, X: Any, y: Any, options: Options) -> CVResult:
     """Prepare the run, fit each fold, and gather the result."""
-    run = read_run(learner, X, y, options)
-    job = with_grid_fits(run.job, run.learners[0], options)
-    gatherer, runner = Gatherer(run, run.learners[0]), options.runner(job, 1)
-    with closing(runner), closing(runner.fits(run.learners, run.job.folds)) as fits:
-        for fit in fits:
-            if fit.error is not None:
-                raise failure(run, fit)
-            fit.fit_time += sum(own.fit_time for own in job.inner_fits.get(fit.fold, {}).values())
-            gatherer.add(fit)
-    return gatherer.result(runner.advice(run.learners[0]))
+    with closing(outcomes_of({0: read_run(learner, X, y, options)}, options)) as outcomes:
+        for _, outcome in outcomes:
+            if isinstance(outcome, Exception):
+                raise outcome
+            result = outcome
+    return result
+
+
+def outcomes_of(
+    runs: Mapping[Any, Run], options: Options
+) -> Generator[tuple[Any, CVResult | Exception], None, None]:
+    """Fit runs of one job in one schedule, and yield each one's result, or why it has none."""
+    names, learners = list(runs), dict(enumerate(run.learners[0] for run in runs.values()))
+    gatherers = {name: Gatherer(run, run.learners[0]) for name, run in runs.items()}
+    job = with_grid_fits(runs[names[0]].job, learners[0], options)
+    runner = options.runner(job, len(runs))
+    with closing(runner), closing(runner.fits(learners, job.folds)) as fits:
+        for fit in (fit for fit in fits if names[fit.candidate] in gatherers):
+            name, inner = names[fit.candidate], job.inner_fits.get(fit.fold, {})
+            fit.fit_time += sum(own.fit_time for own in inner.values())
+            outcome: CVResult | Exception
+            try:
+                if fit.error is not None:
+                    raise failure(runs[name], replace(fit, candidate=0))
+                gatherers[name].add(fit)
+                if len(gatherers[name].fits) < len(job.folds):
+                    continue
+                outcome = gatherers[name].result(runner.advice(learners[fit.candidate]))
+            except Exception as error:  # a metric may refuse one model's predictions
+                outcome = error
+            del gatherers[name]
+            yield name, outcome
 
 
 def options_of(keywords: Mapping[str, Any]) -> Options:

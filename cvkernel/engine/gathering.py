@@ -6,7 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from cvkernel.contract.learner import Learner
+from cvkernel.contract.seed_average import SeedAverage
 from cvkernel.data import containers
+from cvkernel.data.custom import are_same
 from cvkernel.data.rows import count_rows, take_rows
 from cvkernel.engine.fitting import Fit
 from cvkernel.engine.partners import uses_partners
@@ -18,6 +20,8 @@ from cvkernel.record.origin import origin_of
 from cvkernel.record.predictor import Predictor
 from cvkernel.record.run import Recipe, Record, Training
 from cvkernel.results.result import CVResult
+
+_ROWS_COMPARED = 1000
 
 
 class Gatherer:
@@ -75,6 +79,7 @@ class Gatherer:
             final=job.final,
             notes=[
                 *self._training_notes(),
+                *self._seed_notes(),
                 *run.notes[learner],
                 *learner.notes(plan.groups is not None, plan.times is not None),
                 *advice,
@@ -106,6 +111,19 @@ class Gatherer:
             recipe=Recipe(again, learner, stage.predictions) if job.keep_models else None,
         )
         return CVResult(record)
+
+    def _seed_notes(self) -> Iterator[str]:
+        if not isinstance(self._learner, SeedAverage):
+            return
+        yield f"Each fold averages {len(self._learner.members):,} seeds."
+        job, model = self._run.job, self.fits[0].model
+        if model is not None:
+            rows, outputs = job.plan[0][1][:_ROWS_COMPARED], job.outputs(self._learner.outputs)
+            a, b = (
+                m.predict(job.X, rows, self._scored_rows.target, outputs) for m in model.seeds[:2]
+            )
+            if all(map(are_same, a.arrays.values(), b.arrays.values())):
+                yield "Two of them predicted the same, so n_seeds may only cost time here."
 
     def _training_notes(self) -> Iterator[str]:
         job, own = self._run.job, self._scored_rows.weights

@@ -8,9 +8,10 @@ from typing import Any, get_args
 from cvkernel.contract.fold import EarlyStopping
 from cvkernel.contract.job import Final, Job, Stopping, per_row_params
 from cvkernel.contract.learner import Learner
+from cvkernel.contract.seed_average import seed_average
 from cvkernel.data import containers
 from cvkernel.data.columns import as_weights, require_length, require_rows
-from cvkernel.data.options import as_rng, require_choice
+from cvkernel.data.options import as_rng, require_choice, require_count
 from cvkernel.data.predictions import Output
 from cvkernel.data.rows import count_rows, require_same_order, sliceable
 from cvkernel.data.schema import conform, schema_of, with_text
@@ -35,6 +36,7 @@ from cvkernel.record.scored_rows import ScoredRows
 
 _NEEDS: tuple[tuple[Output, ...], ...] = (("values",), ("proba", "decision"))
 """Labels with probabilities, or else decision values, whatever the metrics: any may be added."""
+_MOST_SEEDS = 1000
 _MOST_FOLDS_READ = 10
 """Enough to tell how often a category is new to a fold's model."""
 
@@ -57,6 +59,7 @@ class Options:
     early_stopping: Stopping
     final: Final | None
     seed: Any
+    n_seeds: int
     n_jobs: int | str
     executor: Any
     share_work: bool
@@ -66,6 +69,8 @@ class Options:
 
     def __post_init__(self) -> None:
         require_choice(self.final, "final", (*get_args(Final), None))
+        if require_count(self.n_seeds, "n_seeds", 1) > _MOST_SEEDS:
+            raise ValueError(f"n_seeds is {self.n_seeds:,}, and the limit is {_MOST_SEEDS:,}.")
         stopping = self.early_stopping
         if not isinstance(stopping, EarlyStopping) and stopping not in ("auto", "scored_fold"):
             raise ValueError(
@@ -109,11 +114,14 @@ def read_run(
     beside |= {name: params[name] for name in per_row_params(params, n_rows)}
     index = _shared_index(containers.row_index(X), X, beside, n_rows)
 
+    base = seed_average(base, options.n_seeds)
     first = (base.with_params(candidates[0]) if candidates else base).given(params)
     hint = options.task or first.task
     scorers = [] if options.scoring is None else read_scoring(options.scoring, hint, y)
     target = encode_target(y, _task_hint(first, options.task, scorers))
     _require_own_labels(first, target)
+    if options.n_seeds > 1:
+        _require_an_average(first, target, scorers)
     if options.pos_label is not None:
         target = with_positive(target, options.pos_label)
     weights = as_weights(options.sample_weight, n_rows, "X")
@@ -205,6 +213,18 @@ def _require_own_labels(learner: Learner, target: Target) -> None:
         raise ValueError(
             f"{learner.name} predicts the labels {list(learner.fixed_labels)}, which are not those "
             'of y. Pass task="custom" with a metric of your own, or give y those labels.'
+        )
+
+
+def _require_an_average(learner: Learner, target: Target, scorers: list[Scorer]) -> None:
+    if any(scorer.model_scorer for scorer in scorers):
+        raise ValueError(
+            "With n_seeds a fold has several models, so a scorer can't take the model. Pass a "
+            "metric's name, a Metric or a scorer from make_scorer."
+        )
+    if target.task == "custom" and learner.fixed_labels:
+        raise ValueError(
+            f"{learner.name} predicts labels, which a custom task's seeds can't average."
         )
 
 

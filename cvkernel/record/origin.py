@@ -12,6 +12,7 @@ from cvkernel.contract.fold import EarlyStopping
 from cvkernel.contract.function import FunctionAdapter
 from cvkernel.contract.job import Job
 from cvkernel.contract.learner import Learner
+from cvkernel.contract.seed_average import SeedAverage
 from cvkernel.record.parameters import parameters_of, plain
 from cvkernel.record.tuning import is_search, tuning_of
 
@@ -61,6 +62,7 @@ def origin_of(
             "fit_params": plain_values(job.params, n_rows),
             "extra_rows": int(job.n_extra),
             "weighted_fits": job.weights is not None,
+            **({"n_seeds": len(learner.members)} if isinstance(learner, SeedAverage) else {}),
         },
     }
 

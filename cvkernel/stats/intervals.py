@@ -100,7 +100,7 @@ def allow_for_skew(found: Interval) -> Interval:
     return found._replace(low=min(found.low, low), high=max(found.high, high))
 
 
-def two_sided_p(t: float, freedom: int) -> float:
+def two_sided_p(t: float, freedom: float) -> float:
     """Return the two-sided p-value of a t statistic."""
     return float(2 * special.stdtr(freedom, -abs(t)))
 

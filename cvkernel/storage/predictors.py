@@ -1,4 +1,7 @@
-"""Describe how a result's models combine for new rows, with each model as its number."""
+"""Describe how a result's models combine for new rows, with each model as its number.
+
+One that averages seeds is a list of their numbers.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,10 +17,10 @@ from cvkernel.record.run import Record
 
 def describe_predictors(record: Record) -> tuple[dict[str, Any], list[FoldModel]]:
     """Describe the fields of a record that hold models, and list those models by number."""
-    numbers = {model: number for number, model in enumerate(dict.fromkeys(record.fold_models))}
+    numbers: dict[FoldModel, int] = {}
     by_fold = None if record.predictor is None else record.fold_predictors
     description = {
-        "fold_models": [numbers[model] for model in record.fold_models],
+        "fold_models": [_number(model, numbers) for model in record.fold_models],
         "predictor": record.predictor and _describe(record.predictor, numbers),
         "fold_predictors": by_fold and [_describe(each, numbers) for each in by_fold],
     }
@@ -28,18 +31,27 @@ def read_predictors(description: dict[str, Any], models: Sequence[FoldModel]) ->
     """Undo `describe_predictors`, and return the record's fields."""
     by_fold = description.get("fold_predictors")
     return {
-        "fold_models": tuple(models[number] for number in description["fold_models"]),
+        "fold_models": tuple(_model(number, models) for number in description["fold_models"]),
         "predictor": description["predictor"] and _read(description["predictor"], models),
         "fold_predictors": by_fold and tuple(_read(each, models) for each in by_fold),
     }
 
 
+def _number(model: FoldModel, numbers: dict[FoldModel, int]) -> int | list[int]:
+    found = [numbers.setdefault(each, len(numbers)) for each in model.seeds]
+    return found if len(found) > 1 else found[0]
+
+
+def _model(number: int | list[int], models: Sequence[FoldModel]) -> FoldModel:
+    if isinstance(number, int):
+        return models[number]
+    return FoldModel.of_seeds([models[each] for each in number])
+
+
 def _describe(predictor: Predictor, numbers: dict[FoldModel, int]) -> dict[str, Any]:
     """Describe a predictor. Any model that `numbers` lacks is added to it."""
     members = [
-        _describe(member, numbers)
-        if isinstance(member, Predictor)
-        else numbers.setdefault(member, len(numbers))
+        _describe(member, numbers) if isinstance(member, Predictor) else _number(member, numbers)
         for member in predictor.members
     ]
     schema = predictor.schema and _flatten(predictor.schema)
@@ -53,7 +65,8 @@ def _describe(predictor: Predictor, numbers: dict[FoldModel, int]) -> dict[str, 
 def _read(description: dict[str, Any], models: Sequence[FoldModel]) -> Predictor:
     """Undo `_describe`."""
     members = tuple(
-        models[m] if isinstance(m, int) else _read(m, models) for m in description["members"]
+        _read(m, models) if isinstance(m, dict) else _model(m, models)
+        for m in description["members"]
     )
     schema = description["schema"] and _rebuild(description["schema"])
     stored = description.get("calibrator")

@@ -10,6 +10,7 @@ from scipy import special
 from cvkernel.analysis.uncertainty.intervals import resampling_units
 from cvkernel.kernels.jit import Array
 from cvkernel.metrics.scorer import mean_known
+from cvkernel.record.scored_rows import ScoredRows
 from cvkernel.stats.bootstrap import resampled_scores
 from cvkernel.tuning.standings import Standings
 
@@ -103,12 +104,9 @@ class Race:
     def _units(self) -> Array:
         """Each scored row's time block, or else its group, or else the row itself."""
         scored_rows = self._board.scored_rows
-        (rows, bounds), times = scored_rows.order, scored_rows.plan.times
         if not scored_rows.plan.is_forward:
             return resampling_units(scored_rows)[0]
-        moments = np.arange(len(rows)) if times is None else times[rows]
-        earlier = np.sort(moments).searchsorted(moments)
-        return np.asarray(earlier * (_BLOCKS_PER_FOLD * (len(bounds) - 1)) // len(rows))
+        return time_blocks(scored_rows, _BLOCKS_PER_FOLD * len(scored_rows.plan))
 
     def _units_of(self, folds: Sequence[int]) -> tuple[Array, int]:
         bounds = self._board.scored_rows.order[1]
@@ -125,6 +123,13 @@ class Race:
         board = self._board
         scored, seed = board.scored(candidate, folds), board.run.job.seed
         return resampled_scores(board.scorer, scored, *self._units_of(folds), _DRAWS, seed)
+
+
+def time_blocks(scored_rows: ScoredRows, count: int) -> Array:
+    """Cut the scored rows into `count` stretches of time. Ties may leave some empty."""
+    rows, times = scored_rows.order[0], scored_rows.plan.times
+    moments = np.arange(len(rows)) if times is None else times[rows]
+    return np.asarray(np.sort(moments).searchsorted(moments) * count // len(rows))
 
 
 def _draw_margin(leads: Array) -> float:

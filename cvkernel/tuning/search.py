@@ -11,10 +11,12 @@ from typing import Any, Literal
 
 from cvkernel.contract.learner import Learner
 from cvkernel.contract.plugins import adapt
+from cvkernel.contract.seed_average import seed_average
 from cvkernel.data.options import require_choice, require_count
 from cvkernel.data.rows import count_rows
 from cvkernel.engine.evaluate import with_defaults
 from cvkernel.engine.fitting import Fit
+from cvkernel.engine.many import attach_partial
 from cvkernel.engine.options import Options, read_run
 from cvkernel.engine.progress import Progress
 from cvkernel.tuning.blending import BLEND_SIZE
@@ -190,6 +192,7 @@ def run_search(
     simplicity, sampler = Simplicity(options.simpler) if options.simpler else None, None
     if space is not None:
         first = options.portfolio(base.given(options.fit_params), count_rows(X))
+        base = seed_average(base, options.n_seeds)
         sampler = Sampler(stages, base, space, study, options.study is not None, first)
     outcome = Outcome(stages, simplicity, sampler.ranges if sampler else None)
     with closing(runner), closing(progress):
@@ -204,14 +207,5 @@ def run_search(
             return final_result(outcome)
         except BaseException as error:
             with suppress(Exception):  # which would hide why the search ended
-                _attach(error, partial_result(outcome))
+                attach_partial(error, partial_result(outcome), "trials")
             raise
-
-
-def _attach(error: BaseException, found: SearchResult | None) -> None:
-    if found is not None:
-        vars(error)["partial_result"] = found
-        error.add_note(
-            "The finished trials are in this exception's partial_result. In a notebook, that is "
-            "sys.last_value.partial_result."
-        )

@@ -1,5 +1,6 @@
 """`TunedModel`: a search as a model, for nested cross-validation."""
 
+import copy
 import numbers
 from collections.abc import Collection, Mapping
 from dataclasses import replace
@@ -123,6 +124,12 @@ class TunedModel:
         ):
             return [], options.early_stopping
         return [learner.given(params) for learner in self._learners()], options.early_stopping
+
+    def __with_seeds__(self, n_seeds: int) -> "TunedModel":
+        """Return a model that tunes the average of this many seeds."""
+        twin = copy.copy(self)
+        twin.keywords = {"n_seeds": n_seeds} | self.keywords
+        return twin
 
     def fit(self, fold: TrainingFold) -> SearchResult | CVResult:
         """Search on the training rows."""

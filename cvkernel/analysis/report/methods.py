@@ -17,7 +17,7 @@ from cvkernel.stats.intervals import NoIntervalError
 
 Info = Mapping[str, Any]
 _MOST_NAMED = 5
-_NO_OPTIONS = {"extra_rows": 0, "weighted_fits": False, "early_stopping": None}
+_NO_OPTIONS = {"extra_rows": 0, "weighted_fits": False, "early_stopping": None, "n_seeds": 1}
 _CALIBRATIONS = {"sigmoid": "Platt scaling", "isotonic": "isotonic regression"}
 _PHRASES = {
     "mean": "mean {}",
@@ -96,6 +96,8 @@ def _fits(record: Record, info: Info) -> Iterator[str]:
         yield f"{each} also trained on {counted(extra, 'extra row')}, which were never scored."
     if any(option["weighted_fits"] for option in options):
         yield f"{each} used row weights."
+    if (n_seeds := max(option["n_seeds"] for option in options)) > 1:
+        yield f"{each} was made with {n_seeds:,} seeds, whose predictions were averaged."
     rounds = [count for count in record.training.best_iterations if count is not None]
     span = " to ".join(dict.fromkeys(f"{end(rounds):,}" for end in (min, max) if rounds))
     kept = f", and kept {span} iterations" * bool(rounds)

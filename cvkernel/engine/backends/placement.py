@@ -1,4 +1,4 @@
-"""Decide where a run's fits go, from what its learners declare and at most one timed fit.
+"""Decide where a run's fits go, from what its learners declare and a timed fit of each kind.
 
 docs/large-data.md has the table that this implements.
 """
@@ -57,6 +57,10 @@ class ThisMachine:
             groups.setdefault(self._stays(batch), deque()).append(batch)
         with process_settings(allocation.threads):
             for stays, waiting in groups.items():
+                # That one kind of model is quick says nothing about the next.
+                while not (stays or self._uses_workers) and (first := _take_first_kind(waiting)):
+                    yield from self._run_group(first, allocation, stays)
+                    self._uses_workers, self._is_tiny = self._uses_workers or None, None
                 yield from self._run_group(waiting, allocation, stays)
 
     def close(self) -> None:
@@ -164,3 +168,11 @@ class ThisMachine:
         n_saved = n_batches - n_repeated + n_batches // -width
         cost = self._start_seconds(width) + _SEND_SECONDS
         return _TRIP_SECONDS + cost / n_saved if n_saved > 0 else float("inf")
+
+
+def _take_first_kind(waiting: deque[FitBatch]) -> deque[FitBatch]:
+    """Take the leading batches that have the same models' names, unless all have them."""
+    kinds = ({learner.name for learner in batch.learners.values()} for batch in waiting)
+    first = next(kinds)
+    count = next((place for place, kind in enumerate(kinds, 1) if kind != first), 0)
+    return deque(waiting.popleft() for _ in range(count))

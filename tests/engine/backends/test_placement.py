@@ -147,3 +147,13 @@ def test_a_registered_joblib_backend_gets_the_fits(streams):
         with pytest.raises(cvk.FitError, match="InvalidParameterError"):
             cvk.evaluate(SVC(C=-1), X, Y, cv=20)
     np.testing.assert_allclose(found, scores(model_selection))
+
+
+def test_a_quick_model_does_not_keep_the_next_from_the_workers(monkeypatch):
+    def break_even(self, waiting, *_):
+        return 1e6 if 0 in waiting[0].learners else -1e6
+
+    monkeypatch.setattr(placement.ThisMachine, "_break_even", break_even)
+    models = {"quick": DummyClassifier(), "slow": LinearSVC()}
+    results = cvk.evaluate_many(models, X, Y, scoring={"pid": pid}, share_work=False)
+    assert [sum(result.scores["pid"] == HERE) for result in results.values()] == [5, 1]

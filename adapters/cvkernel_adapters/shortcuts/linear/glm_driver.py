@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from cvkernel.contract.seeds import derive_seed
 from cvkernel.contract.shortcut import Answer, FoldSet
 from cvkernel.data import containers
 from cvkernel.data.rows import as_indices
@@ -101,7 +100,7 @@ def _answers(
     for fit, solution in solved.items():
         groups.setdefault((fit.fold, fit.scaling), {})[fit] = solution
     for (fold, scaling), group in groups.items():
-        seed = derive_seed(job.seed, fold.number)
+        seed = job.seed_of(fold.number)
         all_scores = _valid_scores(data, X, fold, scaling, list(group.values()))
         for (fit, solution), scores in zip(group.items(), all_scores, strict=True):
             member = members[fit.member]

@@ -84,7 +84,9 @@ def match(learners: Sequence[Learner], folds: FoldSet) -> list[Shortcut]:
                 and is_proved(declaration, members, folds)
             ):
                 work = partial(_run, index, declaration.runner(members, folds))
-                how = declaration.joins_folds, _holds_gil(declaration, members[0].learner)
+                kinds = {member.learner.name: member.learner for member in reversed(members)}
+                holds_gil = any(_holds_gil(declaration, each) for each in kinds.values())
+                how = declaration.joins_folds, holds_gil
                 found.append(Shortcut(declaration.name, (*places,), work, *how))
                 left = {place: learner for place, learner in left.items() if place not in places}
     return found

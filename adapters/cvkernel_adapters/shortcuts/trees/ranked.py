@@ -10,7 +10,6 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils import check_array
 
-from cvkernel.contract.seeds import derive_seed
 from cvkernel.contract.shortcut import Answer, FoldSet
 from cvkernel.data import containers
 from cvkernel.data.predictions import Output
@@ -89,7 +88,7 @@ def _can_fit(model: Any, sample: Sample) -> bool:
 def _candidates(
     members: Sequence[Member], folds: FoldSet, fold: int, sample: Sample
 ) -> dict[int, Candidate]:
-    found, own = {}, derive_seed(folds.job.seed, fold)
+    found, own = {}, folds.job.seed_of(fold)
     for place, member in enumerate(members):
         if _can_fit(member.models[0], sample):
             model = settings.fresh(member.learner, own)

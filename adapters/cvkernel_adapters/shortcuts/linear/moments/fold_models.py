@@ -8,7 +8,6 @@ import numpy as np
 from sklearn.utils.validation import validate_data
 
 from cvkernel.contract.learner import Learner
-from cvkernel.contract.seeds import derive_seed
 from cvkernel.data.predictions import METHOD_OUTPUTS
 from cvkernel_adapters.scikit import settings
 from cvkernel_adapters.shortcuts.matching.shared_rows import SharedRows
@@ -64,4 +63,4 @@ def make_template(
 
 def unfitted(learner: Learner, rows: SharedRows, fold: int) -> Any:
     """Return the model that a learner starts with, seeded for a fold."""
-    return settings.fresh(learner, derive_seed(rows.folds.job.seed, fold), rows.folds.threads)
+    return settings.fresh(learner, rows.folds.job.seed_of(fold), rows.folds.threads)

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cvkernel.contract.job import ALL_ROWS
-from cvkernel.contract.seeds import derive_seed
 from cvkernel.contract.shortcut import Answer, FoldSet
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.threads import chunks
@@ -94,7 +93,7 @@ def _run(
                     if part.singular_values:
                         model.singular_ = like(blank.singular_, part.singular_values[i])
                     if is_seeded:
-                        model.random_state = derive_seed(folds.job.seed, fold)
+                        model.random_state = folds.job.seed_of(fold)
                     said = name_scores(part.scores[i][:, None], rows, (), template.dtype)
                     yield Answer(member, fold, model, said)
 

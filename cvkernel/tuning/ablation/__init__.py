@@ -1,0 +1,1 @@
+"""Whether some columns help a model."""
