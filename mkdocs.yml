@@ -107,6 +107,7 @@ nav:
           - report.md
           - saving.md
           - serving.md
+          - refit-and-assess.md
       - Run at scale:
           - large-data.md
           - checkpoints.md

@@ -13,6 +13,7 @@ from .contract.fold import TrainingFold as TrainingFold
 from .contract.shortcut import Answer as Answer
 from .contract.shortcut import FoldSet as FoldSet
 from .contract.shortcut import Shortcut as Shortcut
+from .engine.assessing import assess as assess
 from .engine.checkpoint.folder import CheckpointFolder as CheckpointFolder
 from .engine.evaluate import evaluate as evaluate
 from .engine.many import evaluate_many as evaluate_many

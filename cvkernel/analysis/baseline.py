@@ -126,7 +126,7 @@ class Baseline:
                 truth[rows], weights[rows] if weights is not None and is_weighted else None
             )
 
-        if len(plan) > _MOST_FOLDS:
+        if len(plan) > _MOST_FOLDS or self._rows.is_assessment:
             return np.array([of(slice(None))] * len(plan))
         return np.array([of(train) for train, _ in plan])
 

@@ -54,7 +54,7 @@ def feature_importances(
         table = _permuted(record, record.scorer_for(metric), X, count, rng, max_seconds or math.inf)
     elif metric is not None:
         raise ValueError('The models\' own importances take no metric. Use method="permutation".')
-    elif (found := _own(record)) is None:
+    elif (found := own_importances(record)) is None:
         raise ValueError(
             f'{record.training.model} has no importances of its own. Use method="permutation".'
         )
@@ -71,7 +71,7 @@ def _index(names: Sequence[Any]) -> pd.Index:
     return index
 
 
-def _own(record: Record) -> pd.DataFrame | None:
+def own_importances(record: Record) -> pd.DataFrame | None:
     """Return a row per fold. A feature that a fold's encoder never made counts as 0 there."""
     if not record.fold_models:  # as of a blend
         return None

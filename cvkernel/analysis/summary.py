@@ -32,7 +32,8 @@ _WHY = {
 def summarise(record: Record) -> Report:
     """Build the summary."""
     baseline_of, sizes = cache(Baseline), np.diff(record.scored.bounds)
-    table = [["metric", "mean ± std", "pooled", "95% interval", "constant"]]
+    heading = "score" if record.scored_rows.is_assessment else "mean ± std"
+    table = [["metric", heading, "pooled", "95% interval", "constant"]]
     notes = list(_run_notes(record))
     remarks: dict[tuple[str, str], list[str]] = defaultdict(list)
     for scorer in record.scorers:

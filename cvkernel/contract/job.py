@@ -49,7 +49,7 @@ class Job:
     two fits may overlap. The last `n_extra` rows are only ever trained on. `score_weights` are the
     part of the fits' `weights` that also weighs scores. With `share_work`, a wrapper's own
     fits may take shortcuts. `inner_fits` has each fold's `TrainingFold.inner_fits`. `draw` tells
-    a shortcut which of `n_seeds` it is fitting.
+    a shortcut which of `n_seeds` it is fitting. With a `stopped` fit, each takes its rounds.
 
     Each fit predicts what the job `needs`. Its `model_scorers` get the `view` of the model and
     `score_params`, as do any `fallback_scorers` if its predictions can't be stored.
@@ -81,6 +81,7 @@ class Job:
     score_weights: Array | None = None
     nesting: Nesting | None = None
     inner_fits: Mapping[int, Mapping[tuple[int, int], Any]] = field(default_factory=dict)
+    stopped: Any = None
 
     def nested(self, trains: list[Array], valids: list[Array], folds: Sequence[int]) -> "Job":
         """Return a job of other fits, each on training rows of one of these `folds`.

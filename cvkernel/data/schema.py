@@ -117,7 +117,7 @@ def conform(X: Any, schema: Schema, name: str) -> Any:
                 f"{name} is a {type(X).__name__}, but the training data is a table. "
                 "Pass a table with the same columns."
             )
-        return _conform_types(_in_order(X, schema.columns, name), schema, name)
+        return _conform_types(in_order(X, schema.columns, name), schema, name)
     if schema.shape is not None and hasattr(X, "shape"):
         _check_array(X, schema.shape, schema.kinds, name)
         # To XGBoost a zero that isn't stored is a gap, so the two forms must not be mixed.
@@ -143,7 +143,8 @@ def _check_array(X: Any, shape: tuple[int, ...], kinds: tuple[Kind, ...], name: 
         )
 
 
-def _in_order(X: Any, columns: tuple[Any, ...], name: str) -> Any:
+def in_order(X: Any, columns: tuple[Any, ...], name: str) -> Any:
+    """Return these columns of a table, or say how its own differ."""
     found = column_names(X)
     if found == columns:
         return X

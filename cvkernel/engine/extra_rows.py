@@ -48,7 +48,7 @@ def with_extra_rows(job: Job, extra_rows: Any, schema: Schema) -> Job:
         weights = np.full(count, weights)
     if containers.is_table(y) and len(job.target.names or ()) > 1:
         y = conform(y, schema_of(job.y), _Y)
-    more = _encoded(y, job.target)
+    more = encode_like(y, job.target, _Y)
     truth = np.concatenate([job.target.truth, more])
     if more.ndim == 1 and job.target.task != "custom":
         y = job.target.decode(more)  # so that True and 1, for one, don't become two kinds of label
@@ -59,7 +59,12 @@ def with_extra_rows(job: Job, extra_rows: Any, schema: Schema) -> Job:
     )
     if containers.is_pandas(X) and containers.is_pandas(y) and job.X.index.equals(job.y.index):
         y = y.set_axis(X.index)  # a step may align the two by label
-    _refuse_copies(X, truth, job.plan.n_rows)
+    if (copies := copied_rows(X, truth, job.plan.n_rows)) is not None and len(copies):
+        raise ValueError(
+            f"extra_rows repeat {len(copies):,} rows of X with their targets, first at row "
+            f"{copies[0]}, so those would be scored by a model that has trained on them. Leave "
+            "them out."
+        )
     return replace(
         job,
         X=X,
@@ -74,41 +79,41 @@ def with_extra_rows(job: Job, extra_rows: Any, schema: Schema) -> Job:
     )
 
 
-def _refuse_copies(X: Any, truth: Array, n_rows: int) -> None:
-    """Refuse far more copies of scored rows, with their targets, than chance would give."""
+def copied_rows(X: Any, truth: Array, n_rows: int) -> Array | None:
+    """Find the later rows that repeat one of the first `n_rows`, unless chance would give as many.
+
+    None means that such rows can't be compared.
+    """
     if containers.is_dataset(X) or truth.dtype.kind not in "biuf":
-        return
+        return None
     kinds = identical_rows(readable({"X": X, "y": truth}))[0].astype(np.int64)
-    counts, extra = np.bincount(kinds[:n_rows], minlength=len(kinds)), np.unique(kinds[n_rows:])
-    copies = np.count_nonzero(counts[extra] == 1)
+    counts = np.bincount(kinds[:n_rows], minlength=len(kinds))
+    later, firsts = np.unique(kinds[n_rows:], return_index=True)
+    copies = np.sort(firsts[counts[later] == 1])
     # A new row meets a unique one as often as rows come in pairs (Good, 1953).
     by_chance = (len(kinds) - n_rows) * 2 * (np.count_nonzero(counts == 2) + 1) / n_rows
-    if copies > _FEW_COPIES + 3 * by_chance:
-        first = np.flatnonzero(counts[kinds[n_rows:]] == 1)[0]
-        raise ValueError(
-            f"extra_rows repeat {copies:,} rows of X with their targets, first at row {first}, so "
-            "those would be scored by a model that has trained on them. Leave them out."
-        )
+    return copies if len(copies) > _FEW_COPIES + 3 * by_chance else copies[:0]
 
 
-def _encoded(y: Any, target: Target) -> Array:
+def encode_like(y: Any, target: Target, name: str) -> Array:
+    """Encode the targets of further rows as the run's own are."""
     if target.classes is not None:
-        labels = encode_classes(y, _Y)
+        labels = encode_classes(y, name)
         positions = positions_in(target.classes, labels.classes)
         if (positions < 0).any():
             strange = labels.classes[positions < 0].tolist()[:5]
-            raise ValueError(f"{_Y} has the labels {strange}, which y lacks.")
+            raise ValueError(f"{name} has the labels {strange}, which y lacked in the run.")
         return np.asarray(positions.astype(target.truth.dtype)[labels.codes])
     if target.task == "custom":
         more = encode_target(y, "custom")
         if (more.names, more.truth.dtype.names) != (target.names, target.truth.dtype.names):
-            raise ValueError(f"{_Y} has other columns or fields than y.")
+            raise ValueError(f"{name} has other columns or fields than the run's y.")
         truth = more.truth
     else:
-        require_finite(y, _Y)
-        truth = as_indicator(y, _Y) if target.task == "multilabel" else as_numbers(y, _Y)
+        require_finite(y, name)
+        truth = as_indicator(y, name) if target.task == "multilabel" else as_numbers(y, name)
     if truth.shape[1:] != target.truth.shape[1:]:
-        raise ValueError(f"{_Y} has the shape {truth.shape}, which doesn't go with y's.")
+        raise ValueError(f"{name} has the shape {truth.shape}, which doesn't go with the run's y.")
     return truth
 
 

@@ -96,6 +96,8 @@ def _train(
     training = partial(
         job.training, fit.fold, threads=threads, cancelled=cancelled, pairwise=learner.pairwise
     )
+    if job.stopped is not None:
+        return learner.refit(training(train), job.stopped), train
     fitted, rows, refits = None, train, True
     if uses_partners(job, learner):
         fitted = partners.stopped(job, learner, fit.fold, threads, cancelled)

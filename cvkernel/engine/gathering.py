@@ -13,12 +13,13 @@ from cvkernel.data.rows import count_rows, take_rows
 from cvkernel.engine.fitting import Fit
 from cvkernel.engine.partners import uses_partners
 from cvkernel.engine.prepare import Run
+from cvkernel.engine.refitting import FinishedRun
 from cvkernel.engine.scores import ScoreTable
 from cvkernel.record.averaging import Average
 from cvkernel.record.digests import digests_of
 from cvkernel.record.origin import origin_of
 from cvkernel.record.predictor import Predictor
-from cvkernel.record.run import Recipe, Record, Training
+from cvkernel.record.run import Record, Training
 from cvkernel.results.result import CVResult
 
 _ROWS_COMPARED = 1000
@@ -66,9 +67,6 @@ class Gatherer:
         learner, plan = self._learner, self._scored_rows.plan
         X = take_rows(job.X, slice(0, plan.n_rows)) if job.n_extra else job.X
         X = X.copy(deep=False) if containers.is_pandas(X) else X
-        predictor = (
-            Predictor(members, job.outputs(learner.outputs), run.schema) if members else None
-        )
         training = Training(
             model=learner.name,
             fit_times=[fit.fit_time for fit in fits],
@@ -93,7 +91,13 @@ class Gatherer:
                 by_partners=uses_partners(job, learner),
             ),
         )
-        again = replace(job, X=job.X if job.n_extra else X, X_test=None)
+        predictor = Predictor(members, job.outputs(learner.outputs), run.schema)
+        if job.keep_models:
+            again = replace(
+                run, job=job if job.n_extra else replace(job, X=X), learners={0: learner}
+            )
+            recipe = FinishedRun(again, stage.predictions, self.fits, training.origin)
+            predictor = replace(predictor, recipe=recipe)
         record = Record(
             self._scored_rows,
             stage.predictions,
@@ -105,10 +109,9 @@ class Gatherer:
             test_index=containers.copy_of_index(job.X_test),
             test_digests={} if job.X_test is None else digests_of(X, job.X_test),
             fold_models=tuple(fit.model for fit in fits if fit.model and job.keep_models),
-            predictor=predictor,
+            predictor=predictor if members else None,
             no_models="it was made with keep_models=False",
             X=X if job.keep_models else None,
-            recipe=Recipe(again, learner, stage.predictions) if job.keep_models else None,
         )
         return CVResult(record)
 

@@ -112,7 +112,7 @@ def read_run(
     beside = {"y": y, "groups": groups, "sample_weight": options.sample_weight}
     beside["fit_weight"] = options.fit_weight
     beside |= {name: params[name] for name in per_row_params(params, n_rows)}
-    index = _shared_index(containers.row_index(X), X, beside, n_rows)
+    index = shared_index(containers.row_index(X), X, beside, n_rows)
 
     base = seed_average(base, options.n_seeds)
     first = (base.with_params(candidates[0]) if candidates else base).given(params)
@@ -177,7 +177,7 @@ def _fit_weights(weights: Array | None, fit_weight: Any, n_rows: int) -> Array |
     return as_weights(weights * own, n_rows, "X", "sample_weight times fit_weight")
 
 
-def _shared_index(index: Any, X: Any, beside: dict[str, Any], n_rows: int) -> Any:
+def shared_index(index: Any, X: Any, beside: dict[str, Any], n_rows: int) -> Any:
     """Check the lengths and the order of all inputs, and return the first pandas index."""
     if isinstance(X, dict | tuple):
         parts = X.items() if isinstance(X, dict) else enumerate(X)

@@ -28,7 +28,6 @@ from cvkernel.kernels.jit import Array
 from cvkernel.kernels.threads import segments_of
 from cvkernel.record.info import stack_origin
 from cvkernel.record.mixing import as_features
-from cvkernel.record.origin import origin_of
 from cvkernel.record.predictor import Predictor
 from cvkernel.record.run import Record
 from cvkernel.results.result import CVResult
@@ -151,10 +150,11 @@ def _inner_features(
     splits = inner_splits(lead.recipe.job)
     found: list[dict[tuple[int, int], Array]] = []
     for name, record in records.items():
-        _require_unchanged(name, record)
+        assert record.recipe is not None
+        record.recipe.require_unchanged(repr(name))
     for name, record in records.items():
         assert record.recipe is not None
-        job, learner, _ = record.recipe
+        job, learner = record.recipe.job, record.recipe.learner
         job = replace(job, stopping="auto") if job.stopping == "scored_fold" else job
         found.append({})
         with closing(inner_fits(job, [learner], splits, options)) as fits:
@@ -171,17 +171,6 @@ def _inner_features(
         (np.concatenate([rows for rows, _ in parts]), np.concatenate([part for _, part in parts]))
         for parts in by_fold
     ]
-
-
-def _require_unchanged(name: Any, record: Record) -> None:
-    assert record.recipe is not None
-    job, learner, _ = record.recipe
-    now = origin_of(learner, job, (m.native for m in record.fold_models), by_partners=False)
-    if now["params"] != record.training.origin["params"]:
-        raise ValueError(
-            f"The model of {name!r} has been changed since it was evaluated, so it can't be fitted "
-            "again. Give each run a model of its own, or pass nested=False."
-        )
 
 
 def _fit_top(run: Run, fold: int, train: _Features, valid: _Features, options: Options) -> Fit:
@@ -239,5 +228,4 @@ def _joined(
         fold_predictors=tuple(Predictor(tuple(own), top=last) for last, *own in by_fold),
         no_models=next(lacking, top.no_models),
         X=None,
-        recipe=None,
     )

@@ -1,4 +1,4 @@
-"""Digests by which a blend tells that two runs predicted the same test rows.
+"""Digests that tell whether two tables hold the same rows, as a blend's test rows must.
 
 Runs may name, type and hold their columns differently. But most columns with the same values in
 both runs' `X` must have the same values in both runs' `X_test`.
@@ -37,14 +37,29 @@ def digests_of(X: Any, X_test: Any) -> dict[str, dict[str, str]]:
     return found
 
 
-def _columns(X: Any) -> Iterator[tuple[str, Array]]:
+def are_reordered(first: Any, X: Any) -> bool:
+    """Tell whether more columns of `X` hold the values of `first` in another order than in theirs.
+
+    Columns whose values were changed say nothing, and neither do rows after those of `X`.
+    """
+    n_rows, votes = count_rows(X), []
+    with suppress(Exception):  # cells may hold anything
+        new = dict(_columns(X, n_rows))
+        for name, old in _columns(first, count_rows(first)):
+            old = old[:n_rows]
+            if name in new and np.ptp(old) and old.sum() == new[name].sum():
+                votes.append(not np.array_equal(old, new[name]))
+    return 2 * sum(votes) > len(votes)
+
+
+def _columns(X: Any, most_rows: int = _MOST_ROWS) -> Iterator[tuple[str, Array]]:
     """Yield each column's name and its cells' hashes, in evenly spaced rows."""
     if (parts := parts_of(X)) is not None:
-        yield from (column for part in parts.values() for column in _columns(part))
+        yield from (column for part in parts.values() for column in _columns(part, most_rows))
         return
     if containers.is_dataset(X):
         return
-    rows = np.arange(0, n_rows := count_rows(X), -(-n_rows // _MOST_ROWS))
+    rows = np.arange(0, n_rows := count_rows(X), -(-n_rows // most_rows))
     if containers.is_table(X):
         X = take_rows(X, rows)
         for position, name in enumerate(containers.column_names(X)[:_MOST_COLUMNS]):

@@ -7,8 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from cvkernel.contract.job import Job
-from cvkernel.contract.learner import Learner
 from cvkernel.data.predictions import Predictions
 from cvkernel.data.records import field_values
 from cvkernel.data.targets import Target
@@ -21,6 +19,7 @@ from cvkernel.record.calibrator import Calibrator
 from cvkernel.record.models import FoldModel
 from cvkernel.record.origin import Origin, stamp
 from cvkernel.record.predictor import Predictor
+from cvkernel.record.recipe import Recipe
 from cvkernel.record.scored_rows import Basis, ScoredRows
 
 
@@ -76,14 +75,6 @@ class Ingredients(NamedTuple):
     uncalibrated: list[int]
 
 
-class Recipe(NamedTuple):
-    """The job and the learner that gave these `stored` predictions. It is never saved."""
-
-    job: Job
-    learner: Learner
-    stored: Predictions
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Record:
     """One model's predictions, fold after fold, with its scores and fold models.
@@ -117,7 +108,6 @@ class Record:
     uncalibrated: Predictions | None = None
     ingredients: Ingredients | None = None
     test_digests: dict[str, dict[str, str]] = field(default_factory=dict)
-    recipe: Recipe | None = None
 
     def __post_init__(self) -> None:
         for scorer in self.scorers:
@@ -166,6 +156,11 @@ class Record:
     def shortcut(self) -> str | None:
         """The shared work that answered the fits, or None if each was fitted by itself."""
         return ", ".join(sorted(set(filter(None, self.training.shortcuts)))) or None
+
+    @property
+    def recipe(self) -> Recipe | None:
+        """What it takes to fit a single run's model again."""
+        return None if self.predictor is None else self.predictor.recipe
 
     @property
     def can_fit_again(self) -> bool:
@@ -290,4 +285,4 @@ class Record:
 
     def __getstate__(self) -> dict[str, Any]:
         # A pickle holds neither the caches nor the user's whole table.
-        return field_values(self) | {"X": None, "recipe": None}
+        return field_values(self) | {"X": None}

@@ -9,6 +9,7 @@ import numpy as np
 
 from cvkernel.data.predictions import Predictions
 from cvkernel.data.targets import Target
+from cvkernel.folds.layouts import ById
 from cvkernel.folds.plan import FoldPlan
 from cvkernel.kernels.folds.split import row_range
 from cvkernel.kernels.gather import gather
@@ -68,6 +69,11 @@ class ScoredRows:
         mask = np.zeros(self.plan.n_rows, bool)
         mask[self.order[0]] = True
         return mask
+
+    @property
+    def is_assessment(self) -> bool:
+        """Whether one fold scores all rows and trains on none, as `assess` has it."""
+        return len(self.plan) == 1 and isinstance(self.plan.layout, ById) and bool(self.mask.all())
 
     @cached_property
     def fold_lack(self) -> str:

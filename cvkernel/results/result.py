@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cvkernel.analysis.cross_fitting import predict_oof
 from cvkernel.analysis.decisions.calibration import calibrate
 from cvkernel.analysis.decisions.thresholds import fix_threshold, tune_threshold
 from cvkernel.analysis.figures import ResultPlots
@@ -15,6 +16,7 @@ from cvkernel.analysis.importances import feature_importances
 from cvkernel.analysis.notebook_text import Report
 from cvkernel.analysis.prediction_table import prediction_table
 from cvkernel.analysis.report.page import write_report
+from cvkernel.analysis.selected_features import selection_frequency
 from cvkernel.analysis.slices.outputs import score_by
 from cvkernel.analysis.slices.subjects import Targets, Weights, aggregate
 from cvkernel.analysis.summary import summarise
@@ -23,7 +25,8 @@ from cvkernel.analysis.uncertainty.design import with_metric_traits
 from cvkernel.analysis.uncertainty.intervals import interval
 from cvkernel.data import containers
 from cvkernel.data.custom import require_averageable
-from cvkernel.data.predictions import Output, Predictions
+from cvkernel.data.options import require_choice
+from cvkernel.data.predictions import METHOD_OUTPUTS, Output, Predictions
 from cvkernel.folds.plan import FoldPlan
 from cvkernel.kernels.jit import Array, frozen
 from cvkernel.record.info import info_of
@@ -32,6 +35,7 @@ from cvkernel.record.run import Record
 from cvkernel.record.thresholded import presented
 from cvkernel.results.export import ExportedModel
 from cvkernel.results.frames import by_repeat, labelled, present
+from cvkernel.results.refit import refit
 from cvkernel.stats.calibrators import Method
 from cvkernel.stats.intervals import Interval
 from cvkernel.storage.folder import save
@@ -39,7 +43,7 @@ from cvkernel.storage.folder import save
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CVResult:
-    """What `evaluate`, `from_predictions`, `blend` and `load` return.
+    """What `evaluate`, `from_predictions`, `blend`, `stack`, `assess` and `load` return.
 
     Predictions are in the input's row order, and pandas in gives pandas out with the same index.
     Probability columns follow `classes`. Repeats are averaged, and unscored rows are missing.
@@ -198,6 +202,25 @@ class CVResult:
             raise ValueError("This model gives no probabilities. Use predict.")
         return self._present(self._predict(X), "proba", containers.row_index(X))
 
+    def predict_oof(self, X: Any, method: str = "predict") -> Any:
+        """Predict the evaluated rows, perhaps changed, each with the model that held it out.
+
+        `X` has those rows in their order. `method` is "predict", "predict_proba" or
+        "decision_function". Unchanged rows give `oof`, `oof_proba` or `oof_decision`.
+        """
+        require_choice(method, "method", tuple(METHOD_OUTPUTS))
+        output, mask = METHOD_OUTPUTS[method], self.record.scored_rows.mask
+        found = predict_oof(self.record, X, output)
+        return self._present(found, output, containers.row_index(X), mask)
+
+    def refit(self, *, n_jobs: int | str = "auto", executor: Any = None) -> "CVResult":
+        """Return the result with one model on all rows, or one for each member, for new rows.
+
+        No fold is fitted again, so the scores, weights, calibration and threshold stay. A booster
+        takes the median of the folds' rounds. `n_jobs` and `executor` are as for `evaluate`.
+        """
+        return CVResult(refit(self.record, n_jobs, executor))
+
     def predict_interval(self, X: Any, level: float = 0.9) -> pd.DataFrame:
         """Give each new row a `low` and a `high` that hold its target about `level` of the time.
 
@@ -254,7 +277,8 @@ class CVResult:
     ) -> Interval:
         """Return a confidence interval for a metric.
 
-        `method` is "corrected_t" (the default), "influence" (AUC only) or "bootstrap".
+        `method` is "corrected_t", "influence" (AUC only) or "bootstrap". The default is the first,
+        or after `assess` the last.
         """
         return interval(self.record, metric, level, method)
 
@@ -303,6 +327,15 @@ class CVResult:
             seed=seed,
             max_seconds=max_seconds,
         )
+
+    def selection_frequency(self) -> "pd.Series[float]":
+        """Return the share of the fold models that kept each feature, greatest first.
+
+        A feature is kept if it passes a pipeline's selectors, and its coefficient, if it has one,
+        is not zero. A model with neither, such as a tree, keeps the features that it gives any
+        importance.
+        """
+        return selection_frequency(self.record)
 
     @property
     def plot(self) -> ResultPlots:

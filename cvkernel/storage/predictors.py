@@ -58,7 +58,7 @@ def _describe(predictor: Predictor, numbers: dict[FoldModel, int]) -> dict[str, 
     calibrator = predictor.calibrator and field_values(predictor.calibrator)
     parts = {"members": members, "schema": schema, "calibrator": calibrator}
     described = field_values(predictor) | parts
-    del described["top"]  # which an earlier release refuses
+    del described["top"], described["recipe"]  # which an earlier release refuses
     return described | ({"top": _describe(predictor.top, numbers)} if predictor.top else {})
 
 

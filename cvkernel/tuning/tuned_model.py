@@ -156,7 +156,12 @@ class TunedModel:
             options = replace(options, cv=plan)
         base, y = adapt(self.model), fold.y_as_given
         found = run_search(base, fold.X, y, options, fold.cancelled, fold.inner_fits)
-        return found.blend() if self.blend else replace(found, make_blend=None)
+        if not self.blend:
+            return replace(found, make_blend=None)
+        blend = found.blend().record  # whose members would each keep this copy of the rows
+        return CVResult(
+            replace(blend, predictor=blend.predictor and blend.predictor.without_recipes())
+        )
 
     def predict(self, fitted: SearchResult | CVResult, X: Any) -> Array:
         """Return values, or probabilities."""

@@ -123,7 +123,7 @@ def test_categories_stay_categories():
     [
         ({"extra_rows": (MORE_X[:, :1], LABELS[:40])}, r"extra_rows\[0\] has other columns"),
         ({"extra_rows": (MORE_X, LABELS[:9])}, "40 rows but"),
-        ({"extra_rows": (MORE_X, ["other"] * 40)}, "which y lacks"),
+        ({"extra_rows": (MORE_X, ["other"] * 40)}, "which y lacked"),
         ({"fit_weight": -WEIGHTS}, "fit_weight has 90 negative"),
         ({"pos_label": "Fraud"}, "the classes are"),
     ],

@@ -239,7 +239,8 @@ class XGBoostAdapter(BoosterAdapter):
 
     def kept_rounds(self, fitted: Boosted) -> int:
         """Return the rounds with the best score on the stop rows, with a starting model's."""
-        return int(fitted.model.best_iteration) + 1
+        best = getattr(fitted.model, "best_iteration", None)  # which a refit lacks
+        return self.count_rounds(fitted.model) if best is None else int(best) + 1
 
     def count_rounds(self, start: Any) -> int:
         """Count the rounds of a model to start from, or of the one in a file."""

@@ -218,7 +218,8 @@ class SklearnAdapter(EstimatorAdapter):
 
     def best_iteration(self, fitted: Any) -> int:
         """Return the number of rounds with the best score on the stop rows."""
-        return max(int(np.argmax(fitted.validation_score_)), 1)
+        scores = fitted.validation_score_  # of which a refit has none
+        return max(int(np.argmax(scores)), 1) if len(scores) else int(fitted.n_iter_)
 
     def refit(self, fold: TrainingFold, stopped: Any) -> Any:
         """Fit on the whole training fold, for the rounds found."""

@@ -13,6 +13,9 @@ from cvkernel.data.options import require_share
 from cvkernel.record.run import Record
 from cvkernel.stats.intervals import holm
 
+_SAME_FOLDS = "Evaluate both with the same y, cv and seed."
+_SAME_ROWS = "Assess both on the same rows, with models for the same classes."
+
 
 @runtime_checkable
 class Result(Protocol):
@@ -51,7 +54,7 @@ def require_comparable(records: Mapping[Any, Record]) -> Record:
             if not is_same:
                 raise ValueError(
                     f"{first_name!r} and {name!r} have different {what}, so their folds can't be "
-                    "paired. Evaluate both with the same y, cv and seed."
+                    f"paired. {_SAME_ROWS if ours.is_assessment else _SAME_FOLDS}"
                 )
     return first
 
@@ -61,7 +64,7 @@ def compare(
     metric: Any = None,
     *,
     level: float = 0.95,
-    method: Method = "corrected_t",
+    method: Method = None,
 ) -> pd.DataFrame:
     """Test each pair of results for a difference.
 
@@ -76,7 +79,8 @@ def compare(
     method
         "corrected_t" compares the learners, fold by fold. "bootstrap" compares the fitted models'
         scores on the same resamples of the rows, or of the groups. Either way, a metric of order
-        such as AUC compares only rows of one fold.
+        such as AUC compares only rows of one fold. The default is the first, or for the results
+        of `assess` the second.
 
     Returns
     -------
@@ -105,7 +109,7 @@ def require_scores(name: Any, record: Record) -> None:
 
 
 def paired_tests(
-    records: Mapping[Any, Record], metric: Any, level: float, method: Method = "corrected_t"
+    records: Mapping[Any, Record], metric: Any, level: float, method: Method = None
 ) -> pd.DataFrame:
     """Make the table of `compare`."""
     require_comparable(records)

@@ -12,6 +12,7 @@ import pandas as pd
 from cvkernel.analysis.uncertainty.design import Shares, design_of, rarer_class
 from cvkernel.analysis.uncertainty.intervals import (
     bootstrap_scores,
+    method_for,
     require_pairs,
     resampling_units,
 )
@@ -23,7 +24,7 @@ from cvkernel.record.run import Record
 from cvkernel.stats import intervals
 from cvkernel.stats.intervals import Interval, NoIntervalError
 
-Method = Literal["corrected_t", "bootstrap"]
+Method = Literal["corrected_t", "bootstrap", None]
 
 
 class Difference(NamedTuple):
@@ -73,7 +74,7 @@ def pair_up(records: Mapping[Any, Record], metric: Any, method: Method) -> Paire
     # Runs on the same folds need not all have been told of the groups or the times.
     plans = {name: record.plan for name, record in records.items()}
     informed = max(plans, key=lambda name: (plans[name].is_forward, plans[name].groups is not None))
-    if method == "bootstrap":
+    if method_for(records[informed], method) == "bootstrap":
         return _by_bootstrap(records, scorer, records[informed])
     return _by_folds(records, scorers, scorer, informed)
 

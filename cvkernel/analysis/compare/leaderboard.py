@@ -31,7 +31,7 @@ def leaderboard(
     *,
     baseline: Any = None,
     level: float = 0.95,
-    method: Method = "corrected_t",
+    method: Method = None,
 ) -> pd.DataFrame:
     """Rank runs on the same folds, and test each against the best or against a baseline.
 
@@ -95,7 +95,7 @@ def rank_records(
     metric: Any,
     baseline: Any = None,
     level: float = 0.95,
-    method: Method = "corrected_t",
+    method: Method = None,
 ) -> pd.DataFrame:
     """Make the table of `leaderboard`. A run that can't be tested has NaN for its test."""
     if not records:

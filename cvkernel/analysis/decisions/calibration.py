@@ -152,6 +152,7 @@ def _fit(
 def _class_shares(record: Record, fold: int) -> Calibrator:
     """Give a fold that has only decision values, and no curve, its training rows' class shares."""
     train, weights = record.plan[fold][0], record.scored_rows.weights
+    train = train if len(train) else record.plan[fold][1]  # an assessment trains on none
     if weights is not None and weights[train].any():
         train = train[weights[train] > 0]
     weights = weights[train] if weights is not None and weights[train].any() else None

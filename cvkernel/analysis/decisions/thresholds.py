@@ -129,6 +129,10 @@ def _relabelled(
         train_scores={n: scores for n, scores in record.train_scores.items() if n in unchanged},
         test=record.test and at_threshold(record.test, threshold, target),
         predictor=record.predictor and replace(record.predictor, threshold=threshold),
+        fold_predictors=tuple(
+            predictor if cut is None else replace(predictor, threshold=cut)
+            for predictor, cut in zip(record.predictors_by_fold, by_fold, strict=False)
+        ),
         threshold=threshold,
     )
 

@@ -49,6 +49,10 @@ def _design(record: Record, info: Info) -> Iterator[str]:
         subject = f"a blend of {counted(len(record.weights), 'model')} ({names})"
     elif record.training.model == Training.model:
         subject = "predictions that were made elsewhere"
+    if record.scored_rows.is_assessment:
+        rows = counted(plan.n_rows, f"new {unit}")
+        yield f"We assessed {subject}, with no further fit, on {rows} {_task(record)}."
+        return
     n_scored = int(np.count_nonzero(record.scored_rows.mask))
     n_splits = len(plan) // plan.n_repeats
     if isinstance(plan.layout, ById) and n_scored == plan.n_rows:
@@ -163,7 +167,7 @@ def _later_steps(record: Record, info: Info) -> Iterator[str]:
         fitted.append(f"a decision threshold for {label(info['threshold_metric'])}")
     elif record.threshold is not None:
         yield f"The decision threshold was {number(record.threshold)}."
-    if fitted:
+    if fitted and not record.scored_rows.is_assessment:
         steps = " and ".join(filter(None, [", ".join(fitted[:-1]), fitted[-1]]))
         where = "" if isinstance(record.plan.layout, ById) else ", where there were any"
         yield (
@@ -188,11 +192,15 @@ def _scores(record: Record) -> Iterator[str]:
             asides.append(f"95% CI {number(found.low)} to {number(found.high)}")
             bases.add(basis)
         aside = f" ({'; '.join(asides)})" * bool(asides)
-        phrases.append(_PHRASES[basis].format(f"{label(scorer.name)} {number(score)}") + aside)
+        phrase = "{}" if record.scored_rows.is_assessment else _PHRASES[basis]
+        phrases.append(phrase.format(f"{label(scorer.name)} {number(score)}") + aside)
     if phrases:
         weighted = "weighted " * (record.scored_rows.weights is not None)
         yield f"The {weighted}validation scores were: {', '.join(phrases)}."
-    if bases:
+    if bases and record.scored_rows.is_assessment:
+        units = "rows" if record.plan.groups is None else "groups"
+        yield f"Confidence intervals are percentiles of a bootstrap of the {units}."
+    elif bases:
         spread = {"the fold scores" if b == "mean" else "jackknife pseudovalues" for b in bases}
         yield (
             f"Confidence intervals are based on the t distribution of {' or '.join(sorted(spread))}"

@@ -26,7 +26,7 @@ OF_ONE_ROW = ("max_error", "neg_max_error")
 def interval(record: Record, metric: Any, level: float, method: str | None) -> Interval:
     """Return an interval within the metric's range, or raise `NoIntervalError`."""
     require_choice(method, "method", ("corrected_t", "influence", "bootstrap", None))
-    level = require_share(level, "level")
+    level, method = require_share(level, "level"), method_for(record, method)
     scorer, scores = record.by_fold(metric)
     if record.training.withheld:
         raise NoIntervalError("this result has no scores")
@@ -41,6 +41,8 @@ def interval(record: Record, metric: Any, level: float, method: str | None) -> I
     require_pairs(record, scorer)
     if record.scored_rows.inflates(scorer):
         raise NoIntervalError("such small folds inflate it, even for noise. Use fewer, or roc_auc")
+    if built_in_name(scorer) in OF_ONE_ROW and record.scored_rows.is_assessment:
+        raise NoIntervalError("it is the error of one row")
     if method == "bootstrap":
         found = _bootstrap(record, scorer, level)
     elif method == "influence":
@@ -58,6 +60,15 @@ def interval(record: Record, metric: Any, level: float, method: str | None) -> I
         if scorer.limits == (0, 1) and rarer_class(record.scored_rows) < _FEW_ROWS:
             found = intervals.allow_for_skew(found)
     return found.within(*scorer.limits)
+
+
+def method_for(record: Record, method: str | None) -> str:
+    """Fill in the default, which is the bootstrap where there are no folds to go by."""
+    if not record.scored_rows.is_assessment:
+        return method or "corrected_t"
+    if method == "corrected_t":
+        raise NoIntervalError('an assessment has no folds to compare. Use method="bootstrap"')
+    return method or "bootstrap"
 
 
 def lacks_pairs(record: Record, scorer: Scorer) -> bool:

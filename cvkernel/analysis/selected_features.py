@@ -1,0 +1,85 @@
+"""How often the fold models kept each feature."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cvkernel.analysis.importances import own_importances
+from cvkernel.record.run import Record
+
+
+def selection_frequency(record: Record) -> "pd.Series[float]":
+    """Return each feature's share of the fold models, greatest first."""
+    if record.predictor is None or not record.fold_models:
+        cause = record.no_models if record.predictor is None else "this result has none of its own"
+        raise ValueError(f"selection_frequency needs the fold models, but {cause}.")
+    schema = (record.predictor.top or record.predictor).schema
+    columns = () if schema is None else schema.columns or ()
+    found = [_kept(model.native, columns) for fold in record.fold_models for model in fold.seeds]
+    if known := [kept for kept in found if kept is not None]:
+        table = pd.concat(known, axis=1, sort=False).fillna(0).T
+    elif (importances := own_importances(record)) is not None:
+        table = importances != 0
+    else:
+        raise ValueError(
+            f"{record.training.model} has no selection step, coefficients or importances, so it "
+            "doesn't say which features it kept."
+        )
+    shares = table.mean().rename("frequency").rename_axis("feature")
+    return shares.sort_values(ascending=False, kind="stable")
+
+
+def _kept(model: Any, names: Any) -> "pd.Series[float] | None":
+    """Mark what is left of the features that reach the first step which selects."""
+    steps, offered, changer = [*_steps(model)], None, None
+    for step in steps:
+        mask = _support(step, step is steps[-1])
+        if offered is None:
+            names = getattr(step, "feature_names_in_", names)
+        if mask is None and offered is None:
+            with suppress(AttributeError, ValueError, TypeError):  # it doesn't name its outputs
+                names = step.get_feature_names_out(names if len(names) else None)
+        elif mask is None:
+            changer = changer if _keeps_columns(step) else type(step).__name__
+        elif changer is None:
+            names = pd.Index(names if len(names) == len(mask) else range(len(mask)))
+            offered, names = names if offered is None else offered, names[mask]
+        elif not mask.all():
+            raise ValueError(
+                f"The model selects both before and after {changer}, which may make other "
+                "features of those that it gets. So no one list says what was kept."
+            )
+    return None if offered is None else pd.Series(offered.isin(names), offered, float)
+
+
+def _steps(model: Any) -> Iterator[Any]:
+    """Yield the fitted steps in order, from within pipelines, searches and wrappers."""
+    if type(model).__name__ == "SearchResult":
+        model = model.best.final_model
+    for wrapped in ("best_estimator_", "regressor_"):
+        model = getattr(model, wrapped, model)
+    if isinstance(steps := getattr(model, "steps", None), list):
+        for _, step in steps:
+            yield from _steps(step)
+    else:
+        yield model
+
+
+def _support(step: Any, is_last: bool) -> Any:
+    """Mark the inputs that a selector passes on, or that have a coefficient other than zero."""
+    if hasattr(step, "get_support"):
+        return step.get_support()
+    if is_last and (coefficients := getattr(step, "coef_", None)) is not None:
+        sizes = abs(coefficients).reshape(-1, coefficients.shape[-1]).sum(axis=0)
+        return np.ravel(sizes) > 0
+    return None
+
+
+def _keeps_columns(step: Any) -> bool:
+    with suppress(AttributeError, ValueError):
+        inputs = getattr(step, "feature_names_in_", [f"x{i}" for i in range(step.n_features_in_)])
+        return list(step.get_feature_names_out()) == list(inputs)
+    return not hasattr(step, "transform")
