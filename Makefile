@@ -91,6 +91,7 @@ bench-everyday: $(VENV)/.bench
 	$(BENCH) bench/test_everyday.py
 	$(BENCH) bench/test_trees.py
 	$(BENCH) bench/test_wrappers.py
+	$(BENCH) bench/test_specialists.py
 	$(BENCH) bench/test_other_runs.py bench/test_first_call.py
 
 bench-tuning: $(VENV)/.bench
