@@ -16,6 +16,7 @@ from cvkernel.contract.shortcut import Answer, FoldSet, Shortcut
 from cvkernel.data.predictions import Output
 from cvkernel.data.records import field_values
 from cvkernel.data.targets import Task
+from cvkernel.data.text.readings import Readings
 
 
 def learner_of(adapter: Any) -> Learner:
@@ -78,6 +79,9 @@ class AdapterLearner(Learner):
     ) -> list[str]:
         notes = self.adapter.check(X, task, weighted, params) if self._has("check") else None
         return notes if isinstance(notes, list) else []
+
+    def read_text(self, X: Any, params: Mapping[str, Any]) -> Readings | None:
+        return self.adapter.__read_text__(X, params) if self._has("__read_text__") else None
 
     def notes(self, grouped: bool, timed: bool) -> list[str]:
         return list(self.adapter.notes(grouped, timed)) if self._has("notes") else []
@@ -159,6 +163,9 @@ class CopyingLearner(OuterLearner):
         self, X: Any, task: Task | None, weighted: bool, params: Mapping[str, Any]
     ) -> list[str]:
         return _direct(_copy(self.adapter)).check(X, task, weighted, params)
+
+    def read_text(self, X: Any, params: Mapping[str, Any]) -> Readings | None:
+        return self.inner.read_text(X, params)
 
     @contextmanager
     def _fitting(self, fold: TrainingFold) -> Iterator[TrainingFold]:

@@ -3,10 +3,12 @@
 import copyreg
 import operator
 import pickle
+import re
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from types import FunctionType
+from types import CodeType, FunctionType
 from typing import Any
 
 import cloudpickle
@@ -32,14 +34,29 @@ def set_state(instance: Any, state: tuple[Any, dict[str, Any]]) -> None:
     vars(instance).update(state[1])
 
 
+def _named_in_texts(constant: Any) -> Iterator[str]:
+    """Yield the variables of the queries in some code, and the functions of its formulas."""
+    if isinstance(constant, str):
+        yield from re.findall(r"@(\w+)", constant)
+        yield from re.findall(r"(\w+)[.(]", constant) if "~" in constant else ()
+    elif isinstance(constant, CodeType | tuple):
+        for part in getattr(constant, "co_consts", constant):
+            yield from _named_in_texts(part)
+
+
 class ModelPickler(cloudpickle.Pickler):  # type: ignore[misc]
     """The base of the picklers for workers, checkpoints and saves. It keeps a model whole."""
 
     def reducer_override(self, value: Any) -> Any:
         kind = type(value)
+        parts = super().reducer_override(value)
+        if kind is FunctionType and parts is not NotImplemented:
+            # cloudpickle takes along only the variables that the code itself names.
+            for name in sorted(value.__globals__.keys() & _named_in_texts(value.__code__)):
+                parts[2][1]["__globals__"][name] = value.__globals__[name]
         is_catboost = any(base.__module__ == "catboost.core" for base in kind.__mro__)
         if not (is_catboost and getattr(value, "_n_features_in", None)):
-            return super().reducer_override(value)
+            return parts
         # CatBoost's own pickle turns `n_features_in_` to 0, and selectors check it.
         state = value.__getstate__(), {"_n_features_in": value._n_features_in}
         return copyreg.__newobj__, (kind,), state, None, None, set_state  # type: ignore[attr-defined]

@@ -16,6 +16,7 @@ from cvkernel.data.options import require_count
 from cvkernel.data.predictions import Output, Predictions
 from cvkernel.data.rows import take_rows
 from cvkernel.data.targets import Task
+from cvkernel.data.text.readings import Readings
 from cvkernel.folds.plan import FoldPlan
 from cvkernel.kernels.jit import Array
 from cvkernel.metrics.scoring import read_scoring
@@ -109,6 +110,10 @@ class TunedModel:
         has_classes = task in ("binary", "multiclass", "multilabel")
         if self.blend and has_classes and "proba" not in self.outputs:
             raise ValueError("blend=True needs a model that has predict_proba.")
+
+    def __read_text__(self, X: Any, params: Mapping[str, Any]) -> Readings | None:
+        """Have new rows checked as they are for the model itself."""
+        return self._learners()[0].given(params).read_text(X, params)
 
     def __inner_grid__(self, params: Mapping[str, Any]) -> tuple[list[Learner], Stopping]:
         """Return the candidates, if each search needs just the predictions of all their fits."""

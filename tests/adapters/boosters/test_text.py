@@ -238,6 +238,14 @@ def test_unknown_categories_are_refused_only_far_beyond_the_validation_rows_shar
     cvk.evaluate(model, PLANS, Y, cv=PLAN, extra_rows=(new.assign(noise=0.5), Y))
 
 
+def test_a_tuned_model_refuses_the_same_rows():
+    tuned = cvk.TunedModel(classifier("lightgbm", 2), {"max_depth": [1, 2]})
+    result = cvk.evaluate(tuned, PLANS, Y, cv=PLAN)
+    assert len(result.predict(PLANS)) == len(PLANS)
+    with pytest.raises(ValueError, match="unknown category in 100%"):
+        result.predict(PLANS.assign(amount="Weekly"))
+
+
 def test_a_tuned_model_scores_a_fold_whose_category_is_new():
     table = PLANS.assign(amount=PLANS["amount"].mask(ROWS >= 250, "Weekly"))
     tuned = cvk.TunedModel(classifier("lightgbm", 2), {"max_depth": [1, 2]})
