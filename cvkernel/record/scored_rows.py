@@ -110,8 +110,8 @@ class ScoredRows:
         """Tell how the folds must be combined to estimate a metric. The predictions have no say."""
         if scorer.by_segment is None:
             return "rows" if self.has_uneven_folds else "mean"
-        if scorer.ideal is not None:  # a fitted slope is too steep in all but large folds
-            return "pooled"
+        if scorer.ideal is not None and len(self.plan) > 1:
+            return "pooled"  # a fitted slope is too steep in all but large folds
         # A weight counts only against those of its own fold, so a fold of one row loses it.
         needs_rows = scorer.scope != "row" or self.weights is not None
         if self.has_uneven_folds or (len(self.plan) > 1 and needs_rows and self.fold_lack):

@@ -80,6 +80,7 @@ def test_the_pooled_slope_leads_since_small_folds_steepen_it():
             metric=SLOPE
         ),
         lambda: cvk.permutation_test_score(LogisticRegression(), X_SMALL, Y_SMALL, scoring=SLOPE),
+        lambda: cvk.ablate(LogisticRegression(C=-1), X_SMALL, Y_SMALL, drop="each", scoring=SLOPE),
         lambda: read_monitor(SLOPE),
     ],
 )

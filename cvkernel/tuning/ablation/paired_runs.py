@@ -52,6 +52,7 @@ class PairedRuns:
         self.n_rows = int(rows.mask.sum())
         self.n_units = int(min(_units(rows)[1], rarer_class(rows)))
         self.made: dict[Columns, list[Array]] = {}
+        self.scorer.require_direction("Ideas")
         if self.scorer.by_segment is None:
             raise ValueError("A scorer that takes the model can't be paired by row. Pass a Metric.")
         if self.scorer.compares_rows(rows.target) and not count_pairs(rows.blank).any():
