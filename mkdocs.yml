@@ -76,6 +76,8 @@ nav:
       - Fine-tuning: recipes/fine-tuning.md
       - SHAP: recipes/shap.md
       - A paper's comparison: recipes/paper.md
+      - A clinical risk model: recipes/clinical.md
+      - A causal effect: recipes/causal.md
   - Guide:
       - Set up a run:
           - evaluate.md
