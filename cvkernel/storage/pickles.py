@@ -40,7 +40,7 @@ def _named_in_texts(constant: Any) -> Iterator[str]:
         yield from re.findall(r"@(\w+)", constant)
         yield from re.findall(r"(\w+)[.(]", constant) if "~" in constant else ()
     elif isinstance(constant, CodeType | tuple):
-        for part in getattr(constant, "co_consts", constant):
+        for part in constant.co_consts if isinstance(constant, CodeType) else constant:
             yield from _named_in_texts(part)
 
 
