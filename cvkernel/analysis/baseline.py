@@ -38,7 +38,9 @@ class Baseline:
     def score(self, scorer: Scorer) -> float:
         """Score the best constant, with the folds combined as they are for a model."""
         scores = self._scores(scorer, list(self._constants(scorer)))
-        return scores[_best(scorer, scores)] if scores else math.nan
+        best = scores[_best(scorer, scores)] if scores else math.nan
+        # The R² of the rows' own mean is zero, but for rounding.
+        return round(best, 12) + 0.0 if scorer.limits == (-math.inf, 1) else best
 
     def best(self, scorer: Scorer) -> Predictions | None:
         """Return the constant behind `score`, with an entry per fold, or None if there is none."""

@@ -1,6 +1,6 @@
 """How often the fold models kept each feature."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -18,7 +18,7 @@ def selection_frequency(record: Record) -> "pd.Series[float]":
         raise ValueError(f"selection_frequency needs the fold models, but {cause}.")
     schema = (record.predictor.top or record.predictor).schema
     columns = () if schema is None else schema.columns or ()
-    found = [_kept(model.native, columns) for fold in record.fold_models for model in fold.seeds]
+    found = [_kept(model, columns) for model in _natives(record.fold_models)]
     if known := [kept for kept in found if kept is not None]:
         table = pd.concat(known, axis=1, sort=False).fillna(0).T
     elif (importances := own_importances(record)) is not None:
@@ -30,6 +30,15 @@ def selection_frequency(record: Record) -> "pd.Series[float]":
         )
     shares = table.mean().rename("frequency").rename_axis("feature")
     return shares.sort_values(ascending=False, kind="stable")
+
+
+def _natives(models: Iterable[Any]) -> Iterator[Any]:
+    """Yield each seed's model, or for a `TunedModel` those of its winner."""
+    for native in (seed.native for model in models for seed in model.seeds):
+        if type(native).__name__ == "SearchResult":
+            yield from _natives(native.best.record.predictor.members)
+        else:
+            yield native
 
 
 def _kept(model: Any, names: Any) -> "pd.Series[float] | None":
@@ -57,8 +66,6 @@ def _kept(model: Any, names: Any) -> "pd.Series[float] | None":
 
 def _steps(model: Any) -> Iterator[Any]:
     """Yield the fitted steps in order, from within pipelines, searches and wrappers."""
-    if type(model).__name__ == "SearchResult":
-        model = model.best.final_model
     for wrapped in ("best_estimator_", "regressor_"):
         model = getattr(model, wrapped, model)
     if isinstance(steps := getattr(model, "steps", None), list):

@@ -78,8 +78,10 @@ def assess(
     notes = ["The intervals are from a bootstrap of these rows, and the constant is their own."]
     if not (jobs and _check_rows_are_new(max(jobs, key=lambda job: count_bytes(job.X)), X, target)):
         notes.append("The training rows are not at hand, so nothing checks that these are new.")
-    if source.plan.groups is not None and groups is None:
-        notes.append("The run had groups. If these rows do too, pass them, for wider intervals.")
+    if groups is None and (source.plan.groups is not None or source.plan.is_forward):
+        notes.append(
+            "The intervals take the rows as independent, which the run didn't. Pass groups."
+        )
     if source.threshold is not None:
         notes.append(f"Threshold: {number(source.threshold)}, as the model has it.")
     origin, model = source.training.origin, model.without_recipes()

@@ -208,6 +208,7 @@ def _joined(
         model=f"Stack of {len(members):,} models under {top.training.model}",
         optimistic=top.training.optimistic or any(m.training.optimistic for m in members),
         withheld=bool(why_unscored),
+        final=None,  # only the second level has been fitted on all rows
         notes=[note, *top.training.notes],
         origin=stack_origin(top.training.origin, records),
     )

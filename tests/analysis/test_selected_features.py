@@ -85,7 +85,8 @@ def test_encoded_features_have_their_own_names():
 
 
 def test_a_nested_search_and_several_classes():
-    nested = cvk.evaluate(cvk.TunedModel(Lasso(), {"alpha": [0.05, 0.2]}), X, Y, cv=PLAN)
+    tuned = cvk.TunedModel(Lasso(), {"alpha": [0.05, 0.2]})
+    nested = cvk.evaluate(tuned, X, Y, cv=PLAN, n_seeds=2)
     fits = [
         Lasso(**found.best_params).fit(X.iloc[train], Y.iloc[train]).coef_ != 0
         for found, (train, _) in zip(nested.models, PLAN, strict=True)

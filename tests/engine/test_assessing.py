@@ -88,6 +88,8 @@ def test_groups_are_drawn_whole(ridge):
     assert grouped.std_error == pytest.approx(once.std_error, rel=0.1)
     loose = cvk.assess(ridge, ROWS[copies], AMOUNTS[copies, 0]).interval()
     assert loose.std_error < once.std_error / 2
+    by_group = cvk.evaluate(Ridge(), ROWS[:200], AMOUNTS[:200, 0], groups=np.arange(200) // 4)
+    assert "Pass groups" in str(cvk.assess(by_group, ROWS[200:], AMOUNTS[200:, 0]).summary())
 
 
 def test_the_rest_of_a_result_works(run, tmp_path):
@@ -98,6 +100,7 @@ def test_the_rest_of_a_result_works(run, tmp_path):
     page = found.report(tmp_path / "report.html").read_text("utf-8")
     assert "on 400 new rows" in page and "bootstrap of the rows" in page
     assert "cross-validation" not in page and "For each fold" not in page
+    assert "stratify" not in page
     found.save(tmp_path / "run")
     assert cvk.load(tmp_path / "run", trust=True).interval() == found.interval()
     by_sign = found.score("accuracy", by=NEW["x0"] > 0)["score"]

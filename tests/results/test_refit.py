@@ -177,6 +177,7 @@ def test_a_stack_keeps_its_second_level():
     expected = top.predict(np.column_stack([*map(plain, MEMBERS.values())]))
     np.testing.assert_allclose(stacked.refit().export().predict(NEW), expected)
     np.testing.assert_allclose(stacked.refit().test_pred, expected)
+    assert ["all rows" in str(each.summary()) for each in (stacked, stacked.refit())] == [0, 1]
     outer = cvk.blend({"stack": stacked, "ridge": members()["ridge"]}, method="mean").refit()
     np.testing.assert_allclose(outer.predict(NEW), (expected + plain(MEMBERS["ridge"])) / 2)
 

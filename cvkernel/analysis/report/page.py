@@ -149,6 +149,8 @@ def _labelled(record: Record) -> Record:
 
 def _audit(record: Record) -> list[Finding]:
     target = record.scored_rows.target
+    if record.scored_rows.is_assessment:
+        raise LeftOut("An assessment has no training rows to compare with.")
     if target.task == "custom":
         raise LeftOut("A custom target is neither labels nor numbers.")
     y = target.decode(target.truth)
