@@ -1,12 +1,17 @@
-"""Permutations and splitters."""
+"""Permutations, splitters, and purged and spatial folds."""
+
+import timeit
+from functools import partial
 
 import numpy as np
+import pandas as pd
+import pytest
 import sklearn.model_selection
 import torch
 from iterstrat.ml_stratifiers import MultilabelStratifiedKFold
 
 import cvkernel as cvk
-from bench.harness import OURS, Race, racing
+from bench.harness import FIGURES, OURS, Race, allocated, racing
 from tests.rivals import SPLITTERS, Sample
 
 TEN_MILLION, MILLION = 10**7, 10**6
@@ -113,3 +118,50 @@ test_every_splitter = racing(
         if rival.id not in ("KFold", "StratifiedKFold", "StratifiedGroupKFold")
     )
 )
+
+
+def purged(n_rows):
+    seconds = np.random.default_rng(0).integers(0, 10**8, n_rows)
+    start = pd.Series(pd.to_datetime(seconds, unit="s", utc=True)).dt.tz_convert("Europe/Berlin")
+    return partial(cvk.make_purged_folds, start, start + pd.Timedelta(days=20), embargo="5D")
+
+
+def spatial(spread, **options):
+    """Places are spread over 10 degrees each way, or over the globe."""
+
+    def setup(n_rows):
+        rng = np.random.default_rng(0)
+        coords = rng.uniform(40, 50, (n_rows, 2))
+        if spread == "towns":
+            coords = coords[rng.integers(0, 30, n_rows)] + rng.normal(0, 0.01, (n_rows, 2))
+        elif spread == "duplicates":
+            coords = coords[rng.integers(0, 500, n_rows)]
+        elif spread == "globe":
+            coords = (coords - 45) * [18, 36]
+        return partial(cvk.make_spatial_folds, coords, **options)
+
+    return setup
+
+
+SPACED = {
+    "Purged folds, zoned dates": purged,
+    "Spatial clusters, small buffer": spatial("even", buffer=0.05),
+    "Spatial clusters, buffer of a third of the map": spatial("even", buffer=3),
+    "Spatial blocks, 400 with a buffer": spatial("even", block=0.5, buffer=0.1),
+    "Spatial blocks, 10,000 with a buffer": spatial("even", block=0.1, buffer=0.02),
+    "Geographic blocks, dense towns": spatial("towns", block=50, buffer=20, geographic=True),
+    "Geographic clusters, dense towns": spatial("towns", buffer=300, geographic=True),
+    "Geographic blocks, 500 places": spatial("duplicates", block=100, buffer=30, geographic=True),
+    "Geographic clusters, globe, 3,000 km": spatial("globe", buffer=3000, geographic=True),
+}
+
+
+@pytest.mark.parametrize("work", SPACED)
+def test_spaced_folds(work):
+    small, large = (SPACED[work](n_rows) for n_rows in (MILLION // 4, MILLION))
+    before = allocated(small)[1] / (MILLION // 4)
+    peak = allocated(large, is_compiled=True)[1] / MILLION
+    seconds = min(timeit.repeat(large, number=1, repeat=2))
+    measured = f"{seconds:.2f} s, peak {peak:.0f} bytes per row ({before:.0f} at 250,000)"
+    goal = "2 s, and no more per row"
+    FIGURES.append((f"{work}, 1M", measured, goal, seconds < 2 and peak < 1.2 * before))

@@ -12,7 +12,11 @@ from cvkernel.data.labels import Labels
 from cvkernel.data.wording import literal
 from cvkernel.extras import import_extra
 from cvkernel.folds.layouts import ById, Layout
+from cvkernel.folds.nesting import Spacing
+from cvkernel.folds.space.maps import draw_places
+from cvkernel.folds.space.places import Places
 from cvkernel.folds.strata import read_strata
+from cvkernel.folds.time.spans import Spans
 from cvkernel.folds.time.timeline import ROW_ORDER, Timeline
 from cvkernel.kernels.jit import Array
 
@@ -34,11 +38,16 @@ class Plan(Protocol):
     @property
     def timeline(self) -> Timeline | None: ...
 
+    @property
+    def spacing(self) -> Spacing | None: ...
+
     def __iter__(self) -> Iterator[tuple[Array, Array]]: ...
 
 
 def known_times(plan: Plan) -> Timeline | None:
-    """Return the timeline, unless it only counts the rows."""
+    """Return the timeline, unless it only counts the rows, or the starts of purged folds."""
+    if isinstance(plan.spacing, Spans):
+        return plan.spacing.start
     return None if plan.timeline is None or plan.timeline.unit == ROW_ORDER else plan.timeline
 
 
@@ -48,13 +57,16 @@ def describe(plan: Plan, y: Any) -> "pd.DataFrame":
 
     sizes = [(len(train), len(valid)) for train, valid in plan]
     table = pd.DataFrame(sizes, columns=["train", "valid"]).rename_axis("fold")
+    if plan.spacing is not None:
+        table["dropped"] = plan.layout.n_rows - table.sum(axis=1)
     if (timeline := known_times(plan)) is not None:
         ends = [
             [end(timeline.times[rows]) for rows in pair for end in (np.min, np.max)]
             for pair in plan
         ]
         for name, column in zip(_ENDS, np.transpose(ends), strict=True):
-            table[name] = timeline.shown(column)
+            if plan.spacing is None or name.startswith("valid"):  # else it trains on both sides
+                table[name] = timeline.shown(column)
     if y is None:
         return table
     matrix = np.ndim(y) == 2 and np.shape(y)[1] > 1
@@ -81,8 +93,8 @@ def _roles(plan: Plan, width: int) -> tuple[Array, Array]:
         .round()
         .astype(np.intp)
     )
-    if plan.timeline is not None:
-        rows = np.argsort(plan.timeline.times, kind="stable")[rows]
+    if (timeline := known_times(plan) or plan.timeline) is not None:
+        rows = np.argsort(timeline.times, kind="stable")[rows]
     folds = np.unique(np.linspace(0, plan.layout.n_folds - 1, _SHOWN_FOLDS).round().astype(int))
     if isinstance(plan.layout, ById):
         repeats, numbers = np.divmod(folds, plan.layout.repeat_bounds[1])
@@ -98,17 +110,28 @@ def _roles(plan: Plan, width: int) -> tuple[Array, Array]:
 
 def map_height(plan: Plan) -> float:
     """Return the inches that the fold map needs."""
+    if isinstance(plan.spacing, Places):
+        return 4.4
     return 1.4 + 0.3 * min(plan.layout.n_folds, 16) + 0.3 * (known_times(plan) is not None)
 
 
 def draw(plan: Plan, ax: "Axes | None") -> "Axes":
     """Draw the fold map."""
     pyplot = import_extra("matplotlib.pyplot", "plot")
+    axes: Axes = ax or pyplot.subplots(figsize=(6.4, map_height(plan)), layout="constrained")[1]
+    if isinstance(plan.spacing, Places):
+        draw_places(plan.spacing, plan.layout, axes)
+    else:
+        _draw_roles(plan, axes)
+    axes.set_title(textwrap.fill(str(plan), 46), parse_math=False, fontsize="medium")
+    return axes
+
+
+def _draw_roles(plan: Plan, axes: "Axes") -> None:
     from matplotlib.colors import ListedColormap
     from matplotlib.patches import Patch
 
     folds, roles = _roles(plan, 400)
-    axes: Axes = ax or pyplot.subplots(figsize=(6.4, map_height(plan)), layout="constrained")[1]
     axes.imshow(
         roles,
         cmap=ListedColormap(list(_ROLES.values())),
@@ -131,10 +154,8 @@ def draw(plan: Plan, ax: "Axes | None") -> "Axes":
     else:
         axes.locator_params(axis="x", integer=True, nbins=5)
         axes.xaxis.set_major_formatter("{x:,.0f}")
-    axes.set_title(textwrap.fill(str(plan), 46), parse_math=False, fontsize="medium")
     keys = [Patch(color=color, label=role) for role, color in _ROLES.items()]
     axes.legend(handles=keys[int(roles.min()) :], loc="upper left", bbox_to_anchor=(1, 1))
-    return axes
 
 
 def _shown_folds(plan: Plan) -> str:

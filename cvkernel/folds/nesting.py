@@ -8,22 +8,27 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
+from typing import TypeAlias
 
 import numpy as np
 
 from cvkernel.folds.layouts import ById, Layout, Partition
+from cvkernel.folds.space.places import Places
+from cvkernel.folds.time.spans import Spans
 from cvkernel.kernels.jit import Array
 
 INNER_FOLDS = 5
 """The most inner folds that are made unasked."""
+Spacing: TypeAlias = Spans | Places
 
 
 @dataclass(frozen=True, eq=False)
 class Repeat:
-    """Three or more `folds` of a layout, which score no row twice."""
+    """Three or more `folds` of a layout, or any with a `spacing`, which score no row twice."""
 
     layout: Layout
     folds: range
+    spacing: Spacing | None = None
 
     @cached_property
     def ids(self) -> Array:
@@ -37,7 +42,9 @@ class Repeat:
 
     @cached_property
     def drops_rows(self) -> bool:
-        """Whether a fold neither trains on nor scores some rows, as with purging or a buffer."""
+        """Whether the folds keep neighbours apart: by a spacing, or by leaving some rows unused."""
+        if self.spacing is not None:
+            return True
         return not isinstance(self.layout, ById) and any(
             not (self.trained_by([fold]) | self.scored_by([fold])).all() for fold in self.folds
         )
@@ -64,9 +71,26 @@ class Repeat:
 
         More folds than `most` are merged, evenly by `strata`, which has a number for each row.
         """
+        if self.spacing is not None and len(self.folds_of(rows)) < 2:
+            yield from _split_afresh(self.spacing, rows, most)
+            return
         for folds in self._merged(rows, most, strata):
             if len(train := np.flatnonzero(self.trained_by(folds)[rows])):
                 yield train, np.flatnonzero(self.scored_by(folds)[rows])
+
+    def holdouts(self, rows: Array, most: int) -> Iterator[tuple[Array, Array]]:
+        """Offer splits to stop early on, as `within` does. A spacing allows no others."""
+        yield from self.within(rows, most)
+        if self.spacing is not None:
+            yield from _split_afresh(self.spacing, rows, most)
+            raise ValueError(
+                "No rows to stop on keep the plan's distance and leave every class to fit on. Use "
+                "more folds or a shorter distance, or turn off the model's early stopping."
+            )
+
+    def spacing_of(self, rows: Array) -> Spacing | None:
+        """Return any spacing of some rows, unless there are extra rows among them."""
+        return self.spacing.take(rows) if self.spacing and rows.max() < len(self.spacing) else None
 
     def _merged(self, rows: Array, most: int, strata: Array | None) -> Sequence[Array]:
         folds = self.folds_of(rows)
@@ -81,17 +105,26 @@ class Repeat:
         return [folds[first::most] for first in range(most)]
 
 
-def repeats_of(layout: Layout) -> tuple[Repeat, ...]:
-    """Return the repeats, if each has three or more folds and all score the same rows."""
+def _split_afresh(spacing: Spacing, rows: Array, most: int) -> Iterator[tuple[Array, Array]]:
+    """Split rows by the plan's rule where its folds can't. Extra rows, past its own, only train."""
+    own, extra = np.flatnonzero(rows < len(spacing)), np.flatnonzero(rows >= len(spacing))
+    part = spacing.take(rows[own])
+    for train, valid in part.pairs(part.fold_ids(most)):
+        if len(train):
+            yield np.append(own[train], extra), own[valid]
+
+
+def repeats_of(layout: Layout, spacing: Spacing | None) -> tuple[Repeat, ...]:
+    """Return the repeats, if each has enough folds and all score the same rows."""
     bounds = layout.repeat_bounds
-    if np.diff(bounds).min() < 3:
+    if spacing is None and np.diff(bounds).min() < 3:
         return ()
     if isinstance(layout, Partition) and len(bounds) > 2:
         is_same = ((layout.ids < 0) == (layout.ids[0] < 0)).all()
     else:
         is_same = len(bounds) == 2 or np.isin(np.bincount(layout.scored()[0]), (0, len(bounds) - 1))
     spans = pairwise(bounds.tolist()) if np.all(is_same) else ()
-    return tuple(Repeat(layout, range(*span)) for span in spans)
+    return tuple(Repeat(layout, range(*span), spacing) for span in spans)
 
 
 def partner_sets(fits: Sequence[tuple[Repeat, frozenset[int]]]) -> dict[int, frozenset[int]]:

@@ -17,7 +17,7 @@ from cvkernel.data.records import field_values
 from cvkernel.data.rows import as_indices, count_rows
 from cvkernel.folds import display
 from cvkernel.folds.layouts import Blocks, ById, Forward, Layout, Partition, as_slice
-from cvkernel.folds.nesting import Repeat, repeats_of
+from cvkernel.folds.nesting import Repeat, Spacing, repeats_of
 from cvkernel.folds.pairs import as_pairs, goes_forward, layout_of_pairs, require_forward
 from cvkernel.folds.splitters.protocol import CrossValidator
 from cvkernel.folds.time.lengths import by_local_days, longest, read_length, shift
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class FoldPlan(CrossValidator):
-    """The folds of one data set. Make it with `make_folds`, `make_time_folds` or `from_ids`.
+    """The folds of one data set. Make it with `make_folds` and its kin, or with `from_ids`.
 
     A plan iterates as `(train, valid)` arrays of row positions, and works as `cv=` in
     scikit-learn. Plans with the same folds are equal.
@@ -53,6 +53,8 @@ class FoldPlan(CrossValidator):
     index: Any = None
     """The pandas index of the groups, times or ids that it was made from."""
     timeline: Timeline | None = None
+    spacing: Spacing | None = None
+    """The spans of purged folds, or the places of spatial ones."""
 
     def __post_init__(self) -> None:
         if self.timeline is None and isinstance(self.layout, Forward):
@@ -138,10 +140,15 @@ class FoldPlan(CrossValidator):
             return True
         return not isinstance(self.layout, ById) and goes_forward(self.layout)
 
+    @property
+    def has_dependent_rows(self) -> bool:
+        """Whether the folds say that rows which are near in time or space are alike."""
+        return self.spacing is not None or self.is_forward
+
     @cached_property
     def partitions(self) -> tuple[Repeat, ...]:
         """The repeats, if a fold's inner folds can be the other folds of its repeat."""
-        repeats = repeats_of(self.layout) if self.timeline is None else ()
+        repeats = repeats_of(self.layout, self.spacing) if self.timeline is None else ()
         return () if repeats and self.is_forward else repeats
 
     @property
@@ -183,7 +190,7 @@ class FoldPlan(CrossValidator):
         return display.describe(self, y)
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw which rows each fold trains on and is scored on."""
+        """Draw which rows each fold trains on and is scored on, or spatial folds on a map."""
         return display.draw(self, ax)
 
     def split(

@@ -20,7 +20,7 @@ def time_notes(plan: FoldPlan) -> Iterator[str]:
     """Say what is known about the order of the rows, and what follows from it."""
     follows = "Stop rows are the latest training rows, and inner folds go forward"
     follows += ", both after the gap." if plan.gap else "."
-    if (timeline := known_times(plan)) is not None:
+    if plan.spacing is None and (timeline := known_times(plan)) is not None:
         scored = timeline.times[plan.layout.scored()[0]]
         first, last = timeline.texts([scored.min(), scored.max()])
         yield f"Time folds, scored from {first} to {last}. {follows}"

@@ -11,7 +11,7 @@ from cvkernel.folds.time.timeline import Timeline
 from cvkernel.kernels.jit import Array
 
 
-def read_timeline(times: Any) -> Timeline:
+def read_timeline(times: Any, name: str = "times") -> Timeline:
     """Read a number, a datetime or a duration per row."""
     source = times
     if containers.is_table(times) and times.shape[1] == 1:
@@ -30,22 +30,22 @@ def read_timeline(times: Any) -> Timeline:
             source = column.dt.to_timestamp()
         elif column.dtype.kind == "M" and getattr(column.dt, "tz", None) is not None:
             source, zone = column.dt.tz_convert(None), column.dt.tz
-    values = as_array(source, "times")
-    require_rows(len(values), "times")
+    values = as_array(source, name)
+    require_rows(len(values), name)
     if values.ndim != 1:
-        raise ValueError(f"times must be one column, but has the shape {values.shape}.")
+        raise ValueError(f"{name} must be one column, but has the shape {values.shape}.")
     if values.dtype.kind in "OmM" and (missing := missing_mask(values)).any():
-        refuse_rows(times, missing, "times", "missing")
+        refuse_rows(times, missing, name, "missing")
     if values.dtype.kind == "O":
         zone = zone or _zone_of(values)
-        values = _read_objects(values)
+        values = _read_objects(values, name)
     if values.dtype.kind not in "iufmM":
         raise ValueError(
-            f"times must be numbers or datetimes, but has {values[:1].tolist()[0]!r:.40}. Text "
+            f"{name} must be numbers or datetimes, but has {values[:1].tolist()[0]!r:.40}. Text "
             "sorts wrongly: convert it with pandas.to_datetime, giving the format."
         )
     if values.dtype.kind == "f":
-        require_finite(times, "times")
+        require_finite(times, name)
         return Timeline(values.astype(np.float64))
     unit = str(values.dtype) if values.dtype.kind in "mM" else None
     return Timeline(values.astype(np.int64), 0, unit, zone and _as_zone(zone))
@@ -62,7 +62,7 @@ def _as_zone(zone: Any) -> Any:
     return pd.Timestamp(0, tz=zone).tz
 
 
-def _read_objects(values: Array) -> Array:
+def _read_objects(values: Array, name: str) -> Array:
     import pandas as pd
 
     kind = pd.api.types.infer_dtype(values)
@@ -70,7 +70,7 @@ def _read_objects(values: Array) -> Array:
         return values.astype("datetime64[D]")
     if kind.startswith("datetime"):
         if len({getattr(value, "tzinfo", None) is None for value in values}) > 1:
-            raise ValueError("times mixes datetimes with and without a time zone.")
+            raise ValueError(f"{name} mixes datetimes with and without a time zone.")
         return np.asarray(pd.to_datetime(values, utc=True).tz_convert(None))
     return values if kind in ("string", "mixed") else np.asarray(pd.Series(values).infer_objects())
 

@@ -29,6 +29,13 @@ class Timeline:
         """Whether the times are datetimes."""
         return str(self.unit).startswith("datetime")
 
+    @property
+    def kind(self) -> str:
+        """What the times are, in words. Only those of one kind can be compared."""
+        if self.has_dates:
+            return f"datetimes with{'out' * (self.zone is None)} a time zone"
+        return "numbers" if self.unit in (None, ROW_ORDER) else "durations"
+
     def shown(self, counts: Any) -> Any:
         """Return times as a pandas index of what the user gave: dates, durations or numbers."""
         import pandas as pd

@@ -15,6 +15,7 @@ from cvkernel.data.wording import listed
 from cvkernel.folds.make import read_groups
 from cvkernel.folds.plan import FoldPlan
 from cvkernel.folds.resolve import plan_for
+from cvkernel.folds.time.spans import Spans
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.labels import number_rows
 from cvkernel.stats.audit.crossings import crossing_rows, scarce_classes
@@ -29,6 +30,7 @@ from cvkernel.stats.audit.features import (
 from cvkernel.stats.audit.findings import Finding as Finding
 from cvkernel.stats.audit.findings import name_rows
 from cvkernel.stats.audit.future import trains_on_future
+from cvkernel.stats.audit.neighbours import near_neighbours
 from cvkernel.stats.audit.similarity import Outcome
 from cvkernel.stats.audit.suspects import Suspect, is_determined_by, judge
 
@@ -51,7 +53,7 @@ def audit(
     Parameters
     ----------
     X, y
-        The data. Include the id and date columns, even if the model won't get them.
+        The data. Include the id, date and coordinate columns, even if the model won't get them.
     plan
         Whatever `evaluate` takes as `cv`.
     groups
@@ -94,12 +96,19 @@ def audit(
     whole = folds.groups if members is None or split else members
     known = [] if whole is None else [Feature("groups", "text", whole.codes[sample])]
     suspects = list(_suspects(case, columns, outcome, known))
-    # Copies, or one entity's rows, are often neighbours, and that says nothing about time.
+
+    def similarity(rows: Array, others: Array) -> float:
+        return outcome.similarity(case.targets(rows), case.targets(others))
+
+    near = list(near_neighbours(case.X, columns, folds, similarity))
+    # Copies, or one entity's or area's rows, are often adjacent, and that says nothing about time.
     explained = any(len(finding.rows) > 0.1 * n_rows for finding in (*duplicates, *suspects))
+    explained = explained or bool(near) or folds.spacing is not None
     return [
         *duplicates,
         *split,
         *suspects,
+        *near,
         *(
             list(_time_order(case, columns, sample, outcome, explained))
             or trains_on_future(case.X, columns, folds)
@@ -230,7 +239,7 @@ def _time_order(
     case: _Case, columns: list[Feature], sample: Array, outcome: Outcome, explained: bool
 ) -> Iterator[Finding]:
     """Report folds that cut through time: by a date column, or else by the order of the rows."""
-    if case.plan.is_forward:
+    if case.plan.is_forward or isinstance(case.plan.spacing, Spans):
         return
     ids = np.atleast_2d(case.plan.fold_ids)[0]
     by_row = np.argsort(sample)

@@ -8,7 +8,7 @@ import numpy as np
 from cvkernel.data.wording import listed
 from cvkernel.kernels.jit import Array
 
-Kind = Literal["duplicates", "groups", "entity", "giveaway", "time", "rare_class", "drift"]
+Kind = Literal["duplicates", "groups", "entity", "giveaway", "time", "space", "rare_class", "drift"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -18,11 +18,11 @@ class Finding:
     Attributes
     ----------
     kind
-        "duplicates", "groups", "entity", "giveaway", "time", "rare_class" or "drift".
+        "duplicates", "groups", "entity", "giveaway", "time", "space", "rare_class" or "drift".
     message, fix
         What was found, and what to do about it.
     column
-        The name or position of the column at fault, if there is one.
+        The name or position of the column at fault, if there is one. For "space", both coordinates.
     rows
         The positions of the rows at fault. Empty where it is all of them.
 

@@ -19,7 +19,7 @@ def trains_on_future(X: Any, columns: Sequence[Feature], plan: FoldPlan) -> list
 
     A table may have other dates, such as of birth, so one column that agrees clears the plan.
     """
-    if plan.timeline is not None and plan.timeline.has_dates:
+    if plan.spacing is not None or (plan.timeline is not None and plan.timeline.has_dates):
         return []
     folds = np.unique(np.linspace(0, len(plan) - 1, _MOST_FOLDS).astype(int)).tolist()
     findings = []

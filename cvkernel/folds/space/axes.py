@@ -1,0 +1,16 @@
+"""Tell coordinates by their columns' names."""
+
+import re
+
+_WORDS = {
+    "latitude": {"latitude", "lat", "lattitude"},
+    "longitude": {"longitude", "lon", "long", "lng", "longtitude"},
+    "northing": {"northing", "ycoord"},
+    "easting": {"easting", "xcoord"},
+}
+
+
+def axis_of(name: object) -> str | None:
+    """Return the coordinate that a name such as `pickup_lat` or `decimalLongitude` stands for."""
+    words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", str(name))]
+    return next((axis for axis, own in _WORDS.items() if own & {*words, "".join(words)}), None)
