@@ -83,6 +83,7 @@ nav:
           - evaluate.md
           - folds.md
           - backtests.md
+          - purged-and-spatial.md
           - metrics.md
           - more-jobs.md
           - audit.md

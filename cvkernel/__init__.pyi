@@ -21,6 +21,8 @@ from .engine.stacking import stack as stack
 from .folds.make import make_folds as make_folds
 from .folds.make import permutation as permutation
 from .folds.plan import FoldPlan as FoldPlan
+from .folds.spaced import make_purged_folds as make_purged_folds
+from .folds.spaced import make_spatial_folds as make_spatial_folds
 from .folds.splitters.kfold import GroupKFold as GroupKFold
 from .folds.splitters.kfold import KFold as KFold
 from .folds.splitters.kfold import RepeatedKFold as RepeatedKFold

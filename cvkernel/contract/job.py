@@ -237,7 +237,7 @@ class Job:
             return train, stop
         share = (EarlyStopping() if isinstance(self.stopping, str) else self.stopping).holdout
         if (repeat := self.repeat_of(ALL_ROWS)) and repeat.drops_rows:
-            for places in repeat.within(train, max(round(1 / share), 2)):
+            for places in repeat.holdouts(train, max(round(1 / share), 2)):
                 fit, stop = (train[side] for side in places)
                 has_all = labels is None or np.isin(labels.codes[train], labels.codes[fit]).all()
                 if has_all and self.can_judge(fit, stop):

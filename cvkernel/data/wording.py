@@ -1,6 +1,7 @@
 """Phrases that error messages and reports share."""
 
 import difflib
+import re
 from collections.abc import Callable, Iterable, Sequence
 from html import escape
 from typing import Any
@@ -12,6 +13,11 @@ def nearest(name: str, known: Iterable[str]) -> str:
     """Return a sentence that suggests the known names most like `name`, if there are any."""
     close = difflib.get_close_matches(name.lower(), list(known), n=3, cutoff=0.5)
     return f" Did you mean {' or '.join(map(repr, close))}?" if close else ""
+
+
+def words_in(name: object) -> list[str]:
+    """Split a column's name into words in lower case, at marks and at changes of case."""
+    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|#", str(name))]
 
 
 def literal(text: str) -> str:

@@ -130,7 +130,7 @@ def _extended(plan: FoldPlan, count: int) -> FoldPlan:
     groups, timeline = None if plan.groups is None else _groups(plan.groups, count), None
     if (times := plan.times) is not None:
         timeline = Timeline(np.pad(times, (0, count), constant_values=times.min()), plan.gap)
-    return FoldPlan(layout, plan.scheme, groups, timeline=timeline)
+    return FoldPlan(layout, plan.scheme, groups, timeline=timeline, spacing=plan.spacing)
 
 
 def _groups(groups: Labels, count: int) -> Labels:

@@ -11,7 +11,11 @@ from cvkernel.data.predictions import Predictions
 from cvkernel.data.records import field_values
 from cvkernel.data.targets import Target, Task
 from cvkernel.folds.layouts import Backtest, Blocks, Forward, InTime, Layout, Pairs, Partition
+from cvkernel.folds.nesting import Spacing
 from cvkernel.folds.plan import FoldPlan
+from cvkernel.folds.space.places import Places
+from cvkernel.folds.time.lengths import longest
+from cvkernel.folds.time.spans import Spans
 from cvkernel.folds.time.timeline import Timeline
 from cvkernel.kernels.jit import Array
 from cvkernel.metrics.classification.costs import cost_matrix, cost_scorer
@@ -34,7 +38,7 @@ _PLAIN_FIELDS = ("test_index", "no_models", "threshold", "train_scores", "test_d
 _KEYS = {
     *("layout", "folds", "scheme", "groups", "target", "sample_weight", "index", "predictions"),
     *("metrics", "training", "test", "blend_weights", "models", "fold_models", "predictor"),
-    *("timeline", "fold_predictors", "uncalibrated", "ingredients"),
+    *("timeline", "places", "spans", "fold_predictors", "uncalibrated", "ingredients"),
     *_PLAIN_FIELDS,
     "search",
 }
@@ -51,7 +55,8 @@ def to_document(record: Record) -> dict[str, Any]:
         "layout": next(name for name, kind in _LAYOUTS.items() if type(plan.layout) is kind),
         "folds": field_values(plan.layout),
         "scheme": plan.scheme,
-        "timeline": _describe_timeline(plan),
+        "timeline": plan.timeline and _describe_timeline(plan.timeline, plan.layout),
+        **_describe_spacing(plan),
         "groups": None if plan.groups is None else field_values(plan.groups),
         "target": field_values(scored_rows.target) | {"truth": pack(scored_rows.target.truth)},
         "sample_weight": scored_rows.weights,
@@ -92,7 +97,8 @@ def from_document(document: dict[str, Any]) -> Record:
     groups = document["groups"] and Labels(**document["groups"])
     target = Target(**document["target"] | {"truth": unpack(document["target"]["truth"])})
     weights = document["sample_weight"]
-    plan = FoldPlan(layout, document["scheme"], groups, timeline=_timeline(document, layout))
+    timeline = (stored := document.get("timeline")) and _timeline(stored, layout)
+    plan = FoldPlan(layout, document["scheme"], groups, None, timeline, _spacing(document, layout))
     _check_target(target, plan.n_rows)
     _require(
         weights is None or (weights.shape, weights.dtype) == ((plan.n_rows,), np.float64), "weights"
@@ -131,18 +137,34 @@ def from_document(document: dict[str, Any]) -> Record:
     )
 
 
-def _describe_timeline(plan: FoldPlan) -> dict[str, Any] | None:
-    if (timeline := plan.timeline) is None:
-        return None
+def _describe_spacing(plan: FoldPlan) -> dict[str, Any]:
+    if not isinstance(spans := plan.spacing, Spans):
+        return {} if plan.spacing is None else {"places": field_values(plan.spacing)}
+    start, embargo = (
+        _describe_timeline(spans.start, plan.layout),
+        longest(spans.embargo, spans.start),
+    )
+    return {"spans": {"start": start, "end": spans.end, "embargo": embargo}}
+
+
+def _spacing(document: dict[str, Any], layout: Layout) -> Spacing | None:
+    spacing: Spacing | None = None
+    if spans := document.get("spans"):
+        spacing = Spans(**spans | {"start": _timeline(spans["start"], layout)})
+    elif places := document.get("places"):
+        spacing = Places(**places)
+    _require(spacing is None or len(spacing) == layout.n_rows, "plan")
+    return spacing
+
+
+def _describe_timeline(timeline: Timeline, layout: Layout) -> dict[str, Any]:
     return field_values(timeline) | {
-        "times": None if isinstance(plan.layout, InTime) else timeline.times,
+        "times": None if isinstance(layout, InTime) else timeline.times,
         "zone": timeline.zone and describe_zone(timeline.zone),
     }
 
 
-def _timeline(document: dict[str, Any], layout: Layout) -> Timeline | None:
-    if (stored := document.get("timeline")) is None:
-        return None
+def _timeline(stored: dict[str, Any], layout: Layout) -> Timeline:
     times = layout.times if isinstance(layout, InTime) else stored["times"]
     _require(times.shape == (layout.n_rows,) and times.dtype in (np.int64, np.float64), "times")
     return Timeline(

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from cvkernel.contract.stored import Form
+from cvkernel.data.records import field_values
 
 
 def _result_files(result: Any) -> dict[str, Any]:
@@ -26,9 +27,14 @@ def _result(kind: Any, files: dict[tuple[str, ...], bytes]) -> Any:
         return resolve("cvkernel.load")(folder, trust=True)  # unpickling has that trust already
 
 
+def _plan_state(plan: Any) -> dict[str, Any]:
+    """A model that holds its inner folds has no use for the training rows' places or spans."""
+    return {name: value for name, value in field_values(plan).items() if name != "spacing"}
+
+
 _CORE = {
     "result": Form("cvkernel.results.result:CVResult", _result_files, _result),
-    "plan": Form("cvkernel.folds.plan:FoldPlan"),
+    "plan": Form("cvkernel.folds.plan:FoldPlan", _plan_state),
     "partition": Form("cvkernel.folds.layouts:Partition"),
     "blocks": Form("cvkernel.folds.layouts:Blocks"),
     "forward": Form("cvkernel.folds.layouts:Forward"),

@@ -102,11 +102,14 @@ class Race:
 
     @cached_property
     def _units(self) -> Array:
-        """Each scored row's time block, or else its group, or else the row itself."""
+        """Each scored row's block in time or space, or else its group, or else the row itself."""
         scored_rows = self._board.scored_rows
+        count = _BLOCKS_PER_FOLD * len(scored_rows.plan)
+        if (spacing := scored_rows.plan.spacing) is not None:
+            return np.asarray(spacing.fold_ids(count)[scored_rows.order[0]])
         if not scored_rows.plan.is_forward:
             return resampling_units(scored_rows)[0]
-        return time_blocks(scored_rows, _BLOCKS_PER_FOLD * len(scored_rows.plan))
+        return time_blocks(scored_rows, count)
 
     def _units_of(self, folds: Sequence[int]) -> tuple[Array, int]:
         bounds = self._board.scored_rows.order[1]

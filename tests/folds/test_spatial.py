@@ -90,7 +90,7 @@ def test_near_folds_have_near_numbers(block):
     assert (np.diff(cvk.make_spatial_folds(line, 20, block).fold_ids) >= 0).all()
 
 
-@pytest.mark.parametrize("coords", [FIJI, POLE, -POLE, FIJI + [80, 0]])
+@pytest.mark.parametrize("coords", [FIJI, POLE, -POLE, np.add(FIJI, [80, 0])])
 def test_geographic_squares_are_kilometres_at_any_latitude(coords):
     plan = cvk.make_spatial_folds(coords, 2, 60, geographic=True)
     squares, gaps = plan.spacing.fold_ids(len(coords)), distances(coords, True)

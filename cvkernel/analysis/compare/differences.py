@@ -73,7 +73,9 @@ def pair_up(records: Mapping[Any, Record], metric: Any, method: Method) -> Paire
         require_pairs(record, scorers[name])
     # Runs on the same folds need not all have been told of the groups or the times.
     plans = {name: record.plan for name, record in records.items()}
-    informed = max(plans, key=lambda name: (plans[name].is_forward, plans[name].groups is not None))
+    informed = max(
+        plans, key=lambda name: (plans[name].has_dependent_rows, plans[name].groups is not None)
+    )
     if method_for(records[informed], method) == "bootstrap":
         return _by_bootstrap(records, scorer, records[informed])
     return _by_folds(records, scorers, scorer, informed)
@@ -131,7 +133,7 @@ def _by_folds(
         with np.errstate(invalid="ignore"):
             gaps = values.get(left, np.nan) - values.get(right, np.full(1, np.nan))
         if len(gaps := gaps[np.isfinite(gaps)]) < 2:
-            advice = '. Try method="bootstrap"' * (not records[informed].plan.is_forward)
+            advice = '. Try method="bootstrap"' * (not records[informed].plan.has_dependent_rows)
             raise NoIntervalError(f"fewer than two folds have a score{advice}")
         hidden = shares.hidden_variance(effects[left] - effects[right])
         return intervals.corrected_t(gaps, design, hidden, level), design.freedom(len(gaps))
@@ -140,8 +142,10 @@ def _by_folds(
 
 
 def _by_bootstrap(records: Mapping[Any, Record], scorer: Scorer, informed: Record) -> Paired:
-    if informed.plan.is_forward:
-        raise NoIntervalError("the bootstrap method needs independent rows, not a series in time")
+    if informed.plan.has_dependent_rows:
+        raise NoIntervalError(
+            "the bootstrap method needs independent rows, not a series in time or points in space"
+        )
     units, n_units = resampling_units(informed.scored_rows)
     for name, record in records.items():
         if record.plan.groups is not None and not same_partition(

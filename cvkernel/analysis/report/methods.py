@@ -55,7 +55,9 @@ def _design(record: Record, info: Info) -> Iterator[str]:
         return
     n_scored = int(np.count_nonzero(record.scored_rows.mask))
     n_splits = len(plan) // plan.n_repeats
-    if isinstance(plan.layout, ById) and n_scored == plan.n_rows:
+    if plan.spacing is not None:
+        scheme = f"{n_splits:,}-fold cross-validation on {label(plan.scheme)}"
+    elif isinstance(plan.layout, ById) and n_scored == plan.n_rows:
         kind = "stratified " * ("stratified" in plan.scheme.lower()) + f"{n_splits:,}-fold"
         kind = "leave-one-out" if n_splits == plan.n_rows and unit == "row" else kind
         if plan.groups is not None and len(plan.groups.classes) == n_splits < plan.n_rows:
@@ -65,6 +67,8 @@ def _design(record: Record, info: Info) -> Iterator[str]:
     else:
         scheme = f"{counted(len(plan), 'split')} into training and validation rows"
     yield f"We evaluated {subject} on {counted(plan.n_rows, unit)} {_task(record)}, using {scheme}."
+    if plan.spacing is not None:
+        yield plan.spacing.RULE
     if plan.timeline is not None:
         gap = ", with a gap between them" * bool(plan.gap)
         yield f"In each split, the training rows preceded the validation rows in time{gap}."

@@ -59,6 +59,8 @@ def weak_slices(record: Record, X: Any) -> Table:
     if record.plan.is_forward:  # neighbours in time err together, as a group's rows do
         moments = np.arange(len(errors)) if record.plan.times is None else record.plan.times
         groups = np.sort(moments[rows]).searchsorted(moments) * _PERIODS // len(rows)
+    elif record.plan.spacing is not None:
+        groups = record.plan.spacing.fold_ids(_PERIODS)
 
     def cut(feature: Feature, part: Array) -> _Slices:
         return _cut(feature, errors[part], weights[part], None if groups is None else groups[part])

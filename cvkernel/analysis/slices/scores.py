@@ -81,7 +81,7 @@ def _has_intervals(record: Record, scorer: Scorer) -> bool:
 def _within_one_group(scored_rows: ScoredRows, keys: Keys) -> Array:
     """Mark the slices that have only one group, whose rows may then be taken one by one."""
     plan, n_slices, rows = scored_rows.plan, len(keys.labels), scored_rows.mask
-    if plan.groups is None or plan.is_forward or scored_rows.target.queries is not None:
+    if plan.groups is None or plan.has_dependent_rows or scored_rows.target.queries is not None:
         return np.zeros(n_slices, bool)
     slices, groups, any_group = keys.codes[rows], plan.groups.codes[rows], np.full(n_slices, -1)
     any_group[slices] = groups
@@ -121,6 +121,8 @@ def _deal(scored_rows: ScoredRows, keys: Keys, trials: Array | None, is_alone: A
     plan, weights = scored_rows.plan, scored_rows.weights
     if plan.is_forward:
         units, most = _periods(scored_rows), BLOCKS_IN_TIME
+    elif plan.spacing is not None:
+        units, most = plan.spacing.fold_ids(BLOCKS_IN_TIME), BLOCKS_IN_TIME
     else:
         count = plan.n_rows if plan.groups is None else len(plan.groups.classes)
         places, most = (rng := np.random.default_rng(0)).permutation(count), BLOCKS

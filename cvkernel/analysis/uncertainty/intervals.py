@@ -32,8 +32,10 @@ def interval(record: Record, metric: Any, level: float, method: str | None) -> I
         raise NoIntervalError("this result has no scores")
     if record.training.optimistic:
         raise NoIntervalError("the scores are optimistic")
-    if method in ("bootstrap", "influence") and record.plan.is_forward:
-        raise NoIntervalError(f"the {method} method needs independent rows, not a series in time")
+    if method in ("bootstrap", "influence") and record.plan.has_dependent_rows:
+        raise NoIntervalError(
+            f"the {method} method needs independent rows, not a series in time or points in space"
+        )
     if len(skipped := record.skipped(scorer)) == len(scores):
         raise NoIntervalError("no fold has a score")
     record, scores = record.without(skipped), np.delete(scores, skipped)

@@ -61,7 +61,7 @@ def object_parts(value: Any) -> Iterator[Any]:
     elif isinstance(value, weakref.ref):
         yield value()
     elif isinstance(value, FoldPlan):
-        yield value.fingerprint, value.groups, value.times, value.gap
+        yield value.fingerprint, value.groups, value.times, value.gap, value.spacing
     elif is_dataclass(value) and type(value).__module__.startswith("cvkernel."):
         yield field_values(value)  # without the caches
     elif is_instance(value, "numba.core.dispatcher", "Dispatcher"):  # its pickle has a random id

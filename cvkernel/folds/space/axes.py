@@ -1,6 +1,6 @@
 """Tell coordinates by their columns' names."""
 
-import re
+from cvkernel.data.wording import words_in
 
 _WORDS = {
     "latitude": {"latitude", "lat", "lattitude"},
@@ -12,5 +12,5 @@ _WORDS = {
 
 def axis_of(name: object) -> str | None:
     """Return the coordinate that a name such as `pickup_lat` or `decimalLongitude` stands for."""
-    words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", str(name))]
+    words = words_in(name)
     return next((axis for axis, own in _WORDS.items() if own & {*words, "".join(words)}), None)

@@ -1,10 +1,10 @@
 """Judge one column at a time: is it an entity's id, or does it give the target away?"""
 
-import re
 from typing import Literal, NamedTuple
 
 import numpy as np
 
+from cvkernel.data.wording import words_in
 from cvkernel.kernels.jit import Array
 from cvkernel.stats.audit.features import Feature
 from cvkernel.stats.audit.similarity import Outcome
@@ -75,8 +75,7 @@ def _as_entity(feature: Feature, outcome: Outcome, order: Array, same: Array, le
 
 
 def _is_named_as_id(name: object) -> bool:
-    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|#", str(name))
-    return bool(words) and words[-1].lower() in _ID_WORDS
+    return not _ID_WORDS.isdisjoint(words_in(name)[-1:])
 
 
 def is_determined_by(feature: Feature, other: Feature) -> bool:

@@ -47,7 +47,7 @@ def _is_table(members: Sequence[Member], folds: FoldSet) -> bool:
 
 
 def _has_known_branches(members: Sequence[Member], folds: FoldSet) -> bool:
-    """Other branches may run no code of the user's, and need none of the plan's groups or times."""
+    """Other branches may run no code of the user's, and need none of the plan's inner folds."""
     if not _is_table(members, folds):
         return False
     own, plan = branches.by_name(members[0].models[0]).values(), folds.job.plan
@@ -55,10 +55,11 @@ def _has_known_branches(members: Sequence[Member], folds: FoldSet) -> bool:
     if not others:
         return True
     splits_rows = any(hasattr(part, "cv") for part in settings.components(others))
+    drops_rows = any(repeat.drops_rows for repeat in folds.job.outer_plan.partitions)
     return (
         len(others) < sum(not isinstance(branch, str) for branch in own)
         and adapt(members[0].models[0]).thread_safe
-        and not (splits_rows and (plan.groups is not None or plan.times is not None))
+        and not (splits_rows and (plan.groups is not None or plan.times is not None or drops_rows))
     )
 
 
