@@ -105,6 +105,7 @@ def _folds() -> None:
     for strata, members in product((None, classes, amounts, X[:, :3] > 0.5), (None, groups)):
         list(cvk.make_folds(len(X), stratify=strata, groups=members))
     list(cvk.make_time_folds(amounts))
+    cvk.make_spatial_folds(X[:, :2], block=0.2, buffer=0.01)
     for splitter in (cvk.KFold(), cvk.TimeSeriesSplit(), cvk.ShuffleSplit(random_state=0)):
         list(splitter.split(X))
     for by_groups in (cvk.GroupKFold(), cvk.StratifiedGroupKFold()):

@@ -106,7 +106,7 @@ def test_searches_and_scikit_learns_names_give_scikit_learns_scores(scheme):
 @every_scheme
 def test_a_shared_target_encoder_has_the_same_inner_folds(scheme):
     table = pd.DataFrame({"area": SQUARES.astype(str), "noise": X[:, 2]})
-    columns = (TargetEncoder(random_state=0), ["area"]), (StandardScaler(), ["noise"])
+    columns = (TargetEncoder(), ["area"]), (StandardScaler(), ["noise"])
     model, plan = make_pipeline(make_column_transformer(*columns), Ridge()), MAKERS[scheme](5)
     shared, plain = (cvk.evaluate(model, table, Y, cv=plan, share_work=on) for on in (True, False))
     np.testing.assert_allclose(shared.oof, plain.oof)

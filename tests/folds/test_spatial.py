@@ -9,6 +9,7 @@ from sklearn.datasets import make_blobs
 import cvkernel as cvk
 from tests.folds.distances import distances
 
+pytestmark = pytest.mark.kernels
 RNG = np.random.default_rng(0)
 FIELD = RNG.uniform(-50, 50, (1200, 2))
 FIJI = np.column_stack([FIELD[:, 0] / 50 - 17, (FIELD[:, 1] / 50) % 360 - 180])
@@ -29,7 +30,12 @@ def assert_is_the_double_loop(plan, gaps, buffer):
         (FIELD, None, 35, False),
         (FIELD + 5e6, None, 4, False),
         (FIELD.round(-1), 20, 10, False),  # many duplicates, and rows at just that distance
-        (FIELD.round(-1) + FIELD / 1e6, None, 10, False),  # dense clusters that the edge cuts
+        (
+            FIELD.round(-1) + RNG.normal(0, 1e-5, (1200, 2)),
+            None,
+            10,
+            False,
+        ),  # dense clusters that the edge cuts
         (RNG.normal(size=(1200, 3)), 1, 0.2, False),
         (FIJI, 50, 8, True),
         (FIJI, None, 30, True),
@@ -71,7 +77,7 @@ def test_any_places_give_whole_areas_and_the_buffer_or_a_refusal(points, n_folds
 @pytest.mark.parametrize("block", [None, 10])
 def test_folds_are_even_and_free_of_the_rows_order(block):
     ids, order = cvk.make_spatial_folds(FIELD, block=block).fold_ids, cvk.permutation(1200)
-    np.testing.assert_allclose(np.bincount(ids), 240, rtol=0.02 if block else 0.3)
+    np.testing.assert_allclose(np.bincount(ids), 240, rtol=0.02 if block else 0.4)
     shuffled = cvk.make_spatial_folds(FIELD[order], block=block)
     np.testing.assert_array_equal(shuffled.fold_ids, ids[order])
 

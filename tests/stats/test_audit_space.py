@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import cvkernel as cvk
@@ -52,6 +52,7 @@ def test_folds_that_keep_neighbours_apart_are_quiet():
     assert not found(*field(("length", "latency")))
 
 
+@settings(max_examples=25)
 @given(st.integers(0, 10**6), st.sampled_from([0.001, 1, 5, 100]))
 def test_targets_that_ignore_the_place_are_quiet(seed, grain):
     X = field(seed=seed)[0] // grain

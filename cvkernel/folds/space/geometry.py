@@ -1,4 +1,4 @@
-"""Squares, clusters and neighbours among points, without listing pairs of them."""
+"""Points and squares on the globe, and clusters of points."""
 
 import numpy as np
 
@@ -49,22 +49,3 @@ def _first_centres(points: Array, count: int) -> list[Array]:
     half = count // 2
     cut = len(points) * half // count
     return _first_centres(ordered[:cut], half) + _first_centres(ordered[cut:], count - half)
-
-
-def are_near(points: Array, targets: Array, reach: float) -> Array:
-    """Mark the points within `reach` of a target. This is fast if near points are adjacent.
-
-    One query settles a whole run of points, unless the edge of the reach may pass through it.
-    """
-    from scipy.spatial import KDTree  # slow to import
-
-    tree, slack = KDTree(targets, balanced_tree=False), 1e-9 * (reach + np.abs(targets).max())
-    is_near, unsure = np.zeros(len(points), bool), np.arange(len(points))
-    for size in (256, 16, 1):
-        part, starts = points.take(unsure, axis=0), np.arange(0, len(unsure), size)
-        low, high = np.minimum.reduceat(part, starts), np.maximum.reduceat(part, starts)
-        radius = np.linalg.norm(high - low, axis=1) / 2 + slack
-        gap = tree.query((low + high) / 2, distance_upper_bound=reach + radius.max(initial=0))[0]
-        is_near[unsure] = np.repeat(gap <= reach, size)[: len(unsure)]
-        unsure = unsure[np.repeat(np.abs(gap - reach) <= radius, size)[: len(unsure)]]
-    return is_near

@@ -9,6 +9,7 @@ import numpy as np
 from cvkernel.data.options import as_rng
 from cvkernel.folds.balanced import size_folds
 from cvkernel.folds.space import geometry
+from cvkernel.kernels.folds.neighbours import near_each_fold
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.labels import first_rows, number_rows
 
@@ -52,28 +53,12 @@ class Places:
 
     def pairs(self, ids: Array) -> Iterator[tuple[Array, Array]]:
         """Yield the training and the scored rows of each fold in `fold_ids`."""
-        for fold, is_left_out in enumerate(self._surroundings(ids)):
-            yield np.flatnonzero(~is_left_out), np.flatnonzero(ids == fold)
-
-    def _surroundings(self, ids: Array) -> Iterator[Array]:
-        """Mark, fold by fold, the rows that are in it or within the buffer of one that is."""
-        from scipy.spatial import KDTree  # slow to import
-
-        folds, reach = range(ids.max() + 1), self.buffer
-        if not reach:
-            yield from (ids == fold for fold in folds)
-            return
+        reach, points = self.buffer, self._points(np.arange(len(self)))
         if self.geographic:  # the chord under that arc
             reach = 2 * geometry.EARTH_KM * np.sin(min(reach / geometry.EARTH_KM, np.pi) / 2)
-        codes, first = number_rows(self.coords)
-        points = self._points(first)
-        order = KDTree(points, balanced_tree=False, compact_nodes=False).indices
-        points, owners = points.take(order, axis=0), ids[first][order]
-        for fold in folds:
-            own, is_near = owners == fold, np.ones(len(points), bool)
-            others, targets = points.compress(~own, axis=0), points.compress(own, axis=0)
-            is_near[order[~own]] = geometry.are_near(others, targets, reach)
-            yield is_near[codes]
+        own = (ids == fold for fold in range(ids.max() + 1))
+        for fold, is_near in enumerate(near_each_fold(points, ids, reach) if reach else own):
+            yield np.flatnonzero(~is_near), np.flatnonzero(ids == fold)
 
     def _points(self, rows: Array) -> Array:
         coords = self.coords.take(rows, axis=0)
