@@ -167,9 +167,8 @@ def _describe_timeline(timeline: Timeline, layout: Layout) -> dict[str, Any]:
 def _timeline(stored: dict[str, Any], layout: Layout) -> Timeline:
     times = layout.times if isinstance(layout, InTime) else stored["times"]
     _require(times.shape == (layout.n_rows,) and times.dtype in (np.int64, np.float64), "times")
-    return Timeline(
-        **stored | {"times": times, "zone": stored["zone"] and read_zone(stored["zone"])}
-    )
+    zone = stored["zone"] and read_zone(stored["zone"])
+    return Timeline(times, stored["gap"], stored["unit"], zone)
 
 
 def _scorer(metric: dict[str, Any]) -> Scorer:

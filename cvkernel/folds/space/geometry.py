@@ -12,8 +12,8 @@ _SAMPLE, _ROUNDS = 20_000, 20
 def on_sphere(latitude: Array, longitude: Array) -> Array:
     """Return points in three dimensions, where the date line and the poles are nothing special."""
     up, around = np.radians(latitude), np.radians(longitude)
-    ring = np.cos(up)
-    return EARTH_KM * np.column_stack([ring * np.cos(around), ring * np.sin(around), np.sin(up)])
+    ring, height = EARTH_KM * np.cos(up), EARTH_KM * np.sin(up)
+    return np.column_stack([ring * np.cos(around), ring * np.sin(around), height])
 
 
 def squares_on_sphere(latitude: Array, longitude: Array, side: float) -> Array:

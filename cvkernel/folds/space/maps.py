@@ -26,7 +26,7 @@ def draw_places(places: Places, layout: Layout, axes: "Axes") -> None:
         folds = np.split(scored, bounds[1:-1])[first::_MOST_KEYS]
         rows, name = np.concatenate(folds)[::step], f"fold {first}" + ", …" * (len(folds) > 1)
         axes.scatter(x[rows], y[rows], size, f"C{first}", linewidths=0, label=name)
-    if len(rows := np.delete(np.arange(len(places)), np.concatenate(layout.split(0)))[::step]):
+    if len(rows := np.delete(np.arange(len(places)), np.r_[layout.split(0)])[::step]):
         axes.scatter(x[rows], y[rows], size, "k", marker="x", lw=0.4, label="buffer of fold 0")
     names = ("longitude", "latitude") if places.geographic else ("x", "y")
     stretch = 1 / max(np.cos(np.radians(y.mean())), 0.1) if places.geographic else 1
