@@ -135,8 +135,13 @@ def _read_spans(start: Any, end: Any, embargo: Any) -> Spans:
     require_same_order(containers.row_index(start), end, "end", "start")
     if first.kind != last.kind:
         raise ValueError(f"start has {first.kind} but end has {last.kind}. Make them alike.")
-    both = np.stack([side.times.view(side.unit or side.times.dtype) for side in (first, last)])
+    given = [side.times.view(side.unit or side.times.dtype) for side in (first, last)]
+    both = np.stack(given)
     if first.unit is not None:  # which is now the finer of the two
+        if any((new.astype(old.dtype) != old).any() for new, old in zip(both, given, strict=True)):
+            raise ValueError(
+                f"A time is too far off for {both.dtype}. Give start and end one unit."
+            )
         first, both = replace(first, unit=str(both.dtype)), both.view(np.int64)
     if (early := both[1] < both[0]).any():
         advice = "A span can't end before it starts. Check the order of the arguments."

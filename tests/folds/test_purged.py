@@ -109,6 +109,7 @@ def test_the_table_and_the_plot_follow_time():
         ((DAYS, ROWS), "but end has numbers"),
         ((DAYS, DAYS - DAYS[0]), "but end has durations"),
         ((DAYS, DAYS.dt.tz_localize("UTC")), "without a time zone but end has datetimes with a"),
+        ((DAYS.dt.as_unit("ns"), np.full(120, "9999", "datetime64[D]")), "too far off"),
         ((DAYS.astype(str), DAYS), "start must be numbers or datetimes"),
         ((ROWS[:0], ROWS[:0]), "start has no rows"),
         ((ROWS, ROWS, 1), "n_folds must be an integer of at least 2"),
