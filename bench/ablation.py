@@ -1,9 +1,9 @@
 """Measure `ablate`'s false gains, power and fits on real tables, beside loops with `leaderboard`.
 
-    python -m bench.ablation [--calls 32] [--rows 600]
+    python -m bench.ablation [--calls 64] [--rows 600]
 
 Each call has a sample of a table, and ten ideas. Nine are columns of noise. The tenth is a real
-column that was held back from the baseline: one of the three that matter most on other rows.
+column that was held back from the baseline: one of the four that matter most on other rows.
 """
 
 import argparse
@@ -57,7 +57,7 @@ MODELS = {
 def strongest(table):
     data = split(table, 0, 0)
     model = booster("LightGBM", data, n_estimators=30, importance_type="gain", n_jobs=1)
-    return model.fit(data.X_new, data.y_new).feature_importances_.argsort()[::-1][:3]
+    return model.fit(data.X_new, data.y_new).feature_importances_.argsort()[::-1][:4]
 
 
 def draw(call, n_rows):
@@ -66,7 +66,7 @@ def draw(call, n_rows):
     data = split(table, n_rows, call + 1)
     kinds = rng.normal(size=n_rows), rng.integers(2, size=n_rows), rng.poisson(3, n_rows)
     noise = [rng.permutation(kinds[number % 3]) for number in range(N_NOISE)]
-    X, real = np.column_stack([np.nan_to_num(data.X), *noise]), strongest(table)[call // 8 % 3]
+    X, real = np.column_stack([np.nan_to_num(data.X), *noise]), strongest(table)[call // 8 % 4]
     return data._replace(X=X), [int(real), *range(data.X.shape[1], X.shape[1])]
 
 
@@ -105,7 +105,7 @@ def share(hits):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--calls", type=int, default=32, help="per model")
+    parser.add_argument("--calls", type=int, default=64, help="per model")
     parser.add_argument("--rows", type=int, default=600)
     arguments, rows = parser.parse_args(), []
     for place, (name, make) in enumerate(MODELS.items()):
