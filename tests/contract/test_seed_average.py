@@ -118,6 +118,18 @@ def test_each_seed_stops_for_itself(stopping):
     np.testing.assert_array_equal(result.best_iterations, rounds.mean(axis=0).round())
 
 
+def test_a_refit_keeps_all_seeds_and_their_rounds():
+    shipped = cvk.evaluate(trees(1)[0], X, Y, cv=PLAN, n_seeds=3).refit()
+    expected = np.mean([tree.fit(X, Y).predict(-X) for tree in trees(3)], axis=0)
+    np.testing.assert_allclose(shipped.export().predict(-X), expected)
+    shipped = cvk.evaluate(boosters(1)[0], X, Y, cv=PLAN, n_seeds=2).refit()
+    for model, refitted in zip(boosters(2), shipped.final_model, strict=True):
+        rounds = refitted.booster_.current_iteration()
+        assert rounds in cvk.evaluate(model, X, Y, cv=PLAN).best_iterations
+        model.set_params(n_estimators=rounds, early_stopping_rounds=None).fit(X, Y)
+        np.testing.assert_allclose(refitted.predict(X), model.predict(X))
+
+
 def test_a_booster_is_saved_without_pickle_and_exported(tmp_path):
     result = cvk.evaluate(boosters(1)[0], X, Y, cv=PLAN, n_seeds=2)
     expected = np.mean([m.predict(X) for models in result.models for m in models], axis=0)

@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse, stats
 from sklearn.compose import make_column_transformer
+from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.model_selection import KFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
@@ -78,6 +79,14 @@ def test_a_gain_that_any_column_would_give_is_none():
         return lambda X: np.full(len(X), shift)
 
     [row] = cvk.ablate(likes_width, X, Y, add=["noise"], cv=FOLDS).itertuples()
+    assert row.high < 0 and row.verdict == "unclear"
+
+
+def test_nor_is_noise_that_lets_a_forest_try_more_columns_at_each_split():
+    rng = np.random.default_rng(0)
+    data = rng.normal(size=(1000, 4))
+    forest = RandomForestRegressor(20, max_features="sqrt", max_depth=3)
+    [row] = cvk.ablate(forest, data, data[:, 0], add=[3], cv=3, max_seeds=6).itertuples()
     assert row.high < 0 and row.verdict == "unclear"
 
 
