@@ -1,12 +1,10 @@
 """Answer a grid over the number of trees from one fit, of which each shorter model is a prefix."""
 
 import copy
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from cvkernel.contract.shortcut import Answer, FoldSet
-from cvkernel.data.predictions import Output
 from cvkernel.data.rows import count_rows
 from cvkernel_adapters.scikit.histogram import TableModel
 from cvkernel_adapters.shortcuts.matching.declaration import (
@@ -28,25 +26,16 @@ _PER_TREE = (
 )
 _STOPS_BY_ITSELF = 10_000
 """Past this many rows, HistGradientBoosting stops early by default."""
-_Staged = Callable[[Any, FoldSet, int, Sequence[int]], Mapping[int, Mapping[Output, Any]]]
 
 
-def answer_prefixes(
-    size_of: Callable[[Any], int],
-    truncated: Callable[[Any, int], Any],
-    staged: _Staged | None,
-    members: Sequence[Member],
-    folds: FoldSet,
-) -> Iterator[Answer]:
-    """Fit the largest member and cut it down. `staged` predicts for all sizes in one pass."""
-    sizes = [size_of(member.models[0]) for member in members]
+def _run(members: Sequence[Member], folds: FoldSet) -> Iterator[Answer]:
+    """Fit the largest member and cut it down."""
+    sizes = [_size(member.models[0]) for member in members]
     largest = sizes.index(max(sizes))
     for fold in folds.numbers:
         fitted = members[largest].learner.fit(folds.training(fold))
-        said = {} if staged is None else staged(fitted, folds, fold, sizes)
         for member, size in enumerate(sizes):
-            model = fitted if member == largest else truncated(fitted, size)
-            yield Answer(member, fold, model, said.get(size))
+            yield Answer(member, fold, fitted if member == largest else truncated(fitted, size))
 
 
 def _size_name(model: Any) -> str:
@@ -70,23 +59,6 @@ def truncated(fitted: Any, size: int) -> Any:
     if "oob_scores_" in state:
         state["oob_score_"] = state["oob_scores_"][-1]
     return model
-
-
-def _forest_means(
-    fitted: Any, folds: FoldSet, fold: int, sizes: Sequence[int]
-) -> dict[int, dict[Output, Any]]:
-    """Add up a forest's trees once, in its own order, and note the mean at each size."""
-    target, X = folds.job.target, folds.scored_inputs(fold)
-    if target is None or target.task == "multilabel" or X is None or not folds.job.needs:
-        return {}
-    output: Output = "values" if target.task == "regression" else "proba"
-    X, total, found = fitted._validate_X_predict(X), 0.0, {}
-    for size, tree in enumerate(fitted.estimators_, 1):
-        predict = tree.predict if output == "values" else tree.predict_proba
-        total = total + predict(X, check_input=False)
-        if size in sizes:
-            found[size] = {output: total / size}
-    return found
 
 
 def _is_seeded(members: Sequence[Member], folds: FoldSet) -> bool:
@@ -129,10 +101,9 @@ _BINNED = _takes(
     "interaction_cst scoring validation_fraction n_iter_no_change tol",
     early_stopping=one_of("auto", False),
 )
-_from_one_fit = partial(answer_prefixes, _size, truncated)
 
 DECLARATIONS = (
-    Declaration(NAME, _FORESTS, partial(_from_one_fit, _forest_means), suits=_is_seeded, least=2),
-    Declaration(NAME, _BOOSTED, partial(_from_one_fit, None), suits=_is_seeded, least=2),
-    Declaration(NAME, _BINNED, partial(_from_one_fit, None), suits=_never_stops, least=2),
+    Declaration(NAME, _FORESTS, _run, suits=_is_seeded, least=2),
+    Declaration(NAME, _BOOSTED, _run, suits=_is_seeded, least=2),
+    Declaration(NAME, _BINNED, _run, suits=_never_stops, least=2),
 )
