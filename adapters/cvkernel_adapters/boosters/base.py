@@ -38,6 +38,7 @@ class BoosterAdapter(BoosterSettings):
     """Fits a booster and predicts by its own methods, and saves it in its framework's format."""
 
     model_file: ClassVar[str]
+    fitter: Fitter = staticmethod(own_fit)
 
     def learner(self) -> Learner:
         """Hide a model with an offset from the shortcuts, which would learn from its column."""
@@ -55,27 +56,24 @@ class BoosterAdapter(BoosterSettings):
 
     def fit_fold(self, fold: TrainingFold) -> Boosted:
         """Fit a fresh model, stopping on `fold.stop` if there is one."""
-        return self._fit_by(own_fit, fold)
-
-    def _fit_by(self, fitter: Fitter, fold: TrainingFold) -> Boosted:
         fold, position = by_query(fold) if self.ranks(fold) else fold, None
         if self.offset is not None:
             position = locate(fold.X, self.offset)
             fold = without_offset(fold, self.offset, self.offset_name)
-        fitted = self._try(fold, fitter, *forms_to_try(self, fold))
+        fitted = self._try(fold, *forms_to_try(self, fold))
         return replace(fitted, offset=self.offset, offset_position=position)
 
-    def _try(self, fold: TrainingFold, fitter: Fitter, form: Form, *others: Form) -> Boosted:
+    def _try(self, fold: TrainingFold, form: Form, *others: Form) -> Boosted:
         """If no form fits, the error's traceback shows why each was turned down."""
         rows = copy_rows(fold) if others and not self.is_exact else fold
         try:
-            return self._fit_inputs(rows, in_form(self, rows, *form), fitter)
+            return self._fit_inputs(rows, in_form(self, rows, *form))
         except self.refusals:
             if not others:
                 raise
-            return self._try(fold, fitter, *others)
+            return self._try(fold, *others)
 
-    def _fit_inputs(self, fold: TrainingFold, inputs: Inputs, fitter: Fitter) -> Boosted:
+    def _fit_inputs(self, fold: TrainingFold, inputs: Inputs) -> Boosted:
         """Fit a fresh model on converted rows, with its own copy of whatever a fit may change."""
         params, fit_params = copy.deepcopy(self.params), dict(fold.params)
         for name in fit_params.keys() & {"callbacks", "eval_metric"}:
@@ -89,7 +87,7 @@ class BoosterAdapter(BoosterSettings):
             fit_params["sample_weight"] = fold.sample_weight
         started = time.perf_counter()
         with self.conventions.seeded(fold.seed, self.thread_safe):
-            model = self.train(fold, inputs, params, fit_params, fitter)
+            model = self.train(fold, inputs, params, fit_params)
         start = fold.params.get(self.start_name)
         return Boosted(
             model,
@@ -103,12 +101,7 @@ class BoosterAdapter(BoosterSettings):
 
     @abstractmethod
     def train(
-        self,
-        fold: TrainingFold,
-        inputs: Inputs,
-        params: Settings,
-        fit_params: Settings,
-        fitter: Fitter,
+        self, fold: TrainingFold, inputs: Inputs, params: Settings, fit_params: Settings
     ) -> Any:
         """Complete both kinds of parameters, build the framework's model, and fit it."""
 
@@ -280,11 +273,12 @@ class BoosterAdapter(BoosterSettings):
     ) -> Boosted:
         """Fit with none of the settings that ask for early stopping."""
         twin = copy.copy(self)
+        twin.fitter = fitter
         twin.params = self._without_stopping(self.params) | (changes or {})
         if not self.is_exact:  # whose constructor may stop by default
             twin.params |= dict.fromkeys(self.params.keys() & self.stop_names)
         fold = replace(fold, params=self._without_stopping(fold.params))
-        return twin._fit_by(fitter, fold)
+        return BoosterAdapter.fit_fold(twin, fold)  # a subclass's own might ask for stop rows
 
     def _without_stopping(self, settings: Mapping[str, Any]) -> Settings:
         kept = {name: value for name, value in settings.items() if name not in self.stop_names}

@@ -24,7 +24,6 @@ from cvkernel_adapters.boosters.base import BoosterAdapter
 from cvkernel_adapters.boosters.catboost_stopping import Follower, patience_of
 from cvkernel_adapters.boosters.class_weights import weights_of_present
 from cvkernel_adapters.boosters.fitted import Boosted, Curves, Stop
-from cvkernel_adapters.boosters.forms import Fitter
 from cvkernel_adapters.boosters.rows import Inputs, lacks_a_class, offset_of, query_ids, split_stops
 from cvkernel_adapters.boosters.settings import Settings
 from cvkernel_adapters.boosters.tables import Columns, Declared
@@ -165,12 +164,7 @@ class CatBoostAdapter(BoosterAdapter):
         return frame.fillna(dict.fromkeys(raw, "")) if "raw" in columns.roles else frame
 
     def train(
-        self,
-        fold: TrainingFold,
-        inputs: Inputs,
-        params: Settings,
-        fit_params: Settings,
-        fitter: Fitter,
+        self, fold: TrainingFold, inputs: Inputs, params: Settings, fit_params: Settings
     ) -> Any:
         """Fit quietly, and without writing files."""
         features = self._features(fit_params)
@@ -197,7 +191,7 @@ class CatBoostAdapter(BoosterAdapter):
             own = fit_params.get("callbacks") or ()
             fit_params["callbacks"] = [*own, _Interrupt(fold.cancelled)]
         model = self.build(params)
-        fitter(model, inputs.X, inputs.y, fit_params)
+        self.fitter(model, inputs.X, inputs.y, fit_params)
         return model
 
     def _stop_rows(self, stop: StopRows, features: Settings, fold: TrainingFold) -> Any:

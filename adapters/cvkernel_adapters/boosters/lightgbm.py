@@ -24,7 +24,6 @@ from cvkernel_adapters.boosters import tables
 from cvkernel_adapters.boosters.base import BoosterAdapter
 from cvkernel_adapters.boosters.class_weights import weights_of_present
 from cvkernel_adapters.boosters.fitted import Boosted, Curves, Stop, overrides
-from cvkernel_adapters.boosters.forms import Fitter
 from cvkernel_adapters.boosters.rows import Inputs, lacks_a_class, offset_of, query_ids
 from cvkernel_adapters.boosters.settings import Settings
 from cvkernel_adapters.boosters.tables import Columns, Declared
@@ -153,12 +152,7 @@ class LightGBMAdapter(BoosterAdapter):
         return super().convert(X, columns)
 
     def train(
-        self,
-        fold: TrainingFold,
-        inputs: Inputs,
-        params: Settings,
-        fit_params: Settings,
-        fitter: Fitter,
+        self, fold: TrainingFold, inputs: Inputs, params: Settings, fit_params: Settings
     ) -> Any:
         """Fit quietly, and the same way each time."""
         if not {"verbose", "verbosity"} & params.keys():
@@ -184,7 +178,7 @@ class LightGBMAdapter(BoosterAdapter):
         if self.interruptible:
             fit_params["callbacks"] = [*(fit_params.get("callbacks") or ()), interrupt]
         model = self.build(params)
-        fitter(model, inputs.X, inputs.y, fit_params)
+        self.fitter(model, inputs.X, inputs.y, fit_params)
         return model
 
     def _fit_class_settings(self, params: Settings, fold: TrainingFold, by_label: bool) -> None:

@@ -21,7 +21,6 @@ from cvkernel.kernels.jit import Array
 from cvkernel_adapters.boosters import tables
 from cvkernel_adapters.boosters.base import BoosterAdapter
 from cvkernel_adapters.boosters.fitted import Boosted, Curves, Stop
-from cvkernel_adapters.boosters.forms import Fitter
 from cvkernel_adapters.boosters.rows import (
     Inputs,
     lacks_a_class,
@@ -180,12 +179,7 @@ class XGBoostAdapter(BoosterAdapter):
         return Declared([i for i, kind in enumerate(() if kinds is None else kinds) if kind == "c"])
 
     def train(
-        self,
-        fold: TrainingFold,
-        inputs: Inputs,
-        params: Settings,
-        fit_params: Settings,
-        fitter: Fitter,
+        self, fold: TrainingFold, inputs: Inputs, params: Settings, fit_params: Settings
     ) -> Any:
         """Fit quietly."""
         if inputs.columns is not None:
@@ -207,7 +201,7 @@ class XGBoostAdapter(BoosterAdapter):
         if self.interruptible and not isinstance(self.model, _FORESTS):  # which take no callbacks
             params["callbacks"] = [*(own or ()), _Interrupt(fold.cancelled)]
         model = self.build(params)
-        fitter(model, inputs.X, inputs.y, fit_params)
+        self.fitter(model, inputs.X, inputs.y, fit_params)
         model.callbacks = own
         return model
 
