@@ -1,6 +1,5 @@
 """`SklearnAdapter`."""
 
-import inspect
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -154,12 +153,11 @@ class SklearnAdapter(EstimatorAdapter):
     def stops_early(self) -> bool:
         """True for HistGradientBoosting with `early_stopping=True` and validation rows."""
         model = self.model
-        if not self.conventions.adapt or not settings.is_scikit(model):
-            return False
         return (
-            getattr(model, "early_stopping", None) is True
+            self.conventions.adapt
+            and histogram.is_histogram_booster(model)
+            and model.early_stopping is True
             and model.validation_fraction is not None  # None stops on the training loss
-            and "X_val" in inspect.signature(model.fit).parameters
         )
 
     def check(

@@ -10,7 +10,6 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import compute_class_weight
 
-from cvkernel.data.options import takes_keyword
 from cvkernel.data.predictions import Output
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.linear.solver import Problem, Scaling, Solution
@@ -41,9 +40,8 @@ def class_weights(model: Any, classes: Array | None, fold: FoldRows) -> Array | 
     given = getattr(model, "class_weight", None)
     if not given or classes is None:
         return np.ones(len(fold.masses))
-    if given == "balanced":  # older releases balance the rows, whatever they weigh
-        totals = fold.masses if takes_keyword(compute_class_weight, "sample_weight") else fold.sizes
-        return np.asarray(totals.sum() / (len(totals) * totals))
+    if given == "balanced":
+        return np.asarray(fold.masses.sum() / (len(fold.masses) * fold.masses))
     try:
         return np.asarray(compute_class_weight(given, classes=classes, y=classes), np.float64)
     except ValueError:
