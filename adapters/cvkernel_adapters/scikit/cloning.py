@@ -3,7 +3,7 @@
 import copy
 import inspect
 import re
-from collections.abc import Mapping
+from collections.abc import KeysView, Mapping
 from functools import cache
 from typing import Any
 
@@ -60,7 +60,7 @@ class _Carrier(BaseEstimator):  # type: ignore[misc]
 def _rebuilt(model: Any) -> Any:
     kind: Any = type(model)
     if is_scikit(model):
-        twin = kind(**{name: unfitted(getattr(model, name)) for name in _parameter_names(kind)})
+        twin = kind(**{name: unfitted(getattr(model, name)) for name in parameter_names(kind)})
     elif is_booster(model):  # each framework's constructor has its own ways
         twin = adapter_for(model).model
     else:
@@ -83,8 +83,9 @@ def _rebuilt(model: Any) -> Any:
 
 
 @cache
-def _parameter_names(kind: Any) -> frozenset[str]:
-    return frozenset(inspect.signature(kind).parameters)
+def parameter_names(kind: Any) -> KeysView[str]:
+    """Name the arguments of a class's constructor, in their order."""
+    return inspect.signature(kind).parameters.keys()
 
 
 def _require_kept(twin: Any, given: Mapping[str, Any]) -> None:
@@ -132,7 +133,7 @@ def set_params(model: Any, params: Mapping[str, Any]) -> None:
     """Call the model's `set_params`, or do the same without reading every signature inside it."""
     kind: Any = type(model)
     is_plain = is_scikit(model) and kind.set_params is BaseEstimator.set_params
-    if is_plain and params.keys() <= _parameter_names(kind):
+    if is_plain and params.keys() <= parameter_names(kind):
         vars(model).update(params)
         return
     steps = dict(model.steps) if kind is Pipeline else {}

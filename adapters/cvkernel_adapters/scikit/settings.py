@@ -96,12 +96,17 @@ def searched(estimator: Any) -> Iterator[tuple[str, Any]]:
             yield from grid.items() if isinstance(grid, dict) else ()
 
 
+def twin(model: Any, **changes: Any) -> Any:
+    """Return a shallow copy with some other attributes, in a hundredth of the time of `clone`."""
+    made = object.__new__(type(model))
+    vars(made).update(vars(model), **changes)
+    return made
+
+
 def copy_of(model: Any) -> Any:
     """Copy an unfitted model, so that a fit can change nothing that another fit sees."""
     if is_scikit(model) and IMMUTABLE.issuperset(map(type, vars(model).values())):
-        twin = object.__new__(type(model))  # deepcopy costs a tenth of a small fit
-        vars(twin).update(vars(model))
-        return twin
+        return twin(model)  # deepcopy costs a tenth of a small fit
     # As in `clone`, all fits share scikit-learn's callbacks and any frozen estimator.
     shared = [
         part if isinstance(part, FrozenEstimator) else getattr(part, "_skl_callbacks", None)

@@ -1,10 +1,8 @@
 """How a shortcut says what it takes. Whatever it doesn't name takes the plain path."""
 
-import inspect
 import numbers
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -12,7 +10,7 @@ import numpy as np
 from cvkernel.contract.learner import Learner, Stages
 from cvkernel.contract.shortcut import Answer, FoldSet
 from cvkernel.kernels.jit import Array
-from cvkernel_adapters.scikit.cloning import has_own_clone
+from cvkernel_adapters.scikit.cloning import has_own_clone, parameter_names
 from cvkernel_adapters.scikit.settings import is_scikit, settings_of
 
 Allowed = Callable[[Any], bool]
@@ -263,18 +261,13 @@ class _Identity:
 def parameters(model: Any) -> dict[str, Any]:
     """Return a model's own settings."""
     if is_scikit(model):  # get_params would read the signature again each time
-        return {name: getattr(model, name) for name in _names(type(model))}  # type: ignore[arg-type]
+        return {name: getattr(model, name) for name in parameter_names(model.__class__)}
     return settings_of(model)
 
 
 def _hooks(model: Any) -> dict[str, Any]:
     """Return an unfitted model's private state, such as output settings and callbacks."""
     return {name: value for name, value in getattr(model, "__dict__", {}).items() if name[0] == "_"}
-
-
-@cache
-def _names(kind: type) -> tuple[str, ...]:
-    return tuple(inspect.signature(kind).parameters)
 
 
 QUIET = {"verbose": one_of(0, False)}

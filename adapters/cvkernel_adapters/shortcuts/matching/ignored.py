@@ -1,12 +1,12 @@
 """Fit once for the candidates that differ only in settings which their model ignores."""
 
-import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import is_dataclass, replace
 from typing import Any
 
 from cvkernel.contract.learner import Stages
 from cvkernel.contract.shortcut import Answer, FoldSet
+from cvkernel_adapters.scikit.settings import twin
 from cvkernel_adapters.shortcuts.matching.declaration import (
     Declaration,
     Member,
@@ -47,9 +47,7 @@ def _with(fitted: Any, settings: dict[str, Any]) -> Any:
         return fitted._replace(rest=_with(fitted.rest, settings))
     if is_dataclass(fitted):  # a booster's fit
         return replace(fitted, model=_with(fitted.model, settings))  # type: ignore
-    twin = copy.copy(fitted)
-    vars(twin).update(settings)
-    return twin
+    return twin(fitted, **settings)
 
 
 def _fit_each(members: Sequence[Member], folds: FoldSet) -> Iterator[Answer]:

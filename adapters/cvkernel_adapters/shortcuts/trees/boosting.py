@@ -11,8 +11,9 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.trees.draws import draw_samples
 from cvkernel.kernels.trees.nodes import CHECKED, EXACT, ROUNDED
+from cvkernel_adapters.scikit.settings import twin
 from cvkernel_adapters.shortcuts.trees.forests import Candidate
-from cvkernel_adapters.shortcuts.trees.growing import SEEDS, Nursery, sums_are_exact, twin
+from cvkernel_adapters.shortcuts.trees.growing import SEEDS, Nursery, sums_are_exact
 from cvkernel_adapters.shortcuts.trees.samples import Sample
 
 TREE_LIMITS = (

@@ -17,8 +17,9 @@ from cvkernel.kernels.threads import chunks, map_threads, usable_cores
 from cvkernel.kernels.trees.draws import draw_samples
 from cvkernel.kernels.trees.nodes import EXACT, ROUNDED
 from cvkernel.kernels.trees.prediction import Trees
+from cvkernel_adapters.scikit.settings import twin
 from cvkernel_adapters.shortcuts.matching.declaration import key_of
-from cvkernel_adapters.shortcuts.trees.growing import SEEDS, Nursery, sums_are_exact, twin
+from cvkernel_adapters.shortcuts.trees.growing import SEEDS, Nursery, sums_are_exact
 from cvkernel_adapters.shortcuts.trees.samples import Sample, are_usable_weights
 
 _BATCH_CELLS = 1 << 17

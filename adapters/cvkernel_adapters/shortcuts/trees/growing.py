@@ -27,6 +27,7 @@ from cvkernel.kernels.trees.nodes import (
     Rule,
 )
 from cvkernel.kernels.trees.prediction import Trees
+from cvkernel_adapters.scikit.settings import twin
 from cvkernel_adapters.shortcuts.trees.samples import (
     Sample,
     Table,
@@ -38,13 +39,6 @@ from cvkernel_adapters.shortcuts.trees.samples import (
 CRITERIA = {"squared_error": SQUARED_ERROR, "gini": GINI, "entropy": ENTROPY, "log_loss": ENTROPY}
 SEEDS = 2**31 - 1
 """scikit-learn draws each seed from below this."""
-
-
-def twin(model: Any, **changes: Any) -> Any:
-    """Return a shallow copy with some other attributes, in a hundredth of the time of `clone`."""
-    made = object.__new__(type(model))
-    vars(made).update(vars(model), **changes)
-    return made
 
 
 def rule_of(tree: Any, sample: Sample) -> Rule:

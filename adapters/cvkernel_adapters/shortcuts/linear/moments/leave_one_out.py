@@ -10,6 +10,7 @@ from cvkernel.contract.job import ALL_ROWS
 from cvkernel.contract.shortcut import Answer, FoldSet
 from cvkernel.kernels.jit import Array
 from cvkernel.kernels.threads import chunks
+from cvkernel_adapters.scikit.settings import twin
 from cvkernel_adapters.shortcuts.linear.moments import ridge, wide_ridge
 from cvkernel_adapters.shortcuts.linear.moments.cells import Cells
 from cvkernel_adapters.shortcuts.linear.moments.driver import name_scores
@@ -87,8 +88,7 @@ def _run(
             slopes = slopes.reshape(len(slopes), *blank.coef_.shape)
             for i, fold in enumerate(folds.job.plan.fold_ids[part.rows].tolist()):
                 if part.is_sound[i] and fold in wanted:
-                    model = object.__new__(type(blank))
-                    vars(model).update(vars(blank), coef_=slopes[i])
+                    model = twin(blank, coef_=slopes[i])
                     model.intercept_ = like(blank.intercept_, part.intercepts[i])
                     if part.singular_values:
                         model.singular_ = like(blank.singular_, part.singular_values[i])
