@@ -35,17 +35,13 @@ class _Encoding(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class CategoryColumns:
-    """The columns of `X` at some `places`, as `codes` for the `levels`, which come in `parts`.
-
-    If all columns hold text and are named by text, those are the `text_names`.
-    """
+    """The columns of `X` at some `places`, as `codes` for the `levels`, which come in `parts`."""
 
     X: Any
     places: Sequence[int]
     codes: Array
     levels: list[Any]
     parts: list[slice]
-    text_names: Array | None
     complete: dict[tuple[int, ...], Once[_Encoding | None]] = field(default_factory=dict)
     """What folds that train on every level learn, by their most frequent levels."""
 
@@ -95,10 +91,7 @@ class CategoryColumns:
         first = first_rows(codes.ravel(), len(self.levels)) // codes.shape[1]
         is_seen = first < len(train)
         chosen = np.arange(len(train)) if _counts_matter(encoder) else np.unique(first[is_seen])
-        if self.text_names is None:
-            sample = self._table(train[chosen])
-        else:  # the same objects, which scikit-learn checks much faster in an array
-            sample = np.array(self.levels, object)[codes[chosen]]
+        sample = self._table(train[chosen])
         fills = [_NAN] * len(self.parts)
         for imputer in imputers:
             as_read = imputer.fit_transform(sample)
@@ -108,8 +101,6 @@ class CategoryColumns:
                 as_read = imputer.transform(sample)
             sample, fills = as_read, imputer.statistics_.tolist()
         encoder.fit(sample)
-        if self.text_names is not None:
-            steps[0].feature_names_in_ = self.text_names
         outputs, width = [], 0
         for column, (part, fill) in enumerate(zip(self.parts, fills, strict=True)):
             known = [_NAN if v != v else v for v in encoder.categories_[column].tolist()]
@@ -195,10 +186,7 @@ def read_categories(steps: Sequence[Any], X: Any, places: Sequence[int]) -> Cate
         bounds.append(len(levels))
     if getattr(steps[0], "strategy", None) and any(level is None for level in levels):
         return None  # to an imputer, None is a value that can't be ordered
-    names = X.columns[places].tolist()
-    is_text = all(type(value) is str for value in [*names, *(levels[at] for at in bounds[:-1])])
-    text_names = np.array(names, object) if is_text and len(set(names)) == len(names) else None
-    return CategoryColumns(X, places, codes, levels, segments_of(np.array(bounds)), text_names)
+    return CategoryColumns(X, places, codes, levels, segments_of(np.array(bounds)))
 
 
 def _factorize(column: Any) -> tuple[Array, list[Any]] | None:
