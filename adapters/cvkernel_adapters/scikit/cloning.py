@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone
-from sklearn.pipeline import Pipeline
 
 from cvkernel.contract.plugins import adapter_for
 from cvkernel_adapters.scikit.settings import (
@@ -130,24 +129,8 @@ def _shown(model: Any, name: str) -> str:
 
 
 def set_params(model: Any, params: Mapping[str, Any]) -> None:
-    """Call the model's `set_params`, or do the same without reading every signature inside it."""
-    kind: Any = type(model)
-    is_plain = is_scikit(model) and kind.set_params is BaseEstimator.set_params
-    if is_plain and params.keys() <= parameter_names(kind):
-        vars(model).update(params)
-        return
-    steps = dict(model.steps) if kind is Pipeline else {}
-    paths = [name.partition("__") for name in params]
-    if all(rest and is_estimator(steps.get(step)) for step, _, rest in paths):
-        for name in dict.fromkeys(step for step, _, _ in paths):
-            set_params(steps[name], params_of(name, params))
-    else:
-        model.set_params(**params)
-        _note_unlisted(model, params)
-
-
-def _note_unlisted(model: Any, params: Mapping[str, Any]) -> None:
-    """Leave each parameter that `get_params` omits with the estimator that took it."""
+    """Set parameters, and leave each that `get_params` omits with the estimator that took it."""
+    model.set_params(**params)
     listed = model.get_params(deep=True) if is_estimator(model) else params
     for path in (path for path in params if path not in listed):
         prefix, _, name = path.rpartition("__")
