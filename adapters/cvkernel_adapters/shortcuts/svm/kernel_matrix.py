@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cvkernel.kernels.jit import Array
-from cvkernel.kernels.metrics.exponential import exponentiate
 from cvkernel.kernels.threads import chunks
 from cvkernel_adapters.shortcuts.matching.dense import on_threads
 
@@ -57,7 +56,7 @@ class Kernel(NamedTuple):
 
     def _finish(self, products: Array) -> Array:
         if self.kind == "rbf":
-            return exponentiate(products)
+            return np.asarray(np.exp(products, out=products))
         if self.kind == "linear":
             return products
         products += self.coef0
