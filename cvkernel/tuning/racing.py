@@ -102,14 +102,7 @@ class Race:
 
     @cached_property
     def _units(self) -> Array:
-        """Each scored row's block in time or space, or else its group, or else the row itself."""
-        scored_rows = self._board.scored_rows
-        count = _BLOCKS_PER_FOLD * len(scored_rows.plan)
-        if (spacing := scored_rows.plan.spacing) is not None:
-            return np.asarray(spacing.fold_ids(count)[scored_rows.order[0]])
-        if not scored_rows.plan.is_forward:
-            return resampling_units(scored_rows)[0]
-        return time_blocks(scored_rows, count)
+        return independent_units(self._board.scored_rows, _BLOCKS_PER_FOLD * self._board.n_folds)
 
     def _units_of(self, folds: Sequence[int]) -> tuple[Array, int]:
         bounds = self._board.scored_rows.order[1]
@@ -128,9 +121,13 @@ class Race:
         return resampled_scores(board.scorer, scored, *self._units_of(folds), _DRAWS, seed)
 
 
-def time_blocks(scored_rows: ScoredRows, count: int) -> Array:
-    """Cut the scored rows into `count` stretches of time. Ties may leave some empty."""
-    rows, times = scored_rows.order[0], scored_rows.plan.times
+def independent_units(scored_rows: ScoredRows, count: int) -> Array:
+    """Number each scored row's block of `count` in time or space, or else its group, or itself."""
+    plan, rows, times = scored_rows.plan, scored_rows.order[0], scored_rows.plan.times
+    if plan.spacing is not None:
+        return np.asarray(plan.spacing.fold_ids(count)[rows])
+    if not plan.is_forward:
+        return resampling_units(scored_rows)[0]
     moments = np.arange(len(rows)) if times is None else times[rows]
     return np.asarray(np.sort(moments).searchsorted(moments) * count // len(rows))
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from cvkernel.analysis.shuffling import shufflers
 from cvkernel.analysis.uncertainty.design import rarer_class
-from cvkernel.analysis.uncertainty.intervals import resampling_units
 from cvkernel.analysis.uncertainty.pseudovalues import BLOCKS_IN_TIME
 from cvkernel.contract.learner import Learner
 from cvkernel.contract.seed_average import reseeded
@@ -24,7 +23,7 @@ from cvkernel.metrics.scorer import count_pairs, joint_score
 from cvkernel.record.scored_rows import NO_PAIRS, ScoredRows
 from cvkernel.stats.bootstrap import resampled_scores
 from cvkernel.tuning.ablation.ideas import Columns, with_columns
-from cvkernel.tuning.racing import time_blocks
+from cvkernel.tuning.racing import independent_units
 
 _DRAWS = 200
 
@@ -95,12 +94,10 @@ class PairedRuns:
 
 
 def _units(scored_rows: ScoredRows) -> tuple[Array, int]:
-    """Number what is resampled whole. A plan that keeps neighbours apart says they are alike."""
-    plan, sizes = scored_rows.plan, np.diff(scored_rows.order[1])
-    if plan.is_forward:
-        blocks = time_blocks(scored_rows, max(BLOCKS_IN_TIME, len(plan)))
-        present, units = np.unique(blocks, return_inverse=True)
-        return units, len(present)
-    if len(plan.partitions) == 1 and plan.partitions[0].drops_rows:
-        return np.arange(len(plan)).repeat(sizes), len(plan)
-    return resampling_units(scored_rows)
+    """Number what is resampled whole. Index pairs that drop rows say that neighbours are alike."""
+    plan = scored_rows.plan
+    if plan.spacing is None and len(plan.partitions) == 1 and plan.partitions[0].drops_rows:
+        return np.arange(len(plan)).repeat(np.diff(scored_rows.order[1])), len(plan)
+    units = independent_units(scored_rows, max(BLOCKS_IN_TIME, len(plan)))
+    present, numbers = np.unique(units, return_inverse=True)
+    return numbers, len(present)

@@ -118,12 +118,14 @@ def test_copies_within_a_group_add_no_certainty():
     assert width(cvk.ablate(*copies, **options)) < width(once) / 2
 
 
-@pytest.mark.parametrize("kind", ["time", "purged"])
+@pytest.mark.parametrize("kind", ["time", "space", "pairs"])
 def test_copies_between_neighbours_add_no_certainty(kind):
     def run(copies):
         moments = np.arange(300).repeat(copies)
         if kind == "time":
             cv = cvk.make_time_folds(moments, 3)
+        elif kind == "space":
+            cv = cvk.make_spatial_folds(np.column_stack([moments, 0 * moments]), 3, block=10)
         else:
             away = [(abs(moments - start - 29.5), start) for start in range(0, 300, 60)]
             cv = [(np.flatnonzero(gap > 35), np.flatnonzero(gap < 30)) for gap, _ in away]
