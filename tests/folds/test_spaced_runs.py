@@ -5,11 +5,8 @@ import pandas as pd
 import pytest
 from lightgbm import LGBMClassifier
 from sklearn import model_selection
-from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LassoCV, Ridge
 from sklearn.neighbors import KNeighborsRegressor
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler, TargetEncoder
 
 import cvkernel as cvk
 from tests.folds.distances import distances
@@ -101,15 +98,6 @@ def test_searches_and_scikit_learns_names_give_scikit_learns_scores(scheme):
         cvk.cross_val_predict(Ridge(), X, Y, cv=plan),
         model_selection.cross_val_predict(Ridge(), X, Y, cv=plan),
     )
-
-
-@every_scheme
-def test_a_shared_target_encoder_has_the_same_inner_folds(scheme):
-    table = pd.DataFrame({"area": SQUARES.astype(str), "noise": X[:, 2]})
-    columns = (TargetEncoder(), ["area"]), (StandardScaler(), ["noise"])
-    model, plan = make_pipeline(make_column_transformer(*columns), Ridge()), MAKERS[scheme](5)
-    shared, plain = (cvk.evaluate(model, table, Y, cv=plan, share_work=on) for on in (True, False))
-    np.testing.assert_allclose(shared.oof, plain.oof)
 
 
 @every_scheme

@@ -64,7 +64,7 @@ def near_each_fold(points: Array, ids: Array, reach: float) -> Iterator[Array]:
     """Mark, fold by fold, the finite points that are within `reach` of one with that id."""
     from scipy.spatial import KDTree  # slow to import
 
-    order = KDTree(points, balanced_tree=False).indices  # which makes runs of points compact
+    order = KDTree(points, 4, balanced_tree=False).indices  # which makes runs of points compact
     low, owners = np.tile(points.take(order, axis=0), (2, 1)), np.tile(ids[order], 2)
     high, leaves = low.copy(), np.empty_like(order)
     leaves[order] = np.arange(len(order), len(low))

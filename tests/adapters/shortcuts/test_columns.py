@@ -188,9 +188,11 @@ def test_other_branches_are_fitted_by_their_own_methods(branch, columns):
     assert first_step_shortcuts(step, X) == {NAME}
 
 
-def test_a_branch_with_folds_of_its_own_keeps_the_groups():
+def test_a_branch_with_folds_of_its_own_keeps_the_groups_and_the_purge():
     step = make_column_transformer((TargetEncoder(random_state=0), ["rare"]), (one_hot(), LEVELS))
     assert first_step_shortcuts(step, table(), groups=np.arange(60) // 3) == {None}
+    purged = cvk.make_purged_folds(np.arange(60), np.arange(60) + 2, 3)
+    assert first_step_shortcuts(step, table(), cv=purged) == {None}
 
 
 @pytest.mark.parametrize(
