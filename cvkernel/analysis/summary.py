@@ -12,7 +12,7 @@ from cvkernel.analysis.notebook_text import Report, name_folds, number, report
 from cvkernel.analysis.uncertainty.intervals import interval
 from cvkernel.data.targets import lookalike_classes
 from cvkernel.folds.time.captions import time_notes
-from cvkernel.record.info import is_tuned_on_its_folds
+from cvkernel.record.info import is_tuned_on_its_folds, runs_in
 from cvkernel.record.run import Record, Training
 from cvkernel.stats.intervals import NoIntervalError
 
@@ -151,7 +151,10 @@ def _run_notes(record: Record) -> Iterator[str]:
             and stopping["rule"] == "holdout"
             and training.final == "refit"
         )
-        yield f"New rows are predicted by {_FINALS[training.final]}{but}."
+        final, runs = _FINALS[training.final], runs_in(training.origin)
+        if window := max(run.get("options", {}).get("window_rows", 0) for run in runs):
+            final = final.replace("all rows", f"the latest window's {window:,} rows")
+        yield f"New rows are predicted by {final}{but}."
 
 
 def _out_of_rounds(training: Training) -> list[int]:

@@ -50,6 +50,7 @@ class Job:
     part of the fits' `weights` that also weighs scores. With `share_work`, a wrapper's own
     fits may take shortcuts. `inner_fits` has each fold's `TrainingFold.inner_fits`. `draw` tells
     a shortcut which of `n_seeds` it is fitting. With a `stopped` fit, each takes its rounds.
+    If it `keeps_window`, the fit on all rows reaches back no further than the last time fold's.
 
     Each fit predicts what the job `needs`. Its `model_scorers` get the `view` of the model and
     `score_params`, as do any `fallback_scorers` if its predictions can't be stored.
@@ -82,6 +83,7 @@ class Job:
     nesting: Nesting | None = None
     inner_fits: Mapping[int, Mapping[tuple[int, int], Any]] = field(default_factory=dict)
     stopped: Any = None
+    keeps_window: bool = False
 
     def nested(self, trains: list[Array], valids: list[Array], folds: Sequence[int]) -> "Job":
         """Return a job of other fits, each on training rows of one of these `folds`.
@@ -158,10 +160,22 @@ class Job:
         """Tell whether a fold's model is wanted after the fit."""
         return self.keep_models or (self.final != "average" and self.predicts_new_rows(fold))
 
+    @cached_property
+    def window(self) -> Array | None:
+        """The latest rows, and any extra ones, if the last time fold leaves out the earliest."""
+        if not self.keeps_window or (times := self.plan.times) is None:
+            return None
+        n_own, train = self.plan.n_rows - self.n_extra, self.plan[-1][0]
+        if (trained := times[train[train < n_own]]).min() == times.min():
+            return None
+        is_recent = times >= times.max() - np.ptp(trained)
+        is_recent[n_own:] = True
+        return np.flatnonzero(is_recent)
+
     def split(self, fold: int) -> tuple[Array, Rows | None]:
         """Return a fit's training rows and its scored rows."""
         if fold == ALL_ROWS:
-            return np.arange(self.plan.n_rows), None
+            return np.arange(self.plan.n_rows) if self.window is None else self.window, None
         train, valid = self.plan.layout.split(fold)
         return train, as_slice(valid)
 

@@ -78,7 +78,7 @@ def assess(
     notes = ["The intervals are from a bootstrap of these rows, and the constant is their own."]
     if not (jobs and _check_rows_are_new(max(jobs, key=lambda job: count_bytes(job.X)), X, target)):
         notes.append("The training rows are not at hand, so nothing checks that these are new.")
-    if groups is None and (source.plan.groups is not None or source.plan.is_forward):
+    if groups is None and (source.plan.groups is not None or source.plan.has_dependent_rows):
         notes.append(
             "The intervals take the rows as independent, which the run didn't. Pass groups."
         )

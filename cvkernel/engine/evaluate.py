@@ -87,7 +87,7 @@ def evaluate(
         "scored_fold" stops on the fold that is scored, which makes the scores optimistic.
     final
         What predicts new rows: the "average" of the fold models, the "last" one, or a "refit" on
-        all rows, which is the default for time folds.
+        all rows, which is the default for time folds. It keeps to any window that those have.
     seed
         Seeds the folds and the stop rows. Each fold, and each part of the model whose seed is
         unset, gets its own seed from it.

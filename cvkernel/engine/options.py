@@ -151,6 +151,7 @@ def read_run(
         final=options.final or ("refit" if plan.is_forward else "average"),
         seed=seed,
         keep_models=options.keep_models,
+        keeps_window=True,
     )
     _require_one_predictor(first, job)
     learners = make_learners(job, base, candidates)

@@ -62,6 +62,7 @@ def origin_of(
             "fit_params": plain_values(job.params, n_rows),
             "extra_rows": int(job.n_extra),
             "weighted_fits": job.weights is not None,
+            **({} if job.window is None else {"window_rows": len(job.window)}),
             **({"n_seeds": len(learner.members)} if isinstance(learner, SeedAverage) else {}),
         },
     }

@@ -12,8 +12,15 @@ from catboost import CatBoostRegressor
 from lightgbm import LGBMRegressor
 from sklearn.base import clone
 from sklearn.datasets import make_classification, make_regression
+from sklearn.decomposition import PCA
 from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
-from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
+from sklearn.linear_model import (
+    Lasso,
+    LinearRegression,
+    LogisticRegression,
+    PoissonRegressor,
+    Ridge,
+)
 from sklearn.model_selection import cross_val_predict
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
@@ -56,6 +63,41 @@ def test_one_model_on_all_rows(model, cv):
     pd.testing.assert_frame_equal(refitted.scores, result.scores)
     assert refitted.info["options"]["final"] == "refit"
     assert "a refit on all rows" in str(refitted.summary())
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        Ridge(),
+        PoissonRegressor(),
+        make_pipeline(StandardScaler(), PCA(2), Lasso()),
+        RandomForestRegressor(3, random_state=0),
+        KNeighborsRegressor(),
+        SVR(),
+        LGBMRegressor(n_estimators=3, verbose=-1),
+    ],
+)
+def test_a_sliding_window_holds(model):
+    times, y = np.random.default_rng(0).permutation(200), np.abs(Y)
+    plan, recent = cvk.make_time_folds(times, 3, horizon=20, gap=5, window=60), times >= 140
+    expected = clone(model).fit(X[recent], y[recent]).predict(NEW)
+    for result in (
+        cvk.evaluate(model, X, y, cv=plan),
+        cvk.evaluate(model, X, y, cv=plan, final="last").refit(),
+        cvk.search(model, [{}, {}], X, y, cv=plan).best,
+    ):
+        np.testing.assert_allclose(result.predict(NEW), expected, 1e-5)
+        assert "the latest window's 60 rows" in str(result.summary())
+
+
+def test_a_window_keeps_extra_rows_and_is_not_for_scikit_learns_names():
+    cv = cvk.TimeSeriesSplit(3, max_train_size=40)
+    result = cvk.evaluate(Ridge(), X, Y, cv=cv, extra_rows=(NEW, TARGETS[200:]))
+    np.testing.assert_allclose(
+        result.final_model.coef_, Ridge().fit(ALL[160:], TARGETS[160:]).coef_
+    )
+    grid = cvk.GridSearchCV(Ridge(), {"alpha": [1.0]}, cv=cv).fit(X, Y)
+    np.testing.assert_allclose(grid.predict(NEW), plain(Ridge()))
 
 
 def test_it_is_one_fit_and_only_once():

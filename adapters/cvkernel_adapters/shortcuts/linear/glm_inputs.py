@@ -74,7 +74,7 @@ def fold_rows(data: SharedRows, y: Array, number: int) -> FoldRows | None:
     """Sum up a fold, or return None if it lacks a class or has weights that a fit might refuse."""
     job, n_rows = data.folds.job, len(y)
     train: Rows
-    if data.is_prepared or number == ALL_ROWS:
+    if data.is_prepared or (number == ALL_ROWS and job.window is None):
         counts, valid, train = np.ones(n_rows, np.uint8), None, slice(None)
     else:
         train, valid = job.split(number)

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from cvkernel.contract.job import ALL_ROWS
 from cvkernel.contract.shortcut import FoldSet
 from cvkernel.data.rows import Rows, count_rows
 from cvkernel.data.targets import Target
@@ -33,7 +32,7 @@ class SharedRows:
 
     def split(self, fold: int) -> tuple[Array, Rows | None]:
         """Return a fold's training rows, and those of its validation rows that are here."""
-        if self.is_prepared or fold == ALL_ROWS:
+        if self.is_prepared:
             return np.arange(count_rows(self.X)), None
         return self.folds.job.split(fold)
 
