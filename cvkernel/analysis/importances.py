@@ -54,7 +54,7 @@ def feature_importances(
         table = _permuted(record, record.scorer_for(metric), X, count, rng, max_seconds or math.inf)
     elif metric is not None:
         raise ValueError('The models\' own importances take no metric. Use method="permutation".')
-    elif (found := own_importances(record)) is None:
+    elif (found := own_importances(record.predictor, record.fold_models)) is None:
         raise ValueError(
             f'{record.training.model} has no importances of its own. Use method="permutation".'
         )
@@ -71,15 +71,16 @@ def _index(names: Sequence[Any]) -> pd.Index:
     return index
 
 
-def own_importances(record: Record) -> pd.DataFrame | None:
+def own_importances(
+    predictor: Predictor | None, models: Sequence[FoldModel]
+) -> pd.DataFrame | None:
     """Return a row per fold. A feature that a fold's encoder never made counts as 0 there."""
-    if not record.fold_models:  # as of a blend
+    if not models:  # as of a blend
         return None
-    predictor = record.predictor
     schema = None if predictor is None else (predictor.top or predictor).schema
     columns = () if schema is None else schema.columns or ()
     folds, unit = [], "the model's own importance"
-    for model in (each for fold in record.fold_models for each in fold.seeds):
+    for model in (each for fold in models for each in fold.seeds):
         found = model.learner.importances(model.fitted)
         if found is None:
             return None

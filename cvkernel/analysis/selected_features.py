@@ -18,10 +18,10 @@ def selection_frequency(record: Record) -> "pd.Series[float]":
         raise ValueError(f"selection_frequency needs the fold models, but {cause}.")
     schema = (record.predictor.top or record.predictor).schema
     columns = () if schema is None else schema.columns or ()
-    found = [_kept(model, columns) for model in _natives(record.fold_models)]
+    found = [_kept(steps, columns) for steps in _chains(record.fold_models)]
     if known := [kept for kept in found if kept is not None]:
         table = pd.concat(known, axis=1, sort=False).fillna(0).T
-    elif (importances := own_importances(record)) is not None:
+    elif (importances := own_importances(record.predictor, record.fold_models)) is not None:
         table = importances != 0
     else:
         raise ValueError(
@@ -32,18 +32,20 @@ def selection_frequency(record: Record) -> "pd.Series[float]":
     return shares.sort_values(ascending=False, kind="stable")
 
 
-def _natives(models: Iterable[Any]) -> Iterator[Any]:
-    """Yield each seed's model, or for a `TunedModel` those of its winner."""
+def _chains(models: Iterable[Any]) -> Iterator[list[Any]]:
+    """Yield the steps of each seed's model. A `TunedModel` at the end gives way to its winner's."""
     for native in (seed.native for model in models for seed in model.seeds):
-        if type(native).__name__ == "SearchResult":
-            yield from _natives(native.best.record.predictor.members)
+        *earlier, last = _steps(native)
+        winner = getattr(getattr(last, "best", None), "record", None)
+        if isinstance(winner, Record) and winner.predictor is not None:
+            yield from (earlier + rest for rest in _chains(winner.predictor.members))
         else:
-            yield native
+            yield [*earlier, last]
 
 
-def _kept(model: Any, names: Any) -> "pd.Series[float] | None":
+def _kept(steps: list[Any], names: Any) -> "pd.Series[float] | None":
     """Mark what is left of the features that reach the first step which selects."""
-    steps, offered, changer = [*_steps(model)], None, None
+    offered, changer = None, None
     for step in steps:
         mask = _support(step, step is steps[-1])
         if offered is None:

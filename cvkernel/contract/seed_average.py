@@ -35,8 +35,14 @@ def seed_average(learner: Learner, n_seeds: int) -> Learner:
 
 def reseeded(learner: Learner, step: int) -> Learner:
     """Add `step` to each seed that the user set. A generator gives way to the fold's seed."""
+    if step and hasattr(learner.adapter, "__reseeded__"):
+        return learner_of(learner.adapter.__reseeded__(step))
     params = learner.adapter.get_params() if step and hasattr(learner.adapter, "get_params") else {}
-    changes: dict[str, int | None] = {}
+    changes = {
+        name: part.__reseeded__(step)
+        for name, part in params.items()
+        if hasattr(type(part), "__reseeded__")
+    }
     for name in filter(_SEED.search, params):
         if isinstance(seed := params[name], np.random.RandomState | np.random.Generator):
             changes[name] = None

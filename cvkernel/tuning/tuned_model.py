@@ -8,10 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from cvkernel.analysis.importances import own_importances
 from cvkernel.contract.fold import TrainingFold
 from cvkernel.contract.job import Stopping
-from cvkernel.contract.learner import Learner
+from cvkernel.contract.learner import Importances, Learner
 from cvkernel.contract.plugins import adapt
+from cvkernel.contract.seed_average import reseeded
 from cvkernel.data.options import require_count
 from cvkernel.data.predictions import Output, Predictions
 from cvkernel.data.rows import take_rows
@@ -20,6 +22,7 @@ from cvkernel.data.text.readings import Readings
 from cvkernel.folds.plan import FoldPlan
 from cvkernel.kernels.jit import Array
 from cvkernel.metrics.scoring import read_scoring
+from cvkernel.record.models import FoldModel
 from cvkernel.record.run import Record
 from cvkernel.results.result import CVResult
 from cvkernel.tuning.result import SearchResult
@@ -136,6 +139,14 @@ class TunedModel:
         twin.keywords = {"n_seeds": n_seeds} | self.keywords
         return twin
 
+    def __reseeded__(self, step: int) -> "TunedModel":
+        """Return a model whose own seeds, and those set on what it tunes, are `step` higher."""
+        twin = copy.copy(self)
+        twin.model = reseeded(adapt(self.model), step).adapter
+        if isinstance(seed := self.keywords.get("seed"), numbers.Integral):
+            twin.keywords = self.keywords | {"seed": (int(seed) + step) % 2**32}
+        return twin
+
     def fit(self, fold: TrainingFold) -> SearchResult | CVResult:
         """Search on the training rows."""
         is_classes = fold.task in ("binary", "multiclass")
@@ -180,6 +191,16 @@ class TunedModel:
         record = _record(fitted)
         arrays = _predictions(record, X).arrays
         return arrays | {"values": record.scored_rows.target.decode(arrays["values"])}
+
+    def importances(self, fitted: SearchResult | CVResult) -> Importances | None:
+        """Return the winner's own importances. A blend has none."""
+        predictor = _record(fitted).predictor
+        assert predictor is not None
+        models = [member for member in predictor.members if isinstance(member, FoldModel)]
+        if (table := own_importances(predictor, models)) is None:
+            return None
+        names = None if list(table) == list(range(table.shape[1])) else list(table)
+        return names, table.mean().to_numpy(), table.attrs["measure"]
 
 
 def _record(fitted: SearchResult | CVResult) -> Record:

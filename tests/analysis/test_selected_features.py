@@ -116,3 +116,26 @@ def test_each_seed_counts():
         found = cvk.evaluate(wrap(trees[0]), X, Y, cv=PLAN, n_seeds=2).selection_frequency()
         kept = CASES["tree" if wrap is clone else "elimination"][1]
         np.testing.assert_allclose(found[X.columns], sum(counted(wrap(t), kept) for t in trees) / 2)
+
+
+@pytest.mark.parametrize(
+    ("last", "grid", "attribute"),
+    [
+        (Lasso(), {"alpha": [0.15, 0.3]}, "coef_"),
+        (DecisionTreeRegressor(random_state=0), {"max_depth": [1, 2]}, "feature_importances_"),
+    ],
+)
+@pytest.mark.parametrize("before", [None, StandardScaler(), best(12)])
+def test_a_tuned_model_answers_for_its_winner(last, grid, attribute, before):
+    tuned = cvk.TunedModel(last, grid)
+    result = cvk.evaluate(make_pipeline(before, tuned) if before else tuned, X, Y, cv=PLAN)
+    sizes = []
+    for fitted, (train, _) in zip(result.models, PLAN, strict=True):
+        winner = clone(last).set_params(**(fitted[-1] if before else fitted).best_params)
+        plain = make_pipeline(before and clone(before), winner).fit(X.iloc[train], Y.iloc[train])
+        sizes.append(abs(getattr(plain[-1], attribute)))
+    own = result.feature_importances(method="model")["mean"]
+    np.testing.assert_allclose(own[X.columns], np.mean(sizes, axis=0), atol=1e-4)
+    if attribute == "coef_" or not isinstance(before, SelectKBest):  # a selector speaks for a tree
+        kept = np.mean(np.array(sizes) > 0, axis=0)
+        np.testing.assert_allclose(result.selection_frequency()[X.columns], kept)

@@ -235,3 +235,20 @@ def test_the_summary_says_when_seeds_change_nothing():
 def test_refusals(model, options, cause):
     with pytest.raises(ValueError, match=cause):
         cvk.evaluate(model, X, Y, **options)
+
+
+@pytest.mark.parametrize("before", [(), ("passthrough",)])
+def test_a_seed_inside_a_tuned_model_counts_up(before):
+    def tuned(tree, **keywords):
+        model = cvk.TunedModel(tree, {"max_depth": [3]}, **keywords)
+        return make_pipeline(*before, model) if before else model
+
+    models = trees(3, 7, max_depth=3)
+    result = cvk.evaluate(tuned(models[0]), X, Y, cv=PLAN, n_seeds=3)
+    np.testing.assert_allclose(result.oof, looped(models))
+    ideas = {"drop": [0], "cv": PLAN, "max_seeds": 3}
+    plain, nested = (cvk.ablate(m, X, Y, **ideas) for m in (models[0], tuned(models[0])))
+    np.testing.assert_allclose(nested[["low", "high"]], plain[["low", "high"]])
+    unset = tuned(ExtraTreeRegressor(), seed=1)
+    one, two = (cvk.evaluate(unset, X, Y, cv=PLAN, n_seeds=n).oof for n in (1, 2))
+    assert not np.allclose(one, two)
