@@ -25,8 +25,9 @@ def selection_frequency(record: Record) -> "pd.Series[float]":
         table = importances != 0
     else:
         raise ValueError(
-            f"{record.training.model} has no selection step, coefficients or importances, so it "
-            "doesn't say which features it kept."
+            f"{record.training.model} shows no selection step, coefficients or importances, so it "
+            "doesn't say which features it kept. Any inside a wrapper, such as a calibrator or a "
+            "ColumnTransformer, are not read: look at result.models for those."
         )
     shares = table.mean().rename("frequency").rename_axis("feature")
     return shares.sort_values(ascending=False, kind="stable")
