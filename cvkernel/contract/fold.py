@@ -174,7 +174,7 @@ class TrainingFold:
             values = self.encode(self.y) if is_column else None
             if pairs := list(self.repeat.within(self.plan_rows, most, values)):
                 layout = layout_of_pairs(pairs, len(self.plan_rows))
-                spacing = self.repeat.spacing_of(self.plan_rows)
+                spacing = self.repeat.spacing.take(self.plan_rows) if self.repeat.spacing else None
                 return FoldPlan(layout, "the outer plan's other folds", spacing=spacing)
             if self.drops_rows:
                 raise ValueError(

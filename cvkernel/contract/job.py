@@ -162,15 +162,12 @@ class Job:
 
     @cached_property
     def window(self) -> Array | None:
-        """The latest rows, and any extra ones, if the last time fold leaves out the earliest."""
+        """The latest rows, if the last time fold leaves out the earliest."""
         if not self.keeps_window or (times := self.plan.times) is None:
             return None
-        n_own, train = self.plan.n_rows - self.n_extra, self.plan[-1][0]
-        if (trained := times[train[train < n_own]]).min() == times.min():
+        if (trained := times[self.plan[-1][0]]).min() == times.min():
             return None
-        is_recent = times >= times.max() - np.ptp(trained)
-        is_recent[n_own:] = True
-        return np.flatnonzero(is_recent)
+        return np.flatnonzero(times >= times.max() - np.ptp(trained))
 
     def split(self, fold: int) -> tuple[Array, Rows | None]:
         """Return a fit's training rows and its scored rows."""

@@ -69,6 +69,7 @@ def evaluate(
         A weight per row for the fits alone, such as one that balances the classes.
     extra_rows
         `(X, y)` or `(X, y, weights)`: rows that each fit trains on, never scored or stopped on.
+        Time, purged and spatial folds refuse them.
     X_test
         Rows to predict with the models that `final` chooses.
     task

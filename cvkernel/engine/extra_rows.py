@@ -16,7 +16,6 @@ from cvkernel.data.schema import Schema, conform, schema_of
 from cvkernel.data.targets import Target, encode_target
 from cvkernel.folds.layouts import ById, Layout, Pairs, Partition, join_rows
 from cvkernel.folds.plan import FoldPlan
-from cvkernel.folds.time.timeline import Timeline
 from cvkernel.kernels.jit import Array
 from cvkernel.stats.audit.features import identical_rows, readable
 
@@ -35,6 +34,12 @@ def with_extra_rows(job: Job, extra_rows: Any, schema: Schema) -> Job:
         raise ValueError(
             "extra_rows have no queries to be ranked in. Add them to X, y and groups, with the "
             "fold id -1 in FoldPlan.from_ids."
+        )
+    if job.plan.has_dependent_rows:
+        raise ValueError(
+            "These folds keep rows apart in time or space, and nothing says when or where "
+            "extra_rows lie, so they could leak. Add them to X and y, and make the folds from all "
+            "the rows. fit_weight can weigh them."
         )
     X, y, weights = (*extra_rows, None)[:3]
     count = count_rows(X, _X)
@@ -118,7 +123,7 @@ def encode_like(y: Any, target: Target, name: str) -> Array:
 
 
 def _extended(plan: FoldPlan, count: int) -> FoldPlan:
-    """Put the extra rows in every training fold, each its own group, at the start of time."""
+    """Put the extra rows in every training fold, each its own group."""
     layout: Layout
     extra = np.arange(plan.n_rows, plan.n_rows + count)
     if isinstance(plan.layout, ById):
@@ -127,10 +132,8 @@ def _extended(plan: FoldPlan, count: int) -> FoldPlan:
     else:
         trains = [np.concatenate([train, extra]) for train, _ in plan]
         layout = Pairs(extra[-1] + 1, *join_rows(trains), *plan.layout.scored(), plan.repeat_bounds)
-    groups, timeline = None if plan.groups is None else _groups(plan.groups, count), None
-    if (times := plan.times) is not None:
-        timeline = Timeline(np.pad(times, (0, count), constant_values=times.min()), plan.gap)
-    return FoldPlan(layout, plan.scheme, groups, timeline=timeline, spacing=plan.spacing)
+    groups = None if plan.groups is None else _groups(plan.groups, count)
+    return FoldPlan(layout, plan.scheme, groups)
 
 
 def _groups(groups: Labels, count: int) -> Labels:

@@ -88,10 +88,6 @@ class Repeat:
                 "more folds or a shorter distance, or turn off the model's early stopping."
             )
 
-    def spacing_of(self, rows: Array) -> Spacing | None:
-        """Return any spacing of some rows, unless there are extra rows among them."""
-        return self.spacing.take(rows) if self.spacing and rows.max() < len(self.spacing) else None
-
     def _merged(self, rows: Array, most: int, strata: Array | None) -> Sequence[Array]:
         folds = self.folds_of(rows)
         if len(folds) <= most:
@@ -106,12 +102,9 @@ class Repeat:
 
 
 def _split_afresh(spacing: Spacing, rows: Array, most: int) -> Iterator[tuple[Array, Array]]:
-    """Split rows by the plan's rule where its folds can't. Extra rows, past its own, only train."""
-    own, extra = np.flatnonzero(rows < len(spacing)), np.flatnonzero(rows >= len(spacing))
-    part = spacing.take(rows[own])
-    for train, valid in part.pairs(part.fold_ids(most)):
-        if len(train):
-            yield np.append(own[train], extra), own[valid]
+    """Split rows by the plan's rule where its folds can't."""
+    part = spacing.take(rows)
+    return ((train, valid) for train, valid in part.pairs(part.fold_ids(most)) if len(train))
 
 
 def repeats_of(layout: Layout, spacing: Spacing | None) -> tuple[Repeat, ...]:

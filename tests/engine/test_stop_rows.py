@@ -66,15 +66,13 @@ def test_too_little_data():
         stopping(ROWS[:8] + 0.5, cv=2, groups=ROWS[:8] % 2)
 
 
-@pytest.mark.parametrize("extra", [False, True])
-def test_the_gap_also_comes_before_the_stop_rows(extra):
+def test_the_gap_also_comes_before_the_stop_rows():
     times = np.random.default_rng(0).permutation(400)
     recorder, plan = Recorder(stops_early=True), cvk.make_time_folds(times, 3, gap=28)
-    extra_rows = (np.array([-1]), np.array([0.5])) if extra else None
-    cvk.evaluate(recorder, times, ROWS + 0.5, cv=plan, n_jobs=1, extra_rows=extra_rows)
+    cvk.evaluate(recorder, times, ROWS + 0.5, cv=plan, n_jobs=1)
     assert [fold.stop.X.min() - fold.X.max() - 1 for fold in recorder.folds] == [28] * 4
     for fold in recorder.folds:
-        assert (fold.gap, -1 in fold.X) == (28, extra)
+        assert fold.gap == 28
         inner = fold.time_folds(5)  # the first fold's are shorter than the gap
         assert [fold.times[b].min() - fold.times[a].max() - 1 for a, b in inner] == [28] * 5
 

@@ -56,7 +56,9 @@ def named(values):
     ],
 )
 @pytest.mark.parametrize("model", [Ridge(), DecisionTreeRegressor(random_state=0)], ids=str)
-@pytest.mark.parametrize("plan", [PLAN, cvk.make_time_folds(np.arange(90), 2)], ids=str)
+@pytest.mark.parametrize(
+    "plan", [PLAN, cvk.FoldPlan.from_pairs([(range(30), range(60, 90))], 90)], ids=str
+)
 def test_extra_rows_equal_a_plain_loop(wrap, model, plan):
     extra = wrap(MORE_X), MORE_Y, np.full(40, 0.5)
     result = cvk.evaluate(model, wrap(X), pd.Series(Y), cv=plan, extra_rows=extra)
@@ -65,6 +67,20 @@ def test_extra_rows_equal_a_plain_loop(wrap, model, plan):
         weights = np.r_[np.ones(len(train)), extra[2]]
         model.fit(wrap(np.r_[X[train], MORE_X]), np.r_[Y[train], MORE_Y], sample_weight=weights)
         np.testing.assert_allclose(result.oof[valid], model.predict(wrap(X[valid])), atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    "cv",
+    [
+        cvk.make_time_folds(np.arange(90), 2),
+        list(cvk.TimeSeriesSplit(2).split(X)),
+        cvk.make_purged_folds(np.arange(90), np.arange(90) + 3),
+        cvk.make_spatial_folds(X),
+    ],
+)
+def test_folds_that_keep_neighbours_apart_refuse_extra_rows(cv):
+    with pytest.raises(ValueError, match="nothing says when or where extra_rows lie"):
+        cvk.evaluate(Ridge(), X, Y, cv=cv, extra_rows=(MORE_X, MORE_Y))
 
 
 def test_a_run_with_extra_rows_is_compared_blended_searched_and_saved(tmp_path):
@@ -93,7 +109,7 @@ def test_a_run_with_extra_rows_is_compared_blended_searched_and_saved(tmp_path):
         {"cv": PLAN},
         {"cv": 3, "groups": np.arange(90) % 15},
         {"cv": 3, "groups": (np.arange(90) % 15).astype(str)},
-        {"cv": cvk.make_time_folds(np.arange(90), 2)},
+        {"cv": [(range(30), range(60, 90))]},
     ],
 )
 def test_extra_rows_are_never_stopped_on(options):

@@ -66,13 +66,6 @@ def test_stop_rows_and_inner_folds_keep_the_distance(scheme, n_folds, inner):
 
 
 @every_scheme
-def test_they_do_with_extra_rows(scheme):
-    extra = np.arange(300, 310), np.zeros(10)
-    for model in Watcher(), cvk.TunedModel(Watcher(), {"task": ["regression"]}):
-        assert keeps_apart(scheme, model, MAKERS[scheme](2), extra_rows=extra)
-
-
-@every_scheme
 def test_that_check_can_fail(scheme):
     assert not keeps_apart(scheme, Watcher(), list(MAKERS[scheme](2)))
 

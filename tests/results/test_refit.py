@@ -90,12 +90,10 @@ def test_a_sliding_window_holds(model):
         assert "the latest window's 60 rows" in str(result.summary())
 
 
-def test_a_window_keeps_extra_rows_and_is_not_for_scikit_learns_names():
+def test_a_window_is_not_for_scikit_learns_names():
     cv = cvk.TimeSeriesSplit(3, max_train_size=40)
-    result = cvk.evaluate(Ridge(), X, Y, cv=cv, extra_rows=(NEW, TARGETS[200:]))
-    np.testing.assert_allclose(
-        result.final_model.coef_, Ridge().fit(ALL[160:], TARGETS[160:]).coef_
-    )
+    result = cvk.evaluate(Ridge(), X, Y, cv=cv)
+    np.testing.assert_allclose(result.final_model.coef_, Ridge().fit(X[160:], Y[160:]).coef_)
     grid = cvk.GridSearchCV(Ridge(), {"alpha": [1.0]}, cv=cv).fit(X, Y)
     np.testing.assert_allclose(grid.predict(NEW), plain(Ridge()))
 

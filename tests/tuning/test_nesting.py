@@ -91,7 +91,7 @@ def test_the_inner_search_trains_and_scores_as_the_outer_run_does(cv, weights):
     given = {"fit_weight": 1.0 + 9 * (NOISE > 0), "sample_weight": ROWS % 3 * 1.0}
     given = {name: given[name] for name in weights}
     extra = np.arange(900, 920), np.full(20, 5.0), np.full(20, 0.5)
-    grid, options = {"shift": [0, 1]}, {"scoring": "mse", "extra_rows": extra}
+    grid, options = {"shift": [0, 1]}, {"scoring": "mse", "extra_rows": extra if cv == 2 else None}
     tuned = cvk.TunedModel(Weighed(), grid, cv=2, scoring="mse")
     nested = cvk.evaluate(tuned, ROWS, NOISE, cv=cv, **options, **given)
     train, inner = nested.plan[0][0], nested.models[0]
