@@ -19,6 +19,11 @@ from cvkernel.folds.plan import FoldPlan
 from cvkernel.folds.time.forward import inner_time_folds
 from cvkernel.kernels.jit import Array
 
+NO_TIMES = (
+    "The folds go forward in time, but not in the order of the rows, so stop rows or inner folds "
+    "would train on their future. Pass FoldPlan.from_pairs(pairs, times=...) as cv."
+)
+
 
 @dataclass(frozen=True)
 class EarlyStopping:
@@ -76,6 +81,8 @@ class TrainingFold:
         The user's `fit_params`, with the values that have an entry per row cut to these rows.
     times
         A number per row that orders it in time, if the folds do.
+    lacks_times
+        Whether the folds go forward in time although they have no `times`.
     gap
         The time to leave out before any rows that are held out, in the units of `times`.
     all_classes
@@ -126,6 +133,7 @@ class TrainingFold:
     repeat: Repeat | None = None
     plan_rows: Array | None = None
     inner_fits: Mapping[tuple[int, int], Any] | None = None
+    lacks_times: bool = False
 
     def __post_init__(self) -> None:
         if self.all_classes is None:
@@ -162,6 +170,8 @@ class TrainingFold:
         They are the plan's other folds, or go forward in time. Otherwise, or if `n_splits` is set
         and the plan drops no rows, they are shuffled, with groups whole.
         """
+        if self.lacks_times:
+            raise ValueError(NO_TIMES)
         most, groups = n_splits or INNER_FOLDS, self.groups
         if self.times is not None:
             plan = self.time_folds(most)

@@ -323,6 +323,7 @@ class Job:
             task=None if target is None else target.task,
             params=cut_params(self.params, self.row_params, rows),
             times=take_rows(self.plan.times, rows),
+            lacks_times=self.outer_plan.lacks_times,
             gap=self.plan.gap,
             all_classes=None if target is None else target.classes,
             cancelled=cancelled,

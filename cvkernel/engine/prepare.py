@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from cvkernel.contract.fold import NO_TIMES
 from cvkernel.contract.job import Job, per_row_params
 from cvkernel.contract.learner import Learner
 from cvkernel.data.schema import Schema, respelt
@@ -62,6 +63,8 @@ def check_learner(job: Job, learner: Learner) -> list[str]:
     """Refuse a job that the learner can't fit, and return its notes on one that it can."""
     if learner.pairwise and np.shape(job.X) != (job.plan.n_rows,) * 2:
         raise ValueError(f"A precomputed kernel must be square, but X is {np.shape(job.X)}.")
+    if learner.stops_early and job.stopping != "scored_fold" and job.outer_plan.lacks_times:
+        raise ValueError(NO_TIMES)
     task = None if job.target is None else job.target.task
     notes = learner.check(job.X, task, job.weights is not None, job.params)
     if job.X_test is not None:

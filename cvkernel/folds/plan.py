@@ -141,6 +141,11 @@ class FoldPlan(CrossValidator):
         return not isinstance(self.layout, ById) and goes_forward(self.layout)
 
     @property
+    def lacks_times(self) -> bool:
+        """Whether the folds go forward, but nothing orders the rows within one."""
+        return self.timeline is None and self.is_forward
+
+    @property
     def has_dependent_rows(self) -> bool:
         """Whether the folds say that rows which are near in time or space are alike."""
         return self.spacing is not None or self.is_forward

@@ -60,7 +60,7 @@ def given_plan(
     """Read a plan, a splitter or index pairs."""
     if isinstance(cv, FoldPlan):
         require_length(cv.n_rows, "the plan", n_rows, "The data")
-        return cv
+        return _with_row_order(cv, cv) if cv.timeline is None else cv
     if isinstance(cv, PartitionSplitter):
         return cv.plan(X, y, **split_args)
     if isinstance(cv, type):
@@ -77,16 +77,17 @@ def given_plan(
             f"not {cv!r:.40}."
         )
     plan = FoldPlan(layout_of_pairs(pairs, n_rows, allow_overlap=allow_overlap), scheme)
-    return replace(plan, timeline=_row_order(cv, plan))
+    return _with_row_order(cv, plan)
 
 
-def _row_order(cv: Any, plan: FoldPlan) -> Timeline | None:
-    """A time series splitter says that the rows are in time order. Index pairs say nothing."""
+def _with_row_order(cv: Any, plan: FoldPlan) -> FoldPlan:
+    """Folds that go forward through the rows as they lie say that those are in time order."""
     is_series = any("TimeSeries" in kind.__name__ for kind in type(cv).__mro__)
-    if not is_series or isinstance(plan.layout, Partition):
-        return None
-    gaps = [int(valid.min() - train.max()) - 1 for train, valid in plan]
-    return Timeline(np.arange(plan.n_rows), min(gaps), ROW_ORDER) if min(gaps) >= 0 else None
+    if isinstance(plan.layout, Partition) or not (is_series or plan.is_forward):
+        return plan
+    if (gap := min(int(valid.min() - train.max()) - 1 for train, valid in plan)) < 0:
+        return plan
+    return replace(plan, timeline=Timeline(np.arange(plan.n_rows), gap, ROW_ORDER))
 
 
 def _refuse_many_folds(splitter: Any, X: Any, y: Any, split_args: dict[str, Any]) -> None:

@@ -148,19 +148,44 @@ def by_hand(times):
     return [(times < cut, (cut <= times) & (times < cut + 10)) for cut in (50, 60, 70)]
 
 
-@pytest.mark.parametrize("order", [np.arange(160), np.random.default_rng(0).permutation(160)])
-def test_pairs_are_treated_alike_in_any_row_order(order):
-    times = order // 2
-    timed = cvk.FoldPlan.from_pairs(by_hand(times), times=times)
-    for cv, note in ((timed, "scored from 50 to 79"), (by_hand(times), "have no times")):
-        recorder = Recorder(stops_early=True)
-        result = cvk.evaluate(recorder, times, order + 0.5, cv=cv, n_jobs=1)
-        latest = [fold.X.max() < fold.stop.X.min() for fold in recorder.folds]
-        assert latest == [cv is timed] * 4
-        assert note in str(result.summary())
-        assert "a refit on all rows" in str(result.summary())
-        with pytest.raises(ValueError, match="series in time"):
-            result.interval(method="bootstrap")
+IN_ORDER, SHUFFLED = np.arange(80), np.random.default_rng(0).permutation(160) // 2
+
+
+@pytest.mark.parametrize(
+    ("times", "cv", "note"),
+    [
+        (SHUFFLED, cvk.FoldPlan.from_pairs(by_hand(SHUFFLED), times=SHUFFLED), "from 50 to 79"),
+        (IN_ORDER, by_hand(IN_ORDER), "taken to be in time order"),
+        (IN_ORDER, cvk.FoldPlan.from_pairs(by_hand(IN_ORDER), 80), "taken to be in time order"),
+    ],
+)
+def test_stop_rows_and_inner_folds_follow_pairs_that_go_forward(times, cv, note):
+    recorder = Recorder(stops_early=True)
+    result = cvk.evaluate(recorder, times, times + 0.5, cv=cv, n_jobs=1)
+    assert [fold.X.max() < fold.stop.X.min() for fold in recorder.folds] == [True] * 4
+    for fold in recorder.folds:
+        assert all(fold.X[a].max() < fold.X[b].min() for a, b in fold.inner_folds())
+    assert note in str(result.summary())
+    assert "a refit on all rows" in str(result.summary())
+    with pytest.raises(ValueError, match="series in time"):
+        result.interval(method="bootstrap")
+
+
+def test_pairs_that_do_not_order_the_rows_have_no_stop_rows_or_inner_folds():
+    def run(model):
+        return cvk.evaluate(model, np.c_[SHUFFLED], SHUFFLED + 0.5, cv=by_hand(SHUFFLED), n_jobs=1)
+
+    plain, advice = run(RidgeCV()), r"from_pairs\(pairs, times="
+    assert "have no times" in str(plain.summary())
+    assert "a refit on all rows" in str(plain.summary())
+    with pytest.raises(ValueError, match="series in time"):
+        plain.interval(method="bootstrap")
+    with pytest.raises(ValueError, match=advice):
+        run(Recorder(stops_early=True))
+    with pytest.raises(ValueError, match=advice):
+        cvk.stack({"a": plain, "b": plain}, RidgeCV())
+    with pytest.raises(cvk.FitError, match=advice):
+        run(cvk.TunedModel(RidgeCV(), {"fit_intercept": [True, False]}))
 
 
 def test_pairs_with_times_must_go_forward():

@@ -26,8 +26,8 @@ def time_notes(plan: FoldPlan) -> Iterator[str]:
         yield f"Time folds, scored from {first} to {last}. {follows}"
     elif plan.timeline is not None:
         yield f"Time folds, with the rows taken to be in time order. {follows}"
-    elif plan.is_forward:
+    elif plan.lacks_times:
         yield (
-            "The folds go forward but have no times, so stop rows and inner folds ignore time. "
+            "The folds go forward but have no times, so any folds inside the model ignore time. "
             "Pass FoldPlan.from_pairs(pairs, times=...) as cv."
         )
