@@ -22,6 +22,8 @@ _EDGE = 0.02
 """A drawn value is at an edge if it is within this share of its range."""
 _SHARES = re.compile("sample|fraction|ratio|max_features|rsm")
 """The hyperparameters that end at 1."""
+_CAPS = re.compile("max_(depth|leaves)$")
+"""Those for which a booster takes 0 or -1 as no limit."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ class Simplicity:
                     f"simplest first, not {way!r:.40}."
                 )
             for params in candidates:
-                if name in params and _place(way, params[name]) is None:
+                if name in params and _place(way, name, params[name]) is None:
                     raise ValueError(
                         f"simpler[{name!r}] has no place for {params[name]!r:.40}. Make it a list "
                         "of all the values, with the simplest first."
@@ -54,7 +56,7 @@ class Simplicity:
 
     def key(self, params: Mapping[str, Any]) -> list[float]:
         """Sort the simplest first. A candidate that lacks a hyperparameter comes last."""
-        places = (_place(way, params[n]) if n in params else None for n, way in self.ways.items())
+        places = (_place(w, n, params[n]) if n in params else None for n, w in self.ways.items())
         return [math.inf if place is None else place for place in places]
 
     def sort(self, board: Standings, candidates: Sequence[int]) -> list[int]:
@@ -62,13 +64,14 @@ class Simplicity:
         return sorted(candidates, key=lambda c: (self.key(board.params[c]), board.standing(c)))
 
 
-def _place(way: Any, value: Any) -> float | None:
+def _place(way: Any, name: str, value: Any) -> float | None:
     if not isinstance(way, str):
         return way.index(value) if value in way else None
     value = math.inf if value is None else value  # which stands for no limit
     if not isinstance(value, numbers.Real):
         return None
-    return float(value) if way == "low" else -float(value)
+    size = math.inf if _CAPS.search(name) and value <= 0 else float(value)
+    return size if way == "low" else -size
 
 
 def standard_error(board: Standings) -> float:
@@ -138,10 +141,13 @@ def edge_notes(board: Standings, winner: int, ranges: Mapping[str, Any] | None) 
 
 def _side_of_grid(board: Standings, winner: int, name: str) -> str | None:
     """Either of two values is an edge, and a tie says that going on would change nothing."""
-    own = board.params[winner][name]
     places = {
-        c: _place("low", params[name]) for c, params in enumerate(board.params) if name in params
+        c: _place("low", name, params[name])
+        for c, params in enumerate(board.params)
+        if name in params
     }
+    own = places[winner]
+    assert own is not None
     others = {c: place for c, place in places.items() if place is not None and place != own}
     if len({*others.values()}) < 2 or any(board.merits[c] == board.merits[winner] for c in others):
         return None
@@ -160,6 +166,7 @@ def _side_of_range(drawn: Any, value: float) -> tuple[str | None, Any]:
 def _is_limit(name: str, end: Any, side: str) -> bool:
     """Tell whether the hyperparameter can hardly go any further."""
     if side == "high":
-        return bool(math.isinf(end) or (end == 1 and _SHARES.search(name.rpartition("__")[2])))
+        is_endless = _place("low", name, end) == math.inf
+        return bool(is_endless or (end == 1 and _SHARES.search(name.rpartition("__")[2])))
     least = 2 if name.endswith(("min_samples_split", "num_leaves", "max_leaf_nodes")) else 1
     return bool(end == 0 or (isinstance(end, numbers.Integral) and end in (least, -1)))

@@ -50,6 +50,18 @@ def test_a_tuned_model_takes_the_rule():
         assert found.best_params == by_hand(X[train], Y[train], KFold(4)).best_params_
 
 
+def test_a_depth_without_a_limit_is_not_the_simplest():
+    from lightgbm import LGBMRegressor
+
+    model, grid = LGBMRegressor(n_estimators=3, num_leaves=2, verbose=-1), {"max_depth": [-1, 2, 3]}
+    found = cvk.search(model, grid, X, Y, select="one_se", simpler={"max_depth": "low"})
+    assert found.table["mean_rmse"].nunique() == 1
+    assert found.best_params == {"max_depth": 2}
+    found = cvk.search(model.set_params(num_leaves=31), {"max_depth": [-1, 1, 2]}, X, Y)
+    assert found.best_params == {"max_depth": -1}
+    assert "edge of a range" not in str(found.summary())
+
+
 def shifts(values=(0, 0.1, 0.2, 3), **options):
     options = {"scoring": "mse", "select": "one_se", "simpler": {"shift": "high"}} | options
     grid = values if isinstance(values, dict) else {"shift": list(values)}
