@@ -12,6 +12,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from cvkernel.data.labels import Labels
 from cvkernel.folds.layouts import ById, Layout, Partition
 from cvkernel.folds.space.places import Places
 from cvkernel.folds.time.spans import Spans
@@ -29,6 +30,7 @@ class Repeat:
     layout: Layout
     folds: range
     spacing: Spacing | None = None
+    groups: Labels | None = None
 
     @cached_property
     def ids(self) -> Array:
@@ -72,7 +74,7 @@ class Repeat:
         More folds than `most` are merged, evenly by `strata`, which has a number for each row.
         """
         if self.spacing is not None and len(self.folds_of(rows)) < 2:
-            yield from _split_afresh(self.spacing, rows, most)
+            yield from self._split_afresh(self.spacing, rows, most)
             return
         for folds in self._merged(rows, most, strata):
             if len(train := np.flatnonzero(self.trained_by(folds)[rows])):
@@ -82,7 +84,7 @@ class Repeat:
         """Offer splits to stop early on, as `within` does. A spacing allows no others."""
         yield from self.within(rows, most)
         if self.spacing is not None:
-            yield from _split_afresh(self.spacing, rows, most)
+            yield from self._split_afresh(self.spacing, rows, most)
             raise ValueError(
                 "No rows to stop on keep the plan's distance and leave every class to fit on. Use "
                 "more folds or a shorter distance, or turn off the model's early stopping."
@@ -100,14 +102,17 @@ class Repeat:
             folds = folds[means.argsort(kind="stable")]
         return [folds[first::most] for first in range(most)]
 
+    def _split_afresh(self, rule: Spacing, rows: Array, most: int) -> Iterator[tuple[Array, Array]]:
+        """Split rows by the plan's rule where its folds can't, with no group on both sides."""
+        part, codes = rule.take(rows), rows if self.groups is None else self.groups.codes[rows]
+        for train, valid in part.pairs(part.fold_ids(most)):
+            if len(apart := train[~np.isin(codes[train], codes[valid])]):
+                yield apart, valid
 
-def _split_afresh(spacing: Spacing, rows: Array, most: int) -> Iterator[tuple[Array, Array]]:
-    """Split rows by the plan's rule where its folds can't."""
-    part = spacing.take(rows)
-    return ((train, valid) for train, valid in part.pairs(part.fold_ids(most)) if len(train))
 
-
-def repeats_of(layout: Layout, spacing: Spacing | None) -> tuple[Repeat, ...]:
+def repeats_of(
+    layout: Layout, spacing: Spacing | None, groups: Labels | None
+) -> tuple[Repeat, ...]:
     """Return the repeats, if each has enough folds and all score the same rows."""
     bounds = layout.repeat_bounds
     if spacing is None and np.diff(bounds).min() < 3:
@@ -117,7 +122,7 @@ def repeats_of(layout: Layout, spacing: Spacing | None) -> tuple[Repeat, ...]:
     else:
         is_same = len(bounds) == 2 or np.isin(np.bincount(layout.scored()[0]), (0, len(bounds) - 1))
     spans = pairwise(bounds.tolist()) if np.all(is_same) else ()
-    return tuple(Repeat(layout, range(*span), spacing) for span in spans)
+    return tuple(Repeat(layout, range(*span), spacing, groups) for span in spans)
 
 
 def partner_sets(fits: Sequence[tuple[Repeat, frozenset[int]]]) -> dict[int, frozenset[int]]:

@@ -153,7 +153,9 @@ class FoldPlan(CrossValidator):
     @cached_property
     def partitions(self) -> tuple[Repeat, ...]:
         """The repeats, if a fold's inner folds can be the other folds of its repeat."""
-        repeats = repeats_of(self.layout, self.spacing) if self.timeline is None else ()
+        repeats = (
+            repeats_of(self.layout, self.spacing, self.groups) if self.timeline is None else ()
+        )
         return () if repeats and self.is_forward else repeats
 
     @property

@@ -9,6 +9,7 @@ from sklearn.linear_model import LassoCV, Ridge
 from sklearn.neighbors import KNeighborsRegressor
 
 import cvkernel as cvk
+from tests.engine.adapters import Recorder
 from tests.folds.distances import distances
 
 RNG = np.random.default_rng(0)
@@ -63,6 +64,15 @@ def test_stop_rows_and_inner_folds_keep_the_distance(scheme, n_folds, inner):
     if inner is not None:
         model = cvk.TunedModel(model, {"task": ["regression"]}, **inner)
     assert keeps_apart(scheme, model, MAKERS[scheme](n_folds))
+
+
+def test_stop_rows_and_inner_folds_that_are_split_afresh_keep_groups_whole():
+    rows, recorder = np.arange(300), Recorder(stops_early=True)
+    plan = cvk.make_purged_folds(rows, rows, 2)
+    cvk.evaluate(recorder, rows, rows + 0.5, cv=plan, groups=rows // 25, n_jobs=1)
+    for fold in recorder.folds:
+        sides = [(fold.groups[a], fold.groups[b]) for a, b in fold.inner_folds()]
+        assert not any(np.isin(*pair).any() for pair in [(fold.groups, fold.stop.groups), *sides])
 
 
 @every_scheme
