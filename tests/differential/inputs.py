@@ -74,7 +74,8 @@ def draw_plan(rng, n_rows):
         lambda: cvk.make_folds(n_rows, 2, shuffle=False),
         lambda: cvk.make_folds(n_rows, 2, repeats=2, seed=seed),
         lambda: cvk.FoldPlan.from_ids(np.arange(n_rows) % 3 - 1),
-        lambda: list(cvk.TimeSeriesSplit(2).split(np.arange(n_rows))),
+        # Latest first, since folds that go forward give a model other inner folds than a loop does.
+        lambda: list(cvk.TimeSeriesSplit(2).split(np.arange(n_rows)))[::-1],
         lambda: list(
             cvk.ShuffleSplit(2, test_size=0.3, random_state=seed).split(np.arange(n_rows))
         ),
