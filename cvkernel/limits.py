@@ -116,5 +116,6 @@ def cgroup_limits(root: Path) -> list[int]:
 def free_memory() -> int:
     """Return the memory that this process can still take."""
     own = psutil.Process().memory_info()
-    used = own.rss - getattr(own, "shared", 0)  # the pages of a memmap can be dropped
+    # The pages of a memmap can be dropped. Only Linux counts them apart, and only it has cgroups.
+    used = own.rss - getattr(own, "shared", own.rss)
     return int(min(psutil.virtual_memory().available, total_memory() - used))

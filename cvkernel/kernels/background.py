@@ -21,6 +21,7 @@ from numba.core.registry import cpu_target
 
 from cvkernel.kernels import waiting
 from cvkernel.kernels.cache import KernelCache
+from cvkernel.kernels.threads import join_all
 
 _WORTH_SECONDS = 20
 """Ordinary fits that take longer than this are sure to outlast a compilation."""
@@ -29,11 +30,17 @@ _LEAST_SECONDS = 4
 _STALLED_SECONDS = 120
 _SCRIPT = """
 import gc, os, signal, sys, threading
-threading.Thread(target=lambda: (os.read(0, 1), os._exit(1)), daemon=True).start()
+name, niceness, *sys.path = sys.argv[1:]
+lifeline = os.dup(0)  # on Windows, importing NumPy hangs while a thread reads the standard input
+os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+threading.Thread(target=lambda: (os.read(lifeline, 1), os._exit(1)), daemon=True).start()
 signal.signal(signal.SIGINT, signal.SIG_IGN)
 gc.disable()
-name, niceness, *sys.path = sys.argv[1:]
-getattr(os, "nice", int)(int(niceness))
+if os.name != "nt":
+    os.nice(int(niceness))
+elif int(niceness):
+    import psutil
+    psutil.Process().nice(psutil.BELOW_NORMAL_PRIORITY_CLASS)
 from cvkernel.compiling import compile_set
 compile_set(name)
 os._exit(0)
@@ -64,7 +71,7 @@ def are_worth_using(name: str, plain_seconds: float) -> bool:
             return False
         if compiler is not None:
             with waiting.explained():  # if it fails or stalls, they are compiled on their call
-                compiler.join(_STALLED_SECONDS)
+                join_all([compiler], _STALLED_SECONDS)
     _ready.add(name)
     return True
 

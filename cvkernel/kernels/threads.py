@@ -5,8 +5,11 @@ GIL and run here. Chunks never depend on the thread count and are reduced in ord
 does any result.
 """
 
+import math
 import os
 import sys
+import threading
+import time
 from bisect import bisect_left, bisect_right
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -25,6 +28,8 @@ CHUNK_ROWS = 1 << 19
 """Rows per chunk, and so the size up to which a kernel stays on the calling thread."""
 LIGHT_ROWS = 2 * CHUNK_ROWS
 """The same for a sum at the speed of memory, which is over before another thread has woken."""
+WAKE_SECONDS = 0.2
+"""On Windows, Ctrl-C is not heard until a wait is over."""
 
 _Item = TypeVar("_Item")
 _Value = TypeVar("_Value")
@@ -51,6 +56,14 @@ def after_fork(renew: Callable[[], object]) -> None:
 
 
 after_fork(_pool.cache_clear)
+
+
+def join_all(threads: Sequence[threading.Thread], seconds: float = math.inf) -> None:
+    """Wait for threads to end, but no longer than this in all."""
+    deadline = time.monotonic() + seconds
+    for thread in threads:
+        while thread.is_alive() and (left := deadline - time.monotonic()) > 0:
+            thread.join(min(left, WAKE_SECONDS))
 
 
 def is_inside_fit() -> bool:

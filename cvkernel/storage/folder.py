@@ -23,6 +23,7 @@ from cvkernel.record.info import info_of
 from cvkernel.record.run import Record
 from cvkernel.storage import codec
 from cvkernel.storage.document import NewerFormatError, from_document, to_document
+from cvkernel.storage.files import usable_path
 from cvkernel.storage.manifest import DATA_FOLDER, MANIFEST, Manifest, commit, read_manifest
 from cvkernel.storage.model_files import read_models, write_models
 from cvkernel.storage.predictors import describe_predictors, read_predictors
@@ -37,7 +38,7 @@ def save(record: Record, path: str | os.PathLike[str], search: Any = None) -> No
 
     `search` is plain data about the search that the record won.
     """
-    root = Path(path).expanduser()
+    root = usable_path(path)
     if _holds_a_result(root) and record.models_withheld:
         raise ValueError(
             f"Saving over {root} could lose models, since this result's "
@@ -123,7 +124,7 @@ def _load(
     path: str | os.PathLike[str], read: Callable[[dict[str, Any], Manifest], Record]
 ) -> tuple[Record, Any]:
     """Read a folder that `save` wrote. If a save replaces it meanwhile, read the new one."""
-    root = Path(path).expanduser()
+    root = usable_path(path)
     while True:
         manifest = read_manifest(root)
         try:
@@ -132,6 +133,9 @@ def _load(
             record = read(document, manifest)
         except NewerFormatError:
             raise
+        except PermissionError:  # which is how Windows reports a file that is being deleted
+            if read_manifest(root) == manifest:
+                raise
         except (*_DAMAGE, FileNotFoundError) as error:
             if read_manifest(root) == manifest:
                 raise ValueError(f"The saved result in {path} is damaged: {error!r}") from error

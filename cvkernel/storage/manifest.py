@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from cvkernel.storage.files import write_atomically
+from cvkernel.storage.files import when_free, write_atomically
 
 FORMAT, VERSION = "cvkernel result", 3
 MANIFEST = "result.json"
@@ -37,7 +37,7 @@ class Manifest:
 def read_manifest(root: Path) -> Manifest:
     """Read a result's manifest, or say why the folder holds no result that this release opens."""
     try:
-        found = json.loads((root / MANIFEST).read_bytes())
+        found = json.loads(when_free((root / MANIFEST).read_bytes))
     except (FileNotFoundError, NotADirectoryError):
         raise FileNotFoundError(f"{root} is not a saved result: it has no {MANIFEST}.") from None
     except ValueError:

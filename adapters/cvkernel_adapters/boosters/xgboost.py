@@ -264,14 +264,15 @@ class XGBoostAdapter(BoosterAdapter):
     @classmethod
     def read(cls, file: Path, is_classifier: bool) -> tuple[Any, Any]:
         """Load XGBoost's own format, into the kind of model that wrote it."""
-        written = json.loads(xgboost.Booster(model_file=file).attr("scikit_learn") or "{}")
+        saved = bytearray(file.read_bytes())  # XGBoost can't open a long path on Windows
+        written = json.loads(xgboost.Booster(model_file=saved).attr("scikit_learn") or "{}")
         is_ranker = written.get("_estimator_type") == "ranker"
         kind = xgboost.XGBClassifier if is_classifier else xgboost.XGBRegressor
         kind = xgboost.XGBRanker if is_ranker else kind
         model = kind(
             enable_categorical=True, missing=float(file.with_name("missing.txt").read_text("ascii"))
         )
-        model.load_model(file)
+        model.load_model(saved)
         return kind(), model
 
 

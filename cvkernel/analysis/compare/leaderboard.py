@@ -4,7 +4,6 @@ import math
 import os
 from collections.abc import Mapping
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,6 +20,7 @@ from cvkernel.data.options import require_choice, require_share
 from cvkernel.record.run import Record
 from cvkernel.stats.intervals import NoIntervalError, holm
 from cvkernel.stats.selection import against_the_best
+from cvkernel.storage.files import usable_path
 from cvkernel.storage.folder import load, load_without_models
 from cvkernel.storage.manifest import MANIFEST
 
@@ -77,7 +77,7 @@ def read_records(
     require_choice(trust, "trust", (True, False, None))
     if not isinstance(results, str | os.PathLike):
         return records_of(results)
-    root = Path(results).expanduser()
+    root = usable_path(results)
     if not root.is_dir():
         raise FileNotFoundError(f"{root} is not a folder.")
     if (root / MANIFEST).exists():

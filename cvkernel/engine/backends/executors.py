@@ -13,7 +13,7 @@ import numpy as np
 
 from cvkernel.contract.job import Job
 from cvkernel.engine.backends.allocation import Budget
-from cvkernel.engine.backends.local import WAKE_SECONDS, Fits
+from cvkernel.engine.backends.local import Fits
 from cvkernel.engine.backends.pickling import Packed, pack, unpack
 from cvkernel.engine.backends.remote import (
     CallerState,
@@ -26,7 +26,7 @@ from cvkernel.engine.backends.remote import (
 )
 from cvkernel.engine.batches import FitBatch
 from cvkernel.engine.fitting import Fit
-from cvkernel.kernels.threads import after_fork, is_inside_fit
+from cvkernel.kernels.threads import WAKE_SECONDS, after_fork, is_inside_fit
 
 _IN_FLIGHT = 256
 _USUAL_WORKERS = 4

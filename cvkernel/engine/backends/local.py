@@ -3,7 +3,6 @@
 import contextvars
 import ctypes
 import threading
-import time
 from collections import deque
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing, nullcontext, suppress
@@ -16,10 +15,9 @@ from cvkernel.engine.backends.rng_lock import global_generators
 from cvkernel.engine.backends.shutdown import abandoned
 from cvkernel.engine.batches import FitBatch, run_batch
 from cvkernel.engine.fitting import Fit
+from cvkernel.kernels.threads import WAKE_SECONDS, join_all
 from cvkernel.limits import thread_settings
 
-WAKE_SECONDS = 0.2
-"""On Windows, a wait without a timeout doesn't hear Ctrl-C."""
 _POLITE_SECONDS, _GRACE_SECONDS = 0.3, 1.2
 _MOST_UNREAD = 80
 """Fits that the caller has yet to take. Those of one fold's batch all have room."""
@@ -92,12 +90,12 @@ class Threads:
             self._cancelled.set()
             threads = list(self._threads) if self.n_unfinished else []
         abandoned.update(threads)
-        _join(threads, _POLITE_SECONDS)
+        join_all(threads, _POLITE_SECONDS)
         for thread in [] if self.interruptible else filter(threading.Thread.is_alive, threads):
             ctypes.pythonapi.PyThreadState_SetAsyncExc(  # raised at its next line of Python
                 ctypes.c_ulong(thread.ident or 0), ctypes.py_object(SystemExit)
             )
-        _join(threads, _GRACE_SECONDS)
+        join_all(threads, _GRACE_SECONDS)
 
     def _take(self) -> FitBatch | None:
         room = self.allocation.at_once(self._n_running + len(self._waiting))
@@ -140,9 +138,3 @@ class Threads:
                 self._values.put(value, timeout=WAKE_SECONDS)
                 return True
         return False
-
-
-def _join(threads: list[threading.Thread], seconds: float) -> None:
-    deadline = time.perf_counter() + seconds
-    for thread in threads:
-        thread.join(max(deadline - time.perf_counter(), 0))

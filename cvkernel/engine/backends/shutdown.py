@@ -7,11 +7,14 @@ interpreter that is shutting down.
 import atexit
 import gc
 import io
+import os
 import signal
 import sys
 import threading
 from contextlib import suppress
 from weakref import WeakSet
+
+from cvkernel.kernels.threads import join_all
 
 abandoned: WeakSet[threading.Thread] = WeakSet()
 
@@ -32,8 +35,7 @@ class _AfterExitHandlers:
         if not isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
             print("Waiting for CatBoost to finish a fit. Ctrl-C exits now.", file=sys.stderr)
             with suppress(KeyboardInterrupt):
-                for thread in fits:
-                    thread.join()
+                join_all(fits)
                 return
         _exit_as_interrupted()
 
@@ -44,7 +46,7 @@ def _exit_as_interrupted() -> None:
             with suppress(Exception):
                 item.flush()
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    signal.raise_signal(signal.SIGINT)
+    os.kill(os.getpid(), signal.SIGINT)  # on Windows, any gentler exit unloads CatBoost mid-fit
 
 
 atexit.register(id, _AfterExitHandlers())

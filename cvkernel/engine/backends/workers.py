@@ -4,6 +4,7 @@ Each is a loky pool of its own, so that a crash names its fit and harms no other
 pool would also hold whatever other libraries' tasks had imported or set there.
 """
 
+import ctypes
 import importlib
 import mmap
 import multiprocessing
@@ -17,7 +18,7 @@ import warnings
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from multiprocessing.connection import Connection
 from multiprocessing.util import Finalize
 from pathlib import Path
@@ -27,7 +28,6 @@ import numpy as np
 
 from cvkernel.contract.job import Job
 from cvkernel.engine.backends.allocation import Allocation
-from cvkernel.engine.backends.local import WAKE_SECONDS
 from cvkernel.engine.backends.memory import workers_that_fit
 from cvkernel.engine.backends.pickling import Packed, is_users, pack, unpack
 from cvkernel.engine.backends.remote import (
@@ -41,9 +41,10 @@ from cvkernel.engine.backends.remote import (
 from cvkernel.engine.batches import FitBatch
 from cvkernel.engine.fitting import Fit
 from cvkernel.kernels.labels import codes_among
+from cvkernel.kernels.threads import WAKE_SECONDS
 from cvkernel.limits import at_most, current_limit
 
-_IDLE_SECONDS = 300
+_IDLE_SECONDS, _UNLOAD_SECONDS = 300, 2
 _ALIGNMENT = 64
 _TASK_SECONDS, _MOST_PER_TASK = 0.2, 64
 """Quick batches are handed over several at a time."""
@@ -75,6 +76,7 @@ class Workers:
     def __init__(self, job: Job):
         self._job = job
         self._packed: tuple[Packed, _JobFile] | None = None
+        self._files = ExitStack()
         self._is_able = True
         self._ready: list[_Worker] = []
         self._tasks: dict[Future[Any], _Task] = {}
@@ -88,7 +90,7 @@ class Workers:
             self._is_able = False
             if not multiprocessing.current_process().daemon:
                 with suppress(Exception):  # it can't be pickled, or the disk is full
-                    self._packed, self._is_able = _write(self._job, batches), True
+                    self._packed, self._is_able = _write(self._job, batches, self._files), True
         return self._is_able
 
     def run(
@@ -120,13 +122,13 @@ class Workers:
     def close(self) -> None:
         """Keep the workers for later runs, and remove the job's file."""
         workers = self._ready + [task.worker for task in self._tasks.values()]
+        unloading = [worker.submit(_unload) for worker in workers]
+        # On Windows, the user can't delete a file that a worker still maps.
+        wait(unloading[: len(self._ready)], _UNLOAD_SECONDS)
         self._ready, self._tasks = [], {}
-        for worker in workers:
-            worker.submit(_unload)
         _idle.setdefault(os.getpid(), [])[:0] = workers
-        if self._packed is not None:
-            with suppress(OSError):  # on Windows, the last worker to let go of it removes it
-                self._packed[1].path.unlink()
+        with suppress(OSError):  # a worker came first
+            self._files.close()
 
     def _running(self) -> list[Future[Any]]:
         return [future for future, task in self._tasks.items() if task.batches]
@@ -258,19 +260,19 @@ def _versions(modules: Iterable[str]) -> dict[str, str]:
     return {name: str(vars(sys.modules[name]).get("__version__")) for name in packages}
 
 
-def _write(job: Job, batches: Sequence[FitBatch]) -> tuple[Packed, _JobFile]:
+def _write(job: Job, batches: Sequence[FitBatch], files: ExitStack) -> tuple[Packed, _JobFile]:
     packed, buffers = pack_job(job, CallerState.here(), batches, for_workers=True)
-    handle, name = tempfile.mkstemp(prefix="cvkernel-")
     spans = []
-    try:
-        with os.fdopen(handle, "wb") as file:
-            for part in (memoryview(packed.data), *(buffer.raw() for buffer in buffers)):
-                start = file.seek(-file.tell() % _ALIGNMENT, os.SEEK_CUR)
-                spans.append(slice(start, start + file.write(part)))
-    except BaseException:
-        Path(name).unlink()
-        raise
-    return packed, _JobFile(Path(name), spans, _versions(packed.modules), current_limit("blas"))
+    with ExitStack() as undo:
+        # Windows can't delete a mapped file, but it removes this kind when all have let go of it.
+        file = undo.enter_context(tempfile.NamedTemporaryFile(prefix="cvkernel-"))
+        for part in (memoryview(packed.data), *(buffer.raw() for buffer in buffers)):
+            start = file.seek(-file.tell() % _ALIGNMENT, os.SEEK_CUR)
+            spans.append(slice(start, start + file.write(part)))
+        file.flush()
+        files.push(undo.pop_all())
+    path = Path(file.name)
+    return packed, _JobFile(path, spans, _versions(packed.modules), current_limit("blas"))
 
 
 # The rest runs in a worker.
@@ -300,11 +302,22 @@ def _prepare(modules: Iterable[str], file: _JobFile) -> None:
 
 def _open(file: _JobFile) -> PackedJob:
     if file.path not in _loaded:
-        with file.path.open("rb") as stream:
+        with open(file.path, "rb", opener=_open_shared) as stream:
             memory = memoryview(mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_COPY))
         data, *buffers = (memory[span] for span in file.spans)
         _loaded[file.path] = PackedJob(bytes(data), buffers)
     return _loaded[file.path]
+
+
+def _open_shared(path: str, flags: int) -> int:
+    """Open a file to read it, while others may write or delete it."""
+    if sys.platform == "win32":
+        import msvcrt
+
+        read, share_all, existing = 1 << 31, 7, 3
+        handle = ctypes.windll.kernel32.CreateFileW(path, read, share_all, None, existing, 0, None)
+        return msvcrt.open_osfhandle(handle, flags)
+    return os.open(path, flags)
 
 
 def _unload() -> None:

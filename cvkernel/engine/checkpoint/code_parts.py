@@ -28,7 +28,8 @@ from cvkernel.engine.user_code import home_of, is_installed, is_library, is_own_
 
 _IMMUTABLE_TYPE = 1 << 8
 _CLASS_BOOKKEEPING = re.compile(
-    r"_abc_impl|__(dict|weakref|doc|module|slotnames|firstlineno|annotat\w+)__"
+    r"_abc_impl|__(dict|weakref|doc|module|slotnames|annotat\w+)__"
+    r"|__(firstlineno|static_attributes|classdictcell)__"
     r"|__pydantic_(core_schema|validator|serializer|parent_namespace)__"
 )
 _MODULE_BOOKKEEPING = re.compile(
@@ -62,6 +63,8 @@ def version_of(module: Any) -> tuple[str, str]:
     if file.endswith(tuple(EXTENSION_SUFFIXES)) and not is_installed(module):
         return module, hashlib.sha256(Path(file).read_bytes()).hexdigest()
     package = str(module).partition(".")[0]
+    if package in sys.stdlib_module_names:  # whose `__version__` is deprecated
+        return "", ""
     return str(getattr(sys.modules.get(package), "__version__", "")), _release(package)
 
 

@@ -23,7 +23,7 @@ from cvkernel.engine.checkpoint.hashing import Hashed, hash_with_code
 from cvkernel.engine.checkpoint.keys import fit_inputs, model_inputs
 from cvkernel.engine.fitting import Fit, apply_model
 from cvkernel.record.models import FoldModel
-from cvkernel.storage.files import write_atomically
+from cvkernel.storage.files import usable_path, write_atomically
 from cvkernel.storage.pickles import ModelPickler
 
 _FORMAT = 2
@@ -33,7 +33,7 @@ class Checkpoint:
     """The saved fits of one job. Nothing is ever deleted."""
 
     def __init__(self, path: str | os.PathLike[str], job: Job):
-        self._root, self._job = Path(path).expanduser(), job
+        self._root, self._job = usable_path(path), job
         self._names = dict(sorted(path.names.items()) if isinstance(path, CheckpointFolder) else ())
         try:
             self._root.mkdir(parents=True, exist_ok=True)
