@@ -4,9 +4,18 @@ BIN := $(VENV)/bin
 # Some machines pin OpenBLAS to an old kernel, which would slow both sides of a benchmark.
 BENCH := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/pytest -q --benchmark-quiet -W ignore
 KERAS_TESTS := tests/adapters/networks/keras
+# The core's tests, in environments without torch or Keras. TESTS may name others, or add options.
+TESTS ?= @tests/core.txt
+WORKERS ?= auto
+CORE = -m pytest -q -n $(WORKERS) --maxprocesses 4 $(TESTS)
+QUICK ?= .venv-quick
+WINDOWS ?= .venv-windows
+NEWEST_PYTHON ?= 3.15
+NEWEST ?= .venv-python$(NEWEST_PYTHON)
 
-.PHONY: demo docs docs-output test test-wide test-bounds test-installs test-tensorflow test-oldest bench bench-everyday bench-tuning bench-wide
+.PHONY: demo docs docs-output test test-quick test-windows test-newest-python test-wide test-bounds test-installs test-tensorflow test-oldest bench bench-everyday bench-tuning bench-wide
 
+.PRECIOUS: %/bin/python
 %/bin/python:
 	$(PYTHON) -m venv $*
 	$*/bin/python -m pip install --quiet "pip>=25.1"
@@ -55,6 +64,27 @@ test: $(VENV)/.test
 	$(BIN)/lint-imports
 	KERAS_BACKEND=jax $(BIN)/pytest -q -n auto --maxprocesses 4
 	KERAS_BACKEND=torch $(BIN)/pytest -q -n auto --maxprocesses 4 $(KERAS_TESTS)
+
+%/.core: pyproject.toml | %/bin/python
+	$*/bin/python -m pip install --quiet --editable . --group quick
+	touch $@
+
+test-quick: $(QUICK)/.core
+	$(QUICK)/bin/python $(CORE) -m "not slow"
+
+$(NEWEST)/bin/python:
+	micromamba create --yes --quiet --prefix $(abspath $(NEWEST)) --channel conda-forge \
+		python=$(NEWEST_PYTHON) pip
+
+test-newest-python: $(NEWEST)/.core
+	$(NEWEST)/bin/python $(CORE)
+
+$(WINDOWS)/.installed: pyproject.toml | $(QUICK)/bin/python
+	.ci/wine $(WINDOWS) install $(QUICK)/bin/python
+	touch $@
+
+test-windows: $(WINDOWS)/.installed
+	.ci/wine $(WINDOWS) python $(CORE)
 
 # The differential test, in two halves at once, on the newest releases of the frameworks.
 DRAWS ?= 3500

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import cvkernel
+from tests.optional import reason_to_skip
 
 os.environ.setdefault("KERAS_BACKEND", "jax")
 os.environ.setdefault("MPLBACKEND", "Agg")
@@ -26,3 +27,21 @@ settings.load_profile("quick")
 @pytest.fixture(autouse=True)
 def _names_for_docstrings(doctest_namespace):
     doctest_namespace.update(cvk=cvkernel, np=np)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    report = yield
+    return _skipped_if_missing(report, getattr(report, "call", None))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(call):
+    return _skipped_if_missing((yield), call)
+
+
+def _skipped_if_missing(report, call):
+    """Skip a file, a test or a docstring that failed to import an optional package."""
+    if report.failed and call and call.excinfo and (reason := reason_to_skip(call.excinfo.value)):
+        report.outcome, report.longrepr = "skipped", (report.fspath, 1, reason)
+    return report

@@ -65,6 +65,9 @@ def main(kinds):
             stdout=subprocess.DEVNULL,
         )
         wheel, sdist = next(Path(dist).glob("*.whl")), next(Path(dist).glob("*.tar.gz"))
+        subprocess.run(
+            [sys.executable, "-m", "twine", "check", "--strict", wheel, sdist], check=True
+        )
         sources = {
             "wheel": wheel,
             "sdist": sdist,

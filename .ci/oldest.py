@@ -9,6 +9,8 @@ project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text
 ]
 for group in (project["dependencies"], *project["optional-dependencies"].values()):
     for requirement in group:
+        if ";" in requirement:  # a higher bound for another system
+            continue
         name, version = re.fullmatch(r"([\w-]+)(?:\[.*\])?>=(.+)", requirement).groups()
         print(f"{name}=={version}")
         if name == "xgboost":

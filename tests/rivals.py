@@ -3,23 +3,25 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from importlib.util import find_spec
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 import scipy.stats
 import sklearn.metrics
 import sklearn.model_selection
 
 import cvkernel as cvk
+from tests.optional import pl
 
 IS_REFERENCE = tuple(map(int, sklearn.__version__.split(".")[:2])) >= (1, 9)
 """Earlier releases of scikit-learn differ from the one that we follow in some corners."""
 needs_reference = pytest.mark.skipif(not IS_REFERENCE, reason="scikit-learn has changed since")
 SHAPES = ("plain", "ties", "one class", "huge", "tiny", "sorted", "constant", "rare")
 LABELS = ("int64", "int8", "uint16", "float32", "float64", "bool", "shifted", "sparse", "text")
-CONTAINERS = ("numpy", "strided", "list", "pandas", "nullable", "category", "polars")
+CONTAINERS = ("numpy", "strided", "list", "pandas", "nullable", "category")
+CONTAINERS += ("polars",) if find_spec("polars") else ()
 
 
 @dataclass(frozen=True)

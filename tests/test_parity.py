@@ -74,6 +74,7 @@ def test_same_answer(rival, sample, data, monkeypatch):
 
 
 @rivals
+@pytest.mark.slow
 def test_same_answer_on_threads(rival):
     slow = "Group" in rival.name or rival.variant in ("multilabel", "chosen labels", "ovo")
     n_rows = 70_000 if slow or rival.variant == "multiclass" else 600_000

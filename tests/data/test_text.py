@@ -6,7 +6,6 @@ import re
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
 from hypothesis import given
@@ -15,6 +14,7 @@ from hypothesis import strategies as st
 from cvkernel.data.text.advice import refuse_unclear
 from cvkernel.data.text.categories import respell, respell_by_shape, shapes_of
 from cvkernel.data.text.readings import parse_numbers, read_text_columns, read_values
+from tests.optional import pl
 
 ROWS = np.arange(300)
 DECIMALS, WHOLE = [f"{row}.25" for row in ROWS], [str(1000 + row) for row in ROWS]
@@ -136,14 +136,20 @@ def follow_advice(X):
     found = {}
     for purpose, code in re.findall(r"For (\w+)[^:]*: ((?:pd|pl|X)\b.*)", str(caught.value)):
         column = eval(code, names)
-        column = X.select(column).to_series().to_pandas() if type(X) is pl.DataFrame else column
+        column = X.select(column).to_series().to_pandas() if hasattr(X, "with_columns") else column
         found.setdefault(purpose, []).append(column)
     assert found["categories"][0].dtype == "category"
     return found
 
 
 tables = pytest.mark.parametrize(
-    "wrap", [pd.DataFrame, pl.DataFrame, pa.table, lambda c: np.array([*c.values()], object).T]
+    "wrap",
+    [
+        pd.DataFrame,
+        lambda c: pl.DataFrame(c),
+        pa.table,
+        lambda c: np.array([*c.values()], object).T,
+    ],
 )
 AMOUNTS = (ROWS - 20) * 37.25
 

@@ -6,11 +6,9 @@ import warnings
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
 import scipy.sparse
-import torch
 from sklearn import metrics, model_selection
 from sklearn.base import clone
 from sklearn.datasets import (
@@ -34,6 +32,7 @@ from sklearn.utils import all_estimators
 import cvkernel as cvk
 from cvkernel_adapters.scikit.methods import _PREDICTS_LIKELIEST
 from tests.engine.adapters import MeanAdapter, Recorder
+from tests.optional import pl, torch
 
 X, Y = make_classification(150, 5, random_state=0)
 IRIS, DIABETES = load_iris(return_X_y=True), load_diabetes(return_X_y=True)
@@ -268,11 +267,11 @@ ROWS = np.arange(12.0)[:, None] * [1, 1]
 CONTAINERS = {
     "cube": (ROWS.reshape(12, 2, 1), lambda part: part[:, 0, 0]),
     "pandas": (pd.DataFrame(ROWS, index=[5] * 12), lambda part: part[0]),
-    "polars": (pl.DataFrame(ROWS), lambda part: part[:, 0]),
+    "polars": (lambda: pl.DataFrame(ROWS), lambda part: part[:, 0]),
     "arrow": (pa.table({"a": ROWS[:, 0]}), lambda part: part["a"].to_numpy()),
     "sparse": (scipy.sparse.csc_array(ROWS), lambda part: part.toarray()[:, 0]),
     "ragged": ([[0] * n for n in range(12)], lambda part: map(len, part)),
-    "tensor": (torch.tensor(ROWS), lambda part: part[:, 0]),
+    "tensor": (lambda: torch.tensor(ROWS), lambda part: part[:, 0]),
     "dict": ({"a": ROWS, "b": list("abcdefghijkl")}, lambda part: part["a"][:, 0]),
     "tuple": ((ROWS, pd.Series(ROWS[:, 0])), lambda part: part[1]),
 }
@@ -281,6 +280,7 @@ CONTAINERS = {
 @pytest.mark.parametrize("kind", CONTAINERS)
 def test_the_model_gets_the_container_that_the_user_gave(kind):
     (data, first_column), recorder = CONTAINERS[kind], Recorder()
+    data = data() if callable(data) else data
     params = {"offset": np.arange(12), "verbose": [1, 2]}
     result = cvk.evaluate(
         recorder,

@@ -180,7 +180,7 @@ def test_it_is_a_full_result(classifier, tmp_path):
     assert classifier.feature_importances(X=TABLE).index[0] == "a"
     assert set(classifier.feature_importances("model").index) == {"<b>first</b>", "rest"}
     classifier.report(tmp_path / "page.html")
-    page = (tmp_path / "page.html").read_text()
+    page = (tmp_path / "page.html").read_text("utf-8")
     assert "second-level model" in page
     assert "<b>first" not in page
 

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
 import scipy.sparse
@@ -15,6 +14,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 import cvkernel as cvk
 from cvkernel.contract.monitor import monitor_for
 from tests.engine.adapters import Recorder
+from tests.optional import pl
 
 RNG = np.random.default_rng(0)
 X, MORE_X = RNG.normal(size=(90, 2)), RNG.normal(size=(40, 2)) + 5
@@ -50,7 +50,7 @@ def named(values):
         np.asarray,
         np.ndarray.tolist,
         named,
-        pl.DataFrame,
+        lambda values: pl.DataFrame(values),
         scipy.sparse.csc_matrix,
         lambda values: pa.Table.from_pandas(named(values)),
     ],
@@ -227,14 +227,14 @@ def test_a_monitor_follows_the_positive_class(pos_label, recall):
     [
         ((X.tolist(), (Y > 0).tolist()), (named(MORE_X), pd.DataFrame({"y": MORE_Y > 5}))),
         ((X, (Y > 0).tolist()), (MORE_X.tolist(), MORE_Y[:, None] > 5)),
-        ((named(X), pd.Series(Y > 0)), (pl.from_pandas(named(MORE_X)), (MORE_Y > 5) * 1)),
+        ((named(X), pd.Series(Y > 0)), lambda: (pl.from_pandas(named(MORE_X)), (MORE_Y > 5) * 1)),
         ((named(X), pd.Series(Y > 0) * 1), (pa.Table.from_pandas(named(MORE_X)), MORE_Y > 5)),
     ],
 )
 def test_extra_rows_may_come_in_another_container(own, extra):
     model = DecisionTreeClassifier(random_state=0, max_depth=2)
     expected = cvk.evaluate(model, X, Y > 0, cv=PLAN, extra_rows=(MORE_X, MORE_Y > 5))
-    found = cvk.evaluate(model, *own, cv=PLAN, extra_rows=extra)
+    found = cvk.evaluate(model, *own, cv=PLAN, extra_rows=extra() if callable(extra) else extra)
     np.testing.assert_array_equal(found.oof_proba, expected.oof_proba)
 
 

@@ -44,6 +44,7 @@ def test_python_and_its_libraries_are_installed(name):
 
 
 @pytest.mark.skipif(os.name == "nt", reason="needs symbolic links")
+@pytest.mark.slow
 def test_libraries_in_a_folder_of_any_name_can_be_run_saved_and_checkpointed(tmp_path):
     (tmp_path / "deps").symlink_to(sysconfig.get_path("purelib"))
     script = f"""

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
 import scipy.sparse
@@ -20,6 +19,7 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 import cvkernel as cvk
 from cvkernel.data.rows import count_rows, take_rows
+from tests.optional import pl
 
 X = np.random.default_rng(0).normal(50, 10, size=(24, 3))
 Y = X @ [1.0, 2.0, 3.0]
@@ -76,6 +76,10 @@ CONTAINERS = {
 }
 
 
+def is_polars(data):
+    return "polars" in sys.modules and isinstance(data, pl.DataFrame)
+
+
 def overwrite(data):
     """Write wherever the container's own methods, or scikit-learn, would."""
     if isinstance(data, np.ndarray):
@@ -94,9 +98,9 @@ def overwrite(data):
     elif isinstance(data, pd.Series):
         overwrite(data.to_numpy())
         data.array[:] = data.array[[0] * len(data)]
-    elif isinstance(data, pl.DataFrame | pa.Table):
+    elif is_polars(data) or isinstance(data, pa.Table):
         overwrite([column.to_numpy() for column in data])
-        if isinstance(data, pl.DataFrame):
+        if is_polars(data):
             data[0, 0] = 0.0
     elif scipy.sparse.issparse(data):
         overwrite(data.data)
@@ -142,7 +146,7 @@ def overwriting_scorer(model, X, y, sample_weight=None):
 def content(data):
     if isinstance(data, pd.DataFrame | pd.Series):
         return content(data.to_numpy(object))
-    if isinstance(data, pl.DataFrame | pa.Table):
+    if is_polars(data) or isinstance(data, pa.Table):
         return content([column.to_numpy() for column in data])
     if scipy.sparse.issparse(data):
         return content(data.toarray())

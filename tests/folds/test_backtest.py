@@ -5,7 +5,6 @@ import pickle
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
 from hypothesis import assume, given
@@ -16,6 +15,7 @@ from sklearn.linear_model import Ridge, RidgeCV
 import cvkernel as cvk
 from examples import backtest
 from tests.engine.adapters import Recorder
+from tests.optional import pl
 
 DAYS = pd.Series(pd.date_range("2022-01-01", "2024-06-17"))
 PANEL = pd.Series(np.tile(pd.date_range("2020-01-01", periods=48, freq="MS"), 3))
@@ -100,7 +100,7 @@ def test_days_follow_the_local_clock_and_business_days_skip_weekends():
 @pytest.mark.parametrize(
     "wrap",
     [
-        *(pd.DataFrame, pl.from_pandas, pa.array),
+        *(pd.DataFrame, lambda t: pl.from_pandas(t), pa.array),
         *(lambda t: pl.from_pandas(t).to_frame(), lambda t: pa.table({"t": t})),
     ],
 )

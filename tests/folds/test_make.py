@@ -3,7 +3,6 @@ import pickle
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
@@ -11,6 +10,7 @@ from scipy.io import arff
 from sklearn import model_selection
 
 import cvkernel as cvk
+from tests.optional import pl
 from tests.real_data import real_file
 from tests.rivals import assert_same
 
@@ -190,12 +190,13 @@ STAMPS = pd.Series(pd.Timestamp("2020-03-10") + pd.to_timedelta(DAYS, "D"))
         STAMPS.dt.date,
         STAMPS.tolist(),
         STAMPS.to_numpy("datetime64[D]"),
-        pl.Series(STAMPS).dt.replace_time_zone("UTC"),
+        lambda: pl.Series(STAMPS).dt.replace_time_zone("UTC"),
         STAMPS.convert_dtypes(dtype_backend="pyarrow"),
     ],
     ids=lambda times: type(times).__name__,
 )
 def test_datetimes(times):
+    times = times() if callable(times) else times
     plan = cvk.make_time_folds(times, 3, gap="2D", window=datetime.timedelta(5))
     assert_same(list(plan), list(cvk.make_time_folds(DAYS, 3, gap=2, window=5)))
 

@@ -100,6 +100,7 @@ def test_a_read_only_cache_is_read(new_kernel, tmp_path, monkeypatch, has_other_
     assert outcome(new_kernel(), 0.5) == (1.5, "loaded" if has_other_folder else "compiled")
 
 
+@pytest.mark.slow
 def test_a_metric_after_a_power_cut(tmp_path):
     script = "import cvkernel; print(cvkernel.metrics.roc_auc_score([0, 1, 0, 1], [1, 9, 4, 3]))"
     assert run_script(script, NUMBA_CACHE_DIR=str(tmp_path)) == "0.75\n"

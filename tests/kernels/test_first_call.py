@@ -41,6 +41,7 @@ def first_call(cache, then=""):
     return done.stdout.splitlines(), done.stderr
 
 
+@pytest.mark.slow
 def test_the_first_call_is_plain_and_says_so_and_the_next_process_has_its_kernels(tmp_path):
     printed, said = first_call(tmp_path, "background._compilers['linear-float64'].join()")
     assert printed == ["None 0"]
@@ -51,6 +52,7 @@ def test_the_first_call_is_plain_and_says_so_and_the_next_process_has_its_kernel
 
 
 @pytest.mark.parametrize("ending", ["sys.exit()", "os._exit(0)"])
+@pytest.mark.slow
 def test_the_compiler_ends_with_its_process(tmp_path, ending):
     then = f"""
 while not (children := psutil.Process().children()):

@@ -40,7 +40,7 @@ def test_another_bit_generator():
 )
 def test_permutation_is_numpys(n, seed):
     ours, theirs = cvk.permutation(n, seed), np.random.RandomState(seed).permutation(n)
-    assert ours.dtype == theirs.dtype
+    assert ours.dtype == np.intp  # NumPy's has 32 bits on Windows
     np.testing.assert_array_equal(ours, theirs)
 
 

@@ -4,13 +4,13 @@ import pickle
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.linear_model import LogisticRegression
 
 import cvkernel as cvk
+from tests.optional import pl
 
 
 def fraud(n=120, seed=0):
@@ -122,7 +122,7 @@ def test_the_positive_class_may_be_the_first(tmp_path):
         )
 
 
-@pytest.mark.parametrize("wrap", [np.array, list, pd.Series, pl.Series])
+@pytest.mark.parametrize("wrap", [np.array, list, pd.Series, lambda values: pl.Series(values)])
 def test_columns_are_copied_and_cut_to_the_rows(wrap):
     X, y, amount, _ = fraud()
     column, plan = wrap(amount.tolist()), cvk.make_folds(120, 3)

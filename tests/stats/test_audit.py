@@ -1,9 +1,7 @@
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
@@ -12,6 +10,7 @@ from sklearn import datasets
 
 import cvkernel as cvk
 from cvkernel.stats.audit.features import identical_rows, readable
+from tests.optional import pl, torch
 from tests.real_data import real_file
 
 

@@ -2,13 +2,13 @@
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
 import cvkernel as cvk
+from tests.optional import pl
 
 DAYS = pd.date_range("2024-01-01", periods=100)
 
@@ -64,13 +64,13 @@ def test_more_rows_of_the_same_kind_are_quiet(seed, n_rows):
         ("day", lambda values: values + pd.Timedelta(days=100), "later than all of X"),
     ],
 )
-def test_drift(column, change, said):
+@pytest.mark.parametrize("convert", [pd.DataFrame, lambda table: pl.from_pandas(table)])
+def test_drift(column, change, said, convert):
     X_test = table(300, 5)
     X_test[column] = change(X_test[column])
-    for convert in (pd.DataFrame, pl.from_pandas):
-        [finding] = cvk.audit(convert(X), Y, X_test=convert(X_test.iloc[:, ::-1]))
-        assert (finding.kind, finding.column) == ("drift", column)
-        assert said in finding.message
+    [finding] = cvk.audit(convert(X), Y, X_test=convert(X_test.iloc[:, ::-1]))
+    assert (finding.kind, finding.column) == ("drift", column)
+    assert said in finding.message
     forward = found(X, Y, cvk.make_time_folds(X["day"]), X_test=X_test)
     assert forward == [("drift", column)] * (column != "day")
 

@@ -83,8 +83,9 @@ def interrupted_at(step, save):
     return hit or None
 
 
-@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
-def test_ctrl_c_at_each_file_operation_leaves_one_of_the_two(tmp_path):
+@pytest.mark.slow
+def test_ctrl_c_at_each_file_operation_leaves_one_of_the_two(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "unraisablehook", lambda _: None)  # some presses land in a `__del__`
     results, held, seen = {1: level(1), 2: level(2)}, 1, set()
     results[held].save(tmp_path)
     for step in itertools.count():
@@ -141,6 +142,15 @@ def test_a_load_that_a_save_overtakes_gives_the_new_result(tmp_path, monkeypatch
 
     monkeypatch.setattr(Level, "load_fitted", overtaken)
     assert saved_level(tmp_path) == 2
+
+
+def test_a_save_waits_for_a_reader_of_the_manifest(tmp_path):
+    first, second = level(1), level(2)
+    first.save(tmp_path)
+    with (tmp_path / "result.json").open("rb") as reader:  # which makes Windows refuse a rename
+        threading.Timer(0.5, reader.close).start()
+        second.save(tmp_path)
+    assert (saved_level(tmp_path), data_folders(tmp_path)) == (2, 1)
 
 
 def test_a_save_that_would_not_load_replaces_nothing(tmp_path, monkeypatch):

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 import shutil
 import sys
 import zipfile
@@ -93,6 +94,8 @@ def test_models_predict_the_same_also_when_exported_or_saved_again(unpacked, tmp
     entry = SAID[path]["results"][name]
     X = INPUTS.get(entry["input"])
     loaded = load(unpacked / path.stem / name, trust=True)
+    if missing := re.match(r"they need (torch|keras|catboost)\b", loaded.record.no_models or ""):
+        pytest.importorskip(missing[1])
     assert_says(loaded, X, entry["said"])
     more = observe_more(loaded, X) if "more" in entry else {}
     for key, values in entry.get("more", {}).items():

@@ -1,5 +1,6 @@
 import hashlib
 import json
+import pkgutil
 import shutil
 import threading
 from pathlib import Path
@@ -7,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from catboost import CatBoostClassifier
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from lightgbm import LGBMClassifier
@@ -127,6 +127,8 @@ def test_scores_of_a_users_metric_survive(tmp_path):
 
 
 def test_boosters_load_natively_in_a_new_process(tmp_path):
+    from catboost import CatBoostClassifier
+
     models = (
         CatBoostClassifier(20, early_stopping_rounds=3),
         LGBMClassifier(min_child_samples=3, n_estimators=5),
@@ -151,7 +153,20 @@ for number in range(3):
     ]
 
 
+@pytest.mark.parametrize("depth", [1, 4], ids=["short", "long"])
+@pytest.mark.parametrize(
+    "model", ["catboost:CatBoostClassifier", "lightgbm:LGBMClassifier", "xgboost:XGBClassifier"]
+)
+def test_boosters_are_saved_under_any_path(model, depth, tmp_path):
+    folder = tmp_path.joinpath(*["résultats 類" * 2 * depth] * depth)
+    result = cvk.evaluate(pkgutil.resolve_name(model)(n_estimators=2), X, Y, cv=2)
+    result.save(folder)
+    np.testing.assert_array_equal(cvk.load(folder).predict_proba(X), result.predict_proba(X))
+
+
 def test_without_trust_or_the_framework_all_but_the_models_load(tmp_path):
+    from catboost import CatBoostClassifier
+
     cvk.evaluate(GaussianNB(), NUMBERS, Y).save(tmp_path / "pickled")
     cvk.evaluate(CatBoostClassifier(2), X, Y, cv=2).save(tmp_path / "native")
     output = in_new_process(f"""

@@ -1,5 +1,4 @@
 import os
-import signal
 import threading
 import time
 from pathlib import Path
@@ -8,6 +7,7 @@ from unittest import mock
 import dask
 import joblib
 import numpy as np
+import psutil
 import pytest
 from distributed import Client, LocalCluster
 from sklearn.ensemble import RandomForestRegressor
@@ -98,7 +98,7 @@ def test_a_run_survives_a_killed_worker(client, fit_log):
         ):
             time.sleep(0.02)
         victims.append(int(texts[0].split()[0]))
-        os.kill(victims[0], signal.SIGKILL)
+        psutil.Process(victims[0]).kill()
 
     killer = threading.Thread(target=kill_one)
     killer.start()

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
+import psutil
 import pytest
 import sklearn
 import threadpoolctl
@@ -30,8 +31,8 @@ from cvkernel.contract.job import Job
 from cvkernel.contract.seeds import derive_seed
 from cvkernel.engine.backends.allocation import Budget, allocate, read_budget
 from cvkernel.engine.batches import make_batches
-from cvkernel.kernels.threads import machine_cores, map_threads, usable_cores
-from cvkernel.limits import cgroup_limits
+from cvkernel.kernels.threads import join_all, machine_cores, map_threads, usable_cores
+from cvkernel.limits import cgroup_limits, free_memory
 from tests.engine.adapters import Logged, MeanAdapter
 
 X, Y = make_classification(1500, 30, random_state=0)
@@ -52,6 +53,7 @@ def logged_fits(folder):
 @pytest.mark.parametrize(
     "model", [LinearSVC(dual=True, max_iter=300), RandomForestClassifier(8)], ids=str
 )
+@pytest.mark.slow
 def test_runs_repeat_on_threads(model):
     expected = scores_of(model, n_jobs=1)
     with ThreadPoolExecutor(3) as pool:
@@ -59,6 +61,7 @@ def test_runs_repeat_on_threads(model):
         assert scores_of(model, executor=pool) == expected
 
 
+@pytest.mark.slow
 def test_settings_are_left_as_found():
     def state():
         return (
@@ -194,6 +197,16 @@ def test_a_memory_limit_on_an_enclosing_cgroup_counts(membership, top, name, unl
     assert min(cgroup_limits(tmp_path)) == 4096
 
 
+def test_the_pages_of_a_memmap_count_as_free(tmp_path, monkeypatch):
+    size = 200_000_000
+    monkeypatch.setattr("cvkernel.limits.total_memory", lambda: own + size)
+    own = psutil.Process().memory_info().rss
+    before = free_memory()
+    mapped = np.memmap(tmp_path / "X", np.uint8, "w+", shape=size)
+    assert not mapped.any()
+    assert free_memory() > before - size / 2
+
+
 def test_a_run_nested_in_a_fit_keeps_to_its_share():
     class Nested(MeanAdapter):
         def fit(self, fold):
@@ -217,7 +230,10 @@ def test_after_a_fork_and_on_a_process_executor():
 
 @pytest.mark.parametrize("cores", [None, "1"])
 @pytest.mark.parametrize("model", ["SVC(C=1000)", "CatBoostClassifier(100_000, verbose=0)"])
+@pytest.mark.slow
 def test_ctrl_c_ends_a_script_cleanly_while_a_fit_is_running(model, cores, tmp_path, monkeypatch):
+    if "CatBoost" in model:
+        pytest.importorskip("catboost")
     if cores:
         monkeypatch.setenv("OMP_NUM_THREADS", cores)
     script = f"""
@@ -236,7 +252,7 @@ def press_ctrl_c():
     while not is_fitting():
         time.sleep(0.1)
     time.sleep(1.5)
-    os.kill(os.getpid(), signal.SIGINT)
+    signal.raise_signal(signal.SIGINT)
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
 rng = np.random.default_rng(0)
@@ -245,14 +261,16 @@ threading.Thread(target=press_ctrl_c, daemon=True).start()
 cvk.evaluate({model}, X, y)
 """
     child = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=150)
-    assert child.returncode == -signal.SIGINT, child.stderr  # the fits would take many minutes
+    interrupted = (signal.SIGINT, 0xC000013A) if sys.platform == "win32" else (-signal.SIGINT,)
+    assert child.returncode in interrupted, child.stderr  # the fits would take many minutes
     assert (tmp_path / "log").read_text() == "the last words"
 
 
 @pytest.fixture
 def press_ctrl_c():
+    """From another thread, this wakes no wait of the caller's, just as on Windows."""
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield lambda: os.kill(os.getpid(), signal.SIGINT)
+    yield lambda: signal.raise_signal(signal.SIGINT)
     signal.signal(signal.SIGINT, before)
 
 
@@ -279,6 +297,33 @@ def test_ctrl_c_stops_a_fit_in_python_and_the_next_run_is_unharmed(n_rows, press
         cvk.evaluate(Endless(), *data)
     assert ended.wait(60)
     assert cvk.evaluate(Drawing(), *data, n_jobs=1).models == expected
+
+
+def test_ctrl_c_is_heard_while_an_executor_fits(press_ctrl_c):
+    heard, ended = threading.Event(), threading.Event()
+
+    def train(fold):
+        if not heard.is_set():
+            time.sleep(0.1)  # by which time the caller waits
+            press_ctrl_c()
+            heard.wait(30)
+        ended.set()
+
+    with ThreadPoolExecutor(1) as pool:
+        with pytest.raises(KeyboardInterrupt):
+            cvk.evaluate(train, X, VALUES, cv=2, executor=pool)
+        assert not ended.is_set()
+        heard.set()
+
+
+def test_ctrl_c_is_heard_while_waiting_for_a_thread(press_ctrl_c):
+    heard = threading.Event()
+    thread = threading.Timer(0.1, lambda: (press_ctrl_c(), heard.wait(30)))
+    with pytest.raises(KeyboardInterrupt):
+        thread.start()
+        join_all([thread])
+    assert thread.ident in sys._current_frames()
+    heard.set()
 
 
 @several_cores

@@ -22,7 +22,7 @@ import cvkernel as cvk
 from cvkernel.engine.backends import placement
 from cvkernel.kernels.threads import usable_cores
 
-pytestmark = pytest.mark.skipif(usable_cores() < 2, reason="needs two cores")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(usable_cores() < 2, reason="needs two cores")]
 X, Y = make_classification(600, 20, random_state=0)
 HERE = os.getpid()
 UNTIMED_BYTES = placement._UNTIMED_BYTES

@@ -2,6 +2,7 @@
 
 import _thread
 import functools
+import gc
 import importlib
 import multiprocessing
 import os
@@ -9,6 +10,7 @@ import signal
 import statistics
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 import warnings
@@ -17,7 +19,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from random import gauss
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -35,7 +37,7 @@ import cvkernel as cvk
 from cvkernel.engine.backends.memmaps import reduce_mapped
 from cvkernel.kernels.threads import allowed_cores
 
-pytestmark = pytest.mark.skipif(allowed_cores() < 2, reason="needs two cores")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(allowed_cores() < 2, reason="needs two cores")]
 X = np.random.default_rng(0).normal(size=(60, 3))
 Y = X.sum(axis=1)
 MODULE = """
@@ -153,6 +155,15 @@ def test_models_come_back_as_the_callers_classes_and_leave_them_whole(mine, else
     assert [model.level() for model in models] == [8] * 3
 
 
+def test_an_annotated_named_tuple_travels_both_ways():
+    class Config(NamedTuple):
+        alpha: float = 1.0
+
+    assert [(type(found), *found) for found in in_workers(lambda fold: Config())] == [
+        (Config, 1)
+    ] * 3
+
+
 def test_a_fit_that_imports_a_module_of_the_user_stays_here(mine):
     mine.LEVEL = 5
     assert beside_workers(lambda fold: importlib.import_module("project.mine").LEVEL) == [5] * 3
@@ -267,9 +278,20 @@ def test_a_memmap_is_read_as_the_caller_reads_it(tmp_path):
     edited[:, 0] = 7
     for view in (mapped, mapped[::-1, 1:], pd.DataFrame(mapped, copy=False), edited):
         assert in_workers(look, view) == pytest.approx(probe(look, view, n_jobs=1)[0])
+    if sys.platform == "win32":  # where a mapped file can't be replaced
+        return
     np.save(tmp_path / "other.npy", X + 1)
     (tmp_path / "other.npy").replace(tmp_path / "x.npy")
     assert in_workers(look, mapped) == pytest.approx(probe(look, n_jobs=1)[0])
+
+
+def test_a_run_lets_go_of_its_own_file_and_of_the_users(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    np.save(tmp_path / "x.npy", X)
+    files = in_workers(lambda fold: len(list(tmp_path.iterdir())), np.load(tmp_path / "x.npy", "r"))
+    gc.collect()
+    (tmp_path / "x.npy").unlink()
+    assert (files, list(tmp_path.iterdir())) == ([2] * 3, [])
 
 
 @pytest.mark.parametrize("order", "CF")
@@ -285,6 +307,7 @@ def test_any_view_of_a_memmap_goes_by_its_file(order, tmp_path):
 
     check()
     reopen, place = reduce_mapped(mapped)
+    mapped = None  # or Windows would not replace the file
     np.save(tmp_path / "other.npy", X)
     (tmp_path / "other.npy").replace(tmp_path / "x.npy")
     with pytest.raises(OSError, match="has changed"):

@@ -6,7 +6,6 @@ import types
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
 import scipy.sparse
@@ -15,6 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cvkernel.engine.checkpoint.hashing import hash_value
+from tests.optional import pl
 
 IMPORTS = """
 import abc, collections, contextlib, dataclasses, enum, functools, logging, operator, re, sys
@@ -91,6 +91,10 @@ EDITS = {
     "class C: k: list[int] = dataclasses.field(default_factory=lambda: [VALUE])\n"
     "def f(): return C().k",
     "named tuple": "class C(typing.NamedTuple): k: int = VALUE\ndef f(): return C().k",
+    "annotated method of a named tuple": "class C(typing.NamedTuple):\n k: int = 0\n"
+    " def g(self, j: int = VALUE) -> int: return j\ndef f(): return C().g()",
+    "compiled module of Python's": "import unicodedata\n"
+    "def f(): return unicodedata.normalize('NFKD', 'VALUE')",
     "enum": "class C(enum.Enum): K = VALUE\ndef f(): return C.K.value",
     "namespace": "C = types.SimpleNamespace(k=VALUE)\ndef f(): return C.k",
     "settings with a stream": "C = {'k': VALUE, 'log': sys.stderr}\ndef f(): return C['k']",

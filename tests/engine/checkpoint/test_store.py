@@ -2,7 +2,6 @@ import hashlib
 import os
 import pickle
 import re
-import resource
 import signal
 import sqlite3
 import subprocess
@@ -64,10 +63,12 @@ def assert_same_result(left, right):
 
 
 @pytest.mark.parametrize(
-    ("finished", "how"),
-    [(0, signal.SIGKILL), (1, signal.SIGKILL), (5, signal.SIGKILL), (3, signal.SIGINT)],
+    ("finished", "how"), [(0, "kill"), (1, "kill"), (5, "kill"), (3, "Ctrl-C")]
 )
+@pytest.mark.slow
 def test_a_killed_run_resumes(run, tmp_path, finished, how):
+    if how == "Ctrl-C" and sys.platform == "win32":
+        pytest.skip("Ctrl-C can't be sent to one process")
     script = f"""
 import signal, numpy as np, cvkernel as cvk
 from tests.engine.adapters import Logged
@@ -86,7 +87,10 @@ cvk.evaluate(Logged(), X, X.sum(axis=1), cv=8, X_test=X[:5], n_jobs=1,
             (tmp_path / "saved").exists() and len(saved(tmp_path)) >= finished
         ):
             time.sleep(0.005)
-        child.send_signal(how)
+        if how == "kill":
+            child.kill()
+        else:
+            child.send_signal(signal.SIGINT)
     done = len(saved(tmp_path))
     assert finished <= done < 8
     resumed, fits = run()
@@ -152,6 +156,7 @@ def test_models_that_were_not_kept_are_fitted_when_wanted(run):
 
 
 def test_a_full_disk_is_a_clear_error(run, tmp_path):
+    resource = pytest.importorskip("resource")
     run(checkpoint=None)
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (300, limits[1]))
@@ -162,6 +167,11 @@ def test_a_full_disk_is_a_clear_error(run, tmp_path):
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert str(tmp_path) in str(caught.value)
     assert list((tmp_path / "saved").glob("*/*")) == []
+
+
+def test_a_folder_with_a_long_path_resumes(run, tmp_path):
+    folder = tmp_path.joinpath(*["données 類" * 10] * 3)
+    assert [run(checkpoint=folder)[1] for _ in range(2)] == [8, 0]
 
 
 def test_two_runs_can_share_a_folder(run):
@@ -309,7 +319,9 @@ cvk.evaluate(model, ["good", "bad film"] * 5, [1.5, 0] * 5, cv=2, checkpoint=fol
     assert [notebook(cell + call)[1] for cell in (setup, "", *edits)] == [2, 0, 0, 2, 2]
 
 
+@pytest.mark.slow
 def test_an_unchanged_script_resumes_in_a_new_process(tmp_path):
+    pytest.importorskip("catboost"), pytest.importorskip("polars")
     script = f"""{CELL}
 import pandas as pd, polars as pl
 from catboost import CatBoostRegressor
