@@ -6,7 +6,10 @@ import numpy as np
 from scipy.linalg import lapack
 
 from cvkernel.kernels.jit import Array
+from cvkernel.limits import at_most
 from cvkernel_adapters.shortcuts.linear.moments.solver import Precision, Statistics
+
+_ROWS_PER_THREAD = 500
 
 
 class NormalEquations(NamedTuple):
@@ -38,8 +41,10 @@ def solve_if_sound(system: Array, right: Array, precision: Precision) -> Array |
         return None
     roots = np.sqrt(system.diagonal())[:, None]
     unit = system / roots / roots.T
-    factor, failed = lapack.dpotrf(unit)
     norm = np.abs(unit).sum(axis=0).max()
-    if failed or not lapack.dpocon(factor, norm)[0] * precision.condition > 1:
-        return None
-    return np.asarray(lapack.dpotrs(factor, right / roots)[0] / roots)
+    # SciPy has a BLAS of its own, whose threads would spin for milliseconds against NumPy's.
+    with at_most(1 + len(system) // _ROWS_PER_THREAD, "blas", folder="scipy.libs"):
+        factor, failed = lapack.dpotrf(unit)
+        if failed or not lapack.dpocon(factor, norm)[0] * precision.condition > 1:
+            return None
+        return np.asarray(lapack.dpotrs(factor, right / roots)[0] / roots)
