@@ -12,7 +12,7 @@ from cvkernel.contract.job import Job
 from cvkernel.engine.backends.allocation import Allocation
 from cvkernel.engine.backends.library_settings import applied, read_settings
 from cvkernel.engine.backends.rng_lock import global_generators
-from cvkernel.engine.backends.shutdown import abandoned
+from cvkernel.engine.backends.shutdown import abandon
 from cvkernel.engine.batches import FitBatch, run_batch
 from cvkernel.engine.fitting import Fit
 from cvkernel.kernels.threads import WAKE_SECONDS, join_all
@@ -89,7 +89,7 @@ class Threads:
         with self._lock:
             self._cancelled.set()
             threads = list(self._threads) if self.n_unfinished else []
-        abandoned.update(threads)
+        abandon(threads)
         join_all(threads, _POLITE_SECONDS)
         for thread in [] if self.interruptible else filter(threading.Thread.is_alive, threads):
             ctypes.pythonapi.PyThreadState_SetAsyncExc(  # raised at its next line of Python

@@ -11,12 +11,24 @@ import os
 import signal
 import sys
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from weakref import WeakSet
 
 from cvkernel.kernels.threads import join_all
 
-abandoned: WeakSet[threading.Thread] = WeakSet()
+_abandoned: WeakSet[threading.Thread] = WeakSet()
+_postponed: set[Callable[[], None]] = set()
+
+
+def abandon(threads: list[threading.Thread]) -> None:
+    """Note threads whose fits may still be running when Python ends."""
+    _abandoned.update(threads)
+    # On Windows, this exit handler of CatBoost's frees what its fits use.
+    free = getattr(sys.modules.get("catboost._catboost"), "run_atexit_finalizers", None)
+    if threads and free and sys.platform == "win32":
+        atexit.unregister(free)
+        _postponed.add(free)
 
 
 class _AfterExitHandlers:
@@ -26,18 +38,19 @@ class _AfterExitHandlers:
         frames = sys._current_frames()
         fits = [
             thread
-            for thread in filter(threading.Thread.is_alive, abandoned)
+            for thread in filter(threading.Thread.is_alive, _abandoned)
             if (frame := frames.get(thread.ident or 0))
             and frame.f_globals.get("__name__", "").startswith("catboost.")
         ]
-        if not fits:
-            return
-        if not isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
+        if fits and not isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
             print("Waiting for CatBoost to finish a fit. Ctrl-C exits now.", file=sys.stderr)
             with suppress(KeyboardInterrupt):
                 join_all(fits)
-                return
-        _exit_as_interrupted()
+                fits.clear()
+        if fits:
+            _exit_as_interrupted()
+        for free in _postponed:
+            free()
 
 
 def _exit_as_interrupted() -> None:
