@@ -136,12 +136,14 @@ def _read_spans(start: Any, end: Any, embargo: Any) -> Spans:
     if first.kind != last.kind:
         raise ValueError(f"start has {first.kind} but end has {last.kind}. Make them alike.")
     given = [side.times.view(side.unit or side.times.dtype) for side in (first, last)]
-    both = np.stack(given)
+    too_far = f"A time is too far off for {np.result_type(*given)}. Give start and end one unit."
+    try:
+        both = np.stack(given)
+    except OverflowError as error:  # before NumPy 2.5, the time wraps around instead
+        raise ValueError(too_far) from error
     if first.unit is not None:  # which is now the finer of the two
         if any((new.astype(old.dtype) != old).any() for new, old in zip(both, given, strict=True)):
-            raise ValueError(
-                f"A time is too far off for {both.dtype}. Give start and end one unit."
-            )
+            raise ValueError(too_far)
         first, both = replace(first, unit=str(both.dtype)), both.view(np.int64)
     if (early := both[1] < both[0]).any():
         advice = "A span can't end before it starts. Check the order of the arguments."
