@@ -1,4 +1,5 @@
 import os
+import sys
 
 import numpy as np
 import pytest
@@ -32,6 +33,8 @@ def _names_for_docstrings(doctest_namespace):
 @pytest.hookimpl(wrapper=True)
 def pytest_make_collect_report():
     report = yield
+    if not report.passed:  # pytest would leave the half-run module for other files to import
+        sys.modules.pop(report.nodeid.removesuffix(".py").replace("/", "."), None)
     return _skipped_if_missing(report, getattr(report, "call", None))
 
 

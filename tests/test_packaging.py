@@ -20,7 +20,8 @@ def test_only_a_missing_optional_package_makes_a_skip(pytester, monkeypatch):
     monkeypatch.setattr("tests.optional.OPTIONAL", {"absent", "json"})
     pytester.makeconftest((ROOT / "conftest.py").read_text("utf-8"))
     pytester.makepyfile(
-        test_file="import absent.part",
+        test_file="import absent.part\nX = 1",
+        test_importer="from test_file import X",
         test_each='''
             """>>> import absent"""
             def test_skipped(): import absent
@@ -28,4 +29,6 @@ def test_only_a_missing_optional_package_makes_a_skip(pytester, monkeypatch):
             def test_installed(): import json.misspelt
         ''',
     )
-    pytester.runpytest_inprocess("--doctest-modules").assert_outcomes(skipped=4, failed=2)
+    pytester.syspathinsert()
+    result = pytester.runpytest_inprocess("--doctest-modules", "--import-mode=importlib")
+    result.assert_outcomes(skipped=6, failed=2)  # a file is collected for its docstrings too
