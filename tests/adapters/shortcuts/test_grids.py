@@ -5,13 +5,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.decomposition import KernelPCA
 from sklearn.ensemble import (
     ExtraTreesRegressor,
     GradientBoostingRegressor,
     HistGradientBoostingRegressor,
     RandomForestRegressor,
 )
+from sklearn.kernel_approximation import Nystroem
 from sklearn.linear_model import Lars
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
@@ -95,8 +95,8 @@ class Doubler(TransformerMixin, BaseEstimator):
 @given(data_sets, st.sampled_from([1, 2]))
 @settings(max_examples=max(settings().max_examples // 4, 1))
 def test_shared_steps(data, n_jobs):
-    model = make_pipeline(RobustScaler(), KernelPCA(), Lars(copy_X=False))
-    grid = {"kernelpca__n_components": [1, 3], "lars__n_nonzero_coefs": [1, 2]}
+    model = make_pipeline(RobustScaler(), Nystroem(random_state=0), Lars(copy_X=False))
+    grid = {"nystroem__n_components": [1, 3], "lars__n_nonzero_coefs": [1, 2]}
     assert shortcuts_used(model, grid, *data, cv=3, n_jobs=n_jobs) == {"shared steps"}
 
 
