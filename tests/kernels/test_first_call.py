@@ -18,6 +18,7 @@ from sklearn.linear_model import LogisticRegression
 import cvkernel as cvk
 from cvkernel.kernels import background, waiting
 from cvkernel.kernels.jit import kernel
+from tests.adapters.shortcuts.trees.same_trees import needs_release
 
 X = np.random.default_rng(0).normal(size=(3000, 20))
 y = X[:, 0] + X[::-1, 1] > 0
@@ -96,6 +97,7 @@ def test_the_same_answer_before_and_after(new_process):
     assert cvk.evaluate(LogisticRegression(), X.astype(np.float32), y).shortcut is None
 
 
+@needs_release
 @pytest.mark.parametrize(
     ("model", "target", "waits"),
     [

@@ -119,6 +119,9 @@ def test_the_study_gets_no_trial_with_fewer_trees():
 
 
 def at_least(low):
+    if not hasattr(optuna.Trial, "set_constraint"):
+        pytest.skip("In this Optuna, only a sampler has constraints.")
+
     def space(trial):
         shift = trial.suggest_int("shift", 0, 5)
         trial.set_constraint("low", low - shift)

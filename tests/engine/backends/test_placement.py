@@ -21,6 +21,7 @@ from sklearn.svm import SVC, LinearSVC
 import cvkernel as cvk
 from cvkernel.engine.backends import placement
 from cvkernel.kernels.threads import usable_cores
+from tests.adapters.shortcuts.trees.same_trees import needs_release
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(usable_cores() < 2, reason="needs two cores")]
 X, Y = make_classification(600, 20, random_state=0)
@@ -38,7 +39,7 @@ def pid(model, X, y):
         (SVC(), True),
         (make_pipeline(StandardScaler(), LGBMClassifier(n_estimators=2, verbose=-1)), True),
         (KNeighborsClassifier(), True),
-        (AdaBoostClassifier(n_estimators=2), True),
+        pytest.param(AdaBoostClassifier(n_estimators=2), True, marks=needs_release),
         (GradientBoostingClassifier(n_estimators=2, init="zero"), False),
         (make_pipeline(StandardScaler(), LinearSVC()), False),
     ],

@@ -9,8 +9,9 @@ from sklearn import ensemble, tree
 from sklearn.utils.fixes import parse_version
 
 RANKED = "ranked columns"
+IS_EARLIER = parse_version(sklearn.__version__) < parse_version("1.9")
 needs_release = pytest.mark.skipif(
-    parse_version(sklearn.__version__) < parse_version("1.9"),
+    IS_EARLIER,
     reason="earlier releases sort, weigh and place missing values otherwise",
 )
 

@@ -3,7 +3,10 @@
 import numpy as np
 import scipy.sparse
 
+from tests.adapters.shortcuts.trees.same_trees import IS_EARLIER
+
 UNEQUAL = ("_checked_cv_orig", "_callback_fit_ctx", "_label_binarizer", "scorer_", "_base_loss")
+UNEQUAL += ("_sample_weight",) * IS_EARLIER  # which its forests neither set nor read
 
 
 def assert_same_fit(ours, theirs, path="model"):
