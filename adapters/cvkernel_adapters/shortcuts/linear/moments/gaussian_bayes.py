@@ -39,17 +39,21 @@ def _solve(models: Sequence[Any], fold: Statistics) -> Iterator[Solution | None]
         yield Solution(learnt) if is_sound and masses.min() > _LEAST_MASS else None
 
 
-def _scores(chains: Sequence[Chain]) -> Score:
-    """Score rows by their log likelihood in each class, or by the log odds of the second of two."""
-    means, variances, priors = (
-        np.concatenate([chain[-1].learnt[name] for chain in chains])
-        for name in ("theta_", "var_", "class_prior_")
-    )
+def _densities(chain: Chain) -> tuple[Array, Array, Array]:
+    """Return each class's log height, and its means and variances before any scaler."""
+    means, variances, priors = map(chain[-1].learnt.__getitem__, ("theta_", "var_", "class_prior_"))
     heights = np.log(priors) - np.log(variances).sum(axis=1) / 2
-    for step in chains[0][:-1]:  # a scaler, which all candidates share
+    for step in chain[:-1]:
+        assert step.projection is not None
         shift, scales, _ = step.projection
         means, variances = means * scales + shift, variances * scales**2
-    precisions, is_binary = 1 / variances, len(priors) == 2 * len(chains)
+    return heights, means, variances
+
+
+def _scores(chains: Sequence[Chain]) -> Score:
+    """Score rows by their log likelihood in each class, or by the log odds of the second of two."""
+    heights, means, variances = map(np.concatenate, zip(*map(_densities, chains), strict=True))
+    precisions, is_binary = 1 / variances, len(heights) == 2 * len(chains)
 
     def score(X: Array, rows: Array) -> Array:
         scores = heights[:, None] - scaled_distances(X, means, precisions) / 2
