@@ -85,8 +85,12 @@ def read_scorers(
         raise ValueError(f'error_score must be "raise" or a number, but is {error_score!r}.')
     if scoring is None:
         if target is None or not all(map(_has_usual_score, learners)):
-            scoring = check_scoring(learners[0].adapter.model)
-            return [guarded("score", scoring, error_score)], []
+            model = learners[0].adapter.model
+            own = guarded("score", check_scoring(model), error_score)
+            if weighted and "sample_weight" not in inspect.signature(model.score).parameters:
+                own = replace(own, takes_weights=False)
+            _warn_if_unweighted(own, weighted)
+            return [own], []
         scoring = "r2" if target.task == "regression" else "accuracy"
     named = scoring if is_multimetric(scoring) else {"score": scoring}
     if isinstance(named, Mapping):
@@ -99,11 +103,7 @@ def read_scorers(
         item = given[scorer.name]
         is_theirs = is_estimator(learners[0]) and not isinstance(item, Metric)
         is_theirs = is_theirs and (not isinstance(item, str) or item in _scorer_names())
-        if weighted and not scorer.takes_weights:
-            warnings.warn(
-                f"The metric {scorer.name!r} takes no sample_weight, so it is unweighted.",
-                stacklevel=2,
-            )
+        _warn_if_unweighted(scorer, weighted)
         if scorer.model_scorer is None and not _suits(scorer, item, learners, target, weighted):
             if not is_theirs:
                 _refuse(scorer, learners[0], target)
@@ -118,6 +118,13 @@ def read_scorers(
             own = guarded(scorer.name, item, error_score)
             fallbacks.append(replace(own, takes_weights=scorer.takes_weights))
     return scorers, fallbacks if len(fallbacks) == len(scorers) else []
+
+
+def _warn_if_unweighted(scorer: Scorer, weighted: bool) -> None:
+    if weighted and not scorer.takes_weights:
+        warnings.warn(
+            f"The metric {scorer.name!r} takes no sample_weight, so it is unweighted.", stacklevel=3
+        )
 
 
 def _by_name(item: Any) -> Any:

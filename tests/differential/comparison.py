@@ -189,8 +189,12 @@ def check_search(draw):
     draw.shortcut = next(iter(found.table["shortcut"].dropna()), None)
     for error in found.table["error"].dropna():
         raise cvk.FitError(error)
+    masses = None
+    if draw.weights is not None and "all rows are scored at once" in found.best.summary():
+        masses = [np.sum(take(draw.weights, valid)) for _, valid in draw.plan]
     for reference, mean in zip(references, found.table[f"mean_{draw.metric}"], strict=True):
-        reference.require([mean], [np.mean(reference.scores)], "the mean scores", 1e-6)
+        wanted = np.average(reference.scores, weights=masses)
+        reference.require([mean], [wanted], "the mean scores", 1e-6)
     check_result(references[candidates.index(found.best_params)], found.best)
 
 
@@ -228,6 +232,11 @@ def check_cross_validate(draw):
 
     ours, theirs = both(draw, call)
     assert ours.keys() == theirs.keys()
+    classes = [list(getattr(fitted, "classes_", ())) for fitted in theirs["estimator"]]
+    if "test_roc_auc_ovr" in theirs and any(
+        np.ndim(draw.y) == 1 and c != sorted(c) for c in classes
+    ):
+        raise PlainLoopFailsError("scikit-learn's AUC takes the classes to be sorted.")
     # scikit-learn scores training rows that the fit may have overwritten, so score them afresh.
     for fold, (fitted, (train, _)) in enumerate(zip(theirs["estimator"], draw.plan, strict=True)):
         found = check_scoring(fitted, scoring)(fitted, take(draw.X, train), take(draw.y, train))

@@ -2,8 +2,10 @@
 
 import numpy as np
 import pytest
+from catboost import CatBoostClassifier
 from sklearn import metrics, model_selection
-from sklearn.datasets import make_classification
+from sklearn.datasets import make_classification, make_regression
+from sklearn.linear_model import Ridge
 from sklearn.naive_bayes import GaussianNB
 
 import cvkernel as cvk
@@ -34,3 +36,31 @@ def test_only_the_very_same_scorer_goes_by_its_name(function, settings, is_named
     )
     np.testing.assert_allclose(ours, theirs)
     assert bool(calls) != is_named
+
+
+class Unweighted(Ridge):
+    def score(self, X, y):
+        return -abs(self.predict(X) - y).mean()
+
+
+def test_a_search_keeps_the_weights_from_a_score_that_takes_none():
+    X, y = make_regression(60, 3, noise=5, random_state=0)
+    found = []
+    for library in (cvk, model_selection):
+        search = library.GridSearchCV(Unweighted(), {"alpha": [100, 1]})
+        with pytest.warns(UserWarning, match="sample_weight"):
+            search.fit(X, y, sample_weight=1 + np.arange(60) % 3)
+        found.append(search.cv_results_["mean_test_score"])
+    np.testing.assert_allclose(*found, equal_nan=False)
+
+
+def test_scikit_learn_turns_the_auc_of_unsorted_classes_around_and_we_do_not():
+    X, y = make_classification(90, class_sep=2, random_state=0)
+    model, labels = (
+        CatBoostClassifier(5, verbose=0, allow_writing_files=False),
+        np.array(["2", "10"]),
+    )
+    ours = cvk.cross_val_score(model, X, labels[y], scoring="roc_auc")
+    theirs = model_selection.cross_val_score(model, X, labels[y], scoring="roc_auc")
+    assert ours.min() > 0.8
+    np.testing.assert_allclose(ours, 1 - theirs)
