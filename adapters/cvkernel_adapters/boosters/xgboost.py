@@ -59,6 +59,21 @@ class _Interrupt(xgboost.callback.TrainingCallback):  # type: ignore[misc]
         return self.cancelled.is_set()
 
 
+class _CompareNamesOnce(xgboost.callback.TrainingCallback):  # type: ignore[misc]
+    """Keeps XGBoost from comparing the same column names again in each round, which can cost more.
+
+    A release that renames its private method goes on comparing them.
+    """
+
+    def after_iteration(self, model: Any, epoch: int, evals_log: Any) -> bool:
+        vars(model).setdefault("_assign_dmatrix_features", lambda *_, **__: None)
+        return False
+
+    def after_training(self, model: Any) -> Any:
+        vars(model).pop("_assign_dmatrix_features", None)
+        return model
+
+
 class _Follower(xgboost.callback.TrainingCallback):  # type: ignore[misc]
     """Shows each set's curves to its own copy of a stopper, until all have asked to stop."""
 
@@ -200,6 +215,9 @@ class XGBoostAdapter(BoosterAdapter):
         own = params.get("callbacks")
         if self.interruptible and not isinstance(self.model, _FORESTS):  # which take no callbacks
             params["callbacks"] = [*(own or ()), _Interrupt(fold.cancelled)]
+            # Any other callback might copy the unfinished model, or show it other rows.
+            if all(type(each) is xgboost.callback.EarlyStopping for each in own or ()):
+                params["callbacks"].append(_CompareNamesOnce())
         model = self.build(params)
         self.fitter(model, inputs.X, inputs.y, fit_params)
         model.callbacks = own

@@ -4,8 +4,10 @@ import copy
 
 import lightgbm
 import numpy as np
+import pandas as pd
 import pytest
 import xgboost
+from sklearn.base import clone
 
 import cvkernel as cvk
 from cvkernel_adapters.scikit.callbacks import reset
@@ -124,3 +126,30 @@ def test_class_weights_reach_every_stop_set():
 def test_values_for_the_rows_of_an_eval_set_are_refused(name):
     with pytest.raises(ValueError, match=f"fit_params has {name}"):
         cvk.evaluate(classifier("lightgbm", 9, 3), X, Y, fit_params={name: [np.ones(9)]})
+
+
+def test_xgboost_compares_the_column_names_in_the_first_round_only(monkeypatch):
+    compare, calls = xgboost.Booster._assign_dmatrix_features, []
+    monkeypatch.setattr(
+        xgboost.Booster, "_assign_dmatrix_features", lambda *args: calls.append(compare(*args))
+    )
+    table, counts = pd.DataFrame(X).add_prefix("column"), []
+    for rounds in (1, 20):
+        calls.clear()
+        model = xgboost.XGBRegressor(n_estimators=rounds, n_jobs=1, random_state=0)
+        result = cvk.evaluate(model, table, Y, cv=2)
+        counts.append(len(calls))
+    assert counts[0] == counts[1] > 0
+
+    train, _ = next(iter(result.plan))
+    ours, own = result.models[0], clone(model).fit(table.iloc[train], Y[train])
+    assert ours.get_booster().save_raw() == own.get_booster().save_raw()
+    assert vars(ours.get_booster()).keys() == vars(own.get_booster()).keys()
+    with pytest.raises(ValueError, match="feature_names mismatch"):
+        ours.get_booster().update(xgboost.DMatrix(table.add_suffix("s"), Y), rounds)
+
+
+def test_an_xgboost_callback_can_pickle_the_unfinished_model(tmp_path):
+    saver = xgboost.callback.TrainingCheckPoint(tmp_path, as_pickle=True, interval=1)
+    cvk.evaluate(xgboost.XGBRegressor(n_estimators=4, callbacks=[saver]), X, Y, cv=2, n_jobs=1)
+    assert len(list(tmp_path.glob("*.pkl"))) >= 3
