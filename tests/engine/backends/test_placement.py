@@ -10,6 +10,7 @@ import pytest
 from joblib.parallel import ThreadingBackend
 from lightgbm import LGBMClassifier
 from sklearn import model_selection
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import make_classification
 from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import AdaBoostClassifier, GradientBoostingClassifier
@@ -42,6 +43,7 @@ def pid(model, X, y):
         pytest.param(AdaBoostClassifier(n_estimators=2), True, marks=needs_release),
         (GradientBoostingClassifier(n_estimators=2, init="zero"), False),
         (make_pipeline(StandardScaler(), LinearSVC()), False),
+        (CalibratedClassifierCV(SVC()), False),
     ],
     ids=lambda value: str(value)[:20],
 )

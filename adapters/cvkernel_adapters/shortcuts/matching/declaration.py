@@ -161,7 +161,8 @@ class Declaration:
     The last of them is the model's last, unless the shortcut `leaves_rest` of a pipeline to the
     matcher. It needs `least` members, and data that `suits` it: one that would be slower declines
     there. `run` gets all folds at once if it `joins_folds`, and else one at a time. `start` may
-    stand in for it, to make a `run` that holds what the folds of one job share.
+    stand in for it, to make a `run` that holds what the folds of one job share. One that
+    `calls_own_fit` of the last model runs where that model would.
 
     It is compared with a small real fit on releases that are newer than those tested, and on all
     releases if it is `always_compared`. For a slow run's summary, it may name settings that a
@@ -180,6 +181,7 @@ class Declaration:
     least: int = 1
     joins_folds: bool = False
     leaves_rest: bool = False
+    calls_own_fit: bool = False
     always_compared: bool = False
     is_quicker_with: Callable[[Member, FoldSet], Mapping[str, Any]] = lambda *_: {}
     kernels: Callable[[Member, FoldSet], tuple[str, float]] | None = None

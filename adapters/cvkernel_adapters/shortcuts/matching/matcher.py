@@ -106,7 +106,7 @@ def _holds_gil(declaration: Declaration, learner: Learner) -> bool:
     learner, ends = learner.stages()[-1], [declaration]
     if declaration.leaves_rest:
         ends = [d for d in DECLARATIONS if not d.leaves_rest and d.take(learner)]
-    return learner.holds_gil and all(end in prefixes.DECLARATIONS for end in ends)
+    return learner.holds_gil and all(end.calls_own_fit for end in ends)
 
 
 def _run(index: int, run: Run, learners: Sequence[Learner], folds: FoldSet) -> Iterable[Answer]:

@@ -103,7 +103,7 @@ _BINNED = _takes(
 )
 
 DECLARATIONS = (
-    Declaration(NAME, _FORESTS, _run, suits=_is_seeded, least=2),
-    Declaration(NAME, _BOOSTED, _run, suits=_is_seeded, least=2),
-    Declaration(NAME, _BINNED, _run, suits=_never_stops, least=2),
+    Declaration(NAME, _FORESTS, _run, suits=_is_seeded, least=2, calls_own_fit=True),
+    Declaration(NAME, _BOOSTED, _run, suits=_is_seeded, least=2, calls_own_fit=True),
+    Declaration(NAME, _BINNED, _run, suits=_never_stops, least=2, calls_own_fit=True),
 )

@@ -83,5 +83,9 @@ _CALIBRATED = Takes(
     ("sklearn.CalibratedClassifierCV",), allows={"estimator": _ends_in_svm}, others=anything
 )
 DECLARATION = Declaration(
-    NAME, (_CALIBRATED,), _run, suits=lambda _, folds: folds.job.plan.n_rows >= _LEAST_ROWS
+    NAME,
+    (_CALIBRATED,),
+    _run,
+    suits=lambda _, folds: folds.job.plan.n_rows >= _LEAST_ROWS,
+    calls_own_fit=True,
 )
